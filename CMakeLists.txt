@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.25)
+project(sluice VERSION 0.1.0 DESCRIPTION "An embeddable stream storage engine" LANGUAGES CXX)
+
+option(SLUICE_BUILD_TOOLS "Build the sluice command" ${PROJECT_IS_TOP_LEVEL})
+option(SLUICE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SLUICE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SLUICE_WARNINGS_AS_ERRORS "Fail the build on any compiler warning" OFF)
+set(SLUICE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+# Options structs are meant to be initialized in part.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers)
+if(SLUICE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(SLUICE_SANITIZE)
+  add_compile_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SLUICE_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# Each layer links only those below it: engine -> index -> filter, io.
+foreach(layer io filter index engine)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
+    add_subdirectory(${layer})
+  endif()
+endforeach()
+
+if(SLUICE_BUILD_TOOLS AND EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
+  add_subdirectory(tools)
+endif()
+if(SLUICE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(SLUICE_BUILD_BENCHMARKS AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/error.h"
+#include "sluice/stream.h"
+
+namespace sluice {
+
+enum class IoBackend {
+  // What the environment variable SLUICE_IO names (io_uring or posix); without it, io_uring where
+  // the kernel allows it.
+  kAuto = 0,
+  kIoUring = 1,
+  kPosix = 2,  // Plain pread and pwrite: the same files and the same promises.
+};
+
+// "auto", "io_uring" or "posix".
+std::string_view to_string(IoBackend backend) noexcept;
+
+// Such as "0.1.0".
+std::string_view version() noexcept;
+
+struct EngineOptions {
+  // One worker is pinned to each. Empty means every CPU that this thread may run on.
+  std::vector<int> cpus;
+  IoBackend io_backend = IoBackend::kAuto;
+  // Appends wait while this many bytes are accepted and not yet confirmed.
+  std::size_t write_budget_bytes = std::size_t{32} << 20;
+  // Readers stop reading ahead while they hold this many bytes between them.
+  std::size_t read_budget_bytes = std::size_t{64} << 20;
+  // The newest writes, kept for the readers that follow them.
+  std::size_t cache_bytes = std::size_t{32} << 20;
+  // How long a confirmed record of a Durability::kWritten stream may wait for its flush.
+  std::chrono::milliseconds flush_interval{200};
+};
+
+// What the engine chose on this host.
+struct EngineInfo {
+  IoBackend io_backend = IoBackend::kAuto;  // Never kAuto.
+  std::string simd;                         // The Bloom probe's instruction set, such as "AVX2".
+  std::vector<int> cpus;                    // Of the workers.
+  // Each fallback that was taken, with its reason. One line each, for the host's log.
+  std::vector<std::string> notices;
+};
+
+struct OpenOptions {
+  // Takes no lock, writes nothing and needs no write permission. Sees what the writer, in this
+  // process or another, has confirmed.
+  bool read_only = false;
+};
+
+// The threads and memory that streams share. Copies share one engine, which stops when they and
+// every handle made from them are gone, in any order. No handle may be used in a forked child.
+// Threads: any number of callers at once.
+class Engine {
+ public:
+  [[nodiscard]] static Result<Engine> start(const EngineOptions& options = {});
+
+  // Makes `directory`, with its parents, and opens the new stream for writing. Fails with
+  // kAlreadyExists unless the directory is missing or empty.
+  [[nodiscard]] Result<Stream> create(const std::filesystem::path& directory,
+                                      const StreamConfig& config = {}) const;
+
+  // Recovers from a crash if there was one: see Stream::notices. Fails with kNotFound, or with
+  // kInUse, naming the process, if the stream has a writer.
+  [[nodiscard]] Result<Stream> open(const std::filesystem::path& directory,
+                                    const OpenOptions& options = {}) const;
+
+  // Deletes a stream and its directory. Fails with kNotFound if the directory is not a stream, and
+  // with kInUse if it has a writer. Files that are not the stream's are left, with the directory.
+  [[nodiscard]] Result<> remove(const std::filesystem::path& directory) const;
+
+  EngineInfo info() const;
+
+ private:
+  friend struct detail::Access;
+  struct State;
+  explicit Engine(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace sluice

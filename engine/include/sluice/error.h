@@ -1,0 +1,41 @@
+#pragma once
+
+#include <expected>
+#include <string>
+
+namespace sluice {
+
+// The numbers are stable.
+enum class ErrorCode {
+  kInvalidArgument = 1,
+  kLimitExceeded = 2,  // See limits.h and StreamConfig::max_record_bytes.
+  kNotFound = 3,       // The directory is missing, or is not a stream.
+  kAlreadyExists = 4,  // The directory is a stream already, or holds something else.
+  kInUse = 5,          // Another writer has the stream, or another handle has the name.
+  kReadOnly = 6,       // The stream was opened read-only, or its file system is.
+  kPermissionDenied = 7,
+  kDiskFull = 8,      // No space or no quota left. Appends succeed again once there is room.
+  kIo = 9,            // Any other failure of the device or the kernel.
+  kDamaged = 10,      // Stored bytes fail their checksum, or are missing.
+  kUnsupported = 11,  // Written by a later version, or a forced back end is not available.
+  kWouldBlock = 12,   // try_append found the write budget spent.
+  kTimedOut = 13,
+  kClosed = 14,
+  kInCallback = 15,      // A call that waits was made from one of Sluice's callbacks.
+  kProducerFailed = 16,  // An earlier append of this producer failed.
+  kNoResources = 17,     // Out of memory, threads or file descriptors.
+};
+
+struct Error {
+  ErrorCode code = ErrorCode::kIo;
+  // Names the file, the cause and what to do. One line, with control characters escaped.
+  std::string message;
+  // The errno behind the failure, or 0.
+  int system_error = 0;
+};
+
+// No exception crosses the API: every failure is one of these.
+template <typename T = void>
+using Result = std::expected<T, Error>;
+
+}  // namespace sluice

@@ -1,0 +1,32 @@
+// Going past any of these is refused with ErrorCode::kLimitExceeded.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace sluice::limits {
+
+// The highest value of StreamConfig::max_record_bytes.
+inline constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
+// As Batch::size_bytes() counts.
+inline constexpr std::size_t kMaxBatchBytes = std::size_t{128} << 20;
+
+inline constexpr std::size_t kMaxTags = 64;
+inline constexpr std::size_t kMaxTagBytes = 1024;
+inline constexpr std::size_t kMaxKeyBytes = 4096;
+inline constexpr std::size_t kMaxHeaders = 256;
+// A record's key, tags and headers together, with up to 10 bytes of framing for each.
+inline constexpr std::size_t kMaxAttributeBytes = 65'000;
+
+// Names of headers, producers and metadata entries, and binding keys.
+inline constexpr std::size_t kMaxNameBytes = 255;
+// Names and values of StreamConfig::metadata together.
+inline constexpr std::size_t kMaxMetadataBytes = std::size_t{64} << 10;
+inline constexpr std::size_t kMaxProducerNames = 1'000'000;  // In each partition.
+inline constexpr std::uint32_t kMaxPartitions = 65'536;
+inline constexpr std::uint64_t kMinSegmentBytes = std::uint64_t{4} << 10;
+inline constexpr std::uint64_t kMaxSegmentBytes = std::uint64_t{4} << 30;
+// Tags in one Filter.
+inline constexpr std::size_t kMaxFilterTags = 4096;
+
+}  // namespace sluice::limits

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sluice/batch.h"
+#include "sluice/error.h"
+
+namespace sluice {
+
+struct ProducerOptions {
+  // A name turns deduplication on: a record whose publishing id is not above the last one that its
+  // partition stored under this name is confirmed as a duplicate, and not stored. A name has one
+  // live Producer, and is never forgotten.
+  std::string name;
+  // Once a batch has failed on its way to the disk, fail every later one with kProducerFailed, so
+  // that no partition stores a batch after a gap. Always on for a named producer.
+  bool stop_after_error = false;
+};
+
+// What one partition did with its share of a batch.
+struct PartitionReceipt {
+  std::uint32_t partition = 0;
+  // The stored records have the offsets from `first_offset` on, in the batch's order.
+  std::uint64_t first_offset = 0;
+  std::uint64_t stored = 0;
+  // The publishing ids that were not stored, because they had been.
+  std::vector<std::uint64_t> duplicates;
+};
+
+struct Receipt {
+  // One for each partition that the batch had records for, in partition order.
+  std::vector<PartitionReceipt> partitions;
+
+  std::uint64_t stored() const noexcept;
+  std::uint64_t duplicates() const noexcept;
+};
+
+// The last record that one partition stored from a named producer.
+struct ProducerMark {
+  std::string name;
+  std::uint32_t partition = 0;
+  std::uint64_t publishing_id = 0;
+  std::uint64_t token = 0;
+};
+
+// Called once for each accepted batch, on a worker thread. Calls come in order for each partition,
+// and may overlap for batches that went to different ones. It must be quick and must not throw;
+// a Sluice call that would wait fails there with kInCallback.
+using ConfirmCallback = std::move_only_function<void(Result<Receipt>)>;
+
+// Appends to one stream, which it keeps open. Each partition stores its batches in the order of
+// the calls.
+//
+// A batch that is refused (kInvalidArgument, kLimitExceeded, kWouldBlock, kTimedOut, kInCallback)
+// is left as it was, and nothing of it is stored. One that is accepted is left empty, ready to be
+// filled again. If it fails after that (kDiskFull, kIo, kReadOnly), none of it is confirmed, but
+// some partitions may hold their share: a named producer makes sending it again safe.
+//
+// Threads: any number of callers at once; a named producer's ids must then still arrive in order.
+class Producer {
+ public:
+  using Timeout = std::optional<std::chrono::nanoseconds>;
+
+  Producer(Producer&& other) noexcept;
+  Producer& operator=(Producer&& other) noexcept;
+  ~Producer();  // Waits for its callbacks, unless it is called from one.
+
+  // Returns once the batch is confirmed. `timeout` limits only the wait for room in the engine's
+  // write budget, so that kTimedOut always means that nothing was stored.
+  [[nodiscard]] Result<Receipt> append(Batch&& batch, Timeout timeout = {});
+
+  // Returns once the batch is accepted, so that many can be on their way. If this returns an
+  // error, `on_confirm` is never called.
+  [[nodiscard]] Result<> append(Batch&& batch, ConfirmCallback on_confirm, Timeout timeout = {});
+
+  // As above, but never waits: fails with kWouldBlock if the write budget is spent, and then calls
+  // `on_room` once, from any thread, when it is worth trying again.
+  [[nodiscard]] Result<> try_append(Batch&& batch, ConfirmCallback on_confirm,
+                                    std::move_only_function<void()> on_room = {});
+
+  // Waits until no batch of this producer is on its way and their callbacks have returned.
+  [[nodiscard]] Result<> wait();
+
+  // What each partition has confirmed under this producer's name. A partition that has nothing is
+  // left out, so publishing id 0 differs from none.
+  [[nodiscard]] Result<std::vector<ProducerMark>> marks() const;
+
+ private:
+  friend struct detail::Access;
+  struct State;
+  explicit Producer(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sluice

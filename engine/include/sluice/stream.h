@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/error.h"
+#include "sluice/producer.h"
+#include "sluice/reader.h"
+
+namespace sluice {
+
+enum class Durability {
+  // A confirm follows the device's flush: it survives a power cut.
+  kSync = 0,
+  // A confirm follows the write: it survives a crash of the process, and a power cut once
+  // EngineOptions::flush_interval has passed.
+  kWritten = 1,
+};
+
+struct StreamConfig {
+  std::uint32_t partitions = 1;
+  // If given, there is one partition for each, and a record goes to the one that equals its key.
+  std::vector<std::string> binding_keys;
+  Durability durability = Durability::kSync;
+  // A partition starts a new file when the next write would take this one past this size.
+  std::uint64_t segment_bytes = std::uint64_t{256} << 20;
+  // The largest body.
+  std::size_t max_record_bytes = std::size_t{1} << 20;
+  // The host's own notes, kept with the stream.
+  std::map<std::string, std::string> metadata;
+
+  friend bool operator==(const StreamConfig&, const StreamConfig&) = default;
+};
+
+struct PartitionInfo {
+  std::uint32_t partition = 0;
+  std::uint64_t first_offset = 0;
+  std::uint64_t next_offset = 0;
+  std::uint64_t records = 0;
+  std::uint64_t bytes = 0;  // Of its segments, without indexes or space set aside for later writes.
+  std::uint64_t segments = 0;
+};
+
+struct StreamInfo {
+  std::vector<PartitionInfo> partitions;
+  std::vector<ProducerMark> producers;  // By name, then by partition.
+};
+
+struct Verification {
+  struct Damage {
+    Loss loss;
+    std::filesystem::path file;
+  };
+  std::uint64_t records = 0;  // Intact ones.
+  std::uint64_t bytes = 0;    // Read and checked.
+  std::vector<Damage> damage;
+  // Faults that cost no record, such as a bad index or one bad copy of two. One line each.
+  std::vector<std::string> warnings;
+};
+
+// A handle to an open stream. Copies share it. It closes with close(), or when the last copy and
+// the last Producer are gone.
+// Threads: any number of callers at once.
+class Stream {
+ public:
+  // Random, and fixed when the stream is created.
+  std::uint64_t id() const noexcept;
+  const std::filesystem::path& path() const noexcept;
+  StreamConfig config() const;
+
+  // What opening found and did about it (a recovery, a rebuilt index, a file system without direct
+  // I/O), and what has been found since. One line each, for the host's log; the latest 1,000.
+  std::vector<std::string> notices() const;
+
+  // Fails with kReadOnly, or with kInUse if the name has a live Producer.
+  [[nodiscard]] Result<Producer> producer(const ProducerOptions& options = {}) const;
+
+  // The Reader may outlive the Stream, and does not keep other writers out.
+  [[nodiscard]] Result<Reader> reader(const ReaderOptions& options = {}) const;
+
+  // The partition that a record with this key goes to. Fails with kInvalidArgument if the stream
+  // has binding keys and this is none of them.
+  [[nodiscard]] Result<std::uint32_t> route(std::string_view key) const;
+
+  [[nodiscard]] Result<StreamInfo> info() const;
+
+  // Reads and checks every stored byte, and changes nothing. `on_progress` is told the bytes
+  // checked so far, and stops the check (with kClosed) by returning false.
+  [[nodiscard]] Result<Verification> verify(
+      const std::function<bool(std::uint64_t)>& on_progress = {}) const;
+
+  // Replaces the config, durably. The partitions and binding keys cannot change. A new durability
+  // or segment size holds from the next time that the stream is opened.
+  [[nodiscard]] Result<> alter(const StreamConfig& config) const;
+
+  // Waits for the accepted batches, flushes, and lets another writer in. Later appends fail with
+  // kClosed. Call it to learn whether the last flush of a kWritten stream succeeded.
+  [[nodiscard]] Result<> close() const;
+
+ private:
+  friend struct detail::Access;
+  struct State;
+  explicit Stream(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace sluice
