@@ -30,6 +30,29 @@ class TagQuery {
   bool matches(std::span<const std::string_view> tags) const noexcept;
 
  private:
+  // Distinct tags with their hashes.
+  class TagSet {
+   public:
+    TagSet() = default;
+    explicit TagSet(std::vector<std::string> tags);
+
+    bool empty() const noexcept { return tags_.empty(); }
+    std::span<const std::string> tags() const noexcept { return tags_; }
+    std::span<const TagHash> hashes() const noexcept { return hashes_; }
+    bool contains(std::string_view tag) const noexcept;
+
+   private:
+    std::vector<std::string> tags_;
+    std::vector<TagHash> hashes_;
+    // An open-addressed table of indexes into the above. Empty if a scan is faster.
+    std::vector<std::uint32_t> slots_;
+  };
+
+  void probe_tagged(FilterSet filters, std::span<std::uint8_t> maybe) const noexcept;
+
+  TagSet any_of_;
+  TagSet all_of_;
+  bool untagged_ = false;
 };
 
 }  // namespace sluice::filter

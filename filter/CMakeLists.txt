@@ -1,0 +1,5 @@
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+
+add_library(sluice_filter STATIC bloom.cc bloom_scalar.cc bloom_simd.cc tag_query.cc)
+target_include_directories(sluice_filter PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(sluice_filter PRIVATE PkgConfig::xxhash PkgConfig::highway)
