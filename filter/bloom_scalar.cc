@@ -1,12 +1,16 @@
-#include <bit>
+#include <cstring>
 
 #include "filter/bloom_kernels.h"
 
 namespace sluice::filter {
 namespace {
 
-// A block as the widest words that plain C++ has.
-using WideBlock = std::array<std::uint64_t, 4>;
+// Two words at once: the widest load that plain C++ has.
+std::uint64_t word_pair(const Block& block, std::size_t first_word) noexcept {
+  std::uint64_t pair = 0;
+  std::memcpy(&pair, &block.words[first_word], sizeof(pair));
+  return pair;
+}
 
 Block bits_of(TagHash hash) noexcept {
   Block bits;
@@ -25,7 +29,7 @@ void insert_scalar(std::span<Block> filter, std::span<const TagHash> hashes) noe
 
 // Tests whole blocks: leaving at the first missing bit would be a branch that cannot be predicted.
 void probe_scalar(FilterSet filters, TagHash hash, std::span<std::uint8_t> maybe) noexcept {
-  const auto wanted = std::bit_cast<WideBlock>(bits_of(hash));
+  const Block wanted = bits_of(hash);
   for (std::size_t i = 0; i < maybe.size(); ++i) {
     const std::uint32_t first = filters.bounds[i];
     const std::uint32_t block_count = filters.bounds[i + 1] - first;
@@ -33,10 +37,10 @@ void probe_scalar(FilterSet filters, TagHash hash, std::span<std::uint8_t> maybe
       maybe[i] = 0;
       continue;
     }
-    const auto block =
-        std::bit_cast<WideBlock>(filters.blocks[first + block_index(hash, block_count)]);
-    const std::uint64_t missing = (wanted[0] & ~block[0]) | (wanted[1] & ~block[1]) |
-                                  (wanted[2] & ~block[2]) | (wanted[3] & ~block[3]);
+    const Block& block = filters.blocks[first + block_index(hash, block_count)];
+    std::uint64_t missing = 0;
+    for (std::size_t word = 0; word < kSalts.size(); word += 2)
+      missing |= word_pair(wanted, word) & ~word_pair(block, word);
     maybe[i] = missing == 0 ? 1 : 0;
   }
 }
