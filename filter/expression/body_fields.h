@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "filter/expression/program.h"
+
+namespace sluice::filter::sql {
+
+// Finds the fields that a program names in a JSON body, in one pass that ends at the last of them.
+class BodyFields {
+ public:
+  enum class Outcome : std::uint8_t { kRead, kNotJson, kOutOfMemory };
+
+  // `names` must outlive this.
+  explicit BodyFields(std::span<const Name> names);
+  ~BodyFields();
+
+  // kBodyPaddingBytes must be readable after `body`. Unless this gives kRead, no field is found.
+  Outcome read(std::string_view body) noexcept;
+
+  // The field for names[name_index], or null if the body lacks it. Valid until the next read.
+  const Value* find(std::size_t name_index) const noexcept;
+
+ private:
+  class Scanner;  // Keeps simdjson's large header out of other files.
+  std::unique_ptr<Scanner> scanner_;
+};
+
+}  // namespace sluice::filter::sql
