@@ -1,0 +1,204 @@
+#include "io/linux_disk.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include "io/descriptor.h"
+
+namespace sluice::io {
+namespace {
+
+// Makes a call that returns 0 or -1, again if a signal interrupts it.
+template <typename Call>
+Result<> checked(const char* action, const std::string& path, Call call) {
+  while (call() != 0) {
+    if (errno != EINTR) return fail(errno, action, path);
+  }
+  return {};
+}
+
+struct flock lock_request(short type, ByteRange range) {
+  return {.l_type = type,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(range.position),
+          .l_len = static_cast<off_t>(range.size_bytes)};
+}
+
+struct DirectSupport {
+  std::size_t alignment_bytes = 1;
+  std::string_view why_not;
+};
+
+// Turns direct I/O on, if the file system really has it: some accept the flag and cache anyway.
+DirectSupport enable_direct_io(int descriptor) {
+  struct statfs file_system{};
+  if (::fstatfs(descriptor, &file_system) == 0 && file_system.f_type == TMPFS_MAGIC) {
+    return {kMinAlignmentBytes, "tmpfs keeps files in memory"};
+  }
+  std::size_t alignment_bytes = kMinAlignmentBytes;
+  struct statx status{};
+  if (::statx(descriptor, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+      (status.stx_mask & STATX_DIOALIGN) != 0) {
+    alignment_bytes = std::max<std::size_t>(
+        {alignment_bytes, status.stx_dio_offset_align, status.stx_dio_mem_align});
+    if (status.stx_dio_offset_align == 0 || alignment_bytes > kMaxAlignmentBytes ||
+        !std::has_single_bit(alignment_bytes)) {
+      return {kMinAlignmentBytes, "the file system reports no usable alignment for it"};
+    }
+    // Writes of less than a file-system block take turns.
+    if (status.stx_blksize <= kMaxAlignmentBytes && std::has_single_bit(status.stx_blksize)) {
+      alignment_bytes = std::max<std::size_t>(alignment_bytes, status.stx_blksize);
+    }
+  }
+  if (::fcntl(descriptor, F_SETFL, O_DIRECT) != 0) {
+    return {kMinAlignmentBytes, "the file system refuses O_DIRECT"};
+  }
+  return {alignment_bytes, {}};
+}
+
+class LinuxFile final : public File {
+ public:
+  LinuxFile(std::string path, Descriptor descriptor, DirectSupport direct)
+      : File(std::move(path), direct.alignment_bytes),
+        descriptor_(std::move(descriptor)),
+        why_not_direct_(direct.why_not) {}
+
+  std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
+    const ssize_t count =
+        ::pread(descriptor(), into.data(), into.size(), static_cast<off_t>(position));
+    return count < 0 ? -errno : count;
+  }
+
+  std::int64_t write_some(std::uint64_t position, std::string_view bytes) override {
+    const ssize_t count =
+        ::pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(position));
+    return count < 0 ? -errno : count;
+  }
+
+  Result<> sync() override {
+    return checked("flush", path(), [&] { return ::fdatasync(descriptor()); });
+  }
+
+  Result<std::uint64_t> size_bytes() override {
+    struct stat status{};
+    SLUICE_IO_TRY(checked("measure", path(), [&] { return ::fstat(descriptor(), &status); }));
+    return status.st_size;
+  }
+
+  Result<> truncate(std::uint64_t size_bytes) override {
+    return checked("truncate", path(),
+                   [&] { return ::ftruncate(descriptor(), static_cast<off_t>(size_bytes)); });
+  }
+
+  Result<> allocate(ByteRange range) override {
+    return checked("preallocate", path(), [&] {
+      return ::fallocate(descriptor(), 0, static_cast<off_t>(range.position),
+                         static_cast<off_t>(range.size_bytes));
+    });
+  }
+
+  Result<bool> try_lock(ByteRange range) override {
+    struct flock request = lock_request(F_WRLCK, range);
+    if (::fcntl(descriptor(), F_OFD_SETLK, &request) == 0) return true;
+    if (errno == EAGAIN || errno == EACCES) return false;
+    return fail(errno, "lock", path());
+  }
+
+  Result<> unlock(ByteRange range) override {
+    struct flock request = lock_request(F_UNLCK, range);
+    return checked("unlock", path(), [&] { return ::fcntl(descriptor(), F_OFD_SETLK, &request); });
+  }
+
+  Result<std::optional<ByteRange>> find_lock(ByteRange range) override {
+    struct flock request = lock_request(F_RDLCK, range);
+    SLUICE_IO_TRY(checked("test the lock on", path(),
+                          [&] { return ::fcntl(descriptor(), F_OFD_GETLK, &request); }));
+    if (request.l_type == F_UNLCK) return std::nullopt;
+    return ByteRange{static_cast<std::uint64_t>(request.l_start),
+                     static_cast<std::uint64_t>(request.l_len)};
+  }
+
+  std::string_view why_not_direct() const override { return why_not_direct_; }
+  int descriptor() const override { return descriptor_.number(); }
+
+ private:
+  Descriptor descriptor_;
+  std::string_view why_not_direct_;
+};
+
+int open_flags(Access access) {
+  switch (access) {
+    case Access::kWrite:
+      return O_RDWR;
+    case Access::kCreate:
+      return O_RDWR | O_CREAT;
+    case Access::kReplace:
+      return O_RDWR | O_CREAT | O_TRUNC;
+    case Access::kRead:
+      break;
+  }
+  return O_RDONLY;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<File>> LinuxDisk::open(const std::string& path, Access access,
+                                              Caching caching) {
+  Descriptor descriptor(::open(path.c_str(), open_flags(access) | O_CLOEXEC, 0666));
+  if (!descriptor.valid()) return fail(errno, "open", path);
+  const DirectSupport direct =
+      caching == Caching::kDirect ? enable_direct_io(descriptor.number()) : DirectSupport{};
+  return std::make_shared<LinuxFile>(path, std::move(descriptor), direct);
+}
+
+Result<std::uint64_t> LinuxDisk::size_bytes(const std::string& path) {
+  struct stat status{};
+  SLUICE_IO_TRY(checked("measure", path, [&] { return ::stat(path.c_str(), &status); }));
+  return status.st_size;
+}
+
+Result<std::vector<std::string>> LinuxDisk::list(const std::string& directory) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename().string());
+  }
+  if (error) return fail(error.value(), "list", directory);
+  return names;
+}
+
+Result<> LinuxDisk::make_directory(const std::string& path) {
+  return checked("create", path, [&] { return ::mkdir(path.c_str(), 0777); });
+}
+
+Result<> LinuxDisk::sync_directory(const std::string& path) {
+  const Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory.valid()) return fail(errno, "open", path);
+  return checked("flush", path, [&] { return ::fsync(directory.number()); });
+}
+
+Result<> LinuxDisk::rename(const std::string& from, const std::string& to) {
+  return checked("rename", from, [&] { return std::rename(from.c_str(), to.c_str()); });
+}
+
+Result<> LinuxDisk::remove(const std::string& path) {
+  return checked("remove", path, [&] { return std::remove(path.c_str()); });
+}
+
+Result<std::uint64_t> LinuxDisk::free_bytes(const std::string& path) {
+  struct statfs status{};
+  SLUICE_IO_TRY(
+      checked("measure the space for", path, [&] { return ::statfs(path.c_str(), &status); }));
+  return status.f_bavail * static_cast<std::uint64_t>(status.f_bsize);
+}
+
+}  // namespace sluice::io

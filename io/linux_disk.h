@@ -1,0 +1,23 @@
+#pragma once
+
+#include "io/disk.h"
+
+namespace sluice::io {
+
+// The real file system.
+class LinuxDisk : public Disk {
+ public:
+  Result<std::shared_ptr<File>> open(const std::string& path, Access access,
+                                     Caching caching) override;
+  Result<std::uint64_t> size_bytes(const std::string& path) override;
+  Result<std::vector<std::string>> list(const std::string& directory) override;
+  Result<> make_directory(const std::string& path) override;
+  Result<> sync_directory(const std::string& path) override;
+  Result<> rename(const std::string& from, const std::string& to) override;
+  Result<> remove(const std::string& path) override;
+  Result<std::uint64_t> free_bytes(const std::string& path) override;
+  Result<std::unique_ptr<Watch>> watch(const std::string& directory,
+                                       std::function<void()> on_change) override;
+};
+
+}  // namespace sluice::io

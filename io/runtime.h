@@ -1,0 +1,67 @@
+// Threads, clocks and chance: with Disk and Queue, all that the engine takes from outside. The
+// tests replace them to run the whole engine on one thread, from a seed.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "io/disk.h"
+#include "io/event.h"
+#include "io/queue.h"
+
+namespace sluice::io {
+
+using Task = std::move_only_function<void()>;
+
+// Runs tasks one at a time, in the order they were posted.
+class Worker {
+ public:
+  Worker() = default;
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  virtual ~Worker() = default;
+
+  // From any thread, without a lock.
+  virtual void post(Task task) = 0;
+
+  // These two only from the worker's own tasks.
+  // The task is dropped if the runtime stops first.
+  virtual void post_after(Duration delay, Task task) = 0;
+  virtual Queue& queue() = 0;
+};
+
+class Runtime {
+ public:
+  Runtime() = default;
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  // Drops the tasks that have not run. Not from one of its own threads.
+  virtual ~Runtime() = default;
+
+  virtual Disk& disk() = 0;
+
+  // Workers are pinned, and their tasks never block.
+  virtual std::size_t worker_count() const = 0;
+  virtual Worker& worker(std::size_t index) = 0;
+  // Makes the blocking calls that worker `index` needs.
+  virtual Worker& housekeeper(std::size_t index) = 0;
+  // For short blocking calls that must not wait behind a flush.
+  virtual Worker& publisher() = 0;
+  // For long jobs that nothing waits for.
+  virtual Worker& maintainer() = 0;
+  virtual bool on_own_thread() const = 0;
+
+  // For a host's thread to read with.
+  virtual std::unique_ptr<Queue> make_queue() = 0;
+  // Waits on a host's thread. False if the deadline came first.
+  virtual bool wait(Latch& latch, Deadline deadline) = 0;
+
+  // The wall clock, which may step back.
+  virtual std::chrono::sys_time<std::chrono::nanoseconds> now() = 0;
+  virtual std::uint64_t random() = 0;
+};
+
+}  // namespace sluice::io

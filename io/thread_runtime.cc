@@ -1,0 +1,125 @@
+#include "io/thread_runtime.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+#include <utility>
+
+#include "io/cpu_set.h"
+
+namespace sluice::io {
+namespace {
+
+constexpr std::size_t kMaxHousekeepers = 4;
+constexpr std::size_t kOtherThreads = 2;  // The publisher and the maintainer.
+
+bool memlock_forbids_registering() {
+  constexpr rlim_t kRoomForOneBuffer = rlim_t{4} << 20;
+  rlimit limit{};
+  return ::geteuid() != 0 && ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+         limit.rlim_cur < kRoomForOneBuffer;
+}
+
+}  // namespace
+
+std::string why_no_uring(const Error& error) {
+  std::string reason = "cannot " + error.action + ": " + describe(error.number);
+  if (error.number == EPERM || error.number == EACCES) {
+    reason += "; a seccomp filter, as in Docker, or the sysctl kernel.io_uring_disabled forbids it";
+  } else if (error.number == ENOSYS) {
+    reason += "; a seccomp filter hides it, or the kernel is older than 5.13";
+  } else if (error.number == ENOMEM) {
+    reason += "; the memlock limit, ulimit -l, may be too low";
+  }
+  return reason;
+}
+
+Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::unique_ptr<Disk> disk,
+                                                            Backend backend,
+                                                            std::vector<int> cpus) {
+  CpuSet mask;
+  if (::sched_getaffinity(0, mask.size_bytes(), mask.data()) != 0) {
+    return fail(errno, "find the allowed CPUs");
+  }
+  const std::vector<int> allowed_cpus = mask.cpus();
+
+  std::unique_ptr<ThreadRuntime> runtime(new ThreadRuntime);
+  runtime->disk_ = std::move(disk);
+  runtime->cpus_ = std::move(cpus);
+  if (runtime->cpus_.empty()) runtime->cpus_ = allowed_cpus;
+  runtime->uses_uring_ = backend != Backend::kPosix;
+  for (const int cpu : runtime->cpus_) {
+    runtime->threads_.push_back(SLUICE_IO_TRY(ThreadWorker::start(
+        "sluice-worker", [&] { return runtime->set_up_worker(cpu, backend, allowed_cpus); })));
+  }
+  if (runtime->uses_uring_ && memlock_forbids_registering()) {
+    runtime->note("large I/O buffers are not registered: the memlock limit, ulimit -l, is too low");
+  }
+
+  std::vector names = {"sluice-publish", "sluice-maintain"};
+  names.resize(kOtherThreads + std::min(runtime->cpus_.size(), kMaxHousekeepers), "sluice-house");
+  for (const char* name : names) {
+    runtime->threads_.push_back(SLUICE_IO_TRY(ThreadWorker::start(name, make_posix_queue)));
+  }
+  return runtime;
+}
+
+ThreadRuntime::~ThreadRuntime() {
+  // They post to each other, so all stop before any goes.
+  for (const auto& thread : threads_) thread->stop();
+}
+
+Result<std::unique_ptr<Queue>> ThreadRuntime::set_up_worker(int cpu, Backend backend,
+                                                            const std::vector<int>& allowed_cpus) {
+  CpuSet mask(std::span(&cpu, 1));
+  if (::sched_setaffinity(0, mask.size_bytes(), mask.data()) != 0) {
+    note("the worker for CPU " + std::to_string(cpu) + " is not pinned: " +
+         (errno == EINVAL ? "this process may not use that CPU" : describe(errno)));
+  }
+  if (!uses_uring_) return make_posix_queue();
+
+  auto queue = make_uring_queue(Issuer::kThisThread, allowed_cpus);
+  if (queue || backend == Backend::kUring) return queue;
+  // Workers that have a ring by now keep it.
+  uses_uring_ = false;
+  note("using the posix back end in place of io_uring (" + why_no_uring(queue.error()) + ")");
+  return make_posix_queue();
+}
+
+Worker& ThreadRuntime::housekeeper(std::size_t index) {
+  const std::size_t first = cpus_.size() + kOtherThreads;
+  return *threads_[first + index % (threads_.size() - first)];
+}
+
+std::unique_ptr<Queue> ThreadRuntime::make_queue() {
+  if (uses_uring_) {
+    auto queue = make_uring_queue(Issuer::kAnyThread, {});
+    if (queue) return std::move(*queue);
+    note("a reader uses the posix back end in place of io_uring (" + why_no_uring(queue.error()) +
+         ")");
+  }
+  return make_posix_queue();
+}
+
+std::chrono::sys_time<std::chrono::nanoseconds> ThreadRuntime::now() {
+  return std::chrono::system_clock::now();
+}
+
+std::uint64_t ThreadRuntime::random() {
+  std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
+std::vector<std::string> ThreadRuntime::notices() const {
+  const std::scoped_lock lock(notices_mutex_);
+  return notices_;
+}
+
+void ThreadRuntime::note(std::string notice) {
+  const std::scoped_lock lock(notices_mutex_);
+  if (std::ranges::find(notices_, notice) == notices_.end()) notices_.push_back(std::move(notice));
+}
+
+}  // namespace sluice::io
