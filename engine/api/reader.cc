@@ -1,0 +1,47 @@
+#include <utility>
+
+#include "engine/api/states.h"
+#include "engine/read/replay.h"
+
+namespace sluice {
+
+using engine::without_exceptions;
+
+struct Reader::State {
+  State(std::shared_ptr<engine::Core> the_core, std::unique_ptr<engine::Replay> the_replay)
+      : core(std::move(the_core)), replay(std::move(the_replay)) {}
+
+  std::shared_ptr<engine::Core> core;
+  std::unique_ptr<engine::Replay> replay;
+};
+
+Result<Reader> engine::make_reader(const OpenStream& stream, const ReaderOptions& options) {
+  return detail::Access::make_unique<Reader>(
+      stream.core, SLUICE_TRY(Replay::start(stream.log, stream.core->read_pool(), options)));
+}
+
+Reader::Reader(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Reader::Reader(Reader&& other) noexcept = default;
+Reader& Reader::operator=(Reader&& other) noexcept = default;
+Reader::~Reader() = default;
+
+Result<Slice> Reader::next() {
+  return state_->core->blocking("next", [&] { return state_->replay->next(); });
+}
+
+Result<Slice> Reader::next(std::chrono::nanoseconds timeout) {
+  return state_->core->blocking("next",
+                                [&] { return state_->replay->next(io::deadline_after(timeout)); });
+}
+
+Result<Slice> Reader::try_next() {
+  return state_->core->blocking("try_next", [&] { return state_->replay->try_next(); });
+}
+
+Result<int> Reader::descriptor() {
+  return without_exceptions([&] { return state_->replay->descriptor(); });
+}
+
+ReaderStats Reader::stats() const noexcept { return state_->replay->stats(); }
+
+}  // namespace sluice

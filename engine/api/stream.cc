@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "engine/api/states.h"
+#include "engine/log/stream_directory.h"
+#include "engine/log/verifier.h"
+
+namespace sluice {
+namespace engine {
+namespace {
+
+Result<PartitionInfo> describe_partition(PartitionLog& log) {
+  const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+  const auto last_index = log.last_index();
+  PartitionInfo info{.partition = log.partition(),
+                     .first_offset = state.first_offset,
+                     .next_offset = state.confirmed_offset,
+                     .records = state.confirmed_offset - state.first_offset};
+  for (const auto& segment : log.segments()) {
+    const bool growing = last_index && segment->base_offset() == last_index->start().offset;
+    info.bytes += growing ? last_index->end().position
+                          : SLUICE_TRY(log.stream()->disk.size_bytes(segment->path()));
+    ++info.segments;
+  }
+  return info;
+}
+
+Result<StreamInfo> describe_stream(const StreamLog& log) {
+  StreamInfo info;
+  for (const auto& partition : log.partitions()) {
+    info.partitions.push_back(SLUICE_TRY(describe_partition(*partition)));
+    const ProducerTable producers = SLUICE_TRY(partition->producers());
+    for (const auto& [name, mark] : producers) {
+      info.producers.push_back({name, partition->partition(), mark.publishing_id, mark.token});
+    }
+  }
+  std::ranges::stable_sort(info.producers, {}, &ProducerMark::name);
+  return info;
+}
+
+}  // namespace
+
+OpenStream::OpenStream(std::shared_ptr<Core> the_core, std::shared_ptr<StreamLog> the_log,
+                       const StreamConfig& the_config, std::unique_ptr<StreamWriter> the_writer)
+    : core(std::move(the_core)),
+      log(std::move(the_log)),
+      writer(std::move(the_writer)),
+      router(the_config, core->runtime().random()),
+      max_record_bytes(the_config.max_record_bytes),
+      config(the_config) {}
+
+OpenStream::~OpenStream() {
+  if (writer) std::ignore = without_exceptions([&] { return writer->close(); });
+}
+
+Result<> OpenStream::check_writable() const {
+  if (writer) return {};
+  return fail(ErrorCode::kReadOnly,
+              log->context().layout.directory() + " is open read-only; open it for writing");
+}
+
+}  // namespace engine
+
+using engine::fail;
+using engine::without_exceptions;
+
+Stream::Stream(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+std::uint64_t Stream::id() const noexcept { return state_->open->log->context().id; }
+
+const std::filesystem::path& Stream::path() const noexcept { return state_->path; }
+
+StreamConfig Stream::config() const {
+  const std::scoped_lock lock(state_->open->config_mutex);
+  return state_->open->config;
+}
+
+std::vector<std::string> Stream::notices() const {
+  return state_->open->log->context().notices.lines();
+}
+
+Result<Producer> Stream::producer(const ProducerOptions& options) const {
+  return without_exceptions([&]() -> Result<Producer> {
+    SLUICE_TRY(state_->open->check_writable());
+    return make_producer(state_->open, SLUICE_TRY(state_->open->writer->add_producer(options)));
+  });
+}
+
+Result<Reader> Stream::reader(const ReaderOptions& options) const {
+  return state_->open->core->blocking("reader",
+                                      [&] { return make_reader(*state_->open, options); });
+}
+
+Result<std::uint32_t> Stream::route(std::string_view key) const {
+  return without_exceptions([&] { return state_->open->router.route_key(key); });
+}
+
+Result<StreamInfo> Stream::info() const {
+  return state_->open->core->blocking("info",
+                                      [&] { return engine::describe_stream(*state_->open->log); });
+}
+
+Result<Verification> Stream::verify(const std::function<bool(std::uint64_t)>& on_progress) const {
+  return state_->open->core->blocking(
+      "verify", [&] { return verify_stream(*state_->open->log, on_progress); });
+}
+
+Result<> Stream::alter(const StreamConfig& config) const {
+  engine::OpenStream& open = *state_->open;
+  const auto replace_config = [&]() -> Result<> {
+    const StreamConfig wanted = SLUICE_TRY(engine::normalize_config(config));
+    const StreamConfig current = this->config();
+    if (wanted.partitions != current.partitions || wanted.binding_keys != current.binding_keys) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "a stream's partitions and binding keys cannot change; copy it to a new stream");
+    }
+    const engine::StreamContext& context = open.log->context();
+    SLUICE_TRY(write_config(context.disk, context.layout, context.id, wanted));
+    open.max_record_bytes = wanted.max_record_bytes;
+    const std::scoped_lock lock(open.config_mutex);
+    open.config = wanted;
+    return {};
+  };
+  return open.core->blocking("alter", [&]() -> Result<> {
+    SLUICE_TRY(open.check_writable());
+    return open.writer->while_open(replace_config);
+  });
+}
+
+Result<> Stream::close() const {
+  const engine::OpenStream& open = *state_->open;
+  return open.core->blocking("close",
+                             [&] { return open.writer ? open.writer->close() : Result<>(); });
+}
+
+}  // namespace sluice

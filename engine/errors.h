@@ -1,0 +1,49 @@
+// Making and passing on errors inside the engine.
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "io/envelope.h"
+#include "io/result.h"
+#include "sluice/error.h"
+
+namespace sluice::engine {
+
+// Escapes control characters and bytes that are not UTF-8, so that the text is safe on a terminal.
+std::string printable(std::string_view text);
+
+std::unexpected<Error> fail(ErrorCode code, std::string_view message);
+
+// "`what` is `size`, above the limit of `limit`".
+std::unexpected<Error> over_limit(std::string_view what, std::uint64_t size, std::uint64_t limit);
+
+std::unexpected<Error> too_new(std::string_view path);
+
+std::unexpected<Error> closed_error(std::string_view stream_directory);
+
+Error as_error(const io::Error& error);
+inline Error as_error(Error error) { return error; }
+
+// For the public entry points: the standard library throws when memory or threads run out.
+template <typename Body>
+auto without_exceptions(Body body) noexcept -> decltype(body()) {
+  try {
+    return body();
+  } catch (const std::exception&) {
+    return std::unexpected(Error{ErrorCode::kNoResources, "out of memory"});
+  }
+}
+
+}  // namespace sluice::engine
+
+// Yields the value of a Result or io::Result, or returns its error from the enclosing function.
+#define SLUICE_TRY(...)                                                                    \
+  __extension__({                                                                          \
+    auto sluice_tried = (__VA_ARGS__);                                                     \
+    if (!sluice_tried) [[unlikely]]                                                        \
+      return std::unexpected(::sluice::engine::as_error(std::move(sluice_tried).error())); \
+    std::move(sluice_tried).value();                                                       \
+  })

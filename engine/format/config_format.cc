@@ -1,0 +1,164 @@
+#include "engine/format/config_format.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "engine/errors.h"
+#include "io/bytes.h"
+#include "sluice/limits.h"
+
+namespace sluice::engine {
+namespace {
+
+constexpr std::string_view kConfigMagic = "SLUICEcf";
+constexpr std::string_view kRoutingHashName = "murmur3-x86-32/104729";
+
+// A field that a reader must not ignore comes with a required feature.
+enum class Field : std::uint16_t {
+  kStreamId = 1,
+  kRoutingHash = 2,
+  kPartitions = 3,
+  kBindingKey = 4,  // Repeats.
+  kDurability = 5,
+  kSegmentBytes = 6,
+  kMaxRecordBytes = 7,
+  kMetadata = 8,  // Repeats: a counted name, then the value.
+};
+
+void put(std::string& to, Field field, std::string_view value) {
+  to += io::bytes_of(field);
+  io::append_counted<std::uint32_t>(to, value);
+}
+
+void put(std::string& to, Field field, std::uint64_t value) { put(to, field, io::bytes_of(value)); }
+
+Result<> check_binding_keys(const StreamConfig& config) {
+  std::set<std::string_view> seen;
+  for (const std::string& key : config.binding_keys) {
+    if (key.size() > limits::kMaxNameBytes) {
+      return over_limit("a binding key's size in bytes", key.size(), limits::kMaxNameBytes);
+    }
+    if (!seen.insert(key).second) {
+      return fail(ErrorCode::kInvalidArgument, "the binding key '" + key + "' is given twice");
+    }
+  }
+  if (!seen.empty() && config.partitions != 1 && config.partitions != seen.size()) {
+    return fail(ErrorCode::kInvalidArgument,
+                "a stream with binding keys has one partition for each; leave the count out");
+  }
+  return {};
+}
+
+Result<> check_metadata(const StreamConfig& config) {
+  std::size_t total_bytes = 0;
+  for (const auto& [name, value] : config.metadata) {
+    if (name.size() > limits::kMaxNameBytes) {
+      return over_limit("a metadata name's size in bytes", name.size(), limits::kMaxNameBytes);
+    }
+    total_bytes += name.size() + value.size();
+  }
+  if (total_bytes > limits::kMaxMetadataBytes) {
+    return over_limit("the metadata's size in bytes", total_bytes, limits::kMaxMetadataBytes);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<StreamConfig> normalize_config(StreamConfig config) {
+  using namespace limits;
+  const std::size_t partitions =
+      std::max<std::size_t>(config.partitions, config.binding_keys.size());
+  if (partitions > kMaxPartitions)
+    return over_limit("the partition count", partitions, kMaxPartitions);
+  if (partitions == 0)
+    return fail(ErrorCode::kInvalidArgument, "a stream needs at least 1 partition");
+  SLUICE_TRY(check_binding_keys(config));
+  SLUICE_TRY(check_metadata(config));
+  config.partitions = static_cast<std::uint32_t>(partitions);
+
+  if (config.segment_bytes > kMaxSegmentBytes) {
+    return over_limit("the segment size in bytes", config.segment_bytes, kMaxSegmentBytes);
+  }
+  if (config.segment_bytes < kMinSegmentBytes) {
+    return fail(ErrorCode::kLimitExceeded,
+                "the segment size in bytes is " + std::to_string(config.segment_bytes) +
+                    ", below the limit of " + std::to_string(kMinSegmentBytes));
+  }
+  if (config.max_record_bytes > kMaxRecordBytes) {
+    return over_limit("the largest record's size in bytes", config.max_record_bytes,
+                      kMaxRecordBytes);
+  }
+  if (config.max_record_bytes == 0) {
+    return fail(ErrorCode::kInvalidArgument, "the largest record's size must be at least 1 byte");
+  }
+  if (config.durability != Durability::kSync && config.durability != Durability::kWritten) {
+    return fail(ErrorCode::kInvalidArgument, "the durability is neither sync nor written");
+  }
+  return config;
+}
+
+std::string encode_config(std::uint64_t stream_id, const StreamConfig& config) {
+  std::string fields;
+  put(fields, Field::kStreamId, stream_id);
+  put(fields, Field::kRoutingHash, kRoutingHashName);
+  put(fields, Field::kPartitions, config.partitions);
+  for (const std::string& key : config.binding_keys) put(fields, Field::kBindingKey, key);
+  put(fields, Field::kDurability, std::to_underlying(config.durability));
+  put(fields, Field::kSegmentBytes, config.segment_bytes);
+  put(fields, Field::kMaxRecordBytes, config.max_record_bytes);
+  for (const auto& [name, value] : config.metadata) {
+    std::string entry;
+    io::append_counted<std::uint8_t>(entry, name);
+    put(fields, Field::kMetadata, entry + value);
+  }
+  return io::wrap_twice(kConfigMagic, fields, io::kEnvelopeBytes + fields.size());
+}
+
+std::expected<StoredConfig, io::EnvelopeFault> parse_config(std::string_view bytes) {
+  const auto unwrapped = io::unwrap_either(kConfigMagic, bytes, bytes.size() / 2);
+  if (!unwrapped) return std::unexpected(unwrapped.error());
+  StoredConfig stored{.both_intact = unwrapped->both_intact};
+  StreamConfig& config = stored.config;
+  io::ByteReader fields(unwrapped->payload);
+  while (!fields.empty()) {
+    const auto field = fields.take<Field>();
+    io::ByteReader value(fields.take_counted<std::uint32_t>());
+    switch (field) {
+      case Field::kStreamId:
+        stored.stream_id = value.take<std::uint64_t>();
+        break;
+      case Field::kRoutingHash:
+        if (value.rest() != kRoutingHashName) return std::unexpected(io::EnvelopeFault::kTooNew);
+        break;
+      case Field::kPartitions:
+        config.partitions = value.take<std::uint32_t>();
+        break;
+      case Field::kBindingKey:
+        config.binding_keys.emplace_back(value.rest());
+        break;
+      case Field::kDurability:
+        config.durability = Durability{value.take<std::uint8_t>()};
+        break;
+      case Field::kSegmentBytes:
+        config.segment_bytes = value.take<std::uint64_t>();
+        break;
+      case Field::kMaxRecordBytes:
+        config.max_record_bytes = value.take<std::uint64_t>();
+        break;
+      case Field::kMetadata: {
+        const std::string name(value.take_counted<std::uint8_t>());
+        config.metadata[name] = value.rest();
+        break;
+      }
+    }
+  }
+  const Result<StreamConfig> normal = normalize_config(config);
+  if (!fields.ok() || !normal || *normal != config) {
+    return std::unexpected(io::EnvelopeFault::kDamaged);
+  }
+  return stored;
+}
+
+}  // namespace sluice::engine

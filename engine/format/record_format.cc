@@ -1,0 +1,164 @@
+#include "engine/format/record_format.h"
+
+#include <variant>
+
+#include "engine/errors.h"
+
+namespace sluice::engine {
+namespace {
+
+// A header is its name (after an 8-bit length), one of these, and its value.
+enum class ValueType : std::uint8_t { kFalse, kTrue, kInteger, kFloat, kText, kBinary };
+
+std::optional<std::string_view> counted_part(const HeaderValue& value) {
+  if (const auto* text = std::get_if<std::string_view>(&value)) return *text;
+  if (const auto* binary = std::get_if<Binary>(&value)) return binary->bytes;
+  return std::nullopt;
+}
+
+std::size_t header_bytes(const Header& header) {
+  const std::size_t fixed_bytes = sizeof(std::uint8_t) + header.name.size() + sizeof(ValueType);
+  if (const auto bytes = counted_part(header.value)) {
+    return fixed_bytes + sizeof(std::uint16_t) + bytes->size();
+  }
+  return fixed_bytes + (std::holds_alternative<bool>(header.value) ? 0 : sizeof(std::int64_t));
+}
+
+template <typename Count>
+char* store_counted(char* to, std::string_view bytes) {
+  return io::store_bytes(io::store(to, static_cast<Count>(bytes.size())), bytes);
+}
+
+char* store_header(char* to, const Header& header) {
+  to = store_counted<std::uint8_t>(to, header.name);
+  const HeaderValue& value = header.value;
+  if (const auto* flag = std::get_if<bool>(&value)) {
+    return io::store(to, *flag ? ValueType::kTrue : ValueType::kFalse);
+  }
+  if (const auto* integer = std::get_if<std::int64_t>(&value)) {
+    return io::store(io::store(to, ValueType::kInteger), *integer);
+  }
+  if (const auto* real = std::get_if<double>(&value)) {
+    return io::store(io::store(to, ValueType::kFloat), *real);
+  }
+  to = io::store(to, std::holds_alternative<Binary>(value) ? ValueType::kBinary : ValueType::kText);
+  return store_counted<std::uint16_t>(to, *counted_part(value));
+}
+
+std::optional<Header> take_header(io::ByteReader& reader) {
+  const std::string_view name = reader.take_counted<std::uint8_t>();
+  switch (reader.take<ValueType>()) {
+    case ValueType::kFalse:
+      return Header{name, false};
+    case ValueType::kTrue:
+      return Header{name, true};
+    case ValueType::kInteger:
+      return Header{name, reader.take<std::int64_t>()};
+    case ValueType::kFloat:
+      return Header{name, reader.take<double>()};
+    case ValueType::kText:
+      return Header{name, reader.take_counted<std::uint16_t>()};
+    case ValueType::kBinary:
+      return Header{name, Binary{reader.take_counted<std::uint16_t>()}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const char* StoredRecord::tags_end() const {
+  const char* at = tags_begin();
+  for (int left = header_.tag_count; left > 0; --left) {
+    at += sizeof(std::uint16_t) + io::load<std::uint16_t>(at);
+  }
+  return at;
+}
+
+std::string_view StoredRecord::stored_headers() const {
+  const std::optional<std::string_view> stored_key = key();
+  return {stored_key ? stored_key->data() + stored_key->size() : tags_end(), body().data()};
+}
+
+bool StoredRecord::headers_are_well_formed(std::string_view stored) {
+  io::ByteReader reader(stored);
+  while (!reader.empty()) {
+    if (!take_header(reader)) return false;
+  }
+  return reader.ok();
+}
+
+Result<std::size_t> measure_record(const Record& record, std::span<const std::string_view> tags,
+                                   std::span<const Header> headers) {
+  using namespace limits;
+  if (record.body.size() > kMaxRecordBytes) {
+    return over_limit("a record's size in bytes", record.body.size(), kMaxRecordBytes);
+  }
+  if (tags.size() > kMaxTags) return over_limit("a record's tag count", tags.size(), kMaxTags);
+  if (headers.size() > kMaxHeaders) {
+    return over_limit("a record's header count", headers.size(), kMaxHeaders);
+  }
+  if (record.tombstone && !record.key) {
+    return fail(ErrorCode::kInvalidArgument, "a tombstone needs the key that it deletes");
+  }
+
+  std::size_t attribute_bytes = 0;
+  for (const std::string_view tag : tags) {
+    if (tag.size() > kMaxTagBytes)
+      return over_limit("a tag's size in bytes", tag.size(), kMaxTagBytes);
+    attribute_bytes += sizeof(std::uint16_t) + tag.size();
+  }
+  if (record.key) {
+    if (record.key->size() > kMaxKeyBytes) {
+      return over_limit("a key's size in bytes", record.key->size(), kMaxKeyBytes);
+    }
+    attribute_bytes += sizeof(std::uint16_t) + record.key->size();
+  }
+  for (const Header& header : headers) {
+    if (header.name.size() > kMaxNameBytes) {
+      return over_limit("a header name's size in bytes", header.name.size(), kMaxNameBytes);
+    }
+    attribute_bytes += header_bytes(header);
+  }
+  if (attribute_bytes > kMaxAttributeBytes) {
+    return over_limit("the size in bytes of a record's key, tags and headers", attribute_bytes,
+                      kMaxAttributeBytes);
+  }
+  return sizeof(RecordHeader) + (record.time ? sizeof(std::int64_t) : 0) + attribute_bytes +
+         record.body.size();
+}
+
+void encode_record(const Record& record, std::span<const std::string_view> tags,
+                   std::span<const Header> headers, std::size_t size_bytes, char* to) {
+  const int flags = (record.time ? RecordHeader::kHasTime : 0) |
+                    (record.key ? RecordHeader::kHasKey : 0) |
+                    (record.tombstone ? RecordHeader::kTombstone : 0) |
+                    (record.encoding == Encoding::kAmqp10 ? RecordHeader::kAmqp10 : 0);
+  to = io::store(to, RecordHeader{.body_bytes = static_cast<std::uint32_t>(record.body.size()),
+                                  .attribute_bytes = static_cast<std::uint16_t>(
+                                      size_bytes - sizeof(RecordHeader) - record.body.size()),
+                                  .flags = static_cast<std::uint8_t>(flags),
+                                  .tag_count = static_cast<std::uint8_t>(tags.size())});
+  if (record.time) to = io::store(to, std::int64_t{record.time->time_since_epoch().count()});
+  for (const std::string_view tag : tags) to = store_counted<std::uint16_t>(to, tag);
+  if (record.key) to = store_counted<std::uint16_t>(to, *record.key);
+  for (const Header& header : headers) to = store_header(to, header);
+  io::store_bytes(to, record.body);
+}
+
+}  // namespace sluice::engine
+
+namespace sluice::detail {
+
+const char* unpack(const char* stored, std::string_view& tag) noexcept {
+  tag = engine::StoredRecord::counted_at(stored);
+  return tag.data() + tag.size();
+}
+
+const char* unpack(const char* stored, Header& header) noexcept {
+  // The record was checked when it was read, so the bound is never reached.
+  io::ByteReader reader({stored, 2 * limits::kMaxAttributeBytes});
+  header = *engine::take_header(reader);
+  return reader.rest().data();
+}
+
+}  // namespace sluice::detail

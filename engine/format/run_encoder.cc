@@ -1,0 +1,151 @@
+#include "engine/format/run_encoder.h"
+
+#include <cstring>
+#include <utility>
+
+#include "io/checksum.h"
+
+namespace sluice::engine {
+namespace {
+
+constexpr std::size_t kChunkPayloadBytes = (std::size_t{16} << 10) - sizeof(ChunkHeader);
+// Grouped records are gathered from all over their batches.
+constexpr std::size_t kPrefetchDistance = 8;
+
+// The payload is in place. Returns the chunk's checksum.
+std::uint64_t seal_chunk(const ChunkHeader& header, ChunkSeed seed, char* chunk) {
+  const std::size_t used_bytes = sizeof header + header.stored_bytes;
+  const std::size_t size_bytes = chunk_bytes(header.stored_bytes);
+  io::store(chunk, header);
+  std::memset(chunk + used_bytes, 0, size_bytes - used_bytes);
+  return io::seal(chunk, size_bytes, std::to_underlying(seed));
+}
+
+}  // namespace
+
+std::size_t RunEncoder::lay_out(std::string_view producer_marks) {
+  producer_marks_ = producer_marks;
+  group_by_first_tag();
+  cut_into_chunks();
+  content_bytes_ = producer_marks.empty() ? 0 : chunk_bytes(producer_marks.size());
+  for (const Cut& cut : cuts_) content_bytes_ += chunk_bytes(cut.payload_bytes);
+  return sizeof(Frame) + content_bytes_;
+}
+
+// A counting sort, which is stable. Groups come in the order of their first records, so a run whose
+// tags are all the same, or all different, keeps its arrival order.
+void RunEncoder::group_by_first_tag() {
+  numbering_.clear();
+  groups_.clear();
+  group_of_.resize(records_.size());
+  std::size_t total_bytes = 0;
+  bool in_order = true;
+  for (std::size_t number = 0; number < records_.size(); ++number) {
+    const std::uint32_t group = numbering_.number(records_[number].first_tag);
+    if (group == groups_.size()) groups_.emplace_back();
+    in_order &= group + 1 == groups_.size();
+    group_of_[number] = group;
+    ++groups_[group].end;
+    groups_[group].size_bytes += records_[number].size_bytes;
+    total_bytes += records_[number].size_bytes;
+  }
+  if (total_bytes <= kChunkPayloadBytes) {
+    groups_.assign(1, {record_count(), static_cast<std::uint32_t>(total_bytes)});
+    return;
+  }
+
+  std::uint32_t before = 0;
+  if (in_order) {
+    for (Group& group : groups_) before = group.end += before;
+    return;
+  }
+  // Each group's `end` starts at its beginning, and moves on as the group is filled.
+  for (Group& group : groups_) before += std::exchange(group.end, before);
+  sorted_.resize(records_.size());
+  for (std::size_t number = 0; number < records_.size(); ++number) {
+    sorted_[groups_[group_of_[number]].end++] = records_[number];
+  }
+  records_.swap(sorted_);
+}
+
+void RunEncoder::cut_into_chunks() {
+  cuts_.assign(1, {});
+  std::size_t number = 0;
+  for (const Group& group : groups_) {
+    // A group that straddled two chunks would have a reader fetch both.
+    const std::size_t used_bytes = cuts_.back().payload_bytes;
+    if (used_bytes >= kChunkPayloadBytes / 2 &&
+        used_bytes + group.size_bytes > kChunkPayloadBytes) {
+      cuts_.emplace_back();
+    }
+    for (; number < group.end; ++number) {
+      const std::uint32_t size_bytes = records_[number].size_bytes;
+      if (cuts_.back().record_count > 0 &&
+          cuts_.back().payload_bytes + size_bytes > kChunkPayloadBytes) {
+        cuts_.emplace_back();
+      }
+      ++cuts_.back().record_count;
+      cuts_.back().payload_bytes += size_bytes;
+    }
+  }
+}
+
+index::Page RunEncoder::write(const Setting& setting, char* to) {
+  const RunIdentity run{.first_offset = setting.after.offset,
+                        .append_time_ns = setting.append_time_ns,
+                        .offset_count = setting.offset_count,
+                        .record_count = record_count(),
+                        .content_bytes = static_cast<std::uint32_t>(content_bytes_),
+                        .epoch = setting.epoch};
+  char* const content = to + sizeof(Frame);
+  index::Page page(setting.after);
+  ChunkHeader header{.run = run};
+  std::uint64_t digest = 0;
+  const auto finish_chunk = [&] {
+    digest =
+        extend_digest(digest, seal_chunk(header, setting.seed, content + header.position_in_run));
+    header.position_in_run += static_cast<std::uint32_t>(chunk_bytes(header.stored_bytes));
+  };
+
+  std::size_t number = 0;
+  for (const Cut& cut : cuts_) {
+    header.stored_bytes = header.plain_bytes = cut.payload_bytes;
+    header.record_count = cut.record_count;
+    char* at = content + header.position_in_run + sizeof header;
+    indexer_.begin(run);
+    for (const std::size_t end = number + cut.record_count; number < end; ++number) {
+      if (number + kPrefetchDistance < records_.size()) {
+        __builtin_prefetch(records_[number + kPrefetchDistance].stored);
+        __builtin_prefetch(records_[number + kPrefetchDistance].stored + 64);
+      }
+      const Source& source = records_[number];
+      std::memcpy(at, source.stored, source.size_bytes);
+      io::store(at + offsetof(RecordHeader, offset_delta), source.offset_delta);
+      indexer_.add(StoredRecord(source.stored), source.offset_delta, source.first_tag);
+      at += source.size_bytes;
+    }
+    if (cut.record_count > 0) indexer_.finish(header, page);
+    finish_chunk();
+  }
+  if (!producer_marks_.empty()) {
+    header.kind = ChunkKind::kProducerMarks;
+    header.stored_bytes = header.plain_bytes = static_cast<std::uint32_t>(producer_marks_.size());
+    header.record_count = 0;
+    io::store_bytes(content + header.position_in_run + sizeof header, producer_marks_);
+    finish_chunk();
+  }
+
+  const Frame frame = seal_frame({.content_bytes = run.content_bytes,
+                                  .previous = setting.after.link,
+                                  .first_offset = run.first_offset,
+                                  .flushed_offset = setting.flushed_offset,
+                                  .content_digest = digest},
+                                 setting.generation, setting.position);
+  io::store(to, frame);
+  const std::uint64_t content_position = setting.position + sizeof frame;
+  page.add_run(run.entry(content_position), producer_marks_,
+               {content_position + run.content_bytes, run.end_offset(), frame.link()});
+  return page;
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,66 @@
+#include "engine/format/run_format.h"
+
+#include <utility>
+
+#include "io/checksum.h"
+
+namespace sluice::engine {
+namespace {
+
+std::uint64_t frame_seed(index::Generation generation, std::uint64_t position) {
+  return io::checksum(io::bytes_of(position), std::to_underlying(generation));
+}
+
+}  // namespace
+
+ChunkSeed chunk_seed(std::uint64_t stream_id, std::uint32_t partition) {
+  return ChunkSeed{io::checksum(io::bytes_of(partition), stream_id)};
+}
+
+std::uint64_t extend_digest(std::uint64_t digest, std::uint64_t chunk_checksum) {
+  return io::checksum(io::bytes_of(chunk_checksum), digest);
+}
+
+Frame seal_frame(Frame frame, index::Generation generation, std::uint64_t position) {
+  return io::sealed(frame, frame_seed(generation, position));
+}
+
+std::optional<Frame> parse_frame(std::string_view bytes, index::Generation generation,
+                                 std::uint64_t position) {
+  if (bytes.size() < sizeof(Frame)) return std::nullopt;
+  const auto frame = io::load<Frame>(bytes.data());
+  if (frame.magic != Frame::kMagic || frame.content_bytes > kMaxRunBytes ||
+      frame.flushed_offset > frame.first_offset ||
+      !io::is_sealed(bytes.substr(0, sizeof frame), frame_seed(generation, position))) {
+    return std::nullopt;
+  }
+  return frame;
+}
+
+std::optional<ChunkHeader> peek_chunk(std::string_view bytes) {
+  if (bytes.size() < sizeof(ChunkHeader)) return std::nullopt;
+  const auto header = io::load<ChunkHeader>(bytes.data());
+  const RunIdentity& run = header.run;
+  const bool sound =
+      header.magic == ChunkHeader::kMagic && run.content_bytes <= kMaxRunBytes &&
+      (run.content_bytes | header.position_in_run) % kRunAlignmentBytes == 0 &&
+      header.position_in_run + chunk_bytes(header.stored_bytes) <= run.content_bytes &&
+      run.end_offset() > run.first_offset && run.record_count <= run.offset_count &&
+      header.record_count <= run.record_count &&
+      header.record_count <= header.plain_bytes / sizeof(RecordHeader) &&
+      header.codec == Codec::kNone && header.plain_bytes == header.stored_bytes;
+  return sound ? std::optional(header) : std::nullopt;
+}
+
+std::optional<Chunk> parse_chunk(std::string_view bytes, ChunkSeed seed) {
+  const std::optional<ChunkHeader> header = peek_chunk(bytes);
+  if (!header) return std::nullopt;
+  const std::size_t size_bytes = chunk_bytes(header->stored_bytes);
+  if (size_bytes > bytes.size() ||
+      !io::is_sealed(bytes.substr(0, size_bytes), std::to_underlying(seed))) {
+    return std::nullopt;
+  }
+  return Chunk{*header, bytes.substr(sizeof(ChunkHeader), header->stored_bytes)};
+}
+
+}  // namespace sluice::engine

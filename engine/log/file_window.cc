@@ -1,0 +1,51 @@
+#include "engine/log/file_window.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "engine/errors.h"
+#include "io/bytes.h"
+
+namespace sluice::engine {
+namespace {
+
+constexpr std::size_t kMaxReadAheadBytes = std::size_t{2} << 20;
+
+}  // namespace
+
+Result<std::string_view> FileWindow::view(std::uint64_t position, std::size_t size_bytes) {
+  if (position >= file_bytes_ || size_bytes == 0) return "";
+  size_bytes = std::min(size_bytes, file_bytes_ - position);
+  if (position < position_ || position + size_bytes > position_ + held_bytes_) {
+    SLUICE_TRY(move_to(position, size_bytes));
+  }
+  const std::string_view held(buffer_->data(), held_bytes_);
+  return held.substr(std::min(position - position_, held_bytes_), size_bytes);
+}
+
+Result<> FileWindow::move_to(std::uint64_t position, std::size_t size_bytes) {
+  const std::size_t alignment = file_.alignment_bytes();
+  const std::uint64_t begin = io::align_down(position, alignment);
+  const std::uint64_t end =
+      io::align_up(std::min(position + size_bytes + read_ahead_bytes_, file_bytes_), alignment);
+  read_ahead_bytes_ = std::clamp(4 * read_ahead_bytes_, alignment, kMaxReadAheadBytes);
+
+  std::string_view kept;
+  if (begin >= position_ && begin < position_ + held_bytes_) {
+    kept = {buffer_->data() + (begin - position_),
+            io::align_down(position_ + held_bytes_ - begin, alignment)};
+  }
+  std::unique_ptr<io::Buffer> outgrown;
+  if (!buffer_ || buffer_->size_bytes() < end - begin) {
+    outgrown = std::exchange(buffer_, SLUICE_TRY(io::Buffer::map(2 * (end - begin))));
+  }
+  if (!kept.empty()) std::memmove(buffer_->data(), kept.data(), kept.size());
+  position_ = begin;
+  held_bytes_ = kept.size();
+  held_bytes_ += SLUICE_TRY(
+      file_.read(begin + kept.size(), buffer_->bytes().first(end - begin).subspan(kept.size())));
+  return {};
+}
+
+}  // namespace sluice::engine

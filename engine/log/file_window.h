@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "io/buffer_pool.h"
+#include "io/disk.h"
+#include "sluice/error.h"
+
+namespace sluice::engine {
+
+// Reads a direct file at any position, in aligned pieces that grow as the reading goes on.
+class FileWindow {
+ public:
+  FileWindow(io::File& file, std::uint64_t file_bytes) : file_(file), file_bytes_(file_bytes) {}
+
+  // Shorter than `size_bytes` only at the end of the file. Valid until the next call.
+  Result<std::string_view> view(std::uint64_t position, std::size_t size_bytes);
+
+  // Has the next view read the file again.
+  void forget() { held_bytes_ = 0; }
+
+ private:
+  Result<> move_to(std::uint64_t position, std::size_t size_bytes);
+
+  io::File& file_;
+  std::uint64_t file_bytes_;
+  std::unique_ptr<io::Buffer> buffer_;
+  std::uint64_t position_ = 0;
+  std::size_t held_bytes_ = 0;
+  std::size_t read_ahead_bytes_ = 0;
+};
+
+}  // namespace sluice::engine

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace sluice::engine {
+
+// The names of a stream's files. None comes from a user's text.
+class Layout {
+ public:
+  static constexpr std::string_view kConfig = "config";
+  static constexpr std::string_view kState = "state";
+  static constexpr std::string_view kLock = "lock";
+  // The config's name while the stream is being deleted.
+  static constexpr std::string_view kDeleted = "deleted";
+  // A file that is being written, and gets its real name once it is whole and flushed.
+  static constexpr std::string_view kUnfinished = "unfinished";
+
+  static constexpr std::string_view kPartitionPrefix = "partition-";
+  static constexpr std::string_view kLogSuffix = ".log";
+  static constexpr std::string_view kIndexSuffix = ".idx";
+  // A segment with nothing readable in it, moved aside because its name was needed.
+  static constexpr std::string_view kUnreadableSuffix = ".unreadable";
+
+  explicit Layout(std::string directory) : directory_(std::move(directory)) {}
+
+  const std::string& directory() const { return directory_; }
+  std::string file(std::string_view name) const { return directory_ + '/' + std::string(name); }
+
+  std::string partition(std::uint32_t partition) const {
+    return file(kPartitionPrefix) + std::to_string(partition);
+  }
+  std::string partition_file(std::uint32_t number, std::string_view name) const {
+    return partition(number) + '/' + std::string(name);
+  }
+  std::string segment(std::uint32_t partition, std::uint64_t base_offset,
+                      std::string_view suffix) const {
+    const std::string digits = std::to_string(base_offset);
+    return partition_file(partition, std::string(kOffsetDigits - digits.size(), '0') + digits)
+        .append(suffix);
+  }
+
+  static std::optional<std::uint64_t> base_offset_of(std::string_view name,
+                                                     std::string_view suffix) {
+    if (name.size() != kOffsetDigits + suffix.size() || !name.ends_with(suffix)) return {};
+    return number_in(name.substr(0, kOffsetDigits));
+  }
+  static bool is_partition(std::string_view name) {
+    return name.starts_with(kPartitionPrefix) && number_in(name.substr(kPartitionPrefix.size()));
+  }
+
+ private:
+  static constexpr std::size_t kOffsetDigits = 20;
+
+  static std::optional<std::uint64_t> number_in(std::string_view digits) {
+    std::uint64_t number = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+    return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
+  }
+
+  std::string directory_;
+};
+
+}  // namespace sluice::engine

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/log/counters.h"
+#include "engine/log/segment.h"
+#include "engine/log/stream_context.h"
+#include "engine/log/wait_list.h"
+#include "index/page.h"
+#include "io/buffer_pool.h"
+#include "io/mailbox.h"
+
+namespace sluice::engine {
+
+// A write buffer that may still be in the cache.
+struct CachedWrite {
+  std::weak_ptr<io::Buffer> buffer;
+  std::uint64_t position = 0;  // In the segment's file, of the buffer's first byte.
+};
+
+struct ConfirmedRun {
+  index::Page page;
+  CachedWrite write;
+};
+
+// A partition as it was found on disk.
+struct PartitionContents {
+  // `last` is the segment at the end of `base_offsets`, if there is any.
+  static PartitionContents assemble(const std::shared_ptr<StreamContext>& stream,
+                                    std::uint32_t partition,
+                                    std::span<const std::uint64_t> base_offsets,
+                                    const std::optional<OpenSegment::Loaded>& last,
+                                    const std::optional<PartitionState>& published);
+
+  std::vector<std::shared_ptr<Segment>> segments;
+  std::shared_ptr<index::SegmentIndex> last_index;
+  PartitionState state;
+};
+
+// What one process knows of a partition: its segments, and how far it may be read.
+//
+// The worker hands over confirmed runs without a lock. Whoever next needs to know takes them in.
+// Threads: any but a worker, except where noted.
+class PartitionLog {
+ public:
+  // How hard a follower looks for news. A writer always knows.
+  enum class Look { kNot, kIfTold, kNow };
+
+  // The segment that covers an offset, or null if none does, and where that stretch ends.
+  struct Stretch {
+    std::shared_ptr<Segment> segment;
+    std::uint64_t end_offset = 0;
+  };
+
+  PartitionLog(std::shared_ptr<StreamContext> stream, std::uint32_t partition)
+      : stream_(std::move(stream)), partition_(partition) {}
+
+  const std::shared_ptr<StreamContext>& stream() const { return stream_; }
+  std::uint32_t partition() const { return partition_; }
+
+  // Loads the partition if need be, which the calls below depend on.
+  Result<PartitionState> state(Look look);
+  Stretch stretch_at(std::uint64_t offset);
+  std::vector<std::shared_ptr<Segment>> segments();
+  // Null before the first append.
+  std::shared_ptr<index::SegmentIndex> last_index();
+  CachedWrite cached_write(std::uint64_t first_offset);
+  Result<ProducerTable> producers();
+  Result<std::optional<Mark>> mark_of(std::string_view name);
+
+  // From any thread.
+  PartitionCounters& counters() { return counters_; }
+  WaitList& waiters() { return waiters_; }
+  std::atomic<std::uint32_t>& reader_count() { return reader_count_; }
+  // Tells a follower that the files have changed.
+  void note_change();
+
+  // From the worker.
+  void confirm(ConfirmedRun run) { confirmed_.push(std::move(run)); }
+  // True if that is news.
+  bool set_flushed(std::uint64_t offset) { return flushed_offset_.exchange(offset) != offset; }
+
+  // From the writer's housekeeping, while its worker has nothing in flight.
+  void replace(PartitionContents contents, ProducerTable producers);
+  void add_segment(std::shared_ptr<index::SegmentIndex> index);
+  void mark_closed();
+  // Writes the partition's slot in the state file, and returns what it wrote.
+  Result<PartitionState> publish();
+
+ private:
+  struct Observed {
+    std::optional<PartitionState> published;
+    bool writer_publishing = false;
+    friend bool operator==(const Observed&, const Observed&) = default;
+  };
+
+  Result<> refresh();
+  Result<Observed> observe();
+  Result<PartitionContents> read_contents(const Observed& observed);
+  Result<> follow(const PartitionState& published);
+  void install(PartitionContents contents);
+  // Locks `mutex_`, with the worker's runs taken in.
+  std::unique_lock<std::mutex> lock_current();
+
+  const std::shared_ptr<StreamContext> stream_;
+  const std::uint32_t partition_;
+
+  PartitionCounters counters_;
+  WaitList waiters_;
+  std::atomic<std::uint32_t> reader_count_ = 0;
+  std::atomic<bool> changed_ = true;
+  io::Mailbox<ConfirmedRun> confirmed_;
+  std::atomic<std::uint64_t> flushed_offset_ = 0;
+
+  std::mutex publish_mutex_;
+
+  std::mutex load_mutex_;  // Held during I/O, and taken before `mutex_`.
+  std::atomic<bool> loaded_ = false;
+  Observed observed_;
+
+  std::mutex mutex_;  // Never held during I/O.
+  PartitionContents contents_;
+  std::deque<std::pair<std::uint64_t, CachedWrite>> cached_writes_;  // By first offset.
+  std::optional<ProducerTable> producers_;  // A writer's, once it is known.
+};
+
+}  // namespace sluice::engine

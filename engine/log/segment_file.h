@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/format/run_format.h"
+#include "engine/format/segment_header.h"
+#include "engine/log/stream_context.h"
+#include "io/disk.h"
+
+namespace sluice::engine {
+
+// A segment's file, open, with what its header says.
+struct SegmentFile {
+  static Result<SegmentFile> open(StreamContext& stream, std::uint32_t partition,
+                                  std::uint64_t base_offset);
+  // Fails if the file is intact but belongs elsewhere, or is of a later version.
+  static Result<SegmentFile> from(StreamContext& stream, std::uint32_t partition,
+                                  std::uint64_t base_offset, std::shared_ptr<io::File> file);
+
+  index::Boundary start() const {
+    return header ? header->start() : index::Boundary{.offset = base_offset};
+  }
+
+  struct Marks {
+    ProducerTable producers;
+    bool both_intact = false;
+  };
+  // The producer marks from before this segment; empty if they cannot be read.
+  Result<std::optional<Marks>> read_marks() const;
+
+  std::shared_ptr<io::File> file;
+  std::uint32_t partition = 0;
+  std::uint64_t base_offset = 0;
+  ChunkSeed seed{};
+  // Without one, frames and the index cannot be checked, and runs are found by their chunks.
+  std::optional<SegmentHeader> header;
+  bool both_headers_intact = false;
+};
+
+// Adds a notice if a segment does not get direct I/O in the usual blocks.
+void note_how_it_is_accessed(StreamContext& stream, const io::File& file);
+
+struct SegmentListing {
+  std::vector<std::uint64_t> logs;  // Base offsets, ascending.
+  std::vector<std::uint64_t> indexes;
+};
+
+// A partition has no directory until its first append.
+Result<SegmentListing> list_segments(StreamContext& stream, std::uint32_t partition);
+
+}  // namespace sluice::engine

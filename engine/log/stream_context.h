@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "engine/log/layout.h"
+#include "engine/log/notices.h"
+#include "engine/log/segment_cache.h"
+#include "engine/log/state_file.h"
+#include "engine/log/writer_lock.h"
+#include "io/runtime.h"
+
+namespace sluice::engine {
+
+enum class Role {
+  kWriter,    // Learns of new records from its own workers.
+  kFollower,  // Learns of them from the files.
+};
+
+// What the partitions of one open stream share.
+struct StreamContext {
+  StreamContext(io::Runtime& the_runtime, SegmentCache& the_cache, Layout the_layout,
+                std::uint64_t stream_id, Role the_role)
+      : runtime(the_runtime),
+        disk(runtime.disk()),
+        segment_cache(the_cache),
+        layout(std::move(the_layout)),
+        id(stream_id),
+        role(the_role),
+        state(runtime, layout, id),
+        writer_probe(disk, layout) {}
+
+  bool may_write() const { return role == Role::kWriter && !closed; }
+
+  io::Runtime& runtime;
+  io::Disk& disk;
+  SegmentCache& segment_cache;
+  const Layout layout;
+  const std::uint64_t id;
+  const Role role;
+
+  StateFile state;
+  WriterProbe writer_probe;
+  Notices notices;
+  std::atomic<bool> closed = false;   // This process was the writer, and is no longer.
+  std::atomic<bool> deleted = false;  // A follower saw the stream go.
+  std::atomic<bool> watched = false;  // A follower is told of changes, so it need not look.
+};
+
+}  // namespace sluice::engine

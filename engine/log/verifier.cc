@@ -1,0 +1,179 @@
+#include "engine/log/verifier.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "engine/log/file_window.h"
+#include "engine/log/files.h"
+#include "engine/log/stream_directory.h"
+#include "io/checksum.h"
+
+namespace sluice::engine {
+namespace {
+
+// Folds in what a page says of each run, so that two indexes can be compared in no memory.
+std::uint64_t extend_index_digest(std::uint64_t digest, const index::Page& page) {
+  const filter::FilterSet filters = page.filters();
+  for (std::size_t number = 0; number < page.runs().size(); ++number) {
+    index::RunEntry run = page.runs()[number];
+    const std::uint32_t first_block = filters.bounds[page.chunks_begin(number)];
+    const std::uint32_t end_block = filters.bounds[std::exchange(run.chunks_end, 0)];
+    digest = io::checksum(io::bytes_of(run), digest);
+    digest = io::checksum(io::bytes_of(page.chunks_of(number)), digest);
+    digest =
+        io::checksum(io::bytes_of(filters.blocks.first(end_block).subspan(first_block)), digest);
+  }
+  return digest;
+}
+
+struct StoredIndex {
+  std::uint64_t end_offset = 0;
+  std::uint64_t digest = 0;
+  bool complete = false;  // It has a directory, which agrees with its pages.
+};
+
+class Verifier {
+ public:
+  Verifier(StreamContext& stream, const std::function<bool(std::uint64_t)>& on_progress)
+      : stream_(stream), on_progress_(on_progress) {}
+
+  Result<Verification> verify(StreamLog& log) {
+    if (!SLUICE_TRY(read_config(stream_.disk, stream_.layout)).both_intact) {
+      warn(stream_.layout.file(Layout::kConfig), "has one bad copy; the next writer mends it");
+    }
+    bool state_intact = SLUICE_TRY(stream_.state.check_header());
+    for (const auto& partition : log.partitions()) {
+      state_intact &= SLUICE_TRY(stream_.state.both_copies_intact(partition->partition()));
+      SLUICE_TRY(verify_partition(*partition));
+    }
+    if (!state_intact)
+      warn(stream_.state.path(), "is missing or damaged; the next writer mends it");
+    return std::move(result_);
+  }
+
+ private:
+  Result<> verify_partition(PartitionLog& log) {
+    partition_ = log.partition();
+    state_ = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+    const auto segments = log.segments();
+    offset_ = state_.first_offset;
+    path_ = stream_.layout.partition(partition_);
+    for (std::size_t number = 0; number < segments.size(); ++number) {
+      const std::uint64_t base_offset = segments[number]->base_offset();
+      if (base_offset > state_.confirmed_offset) break;
+      const bool last = number + 1 == segments.size();
+      lose_up_to(base_offset);
+      SLUICE_TRY(verify_segment(
+          base_offset, last ? state_.confirmed_offset : segments[number + 1]->base_offset(),
+          /*finished=*/!last || !state_.open()));
+    }
+    lose_up_to(state_.confirmed_offset);
+    return {};
+  }
+
+  Result<> verify_segment(std::uint64_t base_offset, std::uint64_t end_offset, bool finished) {
+    const SegmentFile segment = SLUICE_TRY(SegmentFile::open(stream_, partition_, base_offset));
+    path_ = segment.file->path();
+    const auto marks = SLUICE_TRY(segment.read_marks());
+    const std::string index_path =
+        stream_.layout.segment(partition_, base_offset, Layout::kIndexSuffix);
+    const StoredIndex stored = SLUICE_TRY(read_index(segment, index_path));
+
+    const std::size_t damage_before = result_.damage.size();
+    std::uint64_t digest = 0;
+    const ScanOutcome scan = SLUICE_TRY(scan_segment(
+        segment, segment.start(), {end_offset, end_offset}, [&](const index::Page& run) {
+          if (run.summary().end.offset <= stored.end_offset)
+            digest = extend_index_digest(digest, run);
+          return count_run(run);
+        }));
+    lose_up_to(end_offset);
+
+    const bool lost_records = result_.damage.size() > damage_before;
+    const bool clean_end =
+        !finished || lost_records || SLUICE_TRY(ends_in_zeros(segment, scan.end));
+    if (!segment.both_headers_intact || !marks || !marks->both_intact || scan.stray_bytes ||
+        !clean_end) {
+      warn(path_, "has damage outside its records");
+    }
+    const bool comparable = !lost_records && stored.end_offset <= end_offset;
+    if ((comparable && stored.digest != digest) ||
+        (finished && (!stored.complete || stored.end_offset < scan.end.offset))) {
+      warn(index_path,
+           "is missing, stale or damaged; readers do without it, and once it is deleted the next "
+           "writer rebuilds it");
+    }
+    return {};
+  }
+
+  Result<StoredIndex> read_index(const SegmentFile& segment, const std::string& path) {
+    StoredIndex stored{.end_offset = segment.base_offset};
+    const auto file = SLUICE_TRY(open_if_present(stream_.disk, path));
+    if (!file || !segment.header) return stored;
+    index::SegmentIndex by_pages(segment.header->generation, segment.start());
+    SLUICE_TRY(by_pages.load_pages(*file, [&](const index::Page& page) {
+      stored.digest = extend_index_digest(stored.digest, page);
+    }));
+    index::SegmentIndex by_directory(segment.header->generation, segment.start());
+    stored.complete =
+        SLUICE_TRY(by_directory.load_directory(*file)) && by_directory.end() == by_pages.end();
+    stored.end_offset = by_pages.end().offset;
+    result_.bytes += SLUICE_TRY(file->size_bytes());
+    return stored;
+  }
+
+  Result<> count_run(const index::Page& page) {
+    const index::RunEntry& run = page.runs().front();
+    lose_up_to(run.first_offset);
+    for (const index::ChunkEntry& chunk : page.chunks()) {
+      if (chunk.lost()) {
+        result_.damage.push_back({{partition_, run.first_offset + chunk.first_delta,
+                                   run.first_offset + chunk.last_delta + 1, chunk.record_count},
+                                  path_});
+      } else {
+        result_.records += chunk.record_count;
+      }
+    }
+    offset_ = std::max(offset_, run.end_offset());
+    result_.bytes += page.summary().end.position - page.start().position;
+    if (on_progress_ && !on_progress_(result_.bytes)) {
+      return fail(ErrorCode::kClosed,
+                  "the check of " + stream_.layout.directory() + " was stopped");
+    }
+    return {};
+  }
+
+  static Result<bool> ends_in_zeros(const SegmentFile& segment, index::Boundary end) {
+    FileWindow window(*segment.file, SLUICE_TRY(segment.file->size_bytes()));
+    return io::all_zero(SLUICE_TRY(window.view(end.position, io::kMaxAlignmentBytes)));
+  }
+
+  void lose_up_to(std::uint64_t offset) {
+    if (offset <= offset_) return;
+    result_.damage.push_back({{partition_, offset_, offset, offset - offset_}, path_});
+    offset_ = offset;
+  }
+
+  void warn(const std::string& path, std::string_view fault) {
+    result_.warnings.push_back(printable(path + " " + std::string(fault)));
+  }
+
+  StreamContext& stream_;
+  const std::function<bool(std::uint64_t)>& on_progress_;
+  Verification result_;
+
+  std::uint32_t partition_ = 0;
+  PartitionState state_;
+  std::uint64_t offset_ = 0;  // All before this is accounted for.
+  std::string path_;
+};
+
+}  // namespace
+
+Result<Verification> verify_stream(StreamLog& log,
+                                   const std::function<bool(std::uint64_t)>& on_progress) {
+  return Verifier(log.context(), on_progress).verify(log);
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,217 @@
+#include "engine/read/planner.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace sluice::engine {
+namespace {
+
+constexpr std::size_t kMaxPagesInMemory = 32;
+// Limits on one window, so that each step of a reader is short.
+constexpr int kMaxPages = 32;
+constexpr std::size_t kMaxExtents = 32;
+constexpr std::size_t kMaxChunks = 4096;
+
+std::uint64_t last_offset(const index::RunEntry& run, const index::ChunkEntry& chunk) {
+  return run.first_offset + chunk.last_delta;
+}
+
+}  // namespace
+
+Planner::Planner(index::Query& query, std::size_t cursor_count)
+    : query_(query), pages_(std::min(cursor_count, kMaxPagesInMemory)) {}
+
+Result<> Planner::plan(PartitionLog& log, std::uint64_t end_offset, std::size_t target_bytes,
+                       Window& window) {
+  const PartitionLog::Stretch stretch = log.stretch_at(window.from.offset);
+  log_ = &log;
+  window_ = &window;
+  end_offset_ = std::min(end_offset, stretch.end_offset);
+  target_bytes_ = target_bytes;
+  stopped_ = false;
+  window.end_offset = window.from.offset;
+  if (end_offset_ <= window.end_offset) return {};  // The partition has just been rewound.
+  if (!stretch.segment) {
+    stop_at_gap(end_offset_);
+    return {};
+  }
+
+  // Until its start is found, a reader cannot pass over what only its filter rules out.
+  const index::TimeBounds times = window.from.seek.value_or(query_.times);
+  const std::optional<index::Summary> summary = stretch.segment->known_summary();
+  if (summary && !times.admits(*summary) && window.from.offset == stretch.segment->base_offset()) {
+    window.chunks_passed = summary->chunk_count;
+    window.end_offset = end_offset_;
+    return {};
+  }
+
+  window.segment = SLUICE_TRY(stretch.segment->open());
+  SelectedPage& selected = pages_[window.cursor % pages_.size()];
+  for (int pages = 0; pages < kMaxPages && !done();) {
+    if (!SLUICE_TRY(load_page(*stretch.segment, times, selected))) continue;
+    plan_page(selected);
+    ++pages;
+  }
+  return {};
+}
+
+Result<bool> Planner::load_page(Segment& segment, const index::TimeBounds& times,
+                                SelectedPage& selected) {
+  Window& window = *window_;
+  index::Page& page = selected.page;
+  if (selected.stored_in.lock() == window.segment && page.start().offset <= window.end_offset &&
+      window.end_offset < page.summary().end.offset) {
+    return true;
+  }
+  selected.stored_in.reset();
+  const auto found = window.segment->index()->look_up(window.end_offset, times, page);
+  if (!found) {
+    stop_at_gap(end_offset_);
+    return false;
+  }
+  if (!times.admits(found->summary)) {
+    if (found->start.offset == window.end_offset)
+      window.chunks_passed += found->summary.chunk_count;
+    window.end_offset = std::min(found->summary.end.offset, end_offset_);
+    return false;
+  }
+  if (found->stored) {
+    if (!SLUICE_TRY(window.segment->read_page(*found, page))) segment.report_bad_index();
+    if (page.summary().end.offset <= window.end_offset) {
+      stop_at_gap(found->summary.end.offset);
+      return false;
+    }
+    selected.stored_in = window.segment;
+  }
+  query_.select(page, selected.wanted);
+  return true;
+}
+
+void Planner::plan_page(const SelectedPage& selected) {
+  const index::Page& page = selected.page;
+  for (std::size_t number = page.run_at(window_->end_offset);
+       number < page.runs().size() && !done(); ++number) {
+    const std::uint64_t first_offset = page.runs()[number].first_offset;
+    if (first_offset > window_->end_offset) {
+      stop_at_gap(first_offset);
+    } else {
+      plan_run(selected, number);
+    }
+  }
+}
+
+void Planner::plan_run(const SelectedPage& selected, std::size_t run_number) {
+  Window& window = *window_;
+  const index::RunEntry& run = selected.page.runs()[run_number];
+  const std::span<const index::ChunkEntry> chunks = selected.page.chunks_of(run_number);
+  const std::uint8_t* const wanted =
+      selected.wanted.data() + selected.page.chunks_begin(run_number);
+  const std::optional<index::TimeBounds>& seek = window.from.seek;
+  const auto is_ahead = [&](const index::ChunkEntry& chunk) {
+    return last_offset(run, chunk) >= window.end_offset &&
+           run.first_offset + chunk.first_delta < end_offset_;
+  };
+  const auto may_hold_start = [&](const index::ChunkEntry& chunk) {
+    return seek && is_ahead(chunk) &&
+           seek->admits(chunk.min_time_ns, chunk.max_time_ns, run.append_time_ns);
+  };
+
+  // A group is the whole of an interleaved run, or one chunk of any other.
+  const std::size_t group_size = run.interleaved() ? chunks.size() : 1;
+  for (std::size_t first = 0; first < chunks.size() && !done(); first += group_size) {
+    const auto group = chunks.subspan(first, group_size);
+    const bool holds_start = std::ranges::any_of(group, may_hold_start);
+    for (std::size_t number = first; number < first + group_size; ++number) {
+      if (!is_ahead(chunks[number])) continue;
+      ++window.chunks_passed;
+      if (may_hold_start(chunks[number]) || (wanted[number] != 0 && (holds_start || !seek))) {
+        add_chunk(run, chunks[number], wanted[number] != 0);
+      }
+    }
+    if (!window.chunks.empty()) window.chunks.back().ends_group = true;
+    const bool last = first + group_size == chunks.size();
+    const std::uint64_t group_end = last ? run.end_offset() : last_offset(run, group.back()) + 1;
+    window.end_offset = std::clamp(group_end, window.end_offset, end_offset_);
+    // What to read after this depends on where the start turns out to be.
+    stopped_ |= holds_start;
+  }
+  if (chunks.empty()) window.end_offset = std::min(run.end_offset(), end_offset_);
+}
+
+void Planner::add_chunk(const index::RunEntry& run, const index::ChunkEntry& entry,
+                        bool wanted_for_tags) {
+  Window& window = *window_;
+  PlannedChunk& chunk =
+      window.chunks.emplace_back(PlannedChunk{entry, run.first_offset, run.epoch, wanted_for_tags});
+  if (entry.lost()) return;
+  const std::uint64_t position = run.position + entry.position_in_run;
+
+  const CachedWrite write = log_->cached_write(run.first_offset);
+  if (auto buffer = write.buffer.lock();
+      buffer && position >= write.position &&
+      position - write.position + entry.size_bytes <= buffer->size_bytes()) {
+    chunk.cached = buffer->data() + (position - write.position);
+    window.cached_bytes += entry.size_bytes;
+    if (window.cached_writes.empty() || window.cached_writes.back() != buffer) {
+      window.cached_writes.push_back(std::move(buffer));
+    }
+    return;
+  }
+
+  const std::size_t alignment = window.segment->file().file->alignment_bytes();
+  const std::uint64_t begin = io::align_down(position, alignment);
+  std::vector<Extent>& extents = window.extents;
+  if (extents.empty() || begin < extents.back().position ||
+      begin > extents.back().position + extents.back().size_bytes) {
+    extents.push_back({.position = begin, .position_in_buffer = window.read_bytes});
+  }
+  Extent& extent = extents.back();
+  chunk.extent = extents.size() - 1;
+  chunk.position_in_extent = position - extent.position;
+  extent.size_bytes = std::max(
+      extent.size_bytes, io::align_up(chunk.position_in_extent + entry.size_bytes, alignment));
+  window.read_bytes = extent.position_in_buffer + extent.size_bytes;
+}
+
+// Offsets that no run accounts for. They get a window to themselves.
+void Planner::stop_at_gap(std::uint64_t gap_end_offset) {
+  Window& window = *window_;
+  stopped_ = true;
+  if (window.end_offset > window.from.offset) return;
+  window.kind = Slice::Kind::kDamaged;
+  window.end_offset = std::min(gap_end_offset, end_offset_);
+  window.loss = {log_->partition(), window.from.offset, window.end_offset,
+                 window.end_offset - window.from.offset};
+}
+
+bool Planner::done() const {
+  const Window& window = *window_;
+  return stopped_ || window.end_offset >= end_offset_ ||
+         window.read_bytes + window.cached_bytes >= target_bytes_ ||
+         window.extents.size() >= kMaxExtents || window.chunks.size() >= kMaxChunks;
+}
+
+// Epochs only rise along a partition, so the histories part at the first run of a later one.
+Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& state, Place place) {
+  std::uint64_t parting = std::min(place.offset, state.confirmed_offset);
+  index::Page page;
+  const auto segments = log.segments();
+  for (const auto& segment : segments | std::views::reverse) {
+    if (segment->base_offset() >= parting) continue;
+    const auto open = SLUICE_TRY(segment->open());
+    for (std::uint64_t offset = segment->base_offset(); offset < parting;) {
+      const auto found = open->index()->look_up(offset, {}, page);
+      if (!found) break;
+      offset = found->summary.end.offset;
+      if (found->summary.epoch <= place.epoch) continue;
+      if (found->stored) SLUICE_TRY(open->read_page(*found, page));
+      for (const index::RunEntry& run : page.runs()) {
+        if (run.epoch > place.epoch) parting = std::min(parting, run.first_offset);
+      }
+    }
+    if (parting > segment->base_offset()) break;
+  }
+  return parting;
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "engine/log/partition_log.h"
+#include "engine/read/window.h"
+#include "index/query.h"
+
+namespace sluice::engine {
+
+// Decides from the index which chunks a reader needs next, and merges them into reads.
+class Planner {
+ public:
+  Planner(index::Query& query, std::size_t cursor_count);
+
+  // Fills in a window whose `cursor` and `from` are set, and moves it on by at least one offset, to
+  // `end_offset` at most. It stops at the first chance after `target_bytes`.
+  Result<> plan(PartitionLog& log, std::uint64_t end_offset, std::size_t target_bytes,
+                Window& window);
+
+ private:
+  // A page, with the query's answer for each of its chunks.
+  struct SelectedPage {
+    index::Page page;
+    std::vector<std::uint8_t> wanted;
+    std::weak_ptr<OpenSegment> stored_in;  // Empty if it came from memory, where it may grow.
+  };
+
+  // False if the page was passed over whole.
+  Result<bool> load_page(Segment& segment, const index::TimeBounds& times, SelectedPage& selected);
+  void plan_page(const SelectedPage& selected);
+  void plan_run(const SelectedPage& selected, std::size_t run_number);
+  void add_chunk(const index::RunEntry& run, const index::ChunkEntry& entry, bool wanted_for_tags);
+  void stop_at_gap(std::uint64_t gap_end_offset);
+  bool done() const;
+
+  index::Query& query_;
+  std::vector<SelectedPage> pages_;  // Shared among the cursors, so that memory stays bounded.
+
+  // Of the call in progress.
+  PartitionLog* log_ = nullptr;
+  Window* window_ = nullptr;
+  std::uint64_t end_offset_ = 0;
+  std::size_t target_bytes_ = 0;
+  bool stopped_ = false;
+};
+
+// The offset at which the history that `place` was taken from parts from the partition's own.
+Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& state, Place place);
+
+}  // namespace sluice::engine

@@ -1,0 +1,434 @@
+#include "engine/read/replay.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <utility>
+
+#include "engine/api/access.h"
+
+namespace sluice::engine {
+namespace {
+
+using detail::Access;
+using Look = PartitionLog::Look;
+
+constexpr std::size_t kMaxDepth = 8;
+constexpr std::size_t kSmallWindowBytes = std::size_t{64} << 10;
+constexpr std::size_t kMaxWindowBytes = std::size_t{1} << 20;
+// While some partitions are busy, the others are looked at again after this many windows.
+constexpr std::size_t kRejoinInterval = 8;
+
+index::Query make_query(const ReaderOptions& options) {
+  const Filter& filter = options.filter;
+  index::Query query{.tags = {filter.any_tag, filter.all_tags, filter.untagged}};
+  index::TimeBounds& times = query.times;
+  if (filter.since) times.min_time_ns = filter.since->time_since_epoch().count();
+  if (filter.until == Time::min()) {
+    times = {.min_time_ns = index::kLatestNs, .max_time_ns = index::kEarliestNs};
+  } else if (filter.until) {
+    times.max_time_ns = filter.until->time_since_epoch().count() - 1;
+  }
+  return query;
+}
+
+Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
+                                                     const ReaderOptions& options) {
+  const std::size_t count = log.partitions().size();
+  const std::string& directory = log.context().layout.directory();
+  const auto check = [&](std::uint32_t partition) -> Result<> {
+    if (partition < count) return {};
+    return fail(ErrorCode::kInvalidArgument, directory + " has no partition " +
+                                                 std::to_string(partition) + "; its are 0 to " +
+                                                 std::to_string(count - 1));
+  };
+  for (const Position& position : options.resume) {
+    if (position.stream_id != log.context().id) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "a position to resume from is of another stream than " + directory +
+                      ", or of one that was deleted; start without it");
+    }
+    SLUICE_TRY(check(position.partition));
+  }
+  std::vector<std::uint32_t> partitions = options.partitions;
+  for (const std::uint32_t partition : partitions) SLUICE_TRY(check(partition));
+  if (partitions.empty()) {
+    partitions.resize(count);
+    std::iota(partitions.begin(), partitions.end(), 0);
+  }
+  std::ranges::sort(partitions);
+  partitions.erase(std::ranges::unique(partitions).begin(), partitions.end());
+  return partitions;
+}
+
+// Adds what its thread reads from files while it exists, which is indexes and headers.
+class BlockingReadMeter {
+ public:
+  explicit BlockingReadMeter(ReaderStats& stats)
+      : stats_(stats), before_(io::bytes_read_by_this_thread()) {}
+  BlockingReadMeter(const BlockingReadMeter&) = delete;
+  BlockingReadMeter& operator=(const BlockingReadMeter&) = delete;
+  ~BlockingReadMeter() { stats_.bytes_read += io::bytes_read_by_this_thread() - before_; }
+
+ private:
+  ReaderStats& stats_;
+  std::uint64_t before_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Replay>> Replay::start(std::shared_ptr<StreamLog> log, ReadPool& pool,
+                                              const ReaderOptions& options) {
+  const std::size_t tag_count = options.filter.any_tag.size() + options.filter.all_tags.size();
+  if (tag_count > limits::kMaxFilterTags) {
+    return over_limit("a filter's tag count", tag_count, limits::kMaxFilterTags);
+  }
+  const std::vector<std::uint32_t> partitions = SLUICE_TRY(chosen_partitions(*log, options));
+  std::unique_ptr<Replay> replay(new Replay(std::move(log), pool, options, partitions.size()));
+  const BlockingReadMeter meter(replay->stats_);
+  for (const std::uint32_t partition : partitions)
+    SLUICE_TRY(replay->add_cursor(partition, options));
+  for (const Position& position : options.resume) {
+    const auto chosen = std::ranges::lower_bound(partitions, position.partition);
+    if (chosen == partitions.end() || *chosen != position.partition) continue;
+    Cursor& cursor = replay->cursors_[chosen - partitions.begin()];
+    cursor.planned = cursor.decoded = {position.offset, position.epoch};
+  }
+  return replay;
+}
+
+Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptions& options,
+               std::size_t cursor_count)
+    : log_(std::move(log)),
+      pool_(pool),
+      follow_(options.follow),
+      skip_damaged_(options.skip_damaged),
+      query_(make_query(options)),
+      planner_(query_, cursor_count),
+      decoder_(query_) {}
+
+Replay::~Replay() { drop_windows(); }
+
+Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& options) {
+  Cursor& cursor = cursors_.emplace_back(log_->partitions()[partition]);
+  const PartitionState state = SLUICE_TRY(cursor.log().state(Look::kNow));
+  Place place{.offset = state.first_offset, .epoch = state.epoch};
+  const auto [kind, value] = Access::parts(options.from);
+  switch (kind) {
+    case Access::FromKind::kFirst:
+      break;
+    case Access::FromKind::kLast:
+      place.offset = std::max(state.first_offset + 1, state.confirmed_offset) - 1;
+      break;
+    case Access::FromKind::kNext:
+      place.offset = state.confirmed_offset;
+      break;
+    case Access::FromKind::kOffset:
+      place.offset = value;
+      place.is_history = value <= state.confirmed_offset;
+      break;
+    case Access::FromKind::kTime:
+      place.seek = {.min_time_ns = static_cast<std::int64_t>(value)};
+      break;
+    case Access::FromKind::kAppendTime:
+      place.seek = {.min_append_time_ns = static_cast<std::int64_t>(value)};
+      break;
+  }
+  cursor.planned = cursor.decoded = place;
+  if (!follow_) cursor.stop_offset = state.confirmed_offset;
+  return {};
+}
+
+Result<Slice> Replay::next() { return step(Wait::kForDevice); }
+
+Result<Slice> Replay::next(io::Deadline deadline) {
+  while (true) {
+    Slice slice = SLUICE_TRY(step_or_subscribe(Wait::kForDevice));
+    if (!slice.caught_up() || !follow_ || std::chrono::steady_clock::now() >= deadline)
+      return slice;
+    event_->wait(deadline);
+  }
+}
+
+Result<Slice> Replay::try_next() {
+  SLUICE_TRY(descriptor());
+  event_->clear();
+  return step_or_subscribe(Wait::kNever);
+}
+
+Result<int> Replay::descriptor() {
+  if (!event_) {
+    event_ = std::make_shared<io::Event>(SLUICE_TRY(io::Event::make()));
+    event_->set();  // So that a loop that waits first makes its first call.
+  }
+  return event_->descriptor();
+}
+
+Result<Slice> Replay::step_or_subscribe(Wait wait) {
+  Slice slice = SLUICE_TRY(step(wait));
+  if (!slice.caught_up() || !follow_) return slice;
+  SLUICE_TRY(descriptor());
+  SLUICE_TRY(log_->watch());
+  event_->clear();
+  for (Cursor& cursor : cursors_) cursor.wake_at_change(event_);
+  // Whatever came before the subscription is found now, and whatever comes after sets the event.
+  const bool closed = log_->context().closed;
+  slice = SLUICE_TRY(step(wait));
+  if (slice.caught_up() && closed) return closed_error(log_->context().layout.directory());
+  return slice;
+}
+
+Result<Slice> Replay::step(Wait wait) {
+  while (ready_.empty()) {
+    fill_pipeline();
+    if (windows_.empty()) {
+      rejoin_idle_cursors();
+      fill_pipeline();
+    }
+    if (windows_.empty()) {
+      return_queue();
+      return Access::news(Slice::Kind::kCaughtUp, {});
+    }
+    Window& window = windows_.front();
+    SLUICE_TRY(await(window, wait));
+    if (window.reads_in_flight > 0) return Access::news(Slice::Kind::kPending, {});
+
+    finish_oldest_window();
+  }
+  Result<Slice> slice = std::move(ready_.front());
+  ready_.pop_front();
+  if (slice && !slice->empty()) count_records(*slice);
+  return slice;
+}
+
+void Replay::fill_pipeline() {
+  if (windows_since_rejoin_ >= kRejoinInterval + cursors_.size() / kRejoinInterval) {
+    rejoin_idle_cursors();
+  }
+  while (!rotation_.empty() &&
+         (windows_.empty() || (windows_.size() < depth_ && pool_.has_room()))) {
+    const std::size_t number = rotation_.front();
+    rotation_.pop_front();
+    Cursor& cursor = cursors_[number];
+    Window& window = windows_.emplace_back(Window{.cursor = number, .from = cursor.planned});
+    Result<bool> planned = plan(cursor, window);
+    if (planned && !*planned) {
+      windows_.pop_back();
+      cursor.in_rotation = false;
+      continue;
+    }
+    const Result<> started = planned ? start_reads(window) : std::unexpected(planned.error());
+    if (!started) window.error = started.error();
+    pool_.take(window.read_bytes);
+    ++windows_since_rejoin_;
+    cursor.planned.offset = window.end_offset;
+    cursor.paused = !started || window.holds_up_cursor();
+    if (!cursor.paused) rotation_.push_back(number);
+  }
+}
+
+void Replay::rejoin_idle_cursors() {
+  windows_since_rejoin_ = 0;
+  for (std::size_t number = 0; number < cursors_.size(); ++number) {
+    if (!std::exchange(cursors_[number].in_rotation, true)) rotation_.push_back(number);
+  }
+}
+
+Result<bool> Replay::plan(Cursor& cursor, Window& window) {
+  const BlockingReadMeter meter(stats_);
+  PartitionLog& log = cursor.log();
+  Place& from = window.from;
+  PartitionState state = SLUICE_TRY(log.state(Look::kNot));
+  if (follow_ && from.offset >= state.confirmed_offset)
+    state = SLUICE_TRY(log.state(Look::kIfTold));
+  window.planned_from = state;
+
+  if (from.epoch != state.epoch) {
+    const std::uint64_t parting =
+        from.is_history ? SLUICE_TRY(find_parting(log, state, from)) : from.offset;
+    cursor.planned.epoch = from.epoch = state.epoch;
+    if (parting < from.offset) {
+      window.kind = Slice::Kind::kRewound;
+      window.loss = {log.partition(), parting, from.offset, from.offset - parting};
+      window.end_offset = parting;
+      return true;
+    }
+  }
+  const std::uint64_t end_offset = std::min(state.confirmed_offset, cursor.stop_offset);
+  if (from.offset >= end_offset) return false;
+  cursor.planned.is_history = from.is_history = true;
+  if (from.offset < state.first_offset) {
+    window.kind = Slice::Kind::kExpired;
+    window.end_offset = state.first_offset;
+    window.loss = {log.partition(), from.offset, state.first_offset,
+                   state.first_offset - from.offset};
+    return true;
+  }
+  const std::size_t target_bytes =
+      pool_.has_room() ? window_bytes_ : std::min(window_bytes_, kSmallWindowBytes);
+  SLUICE_TRY(planner_.plan(log, end_offset, target_bytes, window));
+  return true;
+}
+
+Result<> Replay::start_reads(Window& window) {
+  if (window.extents.empty()) return {};
+  if (!queue_) queue_ = pool_.borrow_queue();
+  window.buffer = SLUICE_TRY(queue_->buffers().acquire(window.read_bytes));
+  for (Extent& extent : window.extents) {
+    ++window.reads_in_flight;
+    queue_->submit(
+        {.kind = io::Request::Kind::kRead,
+         .file = window.segment->file().file,
+         .position = extent.position,
+         .buffer = window.buffer,
+         .bytes = window.buffer->bytes().subspan(extent.position_in_buffer, extent.size_bytes),
+         .on_done = [this, &window, &extent](const io::Result<std::size_t>& result) {
+           --window.reads_in_flight;
+           if (!result) window.error = as_error(result.error());
+           extent.filled_bytes = result.value_or(0);
+           stats_.bytes_read += extent.filled_bytes;
+         }});
+  }
+  return {};
+}
+
+Result<> Replay::await(const Window& window, Wait wait) {
+  if (!queue_) return {};
+  if (wait == Wait::kNever) SLUICE_TRY(queue_->announce_to(event_.get()));
+  // Even if this window is ready, so that the device works on the next while it is decoded.
+  if (wait == Wait::kNever || window.reads_in_flight == 0) queue_->poll();
+  while (wait == Wait::kForDevice && window.reads_in_flight > 0) queue_->wait(nullptr, io::kNever);
+  return {};
+}
+
+void Replay::finish_oldest_window() {
+  Window& window = windows_.front();
+  Cursor& cursor = cursors_[window.cursor];
+  const Decoded decoded =
+      window.error ? Decoded{} : decoder_.decode(window, cursor.log().partition());
+  const bool faulty =
+      window.error || window.kind == Slice::Kind::kDamaged || !decoded.losses.empty();
+  if (faulty && has_changed_under(cursor, window)) {
+    drop_windows();
+    return;
+  }
+  if (Result<> delivered = deliver(cursor, window, decoded); !delivered) {
+    ready_.emplace_back(std::unexpected(std::move(delivered).error()));
+    drop_windows();
+    return;
+  }
+
+  cursor.decoded.offset = window.end_offset;
+  count_chunks(cursor, window, decoded);
+  if (window.holds_up_cursor()) {
+    cursor.paused = false;
+    cursor.planned = cursor.decoded;
+    rotation_.push_back(window.cursor);
+  }
+  if (!window.chunks.empty()) {
+    depth_ = std::min(2 * depth_, kMaxDepth);
+    window_bytes_ = std::clamp(4 * window_bytes_, kSmallWindowBytes, kMaxWindowBytes);
+  }
+  pool_.give_back(window.read_bytes);
+  windows_.pop_front();
+  if (windows_.empty() && !pool_.has_room()) return_queue();
+}
+
+Result<> Replay::deliver(Cursor& cursor, const Window& window, const Decoded& decoded) {
+  if (window.error) return std::unexpected(*window.error);
+  cursor.decoded = window.from;
+  if (window.kind == Slice::Kind::kRecords) return deliver_records(cursor, window, decoded);
+  if (window.kind == Slice::Kind::kDamaged) {
+    return report_damage(cursor, window, window.loss, window.end_offset);
+  }
+  ready_.emplace_back(Access::news(window.kind, position(cursor, window.end_offset), window.loss));
+  return {};
+}
+
+Result<> Replay::deliver_records(Cursor& cursor, const Window& window, const Decoded& decoded) {
+  std::span<const RecordView> records = decoded.records;
+  const auto deliver_up_to = [&](std::uint64_t end_offset) {
+    const auto count = static_cast<std::size_t>(
+        std::ranges::lower_bound(records, end_offset, {}, &RecordView::offset) - records.begin());
+    if (count > 0) {
+      ready_.emplace_back(
+          Access::records(records.first(count), position(cursor, end_offset), decoded.storage));
+    }
+    records = records.subspan(count);
+    cursor.decoded.offset = end_offset;
+    if (decoded.start_offset && *decoded.start_offset <= end_offset) cursor.decoded.seek.reset();
+    return count > 0;
+  };
+
+  for (const Loss& loss : decoded.losses) {
+    deliver_up_to(loss.first_offset);
+    SLUICE_TRY(report_damage(cursor, window, loss, loss.first_offset));
+  }
+  if (!deliver_up_to(window.end_offset)) {
+    ready_.emplace_back(Access::news(Slice::Kind::kProgress, position(cursor, window.end_offset)));
+  }
+  return {};
+}
+
+bool Replay::has_changed_under(Cursor& cursor, const Window& window) {
+  const Result<PartitionState> now = cursor.log().state(Look::kNow);
+  const std::optional<PartitionState>& then = window.planned_from;
+  return now && then && (now->epoch != then->epoch || now->first_offset != then->first_offset);
+}
+
+Result<> Replay::report_damage(Cursor& cursor, const Window& window, const Loss& loss,
+                               std::uint64_t resume_offset) {
+  if (skip_damaged_) {
+    ready_.emplace_back(Access::news(Slice::Kind::kDamaged, position(cursor, resume_offset), loss));
+    return {};
+  }
+  const std::string place = window.segment ? window.segment->file().file->path()
+                                           : log_->context().layout.partition(loss.partition);
+  return fail(ErrorCode::kDamaged,
+              place + " is damaged: " + std::to_string(loss.records) +
+                  (loss.records == 1 ? " record" : " records") + " within offsets " +
+                  std::to_string(loss.first_offset) + " to " + std::to_string(loss.end_offset - 1) +
+                  " of partition " + std::to_string(loss.partition) +
+                  " cannot be read; restore it from a backup, or skip the damage to read the rest");
+}
+
+void Replay::count_chunks(const Cursor& cursor, const Window& window, const Decoded& decoded) {
+  stats_.chunks += window.chunks_passed;
+  stats_.chunks_read += decoded.chunks_read;
+  stats_.bloom_false_positives += decoded.bloom_false_positives;
+  PartitionCounters& counters = cursor.log().counters();
+  counters.chunks_skipped.add(window.chunks_passed - window.chunks.size());
+  counters.bloom_false_positives.add(decoded.bloom_false_positives);
+}
+
+void Replay::count_records(const Slice& slice) {
+  std::uint64_t body_bytes = 0;
+  for (const RecordView& record : slice) body_bytes += record.body().size();
+  stats_.records_matched += slice.size();
+  PartitionCounters& counters = log_->partitions()[slice.partition()]->counters();
+  counters.records_out.add(slice.size());
+  counters.bytes_out.add(body_bytes);
+}
+
+Position Replay::position(const Cursor& cursor, std::uint64_t offset) const {
+  return {log_->context().id, cursor.log().partition(), cursor.decoded.epoch, offset};
+}
+
+void Replay::drop_windows() {
+  return_queue();
+  for (const Window& window : windows_) pool_.give_back(window.read_bytes);
+  windows_.clear();
+  for (std::size_t number = 0; number < cursors_.size(); ++number) {
+    Cursor& cursor = cursors_[number];
+    cursor.planned = cursor.decoded;
+    if (std::exchange(cursor.paused, false)) rotation_.push_back(number);
+  }
+}
+
+void Replay::return_queue() {
+  if (!queue_) return;
+  queue_->drain();
+  pool_.return_queue(std::move(queue_));
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "engine/log/stream_log.h"
+#include "engine/read/cursor.h"
+#include "engine/read/decoder.h"
+#include "engine/read/planner.h"
+#include "engine/read/read_pool.h"
+#include "sluice/reader.h"
+
+namespace sluice::engine {
+
+// The workings of a Reader: a pipeline of windows, which its partitions take turns to fill.
+// It reads ahead only as its caller proves to want more, so that a seek costs one small read.
+class Replay {
+ public:
+  static Result<std::unique_ptr<Replay>> start(std::shared_ptr<StreamLog> log, ReadPool& pool,
+                                               const ReaderOptions& options);
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  ~Replay();
+
+  Result<Slice> next();
+  Result<Slice> next(io::Deadline deadline);
+  Result<Slice> try_next();
+  Result<int> descriptor();
+  ReaderStats stats() const { return stats_; }
+
+ private:
+  enum class Wait { kForDevice, kNever };
+
+  Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptions& options,
+         std::size_t cursor_count);
+
+  Result<> add_cursor(std::uint32_t partition, const ReaderOptions& options);
+
+  Result<Slice> step(Wait wait);
+  // As step, and at the end makes sure that `event_` is set when there is more.
+  Result<Slice> step_or_subscribe(Wait wait);
+
+  void fill_pipeline();
+  void rejoin_idle_cursors();
+  // False if the cursor is at its end.
+  Result<bool> plan(Cursor& cursor, Window& window);
+  Result<> start_reads(Window& window);
+  Result<> await(const Window& window, Wait wait);
+
+  // Turns it into slices in `ready_`.
+  void finish_oldest_window();
+  Result<> deliver(Cursor& cursor, const Window& window, const Decoded& decoded);
+  Result<> deliver_records(Cursor& cursor, const Window& window, const Decoded& decoded);
+  // Whether what looks like a fault may only be the partition changing under the window.
+  static bool has_changed_under(Cursor& cursor, const Window& window);
+  Result<> report_damage(Cursor& cursor, const Window& window, const Loss& loss,
+                         std::uint64_t resume_offset);
+  Position position(const Cursor& cursor, std::uint64_t offset) const;
+
+  void count_chunks(const Cursor& cursor, const Window& window, const Decoded& decoded);
+  void count_records(const Slice& slice);
+
+  void drop_windows();
+  void return_queue();
+
+  const std::shared_ptr<StreamLog> log_;
+  ReadPool& pool_;
+  const bool follow_;
+  const bool skip_damaged_;
+  index::Query query_;
+  ReaderStats stats_;
+  Planner planner_;
+  Decoder decoder_;
+
+  std::deque<Cursor> cursors_;
+  std::deque<std::size_t> rotation_;  // The cursors that are not known to be at their end.
+  std::size_t windows_since_rejoin_ = 0;
+  std::size_t depth_ = 1;
+  std::size_t window_bytes_ = 1;
+
+  std::shared_ptr<io::Event> event_;
+  std::unique_ptr<io::Queue> queue_;
+  std::deque<Window> windows_;
+  std::deque<Result<Slice>> ready_;
+};
+
+}  // namespace sluice::engine

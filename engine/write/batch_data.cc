@@ -1,0 +1,72 @@
+#include "engine/write/batch_data.h"
+
+#include <utility>
+
+#include "engine/errors.h"
+#include "engine/format/record_format.h"
+
+namespace sluice::engine {
+namespace {
+
+constexpr std::size_t kMinCapacityBytes = 256;
+constexpr std::size_t kMaxExpectedBytes = std::size_t{32} << 20;
+
+}  // namespace
+
+Result<> BatchData::add(const Record& record, std::span<const std::string_view> tags,
+                        std::span<const Header> headers) {
+  const std::size_t record_bytes = SLUICE_TRY(measure_record(record, tags, headers));
+  const std::size_t needed_bytes = size_bytes_ + record_bytes;
+  if (needed_bytes > limits::kMaxBatchBytes) {
+    return over_limit("the batch's size in bytes", needed_bytes, limits::kMaxBatchBytes);
+  }
+  // All that can throw comes before the record counts.
+  if (needed_bytes > capacity_bytes_) grow(needed_bytes);
+  if (entries_.size() == entries_.capacity()) entries_.reserve(2 * entries_.size() + 1);
+  if (record.publishing_id || record.partition) {
+    directions_.reserve(entries_.capacity());
+    directions_.resize(entries_.size());
+    directions_.push_back({record.publishing_id, record.token, record.partition});
+  }
+
+  encode_record(record, tags, headers, record_bytes, bytes_.get() + size_bytes_);
+  entries_.push_back({static_cast<std::uint32_t>(size_bytes_),
+                      static_cast<std::uint32_t>(record_bytes),
+                      static_cast<std::uint32_t>(record.body.size()),
+                      tags.empty() ? filter::TagHash{} : filter::hash_tag(tags.front())});
+  size_bytes_ = needed_bytes;
+  largest_body_bytes_ = std::max(largest_body_bytes_, record.body.size());
+  return {};
+}
+
+void BatchData::clear() {
+  size_bytes_ = largest_body_bytes_ = 0;
+  entries_.clear();
+  directions_.clear();
+}
+
+BatchData BatchData::take() {
+  BatchData taken = std::exchange(*this, {});
+  if (taken.size_bytes_ <= kMaxExpectedBytes) {
+    expected_bytes_ = taken.size_bytes_ + taken.size_bytes_ / 8;
+    expected_records_ = taken.size() + taken.size() / 8;
+  }
+  return taken;
+}
+
+std::size_t BatchData::memory_bytes() const {
+  return size_bytes_ + entries_.size() * sizeof(Entry) + directions_.size() * sizeof(Directions);
+}
+
+void BatchData::grow(std::size_t needed_bytes) {
+  const std::size_t capacity_bytes =
+      std::max({needed_bytes, 2 * capacity_bytes_, expected_bytes_, kMinCapacityBytes});
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  auto bytes = std::make_unique_for_overwrite<char[]>(capacity_bytes);
+  io::store_bytes(bytes.get(), {bytes_.get(), size_bytes_});
+  bytes_ = std::move(bytes);
+  capacity_bytes_ = capacity_bytes;
+  entries_.reserve(expected_records_);
+}
+
+}  // namespace sluice::engine

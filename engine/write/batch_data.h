@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "filter/bloom.h"
+#include "sluice/batch.h"
+
+namespace sluice::engine {
+
+// The records of a Batch, already in their stored form.
+class BatchData {
+ public:
+  // What a record says to its producer, and is not stored with it.
+  struct Directions {
+    std::optional<std::uint64_t> publishing_id;
+    std::uint64_t token = 0;
+    std::optional<std::uint32_t> partition;
+  };
+
+  Result<> add(const Record& record, std::span<const std::string_view> tags,
+               std::span<const Header> headers);
+  void clear();
+
+  // Leaves this one empty, and expecting about as many records again.
+  BatchData take();
+
+  std::uint32_t size() const { return static_cast<std::uint32_t>(entries_.size()); }
+  std::size_t size_bytes() const { return size_bytes_; }
+  std::size_t memory_bytes() const;
+  std::size_t largest_body_bytes() const { return largest_body_bytes_; }
+
+  std::string_view stored(std::uint32_t record) const {
+    return {bytes_.get() + entries_[record].position, entries_[record].size_bytes};
+  }
+  std::uint32_t body_bytes(std::uint32_t record) const { return entries_[record].body_bytes; }
+  // 0 if it has no tag.
+  filter::TagHash first_tag(std::uint32_t record) const { return entries_[record].first_tag; }
+  bool has_directions() const { return !directions_.empty(); }
+  Directions directions(std::uint32_t record) const {
+    return record < directions_.size() ? directions_[record] : Directions{};
+  }
+
+ private:
+  struct Entry {
+    std::uint32_t position;
+    std::uint32_t size_bytes;
+    std::uint32_t body_bytes;
+    filter::TagHash first_tag;
+  };
+
+  void grow(std::size_t needed_bytes);
+
+  std::unique_ptr<char[]> bytes_;  // NOLINT(modernize-avoid-c-arrays): never zero-filled.
+  std::size_t size_bytes_ = 0;
+  std::size_t capacity_bytes_ = 0;
+  std::size_t largest_body_bytes_ = 0;
+  std::vector<Entry> entries_;
+  std::vector<Directions> directions_;  // Up to the last record that has any.
+
+  std::size_t expected_bytes_ = 0;
+  std::size_t expected_records_ = 0;
+};
+
+}  // namespace sluice::engine

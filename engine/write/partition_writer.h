@@ -1,0 +1,125 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/log/partition_log.h"
+#include "engine/write/append.h"
+#include "engine/write/publisher.h"
+#include "engine/write/worker_context.h"
+#include "engine/write/write_head.h"
+#include "sluice/stream.h"
+
+namespace sluice::engine {
+
+struct WriterSettings {
+  Durability durability = Durability::kSync;
+  std::uint64_t segment_bytes = 0;
+  std::uint32_t partition_count = 1;
+  std::chrono::milliseconds flush_interval{};
+};
+
+// Group commit for one partition: gathers batches into runs, keeps several writes in flight, and
+// confirms in order. Its offsets only ever stand as
+//
+//   flushed <= confirmed <= written <= dispatched
+//
+// It lives on its worker, where it takes no lock and never blocks. For blocking work it drains its
+// writes and lends its WriteHead to the housekeeper.
+class PartitionWriter final : public std::enable_shared_from_this<PartitionWriter>,
+                              private FileSlots::Holder {
+ public:
+  PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContext& context,
+                  const WriterSettings& settings, std::shared_ptr<IdleSync> idle_sync);
+
+  // From any thread.
+  void append(Share share);
+  // Finishes the shares that came first, flushes, and calls back on the worker.
+  void close(std::move_only_function<void(Result<>)> on_closed);
+
+ private:
+  // A run from its dispatch to its confirm. One made of duplicates alone has nothing to write.
+  struct Flight {
+    std::vector<Share> shares;
+    std::shared_ptr<io::Buffer> buffer;
+    std::uint64_t buffer_position = 0;
+    index::Page page;
+    bool written = true;
+
+    std::uint64_t end_offset() const { return page.summary().end.offset; }
+  };
+
+  enum class Slot { kNone, kRequested, kHeld, kWantedBack };
+  enum class Phase { kOpen, kClosing, kClosed };
+
+  void on_slot_granted() override;
+  void on_slot_wanted_back() override;
+
+  void schedule_pump();
+  // Takes whatever step is possible now.
+  void pump();
+
+  bool may_dispatch() const;
+  bool segment_is_too_full_for(std::size_t size_bytes) const;
+  void dispatch_run();
+  void gather(Flight& flight);
+  void add_records(Share& share);
+  Result<> encode(Flight& flight);
+  void submit_write(Flight& flight);
+  void on_written(Flight& flight, bool durably, const io::Result<std::size_t>& result);
+  void ask_for_space();
+
+  bool must_drain() const;
+  void flush_if_due();
+  void on_flushed(std::uint64_t offset, const io::Result<std::size_t>& result);
+  void confirm_ready_flights();
+
+  void when_drained();
+  void hand_over(std::move_only_function<Result<>()> job,
+                 std::move_only_function<void(const Result<>&)> on_done);
+  Result<> recover();
+  Result<> prepare(std::size_t first_bytes);
+  void drop_head();
+  void restart_from_head();
+  void handle_failure();
+  void on_prepared(const Result<>& result);
+  void give_back_slot();
+  void finish_closing();
+
+  const std::shared_ptr<PartitionLog> log_;
+  WorkerContext& context_;
+  const WriterSettings settings_;
+  const ChunkSeed seed_;
+  const std::shared_ptr<Publisher> publisher_;
+
+  std::deque<Share> pending_;
+  std::size_t pending_bytes_ = 0;
+  std::deque<Flight> flights_;
+  std::size_t writes_in_flight_ = 0;
+  bool flush_in_flight_ = false;
+  bool flush_timer_running_ = false;
+  bool flush_interval_passed_ = false;
+  bool pump_scheduled_ = false;
+  Slot slot_ = Slot::kNone;
+  bool used_slot_ = false;
+  Phase phase_ = Phase::kOpen;
+  std::move_only_function<void(Result<>)> on_closed_;
+  std::optional<Error> failure_;  // While it is set, nothing is confirmed.
+  std::uint64_t dispatched_bytes_ = 0;
+  std::uint64_t dispatched_bytes_at_flush_ = 0;
+
+  // The housekeeper has the members below while this is set.
+  bool handed_over_ = false;
+  std::optional<WriteHead> head_;     // Empty until the partition has recovered.
+  std::optional<Promised> promised_;  // Empty until it first has.
+  std::uint64_t written_offset_ = 0;
+  std::optional<Error> broken_promise_;
+};
+
+}  // namespace sluice::engine

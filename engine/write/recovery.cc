@@ -1,0 +1,170 @@
+#include "engine/write/recovery.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "engine/log/file_window.h"
+#include "engine/log/files.h"
+#include "engine/write/segment_upkeep.h"
+
+namespace sluice::engine {
+namespace {
+
+constexpr std::size_t kRewriteStepBytes = std::size_t{1} << 20;
+
+// After a failed flush, bytes can be read from a cache that will never write them. Only writing
+// them again makes the next flush mean something.
+Result<> rewrite_blocks(io::File& file, std::uint64_t from, std::uint64_t to) {
+  FileWindow window(file, SLUICE_TRY(file.size_bytes()));
+  for (; from < to; from += kRewriteStepBytes) {
+    const std::string_view bytes =
+        SLUICE_TRY(window.view(from, std::min(kRewriteStepBytes, to - from)));
+    SLUICE_TRY(write_padded(file, from, bytes));
+  }
+  return {};
+}
+
+class Recovery {
+ public:
+  Recovery(PartitionLog& log, const std::optional<Promised>& promised)
+      : log_(log), stream_(*log.stream()), partition_(log.partition()), promised_(promised) {}
+
+  Result<WriteHead> run(AfterRecovery after) {
+    published_ = SLUICE_TRY(stream_.state.read(partition_));
+    unclean_ = promised_ || !published_ || published_->open();
+    const std::vector<std::uint64_t> bases = SLUICE_TRY(list_segments(stream_, partition_)).logs;
+    if (!bases.empty()) {
+      SLUICE_TRY(load_last_segment(bases.back()));
+      if (unclean_) SLUICE_TRY(make_durable());
+    }
+
+    PartitionContents contents =
+        PartitionContents::assemble(log_.stream(), partition_, bases, last_, published_);
+    PartitionState& state = contents.state;
+    state.flushed_offset = state.confirmed_offset;
+    state.flags = after == AfterRecovery::kWrite ? PartitionState::kOpen : 0;
+    const bool taken_back = promised_ && state.confirmed_offset < promised_->tail.end.offset;
+    if (promised_)
+      state.epoch = std::max(state.epoch, SLUICE_TRY(log_.state(PartitionLog::Look::kNot)).epoch);
+    if (promised_ ? taken_back : unclean_) ++state.epoch;
+    head_.epoch = state.epoch;
+    head_.tail.end.offset = state.confirmed_offset;
+    head_.producers = SLUICE_TRY(load_producers(stream_, contents.segments));
+
+    if (last_ && after == AfterRecovery::kLeaveClosed) {
+      std::ignore = store_whole_index(stream_, partition_, *contents.last_index);
+    }
+    log_.replace(std::move(contents), head_.producers);
+    SLUICE_TRY(log_.publish());
+    SLUICE_TRY(stream_.state.sync());
+    report(taken_back);
+    if (after == AfterRecovery::kLeaveClosed || !head_.segment) unlock_and_drop(head_.file);
+    return std::move(head_);
+  }
+
+ private:
+  Result<> load_last_segment(std::uint64_t base_offset) {
+    head_.file = SLUICE_TRY(open_segment_for_writing(stream_, partition_, base_offset));
+    io::File& file = *head_.file;
+    ScanBounds bounds{.flushed_offset = published_ ? published_->flushed_offset : 0};
+    if (promised_) {
+      bounds = {std::max(bounds.flushed_offset, promised_->flushed_offset),
+                promised_->tail.end.offset};
+      // A write that failed may have left anything in the block that it shared.
+      if (promised_->segment_base == base_offset) {
+        SLUICE_TRY(write_padded(file, promised_->tail.block_position(), promised_->tail.block));
+      }
+    }
+    SegmentFile segment =
+        SLUICE_TRY(SegmentFile::from(stream_, partition_, base_offset, head_.file));
+    last_ = SLUICE_TRY(
+        OpenSegment::load(stream_, std::move(segment), bounds, OpenSegment::Trust::kNothing));
+
+    const ScanOutcome& scan = last_->scan;
+    const std::optional<SegmentHeader>& header = last_->segment->file().header;
+    unclean_ |= scan.torn_bytes > 0 || scan.flushed_offset < scan.end.offset;
+    head_.append_time_ns = std::max(last_->segment->index()->summary().append_time_ns,
+                                    header ? header->append_time_ns : index::kEarliestNs);
+    head_.allocated_bytes = SLUICE_TRY(file.size_bytes());
+    // Where the end is damaged, nothing is cut or written: appends go on in a new segment.
+    if (!header || scan.ends_in_damage() || head_.allocated_bytes < scan.end.position) return {};
+    head_.segment = header;
+    const std::uint64_t block = io::align_down(scan.end.position, file.alignment_bytes());
+    FileWindow window(file, scan.end.position);
+    head_.tail = {scan.end, std::string(SLUICE_TRY(window.view(block, scan.end.position - block)))};
+    return {};
+  }
+
+  Result<> make_durable() {
+    io::File& file = *head_.file;
+    const ScanOutcome& scan = last_->scan;
+    const std::size_t alignment = file.alignment_bytes();
+    if (scan.unproven_position < scan.end.position) {
+      SLUICE_TRY(rewrite_blocks(file, io::align_down(scan.unproven_position, alignment),
+                                io::align_up(scan.end.position, alignment)));
+    }
+    if (head_.segment) {
+      if (scan.torn_bytes > 0) {
+        SLUICE_TRY(write_padded(file, head_.tail.block_position(), head_.tail.block));
+      }
+      head_.allocated_bytes = io::align_up(scan.end.position, alignment);
+      SLUICE_TRY(file.truncate(head_.allocated_bytes));
+    }
+    SLUICE_TRY(file.sync());
+    SLUICE_TRY(remove_if_present(stream_.disk,
+                                 stream_.layout.partition_file(partition_, Layout::kUnfinished)));
+    SLUICE_TRY(stream_.disk.sync_directory(stream_.layout.partition(partition_)));
+    SLUICE_TRY(stream_.disk.sync_directory(stream_.layout.directory()));
+    return {};
+  }
+
+  void report(bool taken_back) const {
+    const std::string place = stream_.layout.partition(partition_);
+    const std::string next = std::to_string(head_.tail.end.offset);
+    if (taken_back) {
+      stream_.notices.add(place + " lost the confirmed records from offset " + next + " up to " +
+                          std::to_string(promised_->tail.end.offset) + " in a failed flush");
+    } else if (promised_) {
+      stream_.notices.add(place + " recovered from a failed write, and goes on at offset " + next);
+    } else if (!published_) {
+      stream_.notices.add(stream_.state.path() + " was missing or damaged, and is rebuilt: " +
+                          place + " goes on at offset " + next);
+    } else if (unclean_) {
+      stream_.notices.add(
+          place + " was not closed cleanly; it is recovered, and goes on at offset " + next);
+    }
+    if (!last_) return;
+    const std::string& path = last_->segment->file().file->path();
+    const ScanOutcome& scan = last_->scan;
+    if (scan.torn_bytes > 0 && head_.segment) {
+      stream_.notices.add("cut a torn tail of " + std::to_string(scan.torn_bytes) +
+                          " bytes, which was never flushed, off " + path);
+    }
+    if (!head_.segment || last_->segment->index()->summary().has_loss()) {
+      stream_.notices.add(path + " is damaged, and is kept as it is; verify lists what is lost");
+    } else if (!unclean_ && scan.runs > 0) {
+      stream_.notices.add("the index of " + path +
+                          " was missing, stale or damaged, and is rebuilt");
+    }
+  }
+
+  PartitionLog& log_;
+  StreamContext& stream_;
+  const std::uint32_t partition_;
+  const std::optional<Promised>& promised_;
+
+  std::optional<PartitionState> published_;
+  bool unclean_ = false;
+  std::optional<OpenSegment::Loaded> last_;
+  WriteHead head_;
+};
+
+}  // namespace
+
+Result<WriteHead> recover_partition(PartitionLog& log, const std::optional<Promised>& promised,
+                                    AfterRecovery after) {
+  return Recovery(log, promised).run(after);
+}
+
+}  // namespace sluice::engine

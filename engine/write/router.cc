@@ -1,0 +1,110 @@
+#include "engine/write/router.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+#include <vector>
+
+#include "engine/errors.h"
+#include "engine/format/record_format.h"
+#include "io/checksum.h"
+
+namespace sluice::engine {
+
+std::uint32_t routing_hash(std::string_view key) {
+  const auto scramble = [](std::uint32_t word) {
+    return std::rotl(word * 0xcc9e2d51U, 15) * 0x1b873593U;
+  };
+  std::uint32_t hash = 104729;
+  std::string_view rest = key;
+  for (; rest.size() >= sizeof hash; rest.remove_prefix(sizeof hash)) {
+    hash = std::rotl(hash ^ scramble(io::load<std::uint32_t>(rest.data())), 13) * 5 + 0xe6546b64U;
+  }
+  std::uint32_t last_word = 0;
+  io::store_bytes(reinterpret_cast<char*>(&last_word), rest);
+  hash ^= scramble(last_word) ^ static_cast<std::uint32_t>(key.size());
+  hash = (hash ^ (hash >> 16)) * 0x85ebca6bU;
+  hash = (hash ^ (hash >> 13)) * 0xc2b2ae35U;
+  return hash ^ (hash >> 16);
+}
+
+Router::Router(const StreamConfig& config, std::uint64_t first_turn)
+    : partition_count_(config.partitions), turn_(first_turn % partition_count_) {
+  for (const std::string& key : config.binding_keys) {
+    bindings_.emplace(key, static_cast<std::uint32_t>(bindings_.size()));
+  }
+}
+
+Result<std::uint32_t> Router::route_key(std::string_view key) const {
+  if (bindings_.empty()) return routing_hash(key) % partition_count_;
+  const auto bound = bindings_.find(key);
+  if (bound != bindings_.end()) return bound->second;
+  return fail(ErrorCode::kInvalidArgument, "the key '" +
+                                               std::string(key.substr(0, limits::kMaxNameBytes)) +
+                                               "' is not one of the stream's binding keys");
+}
+
+Result<Routes> Router::route(const BatchData& batch, std::string_view producer_name) const {
+  if (batch.size() == 0) return Routes{};
+  if (partition_count_ == 1 && bindings_.empty() && producer_name.empty() &&
+      !batch.has_directions()) {
+    return Routes{.parts = {{0, batch.size(), batch.size_bytes()}}};
+  }
+
+  std::vector<std::uint32_t> partition_of(batch.size());
+  const std::uint64_t first_turn = turn_;
+  std::uint64_t turn = first_turn;
+  for (std::uint32_t record = 0; record < batch.size(); ++record) {
+    partition_of[record] = SLUICE_TRY(route_record(batch, record, producer_name, turn));
+  }
+  turn_ += turn - first_turn;
+  if (std::ranges::count(partition_of, partition_of.front()) == batch.size()) {
+    return Routes{.parts = {{partition_of.front(), batch.size(), batch.size_bytes()}}};
+  }
+
+  // A counting sort, which keeps each partition's records in order.
+  std::vector<Routes::Part> parts(partition_count_);
+  for (std::uint32_t record = 0; record < batch.size(); ++record) {
+    ++parts[partition_of[record]].records_end;
+    parts[partition_of[record]].size_bytes += batch.stored(record).size();
+  }
+  std::uint32_t before = 0;
+  for (std::uint32_t partition = 0; partition < partition_count_; ++partition) {
+    parts[partition].partition = partition;
+    before += std::exchange(parts[partition].records_end, before);
+  }
+  Routes routes{.order = std::vector<std::uint32_t>(batch.size())};
+  for (std::uint32_t record = 0; record < batch.size(); ++record) {
+    routes.order[parts[partition_of[record]].records_end++] = record;
+  }
+  std::ranges::copy_if(parts, std::back_inserter(routes.parts),
+                       [](const Routes::Part& part) { return part.size_bytes > 0; });
+  return routes;
+}
+
+Result<std::uint32_t> Router::route_record(const BatchData& batch, std::uint32_t record,
+                                           std::string_view producer_name,
+                                           std::uint64_t& turn) const {
+  const BatchData::Directions directions = batch.directions(record);
+  const auto refuse = [&](const std::string& reason) {
+    return fail(ErrorCode::kInvalidArgument,
+                "record " + std::to_string(record) + " of the batch " + reason);
+  };
+  if (!producer_name.empty() && !directions.publishing_id) {
+    return refuse("has no publishing id, which a named producer needs");
+  }
+  if (directions.partition) {
+    if (*directions.partition < partition_count_) return *directions.partition;
+    return refuse("names partition " + std::to_string(*directions.partition) +
+                  ", but the stream's are 0 to " + std::to_string(partition_count_ - 1));
+  }
+  if (partition_count_ == 1 && bindings_.empty()) return 0;
+  if (const auto key = StoredRecord(batch.stored(record).data()).key()) return route_key(*key);
+  if (!bindings_.empty()) return refuse("has no key, which a stream with binding keys needs");
+  // A retry must meet the partition that knows its id.
+  const std::uint64_t choice =
+      producer_name.empty() ? turn++ : io::checksum(producer_name, *directions.publishing_id);
+  return static_cast<std::uint32_t>(choice % partition_count_);
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,145 @@
+#include "engine/write/stream_writer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/log/files.h"
+#include "engine/write/recovery.h"
+
+namespace sluice::engine {
+namespace {
+
+// Reads no more than names for a partition that was closed cleanly and has all its indexes.
+Result<> mend_partition(PartitionLog& log) {
+  StreamContext& stream = *log.stream();
+  const std::uint32_t partition = log.partition();
+  const std::optional<PartitionState> published = SLUICE_TRY(stream.state.read(partition));
+  const SegmentListing listing = SLUICE_TRY(list_segments(stream, partition));
+  const auto lacks_index = [&](std::uint64_t base_offset) {
+    return !std::ranges::binary_search(listing.indexes, base_offset);
+  };
+
+  if (!published || published->open() || !SLUICE_TRY(stream.state.both_copies_intact(partition)) ||
+      (!listing.logs.empty() && lacks_index(listing.logs.back()))) {
+    const auto recovered = recover_partition(log, std::nullopt, AfterRecovery::kLeaveClosed);
+    if (!recovered) {
+      const ErrorCode code = recovered.error().code;
+      if (code != ErrorCode::kDiskFull && code != ErrorCode::kIo && code != ErrorCode::kReadOnly) {
+        return std::unexpected(recovered.error());
+      }
+      // What is there can still be read, and the first append tries again.
+      stream.notices.add("recovery is put off: " + recovered.error().message);
+      SLUICE_TRY(log.state(PartitionLog::Look::kNot));
+      std::ignore = log.publish();
+    }
+  }
+  for (std::size_t number = 0; number + 1 < listing.logs.size(); ++number) {
+    if (!lacks_index(listing.logs[number])) continue;
+    SLUICE_TRY(log.state(PartitionLog::Look::kNot));
+    // Opening it rebuilds the index. A failure is for its readers to hear of.
+    std::ignore = log.stretch_at(listing.logs[number]).segment->open();
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<StreamWriter>> StreamWriter::open(Core& core, StreamLog& log,
+                                                         const StreamConfig& config,
+                                                         WriterLock lock) {
+  StreamContext& stream = log.context();
+  const auto take_over = [&]() -> Result<> {
+    SLUICE_TRY(stream.state.begin_writing());
+    SLUICE_TRY(remove_if_present(stream.disk, stream.layout.file(Layout::kUnfinished)));
+    // The last writer may have died between renaming a file and syncing its name.
+    SLUICE_TRY(stream.disk.sync_directory(stream.layout.directory()));
+    for (const auto& partition : log.partitions()) SLUICE_TRY(mend_partition(*partition));
+    return lock.begin_publishing();
+  };
+  if (const Result<> taken = take_over(); !taken) {
+    stream.closed = true;
+    stream.state.end_writing();
+    return std::unexpected(taken.error());
+  }
+
+  std::unique_ptr<StreamWriter> writer(new StreamWriter(core, log, std::move(lock)));
+  const WriterSettings settings{config.durability, config.segment_bytes, config.partitions,
+                                core.flush_interval()};
+  const auto idle_sync = std::make_shared<IdleSync>(log.partitions().front()->stream());
+  const std::size_t first_worker = core.claim_workers(config.partitions);
+  for (const auto& partition : log.partitions()) {
+    writer->partitions_.push_back(std::make_shared<PartitionWriter>(
+        partition, core.worker(first_worker + partition->partition()), settings, idle_sync));
+  }
+  return writer;
+}
+
+Result<std::shared_ptr<ProducerCore>> StreamWriter::add_producer(const ProducerOptions& options) {
+  const std::string& directory = log_.context().layout.directory();
+  if (closing_) return closed_error(directory);
+  if (options.name.size() > limits::kMaxNameBytes) {
+    return over_limit("a producer name's size in bytes", options.name.size(),
+                      limits::kMaxNameBytes);
+  }
+  auto producer = std::make_shared<ProducerCore>(options);
+  if (options.name.empty()) return producer;
+  const std::scoped_lock lock(names_mutex_);
+  auto& holder = named_producers_[options.name];
+  if (holder && (holder->has_handle || holder->batches_in_flight > 0)) {
+    return fail(ErrorCode::kInUse, "the producer '" + options.name + "' of " + directory +
+                                       " is in use; a name has one handle at a time");
+  }
+  holder = producer;
+  return producer;
+}
+
+void StreamWriter::remove_producer(ProducerCore& producer) {
+  if (producer.name.empty()) return;
+  const std::scoped_lock lock(names_mutex_);
+  producer.has_handle = false;
+  if (producer.batches_in_flight == 0) named_producers_.erase(producer.name);
+}
+
+void StreamWriter::submit(const std::shared_ptr<Append>& append) {
+  const std::vector<Routes::Part>& parts = append->routes().parts;
+  if (parts.empty()) core_.worker(0).worker.post([append] { append->report(); });
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    partitions_[parts[part].partition]->append({append, part});
+  }
+}
+
+Result<> StreamWriter::while_open(const std::function<Result<>()>& change) {
+  const std::scoped_lock lock(close_mutex_);
+  if (closing_) return closed_error(log_.context().layout.directory());
+  return change();
+}
+
+Result<> StreamWriter::close() {
+  const std::scoped_lock lock(close_mutex_);
+  if (closing_.exchange(true)) return close_result_;
+  close_result_ = close_partitions();
+  StreamContext& stream = log_.context();
+  if (const Result<> synced = stream.state.sync(); close_result_) close_result_ = synced;
+  stream.closed = true;
+  stream.state.end_writing();
+  lock_.reset();
+  log_.wake_all_readers();
+  return close_result_;
+}
+
+Result<> StreamWriter::close_partitions() {
+  std::vector<Result<>> results(partitions_.size());
+  std::atomic<std::size_t> left = partitions_.size();
+  io::Latch all_closed;
+  for (std::size_t number = 0; number < partitions_.size(); ++number) {
+    partitions_[number]->close([&, number](Result<> result) {
+      results[number] = std::move(result);
+      if (--left == 0) all_closed.open();
+    });
+  }
+  core_.runtime().wait(all_closed, io::kNever);
+  const auto failed = std::ranges::find(results, false, &Result<>::has_value);
+  return failed == results.end() ? Result<>() : *failed;
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "engine/format/run_encoder.h"
+#include "io/runtime.h"
+
+namespace sluice::engine {
+
+// Keeps a worker's newest write buffers alive, for the readers that follow its partitions.
+class WriteCache {
+ public:
+  explicit WriteCache(std::size_t limit_bytes) : limit_bytes_(limit_bytes) {}
+
+  void keep(std::shared_ptr<io::Buffer> buffer) {
+    size_bytes_ += buffer->size_bytes();
+    buffers_.push_back(std::move(buffer));
+    for (; size_bytes_ > limit_bytes_; buffers_.pop_front()) {
+      size_bytes_ -= buffers_.front()->size_bytes();
+    }
+  }
+
+ private:
+  std::size_t limit_bytes_;
+  std::size_t size_bytes_ = 0;
+  std::deque<std::shared_ptr<io::Buffer>> buffers_;
+};
+
+// Shares a worker's file descriptors among any number of partitions. While some wait for a slot,
+// those that have held one longest are asked to give it back.
+class FileSlots {
+ public:
+  // Neither call may use the FileSlots.
+  class Holder {
+   public:
+    virtual void on_slot_granted() = 0;
+    virtual void on_slot_wanted_back() = 0;
+
+   protected:
+    ~Holder() = default;
+  };
+
+  explicit FileSlots(std::size_t count) : free_(count) {}
+
+  void request(Holder& holder) {
+    waiting_.push_back(&holder);
+    rebalance();
+  }
+
+  void give_back(Holder& holder) {
+    if (std::erase(unasked_, &holder) == 0) --asked_;
+    ++free_;
+    rebalance();
+  }
+
+ private:
+  void rebalance() {
+    for (; free_ > 0 && !waiting_.empty(); --free_, waiting_.pop_front()) {
+      unasked_.push_back(waiting_.front());
+      waiting_.front()->on_slot_granted();
+    }
+    for (; asked_ < waiting_.size() && !unasked_.empty(); ++asked_, unasked_.pop_front()) {
+      unasked_.front()->on_slot_wanted_back();
+    }
+  }
+
+  std::size_t free_;
+  std::size_t asked_ = 0;
+  std::deque<Holder*> unasked_;
+  std::deque<Holder*> waiting_;
+};
+
+// What the partitions of one worker share. Used on that worker alone, so it needs no lock.
+struct WorkerContext {
+  io::Worker& worker;
+  io::Worker& housekeeper;
+  WriteCache cache;
+  FileSlots file_slots;
+  RunEncoder encoder;
+  std::string marks_scratch;
+};
+
+}  // namespace sluice::engine
