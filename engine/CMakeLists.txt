@@ -1,6 +1,7 @@
 add_library(sluice STATIC
   api/batch.cc
   api/engine.cc
+  api/expression.cc
   api/producer.cc
   api/reader.cc
   api/record.cc
@@ -15,6 +16,7 @@ add_library(sluice STATIC
   log/file_window.cc
   log/files.cc
   log/partition_log.cc
+  log/record_count.cc
   log/scanner.cc
   log/segment.cc
   log/segment_file.cc
@@ -23,6 +25,7 @@ add_library(sluice STATIC
   log/stream_log.cc
   log/verifier.cc
   log/writer_lock.cc
+  read/condition.cc
   read/decoder.cc
   read/planner.cc
   read/replay.cc
@@ -37,6 +40,9 @@ add_library(sluice STATIC
 add_library(sluice::sluice ALIAS sluice)
 target_include_directories(sluice PUBLIC include)
 target_compile_features(sluice PUBLIC cxx_std_23)
-target_link_libraries(sluice PRIVATE sluice_index)
+target_link_libraries(sluice PRIVATE sluice_index sluice_expression)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/consume/CMakeLists.txt)
+  add_subdirectory(consume)
+endif()
 set_source_files_properties(api/engine.cc PROPERTIES
   COMPILE_DEFINITIONS SLUICE_VERSION="${PROJECT_VERSION}")

@@ -42,6 +42,10 @@ Result<int> Reader::descriptor() {
   return without_exceptions([&] { return state_->replay->descriptor(); });
 }
 
+std::vector<std::string> Reader::unmatched_names() const {
+  return state_->replay->unmatched_names();
+}
+
 ReaderStats Reader::stats() const noexcept { return state_->replay->stats(); }
 
 }  // namespace sluice

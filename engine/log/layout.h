@@ -15,6 +15,8 @@ class Layout {
   static constexpr std::string_view kConfig = "config";
   static constexpr std::string_view kState = "state";
   static constexpr std::string_view kLock = "lock";
+  // A directory of files that any process may write.
+  static constexpr std::string_view kConsumers = "consumers";
   // The config's name while the stream is being deleted.
   static constexpr std::string_view kDeleted = "deleted";
   // A file that is being written, and gets its real name once it is whole and flushed.

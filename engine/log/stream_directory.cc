@@ -80,6 +80,16 @@ bool is_partition_file(std::string_view name) {
          Layout::base_offset_of(name, Layout::kUnreadableSuffix);
 }
 
+// A link to a directory is removed by the first try, so it is never followed.
+Result<> remove_tree(io::Disk& disk, const std::string& path) {
+  const auto removed = disk.remove(path);
+  if (removed || removed.error().number == ENOENT) return {};
+  if (removed.error().number != ENOTEMPTY) SLUICE_TRY(removed);
+  const std::vector<std::string> names = SLUICE_TRY(disk.list(path));
+  for (const std::string& name : names) SLUICE_TRY(remove_tree(disk, Layout(path).file(name)));
+  return remove_if_present(disk, path);
+}
+
 // Removes all but the lock. The mark that says why goes last.
 Result<> finish_deleting(io::Disk& disk, const Layout& layout) {
   const std::vector<std::string> names = SLUICE_TRY(disk.list(layout.directory()));
@@ -92,6 +102,7 @@ Result<> finish_deleting(io::Disk& disk, const Layout& layout) {
     }
     SLUICE_TRY(remove_if_empty(disk, partition.directory()));
   }
+  SLUICE_TRY(remove_tree(disk, layout.file(Layout::kConsumers)));
   SLUICE_TRY(remove_if_present(disk, layout.file(Layout::kState)));
   SLUICE_TRY(remove_if_present(disk, layout.file(Layout::kUnfinished)));
   SLUICE_TRY(disk.sync_directory(layout.directory()));

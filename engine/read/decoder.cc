@@ -42,10 +42,11 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
   RecordView* const begin = decoded.storage->views.get();
   RecordView* group = begin;
   RecordView* end = begin;
+  const auto fails_condition = [&](const RecordView& view) { return !condition_->holds_for(view); };
   for (std::size_t number = 0; number < chunks_.size(); ++number) {
     const PlannedChunk& planned = window.chunks[number];
     if (RecordView* filtered = chunks_[number] ? filter(*chunks_[number], planned, end) : nullptr) {
-      end = filtered;
+      end = condition_ ? std::remove_if(end, filtered, fails_condition) : filtered;
     } else {
       const std::uint64_t from =
           std::max(planned.run_first_offset + planned.entry.first_delta, window.from.offset);

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/read/condition.h"
 #include "engine/read/window.h"
 #include "index/query.h"
 #include "sluice/reader.h"
@@ -32,7 +33,8 @@ struct Decoded {
 // of them in offset order. No record's bytes are copied.
 class Decoder {
  public:
-  explicit Decoder(const index::Query& query) : query_(query) {}
+  Decoder(const index::Query& query, std::optional<Condition>& condition)
+      : query_(query), condition_(condition) {}
 
   Decoded decode(Window& window, std::uint32_t partition);
 
@@ -44,6 +46,7 @@ class Decoder {
   void sort(std::span<RecordView> group);
 
   const index::Query& query_;
+  std::optional<Condition>& condition_;
 
   std::uint64_t first_offset_ = 0;
   std::uint64_t end_offset_ = 0;

@@ -104,8 +104,9 @@ Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptio
       follow_(options.follow),
       skip_damaged_(options.skip_damaged),
       query_(make_query(options)),
+      condition_(options.filter.where),
       planner_(query_, cursor_count),
-      decoder_(query_) {}
+      decoder_(query_, condition_) {}
 
 Replay::~Replay() { drop_windows(); }
 
@@ -394,6 +395,7 @@ Result<> Replay::report_damage(Cursor& cursor, const Window& window, const Loss&
 
 void Replay::count_chunks(const Cursor& cursor, const Window& window, const Decoded& decoded) {
   stats_.chunks += window.chunks_passed;
+  if (condition_) stats_.non_json_bodies = condition_->non_json_bodies();
   stats_.chunks_read += decoded.chunks_read;
   stats_.bloom_false_positives += decoded.bloom_false_positives;
   PartitionCounters& counters = cursor.log().counters();

@@ -30,6 +30,9 @@ class Replay {
   Result<Slice> try_next();
   Result<int> descriptor();
   ReaderStats stats() const { return stats_; }
+  std::vector<std::string> unmatched_names() const {
+    return condition_ ? condition_->unmatched_names() : std::vector<std::string>();
+  }
 
  private:
   enum class Wait { kForDevice, kNever };
@@ -71,6 +74,7 @@ class Replay {
   const bool follow_;
   const bool skip_damaged_;
   index::Query query_;
+  std::optional<Condition> condition_;
   ReaderStats stats_;
   Planner planner_;
   Decoder decoder_;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "sluice/error.h"
+#include "sluice/expression.h"
 #include "sluice/record.h"
 
 namespace sluice {
@@ -51,6 +52,8 @@ struct Filter {
   // In every case, since <= the record's time < until.
   std::optional<Time> since;
   std::optional<Time> until;
+  // And this is true of it. It runs last, on the records that are read: it saves no reading.
+  std::optional<Expression> where;
 };
 
 // A place between two records of a partition. Store it whole: the epoch is how Sluice notices that
@@ -93,6 +96,8 @@ struct ReaderStats {
   std::uint64_t bloom_false_positives = 0;
   std::uint64_t bytes_read = 0;  // From files, index included. The cache counts for nothing.
   std::uint64_t records_matched = 0;
+  // Bodies in which Filter::where looked for a field, and which are not a JSON object.
+  std::uint64_t non_json_bodies = 0;
 };
 
 // One step of a Reader: records of one partition in offset order, or news. It keeps the buffers
@@ -170,6 +175,9 @@ class Reader {
   [[nodiscard]] Result<int> descriptor();
 
   ReaderStats stats() const noexcept;
+
+  // The names in Filter::where that no record so far has had: likely slips, worth a hint.
+  std::vector<std::string> unmatched_names() const;
 
  private:
   friend struct detail::Access;

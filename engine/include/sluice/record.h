@@ -76,14 +76,15 @@ class Items {
     const char* stored_ = nullptr;
   };
 
-  Iterator begin() const noexcept { return Iterator(stored_.data()); }
-  Iterator end() const noexcept { return Iterator(stored_.data() + stored_.size()); }
-  bool empty() const noexcept { return stored_.empty(); }
+  Iterator begin() const noexcept { return Iterator(begin_); }
+  Iterator end() const noexcept { return Iterator(end_); }
+  bool empty() const noexcept { return begin_ == end_; }
 
  private:
   friend class RecordView;
-  explicit Items(std::string_view stored) : stored_(stored) {}
-  std::string_view stored_;
+  explicit Items(std::string_view stored) : begin_(stored.data()), end_(begin_ + stored.size()) {}
+  const char* begin_;
+  const char* end_;
 };
 
 // One stored record. It points into the buffer that the device filled: it, and every view that it
