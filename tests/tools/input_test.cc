@@ -1,0 +1,465 @@
+// The input layer, from bytes to a record's attributes.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include <array>
+#include <string>
+
+#include "common/quantities.h"
+#include "common/text.h"
+#include "input/field_extractor.h"
+#include "input/time_parser.h"
+#include "tests/tools/memory_source.h"
+
+namespace sluice::cli::test {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace std::string_literals;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using Texts = std::vector<std::string>;
+
+std::string gzip(std::string text) {
+  z_stream stream{};
+  EXPECT_EQ(deflateInit2(&stream, 6, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY), Z_OK);
+  std::string packed(deflateBound(&stream, text.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(text.data());
+  stream.avail_in = static_cast<uInt>(text.size());
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = static_cast<uInt>(packed.size());
+  EXPECT_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
+
+std::string zstd(const std::string& text) {
+  std::string packed(ZSTD_compressBound(text.size()), '\0');
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), 3));
+  return packed;
+}
+
+std::string utf16(std::u16string_view text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    bytes += static_cast<char>(big_endian ? unit >> 8 : unit & 0xFF);
+    bytes += static_cast<char>(big_endian ? unit & 0xFF : unit >> 8);
+  }
+  return bytes;
+}
+
+std::string repeat(std::string_view text, std::size_t times) {
+  std::string repeated;
+  for (std::size_t i = 0; i < times; ++i) repeated += text;
+  return repeated;
+}
+
+// Splits twice, to show that the size of the reads changes nothing.
+Split split_both_ways(std::string_view bytes, SplitOptions options = {}) {
+  Split whole = split(bytes, options);
+  options.read_bytes = 1;
+  const Split trickled = split(bytes, options);
+  EXPECT_EQ(trickled.records, whole.records);
+  EXPECT_TRUE(trickled.bad == whole.bad);
+  EXPECT_EQ(trickled.failure, whole.failure);
+  return whole;
+}
+
+// The first thing that a user would be told.
+std::string complaint(std::string_view bytes, const SplitOptions& options = {}) {
+  const Split result = split_both_ways(bytes, options);
+  if (result.bad.empty()) return result.failure;
+  return fmt::format("line {}: {}", result.bad.front().line, result.bad.front().reason);
+}
+
+TEST(InputForms, AllGiveTheSameRecords) {
+  const std::string a = R"({"n":1,"s":"é😀 \"}"})";
+  const std::string b = R"({"n":[2,{}]})";
+  const std::string lines = a + "\n" + b + "\n";
+  const std::u16string wide = u"\uFEFF{\"n\":1,\"s\":\"é😀 \\\"}\"}\r\n{\"n\":[2,{}]}\r\n";
+  const std::string indented_a = "{\n  \"n\": 1,\n  \"s\": \"é😀 \\\"}\"\n}";
+  const std::string indented_b = "{\r\n\t\"n\": [\r\n\t\t2,\r\n\t\t{}\r\n\t]\r\n}";
+  const std::vector<std::pair<std::string, std::string>> forms{
+      {"JSON Lines", lines},
+      {"byte-order mark", "\xEF\xBB\xBF" + lines},
+      {"marked files joined", "\xEF\xBB\xBF" + a + "\n\xEF\xBB\xBF" + b},
+      {"CRLF", a + "\r\n" + b + "\r\n"},
+      {"CR", a + "\r" + b + "\r"},
+      {"blank lines", "\n \n" + a + "\n\r\n\t\n" + b + "\n\n"},
+      {"no last newline", a + "\n" + b},
+      {"no newline at all", a + b},
+      {"UTF-16LE", utf16(wide, false)},
+      {"UTF-16BE", utf16(wide, true)},
+      {"gzip", gzip(lines)},
+      {"gzip members", gzip(a + "\n") + gzip(b)},
+      {"gzip of UTF-16", gzip(utf16(wide, false))},
+      {"zstd", zstd(lines)},
+      {"zstd frames", zstd(a + "\n") + zstd(b)},
+      {"array on one line", "[" + a + ", " + b + "]\n"},
+      {"array of lines", "\n[\n" + a + ",\n" + b + "\n]"},
+      {"indented array", "[\n" + indented_a + ",\n" + indented_b + "\n]\n"},
+      {"indented arrays", "[\n" + indented_a + "\n]\n[]\n[\n" + indented_b + "\n]\n"},
+      {"indented documents", indented_a + "\n" + indented_b + "\n"},
+      {"lines and documents", a + "\n" + indented_b},
+      {"a mended rejects file", "# rejected {}\n" + a + "\n# rejected {}\n" + indented_b},
+  };
+  for (const auto& [name, bytes] : forms) {
+    SCOPED_TRACE(name);
+    EXPECT_EQ(split_both_ways(bytes).records, (Texts{a, b}));
+    EXPECT_EQ(complaint(bytes), "");
+  }
+}
+
+TEST(InputForms, OneLineRecordsAreKeptByteForByte) {
+  const Texts records{"[1, 2]",
+                      R"( { "a" : 1.50 } )",
+                      R"({"big":123456789012345678901234567890,"huge":-1e999})",
+                      R"({"half":"\ud83d","pair":"\ud83d\ude00"})",
+                      "42",
+                      R"("text")"};
+  EXPECT_EQ(split_both_ways(join(records, "\n")).records, records);
+}
+
+TEST(InputForms, NothingGivesNoRecords) {
+  for (const std::string& bytes : {""s, "\n \r\n"s, "\xEF\xBB\xBF"s, "[]"s, "[\n]\n"s, gzip("")}) {
+    EXPECT_THAT(split(bytes).records, IsEmpty());
+    EXPECT_EQ(complaint(bytes), "");
+  }
+}
+
+TEST(InputForms, AnArrayMayBeFarLargerThanTheRecordLimit) {
+  const std::string array = "[" + repeat(R"({"a":"]"},)", 50'000) + "7]";
+  for (const std::string& bytes : {array, gzip(array), zstd(array)}) {
+    const Split result = split(bytes, {.max_record_bytes = 16});
+    EXPECT_EQ(result.failure, "");
+    ASSERT_EQ(result.records.size(), 50'001U);
+    EXPECT_EQ(result.records.back(), "7");
+  }
+}
+
+TEST(InputForms, LinesTakesAnyText) {
+  EXPECT_EQ(split_both_ways("a,b\r\n\n{\xFF\0 \nlast"s, {.lines = true}).records,
+            (Texts{"a,b", "", "{\xFF\0 "s, "last"}));
+}
+
+TEST(InputRefusals, NameTheLineTheCauseAndTheWayOut) {
+  const std::string packed = gzip("{}\n{}\n");
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"id,name\n1,a\n", "line 1: 'id,name' is not JSON, and looks like CSV"},
+      {"\"id\";\"name\"\n", "looks like CSV"},
+      {"id,name\n", "--format lines"},
+      {"<?xml version=\"1.0\"?>\n", "is not JSON: convert the file to JSON Lines"},
+      {"[2026-11-07 08:30] started\n", "--format lines"},
+      {utf16(u"{\"a\":1}\n", false), "UTF-16 without a byte-order mark"},
+      {"PK\x03\x04....", "a zip archive"},
+      {"\xFD\x37zXZ....", "xz -dc"},
+      {gzip(packed), "compressed twice"},
+      {packed.substr(0, packed.size() - 3), "the gzip data is cut short"},
+      {packed + "junk", "the gzip data is damaged"},
+      {zstd("{}\n{}\n").substr(0, 10), "the zstd data is cut short"},
+      {utf16(u"\uFEFF{}\n", false) + "x", "the UTF-16LE data is cut short"},
+      {"{}\n\n{\"a\":1\n{}\n", "line 3: not valid JSON: a closing quote or bracket is missing"},
+      {"{}\n{\"a\":\"x", "line 2: not valid JSON: a closing quote or bracket is missing"},
+      {"{}\nhello\n", "line 2: not valid JSON: 'hello'"},
+      {"{},\n{}\n", "line 1: not valid JSON: ',' follows the end of the value"},
+      {"{\"a\":1,}\n", "line 1: not valid JSON: a comma, colon"},
+      {"{\n\"a\": 1 2\n}\n", "line 1: not valid JSON: a comma, colon"},
+      {"{\"a\":01}\n", "a number is malformed"},
+      {"{\"a\":1e999,\"b\":1.}\n", "a number is malformed"},
+      {"{\"a\":\"\\q\"}\n", "a bad backslash escape"},
+      {"{\"a\":\"\t\"}\n", "control character"},
+      {"{\"a\":nil}\n", "neither true, false, null"},
+      {"{\"a\":\"caf\xE9\"}\n", "it is not UTF-8"},
+      {"[{},\n{}", "line 2: the top-level array is cut short"},
+      {"[1,23", "the top-level array is cut short"},
+      {"[{}\n{}]", "line 2: the top-level array is not valid JSON: a comma or a closing bracket"},
+      {"[{},]", "a comma has no record after it"},
+  };
+  for (const auto& [bytes, expected] : cases) EXPECT_THAT(complaint(bytes), HasSubstr(expected));
+}
+
+TEST(InputRefusals, ABadRecordCostsNoOtherAndKeepsItsText) {
+  for (const std::string bad : {"{\"a\":\n", "{\"a\":[1,\n", "{\"a\":\"x\n", "}\n", "{} x\n",
+                                "{\n  \"a\": \"x,\n  \"b\": {\n  }\n}\n", "{\n  \"a\": 1\n"}) {
+    const Split result =
+        split_both_ways(fmt::format("{{\"n\":1}}\n{}{{\"n\":2}}\n{{\"n\":3}}\n", bad));
+    EXPECT_EQ(result.records, (Texts{R"({"n":1})", R"({"n":2})", R"({"n":3})"})) << bad;
+    EXPECT_EQ(result.lines.back(), 3U + std::ranges::count(bad, '\n'));
+    ASSERT_EQ(result.bad.size(), 1U) << bad;
+    EXPECT_EQ(result.bad.front().text, bad);
+  }
+}
+
+TEST(InputLimits, TheRecordLimitIsExactInEveryForm) {
+  const std::string fits = R"({"a":"12345678"})";
+  const std::string over = R"({"a":"123456789"})";
+  const SplitOptions options{.max_record_bytes = fits.size()};
+  const std::string lines = over + "\r\n" + fits + "\r\n";
+  const std::string array = "[" + over + "," + fits + "]";
+  for (const std::string& bytes :
+       {lines, array, "{\n \"a\": \"123456789\"\n}\n{\n \"a\": \"12345678\"\n}"s}) {
+    EXPECT_EQ(split(bytes, options).records, Texts{fits});
+    EXPECT_THAT(complaint(bytes, options),
+                AllOf(HasSubstr("line 1: it is larger than the stream's record limit of 16 bytes"),
+                      HasSubstr("--max-record-bytes")));
+  }
+  const SplitOptions as_lines{.lines = true, .max_record_bytes = fits.size()};
+  EXPECT_EQ(split(lines, as_lines).records, Texts{fits});
+  EXPECT_THAT(complaint(lines, as_lines), HasSubstr("line 1: it is larger"));
+}
+
+// Its opening, and then its filler for ever.
+class EndlessSource final : public ByteSource {
+ public:
+  EndlessSource(std::string_view opening, char filler, std::size_t& bytes_read)
+      : opening_(opening), filler_(filler), bytes_read_(bytes_read) {}
+
+  Outcome<std::size_t> read(std::span<char> into) override {
+    std::ranges::fill(into, filler_);
+    if (bytes_read_ == 0) opening_.copy(into.data(), into.size());
+    bytes_read_ += into.size();
+    return into.size();
+  }
+
+ private:
+  std::string_view opening_;
+  char filler_;
+  std::size_t& bytes_read_;
+};
+
+TEST(InputLimits, AnEndlessRecordIsRefusedAfterABoundedRead) {
+  const std::vector<std::pair<std::string, char>> cases{
+      {R"({"a":")", 'x'}, {R"([{"a":")", 'x'}, {"{\n", ' '}, {"", '['}, {"", 'x'}};
+  for (const auto& [opening, filler] : cases) {
+    JsonParser parser;
+    std::size_t bytes_read = 0;
+    const auto splitter = split_json(
+        InputBuffer(std::make_unique<EndlessSource>(opening, filler, bytes_read)), 4096, parser);
+    EXPECT_NE(splitter->next().value().reason, "") << opening << filler;
+    EXPECT_LT(bytes_read, 1U << 20);
+  }
+}
+
+TEST(InputLimits, NestingIsLimited) {
+  const auto nested = [](std::size_t depth) {
+    return repeat(R"({"a":)", depth) + "1" + repeat("}", depth);
+  };
+  EXPECT_EQ(split(nested(kMaxJsonDepth)).records.size(), 1U);
+  for (const std::string& bytes : {nested(kMaxJsonDepth + 1), repeat("[", 5000)}) {
+    EXPECT_THAT(complaint(bytes), HasSubstr("nested deeper than the limit of 1000 levels"));
+  }
+}
+
+constexpr Time kDay = std::chrono::sys_days(std::chrono::year(2026) / 11 / 7);
+constexpr Time kMoment = kDay + 8h + 30min;
+
+std::string outcome_of(const ParsedTime& time) {
+  return time ? std::to_string(time->time_since_epoch().count()) : time.error();
+}
+
+TEST(Times, EveryFormGivesTheSameMoment) {
+  for (const char* text : {"2026-11-07T08:30:00Z",
+                           "2026-11-07t08:30:00.000z",
+                           "2026-11-07 08:30:00",
+                           " 2026-11-07T08:30 ",
+                           "2026-11-07T14:00:00+05:30",
+                           "2026-11-07 08:30:00+00",
+                           "2026-11-07T15:30:00+0700",
+                           "2026-11-06 23:30 -09",
+                           "2026-11-07 08:30:00 UTC",
+                           "2026-11-07 09:30:00 +0100 CET",
+                           "2026-11-07T09:30+01:00[Europe/Paris]",
+                           "2026-11-07T08:29:60Z",
+                           "20261107T083000Z",
+                           "2026/11/7 8:30",
+                           "Sat, 07 Nov 2026 08:30:00 GMT",
+                           "Sat, 7 Nov 2026 03:30:00 EST",
+                           "07/Nov/2026:10:30:00 +0200",
+                           "7 November 2026 08:30",
+                           "November 7th, 2026 at 8:30 AM",
+                           "Nov 7, 2026, 8:30 PM +12:00",
+                           "Sat Nov  7 08:30:00 UTC 2026",
+                           "Sat Nov 07 08:30:00 +0000 2026",
+                           "Sat Nov 07 2026 09:30:00 GMT+0100 (Central European Time)",
+                           "1794040200",
+                           "1794040200.0",
+                           "1.7940402e9",
+                           "1794040200000",
+                           "1794040200000000",
+                           "1794040200000000000"}) {
+    EXPECT_EQ(outcome_of(parse_time(text)), outcome_of(kMoment)) << text;
+  }
+  for (const char* text : {"2026-11-07", "2026/11/07", "7 Nov 2026", "07-NOV-2026", "Nov. 7, 2026",
+                           "2026-11-06T24:00:00Z", "Nov 7 2026 12:00 am"}) {
+    EXPECT_EQ(outcome_of(parse_time(text)), outcome_of(kDay)) << text;
+  }
+}
+
+TEST(Times, FractionsAreExactToTheNanosecond) {
+  for (const char* text : {"2026-11-07T08:30:00.1234567899Z", "2026-11-07 08:30:00,123456789",
+                           "1794040200.123456789", "1794040200123.456789"}) {
+    EXPECT_EQ(outcome_of(parse_time(text)), outcome_of(kMoment + 123'456'789ns)) << text;
+  }
+}
+
+TEST(Times, TheUnitGoesBySizeUnlessGiven) {
+  EXPECT_EQ(outcome_of(parse_time_number(100'000'000'000, {})), outcome_of(Time(100'000'000s)));
+  EXPECT_EQ(outcome_of(parse_time_number(100'000'000'000'000, {})), outcome_of(Time(100'000'000s)));
+  EXPECT_EQ(outcome_of(parse_time_number(100'000'000'000'000'000, {})),
+            outcome_of(Time(100'000'000s)));
+  EXPECT_EQ(outcome_of(parse_time("-1.5")), outcome_of(Time(-1500ms)));
+  EXPECT_EQ(outcome_of(parse_time("1500", {.unit = TimeUnit::kMilliseconds})),
+            outcome_of(Time(1500ms)));
+}
+
+TEST(Times, AFormatSettlesAnAmbiguousDate) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"07/11/2026 08:30", "%d/%m/%Y %H:%M"},
+      {"11/7/26 8:30:00 AM", "%m/%d/%y %I:%M:%S %p"},
+      {"07.11.2026 09:30:00.000 +0100", "%d.%m.%Y %H:%M:%S"},
+      {"20261107083000", "%Y%m%d%H%M%S"},
+      {"2026-11-07T08:30:00Z", "%d/%m/%Y"}};
+  for (const auto& [text, format] : cases) {
+    EXPECT_EQ(outcome_of(parse_time(text, {.format = format})), outcome_of(kMoment)) << text;
+  }
+  EXPECT_EQ(outcome_of(parse_time("7/11/26 8:30:59.123456789", {.format = "%d/%m/%y %T"})),
+            outcome_of(kMoment + 59s + 123'456'789ns));
+  EXPECT_FALSE(parse_time("7/11/26 8:30:666666666666", {.format = "%d/%m/%y %T"}));
+  EXPECT_EQ(outcome_of(parse_time_number(20261107, {.format = "%Y%m%d"})), outcome_of(kDay));
+  for (const char* text : {"13/13/2026", "07/11/2026 08:30", "20261107"}) {
+    EXPECT_THAT(outcome_of(parse_time(text, {.format = "%d/%m/%Y"})),
+                HasSubstr("does not match --time-format '%d/%m/%Y'"));
+  }
+}
+
+TEST(Times, AFormatIsChecked) {
+  EXPECT_EQ(parse_time_format("%F %H:%M:%S.%f %z").value(), "%F %H:%M:%S");
+  for (const char* pattern : {"dd/MM/yyyy", "%d/%m/%", "%Q", "%z %F", "%4073709551615Y"}) {
+    EXPECT_FALSE(parse_time_format(pattern)) << pattern;
+  }
+}
+
+TEST(Times, NothingIsGuessed) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"03/04/2001", "'03/04/2001' is ambiguous: give --time-format '%d/%m/%Y' if the day"},
+      {"25.12.01 08:30", "--time-format '%m.%d.%y %H:%M'"},
+      {"20261107", "is ambiguous: give --time-format '%Y%m%d'"},
+      {"2026-11-07 08:30 IST", "a zone name with no one meaning"},
+      {"Sat Nov  7 08:30:00 CST 2026", "a zone name with no one meaning"},
+      {"2026-02-29", "does not exist"},
+      {"2026-11-07T25:00Z", "does not exist"},
+      {"0001-01-01T00:00:00Z", "outside the years 1678 to 2261"},
+      {"2262-01-01", "outside the years 1678 to 2261"},
+      {"99999999999", "as an epoch number in s is outside the years"},
+      {"1e400", "outside the years"},
+      {"", "is not a time"},
+      {"yesterday", "is not a time"},
+      {"7 Nov 26", "is not a time"},
+      {"2026-11", "is not a time"},
+      {"2026-11-07T08:30:00+25:00", "is not a time"},
+      {std::string(200, '1'), "too long"}};
+  for (const auto& [text, expected] : cases) {
+    EXPECT_THAT(outcome_of(parse_time(text)), HasSubstr(expected)) << text;
+  }
+}
+
+class Extraction : public testing::Test {
+ protected:
+  const Attributes& extract(std::string_view json, const Fields& fields, bool envelope = false,
+                            const std::optional<std::string>& id_field = {}) {
+    EXPECT_TRUE(parser.parse(json));
+    faults.clear();
+    return extractor.emplace(fields, id_field, envelope).extract(parser, faults);
+  }
+
+  JsonParser parser;
+  std::optional<FieldExtractor> extractor;
+  Texts faults;
+};
+
+TEST_F(Extraction, TagsComeFromEveryKindOfScalar) {
+  const Attributes& found =
+      extract(R"({"s":"Z\u00fcrich \"東京\"","i":-7,"b":true,"nil":null,"f":1.50,)"
+              R"("list":["x",null,2.5,12345678901234567890123]})",
+              {.tags = {"s", "i", "b", "nil", "absent", "f", "list"}, .key = "i"});
+  EXPECT_THAT(found.tags, ElementsAre("s:Zürich \"東京\"", "i:-7", "b:true", "f:1.50", "list:x",
+                                      "list:2.5", "list:12345678901234567890123"));
+  EXPECT_EQ(found.key.value(), "-7");
+  EXPECT_THAT(faults, IsEmpty());
+}
+
+TEST_F(Extraction, NamesMayHoldSpacesDotsAndEscapes) {
+  const Attributes& found = extract(R"({"case id":1,"a":{"b":2,"c.d":{"e":3}},"a.b":4,"\u00e9":5})",
+                                    {.tags = {"case id", "a.b", "a.c.d.e", "é", "case id.x"}});
+  EXPECT_THAT(found.tags, ElementsAre("case id:1", "a.b:4", "a.c.d.e:3", "é:5"));
+}
+
+TEST_F(Extraction, HeadersKeepTheirTypesAndTimesTheirDigits) {
+  const Attributes& found = extract(
+      R"({"b":false,"i":7,"d":0.5,"s":"7","u":18446744073709551615,"t":1794040200.000000001})",
+      {.time = "t", .headers = {"b", "i", "d", "s", "u"}}, false, "u");
+  const std::vector<Header> expected{
+      {"b", false}, {"i", 7}, {"d", 0.5}, {"s", "7"}, {"u", "18446744073709551615"}};
+  EXPECT_TRUE(found.headers == expected);
+  EXPECT_EQ(outcome_of(found.time.value()), outcome_of(kMoment + 1ns));
+  EXPECT_EQ(found.id.value(), UINT64_MAX);
+}
+
+TEST_F(Extraction, EveryUnusableFieldIsReported) {
+  extract(fmt::format(R"({{"o":{{}},"t":true,"long":"{}","many":[{}0],"id":-1}})",
+                      std::string(5000, 'x'), repeat("0,", 64)),
+          {.tags = {"o", "long", "many"}, .key = "long", .time = "t", .headers = {"many"}}, false,
+          "id");
+  EXPECT_THAT(join(faults, "\n"),
+              AllOf(HasSubstr("--tag o: it holds an object"),
+                    HasSubstr("--tag long: the tag would be longer than the limit of 1024 bytes"),
+                    HasSubstr("--tag many: the record would have more than the limit of 64 tags"),
+                    HasSubstr("--key long: it is longer than the limit of 4096 bytes"),
+                    HasSubstr("--time t: it holds a boolean"),
+                    HasSubstr("--header many: it holds an array"),
+                    HasSubstr("--id id: '-1' is not a whole number")));
+}
+
+TEST_F(Extraction, AnEnvelopesViolationsAreReportedTogetherAndOnce) {
+  extract(R"({"event_id":"e","event_type":"case.note_added","occurred_at":"2026-11-07T08:30Z",)"
+          R"("data":{}})",
+          {}, true);
+  EXPECT_THAT(faults, IsEmpty());
+  extract(R"({"event_id":"","event_type":"Case.Opened","occurred_at":"soon","data":[]})",
+          {.time = "occurred_at"}, true);
+  EXPECT_EQ(faults,
+            (Texts{"event_id must be a non-empty string, but is ''",
+                   "event_type must be lower-case words joined by dots, such as case.opened, but "
+                   "is 'Case.Opened'",
+                   "occurred_at must be an ISO 8601 time, such as 2026-11-07T08:30:00Z, but is "
+                   "'soon'",
+                   "data must be an object, but is an array"}));
+  extract(R"({"event_type":"case..x","occurred_at":"7 Nov 2026 08:30"})", {}, true);
+  EXPECT_EQ(faults.size(), 4U);
+}
+
+TEST(Quantities, SizesAndDurationsAreExactOrRefused) {
+  EXPECT_EQ(parse_size_bytes("500MB").value(), 500'000'000U);
+  EXPECT_EQ(parse_size_bytes("1.5 gib").value(), 3U << 29);
+  EXPECT_EQ(parse_size_bytes("4096").value(), 4096U);
+  for (const char* text : {"", "MB", "-1", "5M", "1MB2", "99999999999TiB"}) {
+    EXPECT_FALSE(parse_size_bytes(text)) << text;
+  }
+  EXPECT_TRUE(parse_duration("1h30m") == 90min);
+  for (const char* text : {"", "90", "1M", "-5s", "999999d"}) {
+    EXPECT_FALSE(parse_duration(text)) << text;
+  }
+}
+
+TEST(Text, NothingReachesATerminalAsAnEscape) {
+  EXPECT_EQ(printable("é\x1b[2J\xC2\x9B\xFF\n"), "é\\x1b[2J\\xc2\\x9b\\xff\\x0a");
+  EXPECT_EQ(json_string("é\"\\\n\x1b\xC2\x9B\xFF"), R"("é\"\\\n\u001b\u009b\ufffd")");
+}
+
+}  // namespace
+}  // namespace sluice::cli::test

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "common/outcome.h"
+
+namespace sluice::cli {
+
+// Gathers text into large writes, and reports every failure of them: a pipe that was closed as
+// Failure::Kind::kOutputClosed. What is not flushed is dropped.
+class Output {
+ public:
+  // Standard output.
+  Output() = default;
+  // Borrows `descriptor`.
+  Output(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+
+  // Append to this, then call flush_if_full() or flush().
+  std::string& buffer() noexcept { return buffer_; }
+
+  [[nodiscard]] Outcome<> flush_if_full() {
+    if (buffer_.size() < kWriteBytes) return {};
+    return flush();
+  }
+  [[nodiscard]] Outcome<> flush();
+  // As flush(), but never waits inside a write: for a thread that signals do not interrupt.
+  [[nodiscard]] Outcome<> flush_in_small_writes();
+
+ private:
+  Outcome<> write_buffer(bool small_writes);
+
+  // Large enough to make system calls rare, and small enough to stay in the CPU's cache.
+  static constexpr std::size_t kWriteBytes = std::size_t{256} << 10;
+
+  int descriptor_ = STDOUT_FILENO;
+  std::string name_ = "standard output";
+  std::string buffer_;
+};
+
+// Writes `text` to standard output now.
+[[nodiscard]] Outcome<> print(std::string text);
+
+}  // namespace sluice::cli

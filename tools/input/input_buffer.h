@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "input/byte_source.h"
+
+namespace sluice::cli {
+
+// A window on a ByteSource. It grows only to what its user looks at without consuming.
+// A view of it lasts until the next call that reads, and kPaddingBytes past its end may be read.
+class InputBuffer {
+ public:
+  static constexpr std::size_t kPaddingBytes = 64;
+
+  struct Line {
+    std::string_view text;       // Without its LF or CRLF.
+    std::size_t size_bytes = 0;  // With it. 0 only at the end of the input.
+    bool too_long = false;       // Then `text` is only a beginning, of the size that was allowed.
+  };
+
+  explicit InputBuffer(std::unique_ptr<ByteSource> source);
+
+  std::string_view data() const noexcept { return {storage_.data() + begin_, end_ - begin_}; }
+  void consume(std::size_t size_bytes) noexcept { begin_ += size_bytes; }
+
+  // Adds at least one byte to data(). False at the end of the input.
+  [[nodiscard]] Outcome<bool> fill();
+  // Reads until data() has `size_bytes`. False if the input ends first.
+  [[nodiscard]] Outcome<bool> require(std::size_t size_bytes);
+  // Reads no more than it takes to tell.
+  [[nodiscard]] Outcome<bool> starts_with(std::string_view prefix);
+  // The line that data() begins with, left unconsumed.
+  [[nodiscard]] Outcome<Line> peek_line(std::size_t max_text_bytes);
+  // Consumes what is at hand of the current line, its LF included. Empty at the end of the input.
+  [[nodiscard]] Outcome<std::string_view> take_part_of_line();
+
+ private:
+  std::unique_ptr<ByteSource> source_;
+  std::vector<char> storage_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  bool ended_ = false;
+};
+
+}  // namespace sluice::cli

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace sluice::cli {
+
+// How many arrays and objects a value may lie inside.
+inline constexpr std::size_t kMaxJsonDepth = 1000;
+
+// Its views last until the parser's next parse.
+struct JsonValue {
+  enum class Type {
+    kMissing,  // Absent, or null.
+    kBoolean,
+    kInteger,  // One that fits `integer`.
+    kNumber,   // Any other.
+    kString,
+    kArray,
+    kObject,
+  };
+  Type type = Type::kMissing;
+  // A string unescaped, a kNumber as it was written, "true" or "false".
+  std::string_view text;
+  std::int64_t integer = 0;
+};
+
+// Such as "a string", for messages.
+std::string_view describe(JsonValue::Type type);
+
+// Validates JSON texts in full, one at a time, and finds fields in the latest. It accepts all that
+// RFC 8259's grammar does: numbers of any size, and escapes of unpaired surrogates (read as
+// U+FFFD). Once it has seen its largest text, it allocates nothing.
+class JsonParser {
+ public:
+  JsonParser();
+  JsonParser(const JsonParser&) = delete;
+  JsonParser& operator=(const JsonParser&) = delete;
+  ~JsonParser();
+
+  // Whether `text` is one JSON value. Works on a copy.
+  [[nodiscard]] bool parse(std::string_view text);
+  // With no copy: `text` is from an InputBuffer, and stays as it is while fields are looked up.
+  [[nodiscard]] bool parse_padded(std::string_view text);
+
+  // After a failed parse: why.
+  std::string fault() const;
+
+  // After a good parse: the field at a dotted path. A name may itself hold dots, and then wins over
+  // a nested field with the same path. Of two equal names, the first counts.
+  JsonValue find(std::string_view path);
+  // The first `max_count` elements of the array at `path` that are not null, until the next call.
+  std::span<const JsonValue> elements(std::string_view path, std::size_t max_count);
+  // The text without the white space between its tokens.
+  std::string_view minified();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// The reason given for a text that nests deeper than kMaxJsonDepth.
+std::string too_deep_reason();
+
+bool is_utf8(std::string_view bytes);
+
+}  // namespace sluice::cli
