@@ -1,0 +1,18 @@
+if(NOT TARGET sluice-cli)
+  return()
+endif()
+
+find_package(ZLIB REQUIRED)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+
+# Runs the real binary: link this to spawn, feed, signal and kill it.
+add_library(sluice-test-process STATIC process.cc)
+target_include_directories(sluice-test-process PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
+target_compile_definitions(sluice-test-process PRIVATE SLUICE_COMMAND_PATH="$<TARGET_FILE:sluice-cli>")
+target_compile_options(sluice-test-process PRIVATE -O0)
+add_dependencies(sluice-test-process sluice-cli)
+
+sluice_add_tests(input_tests SOURCES input_test.cc
+  LIBRARIES sluice-cli-support ZLIB::ZLIB PkgConfig::zstd)
+sluice_add_tests(command_tests SOURCES command_test.cc
+  LIBRARIES sluice-cli-support sluice-test-process)

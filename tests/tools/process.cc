@@ -1,0 +1,187 @@
+#include "tests/tools/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <stdexcept>
+#include <system_error>
+
+namespace sluice::cli::test {
+namespace {
+
+constexpr int kPatienceMs = 60'000;
+
+// GoogleTest reports an exception as a failure of the running test.
+void check(bool succeeded, const char* call) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
+}
+
+struct Pipe {
+  Pipe() {
+    std::array<int, 2> ends{};
+    check(::pipe2(ends.data(), O_CLOEXEC) == 0, "pipe2");
+    read_end = Descriptor(ends[0]);
+    write_end = Descriptor(ends[1]);
+  }
+  Descriptor read_end;
+  Descriptor write_end;
+};
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  for (std::size_t i = 0; i < texts.size(); ++i) pointers[i] = texts[i].data();
+  return pointers;
+}
+
+void collect(Descriptor& from, std::string& into) {
+  std::array<char, 65536> bytes;
+  const ssize_t size = ::read(from.get(), bytes.data(), bytes.size());
+  if (size > 0) {
+    into.append(bytes.data(), size);
+  } else {
+    from = Descriptor();
+  }
+}
+
+}  // namespace
+
+Scratch::Scratch() {
+  std::string pattern = std::filesystem::temp_directory_path() / "sluice-test-XXXXXX";
+  check(::mkdtemp(pattern.data()) != nullptr, "mkdtemp");
+  root_ = pattern;
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  std::filesystem::remove_all(root_, ignored);
+}
+
+std::string Scratch::write(std::string_view name, std::string_view bytes) const {
+  std::ofstream file(path(name), std::ios::binary);
+  check(static_cast<bool>(file << bytes << std::flush), "write");
+  return path(name);
+}
+
+std::string Scratch::read(std::string_view name) const {
+  std::string bytes(std::filesystem::file_size(path(name)), '\0');
+  std::ifstream file(path(name), std::ios::binary);
+  check(static_cast<bool>(file.read(bytes.data(), std::ssize(bytes))), "read");
+  return bytes;
+}
+
+Process::Process(std::vector<std::string> arguments, SpawnOptions options) {
+  check(std::signal(SIGPIPE, SIG_IGN) != SIG_ERR, "signal");
+  Pipe in;
+  Pipe out;
+  Pipe err;
+  if (!options.output_path.empty()) {
+    out.write_end = Descriptor(
+        ::open(options.output_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    check(static_cast<bool>(out.write_end), "open");
+  }
+  arguments.insert(arguments.begin(), SLUICE_COMMAND_PATH);
+  for (char** entry = environ; *entry; ++entry) options.environment.emplace_back(*entry);
+
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, in.read_end.get(), STDIN_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, out.write_end.get(), STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, err.write_end.get(), STDERR_FILENO);
+  // As a shell would start it, although this process ignores SIGPIPE.
+  posix_spawnattr_t attributes;
+  sigset_t every_signal;
+  ::sigfillset(&every_signal);
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigdefault(&attributes, &every_signal);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+  const int error =
+      ::posix_spawn(&pid_, SLUICE_COMMAND_PATH, &actions, &attributes,
+                    pointers_to(arguments).data(), pointers_to(options.environment).data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error(error, std::generic_category(), "posix_spawn");
+
+  in_ = std::move(in.write_end);
+  out_ = std::move(out.read_end);
+  err_ = std::move(err.read_end);
+  ::fcntl(in_.get(), F_SETFL, O_NONBLOCK);
+}
+
+Process::~Process() {
+  if (pid_ < 0) return;
+  signal(SIGKILL);
+  ::waitpid(pid_, nullptr, 0);
+}
+
+void Process::write(std::string_view bytes) {
+  unwritten_ = bytes;
+  pump([this] { return unwritten_.empty(); });
+  unwritten_ = {};
+}
+
+std::string Process::read_line() {
+  pump([this] { return result_.out.contains('\n'); });
+  std::string line = result_.out.substr(0, result_.out.find('\n'));
+  result_.out.erase(0, line.size() + 1);
+  return line;
+}
+
+void Process::signal(int number) const {
+  if (pid_ > 0) ::kill(pid_, number);
+}
+
+Finished Process::wait() {
+  pump([] { return false; });
+  int status = 0;
+  check(pid_ > 0 && ::waitpid(pid_, &status, 0) == pid_, "waitpid");
+  pid_ = -1;
+  result_.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return result_;
+}
+
+Finished Process::finish() {
+  in_ = Descriptor();
+  return wait();
+}
+
+void Process::pump(const std::function<bool()>& done) {
+  while (!done() && (out_ || err_)) {
+    std::array<pollfd, 3> watched{{{.fd = unwritten_.empty() ? -1 : in_.get(), .events = POLLOUT},
+                                   {.fd = out_.get(), .events = POLLIN},
+                                   {.fd = err_.get(), .events = POLLIN}}};
+    if (::poll(watched.data(), watched.size(), kPatienceMs) == 0) {
+      throw std::runtime_error("sluice hangs; it has said: " + result_.err);
+    }
+    if (watched[0].revents != 0) {
+      const ssize_t size = ::write(in_.get(), unwritten_.data(), unwritten_.size());
+      if (size >= 0) unwritten_.remove_prefix(size);
+      if (size < 0 && errno != EAGAIN) unwritten_ = {};
+    }
+    if (watched[1].revents != 0) collect(out_, result_.out);
+    if (watched[2].revents != 0) collect(err_, result_.err);
+  }
+}
+
+Finished run_sluice(std::vector<std::string> arguments, std::string_view input,
+                    SpawnOptions options) {
+  Process process(std::move(arguments), std::move(options));
+  process.write(input);
+  return process.finish();
+}
+
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines;
+  for (std::size_t begin = 0; begin < text.size(); begin += lines.back().size() + 1) {
+    lines.emplace_back(text.substr(begin, text.find('\n', begin) - begin));
+  }
+  return lines;
+}
+
+}  // namespace sluice::cli::test

@@ -1,0 +1,333 @@
+// The only file that includes CLI11, which is slow to compile. To add a command: give it an options
+// struct and a run() in commands/, a declare() here, and a line in run_command_line.
+#include "command_line.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <functional>
+#include <memory>
+
+#include "commands/alter.h"
+#include "commands/append.h"
+#include "commands/create.h"
+#include "commands/delete.h"
+#include "commands/info.h"
+#include "commands/list.h"
+#include "commands/read.h"
+#include "commands/verify.h"
+#include "common/output.h"
+#include "common/quantities.h"
+#include "common/text.h"
+#include "sluice/engine.h"
+#include "sluice/limits.h"
+
+namespace sluice::cli {
+namespace {
+
+// A kind of value that a flag takes.
+template <typename T>
+struct Syntax {
+  const char* placeholder;
+  const char* expectation;
+  std::optional<T> (*parse)(std::string_view text);
+};
+
+constexpr Syntax<std::string> text_syntax(const char* placeholder) {
+  return {placeholder, "a value that is not empty", [](std::string_view text) {
+            return text.empty() ? std::nullopt : std::optional<std::string>(text);
+          }};
+}
+
+template <typename T>
+std::optional<T> choose(std::string_view text,
+                        std::initializer_list<std::pair<std::string_view, T>> choices) {
+  for (const auto& [name, value] : choices) {
+    if (text == name) return value;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint32_t> parse_partition(std::string_view text) {
+  const auto number = parse_count(text);
+  if (!number || *number > limits::kMaxPartitions) return std::nullopt;
+  return static_cast<std::uint32_t>(*number);
+}
+
+std::optional<From> parse_from(std::string_view text) {
+  if (const auto offset = parse_count(text)) return From::offset(*offset);
+  return choose<From>(text,
+                      {{"first", From::first()}, {"last", From::last()}, {"next", From::next()}});
+}
+
+std::optional<std::vector<std::string>> parse_list(std::string_view text) {
+  std::vector<std::string> items;
+  for (std::size_t begin = 0; begin <= text.size();) {
+    std::string item(text.substr(begin, text.find(',', begin) - begin));
+    begin += item.size() + 1;
+    item.erase(item.find_last_not_of(' ') + 1).erase(0, item.find_first_not_of(' '));
+    if (item.empty()) return std::nullopt;
+    items.push_back(std::move(item));
+  }
+  return items;
+}
+
+constexpr auto kField = text_syntax("FIELD");
+constexpr Syntax<std::uint64_t> kCount{"N", "a whole number", parse_count};
+constexpr Syntax<std::uint32_t> kPartition{"N", "a whole number up to 65536", parse_partition};
+constexpr Syntax<std::uint64_t> kSize{"SIZE", "a size such as 500MB or 2GiB", parse_size_bytes};
+constexpr Syntax<TimeUnit> kTimeUnit{"s|ms|us|ns", "s, ms, us or ns", parse_time_unit};
+constexpr Syntax<std::string> kTimeFormat{
+    "PATTERN", "a pattern of %Y %y %m %b %d %j %a %H %I %p %M %S and a last %z, such as '%d/%m/%Y'",
+    parse_time_format};
+constexpr Syntax<std::vector<std::string>> kList{"A,B,C", "names between commas", parse_list};
+constexpr Syntax<From> kFrom{"first|last|next|OFFSET",
+                             "first, last, next or an offset (for a time, use --since)",
+                             parse_from};
+constexpr Syntax<Durability> kDurability{
+    "sync|written", "sync or written", [](std::string_view text) {
+      return choose<Durability>(text,
+                                {{"sync", Durability::kSync}, {"written", Durability::kWritten}});
+    }};
+constexpr Syntax<InputFormat> kInputFormat{
+    "json|lines", "json or lines", [](std::string_view text) {
+      return choose<InputFormat>(text,
+                                 {{"json", InputFormat::kJson}, {"lines", InputFormat::kLines}});
+    }};
+constexpr Syntax<OutputFormat> kOutputFormat{
+    "body|json", "body or json", [](std::string_view text) {
+      return choose<OutputFormat>(text,
+                                  {{"body", OutputFormat::kBody}, {"json", OutputFormat::kJson}});
+    }};
+
+// Declares one command's arguments. Each target has to outlive the parse.
+class Flags {
+ public:
+  explicit Flags(CLI::App& command) : command_(command) {}
+
+  void stream(std::string& target) {
+    value("STREAM", text_syntax(""), target, "The stream's directory")->required();
+  }
+
+  CLI::Option* toggle(const char* name, bool& target, const char* help) {
+    return command_.add_flag_callback(name, [&target] { target = true; }, help);
+  }
+
+  template <typename T, typename Target>
+  CLI::Option* value(const char* name, const Syntax<T>& syntax, Target& target, const char* help) {
+    return add(name, syntax.placeholder, syntax.expectation, help,
+               [parse = syntax.parse, &target](std::string_view text) {
+                 std::optional<T> parsed = parse(text);
+                 if (parsed) target = T(*parsed);
+                 return parsed.has_value();
+               });
+  }
+
+  template <typename T>
+  CLI::Option* repeated(const char* name, const Syntax<T>& syntax, std::vector<T>& target,
+                        const char* help) {
+    return add(name, syntax.placeholder, syntax.expectation, help,
+               [parse = syntax.parse, &target](std::string_view text) {
+                 std::optional<T> parsed = parse(text);
+                 if (parsed) target.push_back(*parsed);
+                 return parsed.has_value();
+               })
+        ->take_all();
+  }
+
+ private:
+  CLI::Option* add(const char* name, const char* placeholder, const char* expectation,
+                   const char* help, std::function<bool(std::string_view)> take) {
+    const auto take_each = [=, take = std::move(take)](const CLI::results_t& texts) {
+      for (const std::string& text : texts) {
+        if (take(text)) continue;
+        throw CLI::ValidationError(
+            fmt::format("{} takes {}, not {}", name, expectation, excerpt(text)));
+      }
+      return true;
+    };
+    return command_.add_option(name, take_each, help)->type_name(placeholder);
+  }
+
+  CLI::App& command_;
+};
+
+void declare(Flags& flags, ConfigChanges& config) {
+  flags.value("--segment-bytes", kSize, config.segment_bytes,
+              "Start a new file at this size (at first 256MiB)");
+  flags.value("--max-record-bytes", kSize, config.max_record_bytes,
+              "The largest record, up to 64MiB (at first 1MiB)");
+  flags.value("--durability", kDurability, config.durability,
+              "Confirm after the device's flush (at first), or after the write");
+}
+
+void declare(Flags& flags, TimeRules& rules) {
+  flags.value("--time-unit", kTimeUnit, rules.unit,
+              "The unit of epoch numbers (default: by their size)");
+  flags.value("--time-format", kTimeFormat, rules.format,
+              "How times are written, such as '%d/%m/%Y %H:%M'");
+}
+
+void declare(Flags& flags, Fields& fields) {
+  flags.repeated("--tag", kField, fields.tags,
+                 "Tag records FIELD:value. Repeats; the first one filters fastest");
+  flags.value("--key", kField, fields.key, "The key, which picks the partition");
+  flags.value("--time", kField, fields.time, "The record's time, as text or an epoch number");
+  declare(flags, fields.time_rules);
+  flags.repeated("--header", kField, fields.headers, "Copy the field into a typed header. Repeats");
+}
+
+void declare(Flags& flags, FilterOptions& filter) {
+  flags.value("--since", text_syntax("TIME"), filter.since,
+              "Records at or after a date, a time, an epoch number, or a duration ago (15m)");
+  flags.value("--until", text_syntax("TIME"), filter.until, "Records before that time");
+  declare(flags, filter.time_rules);
+  flags.repeated("--tag", text_syntax("FIELD:VALUE"), filter.tags,
+                 "Records with any of these tags. Repeats");
+  flags.toggle("--all-tags", filter.all_tags, "Records with all of the tags instead");
+  flags.toggle("--untagged", filter.untagged, "Also records with no tag; alone, only those");
+}
+
+void declare(Flags& flags, CreateOptions& options) {
+  flags.stream(options.stream);
+  CLI::Option* partitions = flags.value("--partitions", kPartition, options.partitions,
+                                        "Spread records over N partitions by key (default 1)");
+  flags
+      .value("--binding-keys", kList, options.binding_keys, "One partition for each of these keys")
+      ->excludes(partitions);
+  declare(flags, options.config);
+}
+
+void declare(Flags& flags, AppendOptions& options) {
+  flags.stream(options.stream);
+  flags
+      .repeated("FILE", text_syntax(""), options.files,
+                "JSON Lines, an array or indented documents, plain, gzip or zstd\n"
+                "(default, or -: standard input)")
+      ->expected(0, -1)
+      ->allow_extra_args();
+  declare(flags, options.fields);
+  flags.value("--producer", text_syntax("NAME"), options.producer,
+              "Store each record once, however often this command is run");
+  flags.value("--id", kField, options.id_field,
+              "The producer's increasing id (default: the position in the input)");
+  flags.toggle("--envelope", options.envelope,
+               "Require a valid event_id, event_type, occurred_at and data");
+  flags.value("--rejects", text_syntax("FILE"), options.rejects,
+              "Add bad records to FILE with their reasons, and go on");
+  flags.value("--format", kInputFormat, options.format, "lines takes any text, one record a line");
+  flags.toggle("--acks", options.acks, "Print PARTITION FIRST_OFFSET LAST_OFFSET for each confirm");
+  flags.toggle("--json", options.json, "End with the counts as JSON on standard output");
+}
+
+void declare(Flags& flags, ReadOptions& options) {
+  flags.stream(options.stream);
+  flags.value("--from", kFrom, options.from, "Where to start in each partition (default first)");
+  declare(flags, options.filter);
+  flags.repeated("--partition", kPartition, options.partitions, "Only this partition. Repeats");
+  flags.value("--limit", kCount, options.limit, "Stop after N records");
+  flags.toggle("--count", options.count, "Print only the number of records");
+  flags.toggle("--follow", options.follow, "At the end, wait for more");
+  flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
+  flags.value("--format", kOutputFormat, options.format,
+              "json adds the partition, offset, time, key, tags and headers");
+  flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
+}
+
+void declare(Flags& flags, InfoOptions& options) {
+  flags.stream(options.stream);
+  flags.toggle("--json", options.json, "Print JSON");
+}
+
+void declare(Flags& flags, VerifyOptions& options) { flags.stream(options.stream); }
+
+void declare(Flags& flags, ListOptions& options) {
+  flags.value("DIR", text_syntax(""), options.directory, "The directory that holds the streams")
+      ->required();
+  flags.toggle("--json", options.json, "Print JSON");
+}
+
+void declare(Flags& flags, AlterOptions& options) {
+  flags.stream(options.stream);
+  declare(flags, options.config);
+  declare(flags, options.fields);
+  flags.toggle("--no-tag", options.forget_tags, "Forget the tag fields")->excludes("--tag");
+  flags.toggle("--no-key", options.forget_key, "Forget the key field")->excludes("--key");
+  flags.toggle("--no-time", options.forget_time, "Forget the time field")->excludes("--time");
+  flags.toggle("--no-header", options.forget_headers, "Forget the header fields")
+      ->excludes("--header");
+}
+
+void declare(Flags& flags, DeleteOptions& options) { flags.stream(options.stream); }
+
+class CommandLine {
+ public:
+  CommandLine()
+      : app_("Sluice keeps streams of records, and replays them by tag and time.", "sluice") {
+    app_.set_version_flag("--version", fmt::format("sluice {}", version()));
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Example:\n"
+        "  sluice append events cases.jsonl --tag region --time occurred_at\n"
+        "  sluice read events --tag region:APAC --since 2026-11-01\n\n"
+        "sluice COMMAND --help describes a command.");
+    app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
+    app_.get_formatter()->label("Positionals", "Arguments");
+    app_.get_formatter()->label("REQUIRED", "");
+  }
+
+  template <typename Options>
+  void add(const char* name, const char* description, const char* example) {
+    const auto options = std::make_shared<Options>();
+    CLI::App* command = app_.add_subcommand(name, description)->group("Commands");
+    command->footer(fmt::format("Example:\n  sluice {} {}", name, example));
+    command->callback([this, options] { chosen_ = [options] { return run(*options); }; });
+    Flags flags(*command);
+    declare(flags, *options);
+    names_.emplace_back(name);
+  }
+
+  Outcome<> parse_and_run(int argument_count, const char* const* arguments) {
+    try {
+      app_.parse(argument_count, arguments);
+    } catch (const CLI::CallForVersion& version_text) {
+      return print(fmt::format("{}\n", version_text.what()));
+    } catch (const CLI::CallForHelp&) {
+      return print(app_.help());
+    } catch (const CLI::ParseError& error) {
+      if (const auto commands = app_.get_subcommands(); !commands.empty()) {
+        return wrong_call("{}; see sluice {} --help", error.what(), commands.front()->get_name());
+      }
+    }
+    if (chosen_) return chosen_();
+    return wrong_call(
+        "{}; the commands are {}; see sluice --help",
+        argument_count > 1 ? excerpt(arguments[1]) + " is not a command" : "no command was given",
+        join(names_, ", "));
+  }
+
+ private:
+  CLI::App app_;
+  std::vector<std::string> names_;
+  std::function<Outcome<>()> chosen_;
+};
+
+}  // namespace
+
+Outcome<> run_command_line(int argument_count, const char* const* arguments) {
+  CommandLine line;
+  line.add<CreateOptions>("create", "Make an empty stream", "events --partitions 4");
+  line.add<AppendOptions>("append", "Append JSON records, making the stream if it is missing",
+                          "events cases.jsonl --tag data.region --key case_id --time occurred_at");
+  line.add<ReadOptions>("read", "Replay records", "events --tag data.region:APAC --since 7d");
+  line.add<InfoOptions>("info", "Show a stream's settings, partitions and producers",
+                        "events --json");
+  line.add<VerifyOptions>("verify", "Check every stored byte, changing nothing", "events");
+  line.add<ListOptions>("list", "Show the streams in a directory", "/var/lib/streams");
+  line.add<AlterOptions>("alter", "Change a stream's settings, or the fields that it remembers",
+                         "events --max-record-bytes 8MiB --tag data.region --tag event_type");
+  line.add<DeleteOptions>("delete", "Delete a stream with all its records", "events");
+  return line.parse_and_run(argument_count, arguments);
+}
+
+}  // namespace sluice::cli

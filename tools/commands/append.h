@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/outcome.h"
+#include "input/fields.h"
+#include "input/input_format.h"
+
+namespace sluice::cli {
+
+struct AppendOptions {
+  std::string stream;
+  std::vector<std::string> files;  // None, or "-", is standard input.
+  Fields fields;
+  std::optional<std::string> producer;
+  std::optional<std::string> id_field;
+  bool envelope = false;
+  std::optional<std::string> rejects;
+  InputFormat format = InputFormat::kJson;
+  bool acks = false;
+  bool json = false;
+};
+
+[[nodiscard]] Outcome<> run(const AppendOptions& options);
+
+}  // namespace sluice::cli

@@ -1,0 +1,138 @@
+#include "commands/info.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "commands/config_changes.h"
+#include "commands/remembered_fields.h"
+#include "commands/stream_access.h"
+#include "commands/table.h"
+#include "common/output.h"
+#include "common/quantities.h"
+#include "common/text.h"
+
+namespace sluice::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// The fullest partition's records over the mean: 1 is perfectly even.
+double skew(const StreamInfo& info) {
+  const std::uint64_t records = add_up(info).records;
+  if (records == 0) return 1;
+  const auto fullest = std::ranges::max(info.partitions, {}, &PartitionInfo::records);
+  return static_cast<double>(fullest.records) * static_cast<double>(info.partitions.size()) /
+         static_cast<double>(records);
+}
+
+template <typename Item, typename ToJson>
+std::string json_array(const std::vector<Item>& items, ToJson to_json) {
+  std::vector<std::string> texts(items.size());
+  std::ranges::transform(items, texts.begin(), to_json);
+  return fmt::format("[{}]", join(texts, ","));
+}
+
+std::string json_or_null(std::string_view text) {
+  return text.empty() ? "null" : json_string(text);
+}
+
+std::string config_json(const StreamConfig& config) {
+  return fmt::format(R"({{"partitions":{},"binding_keys":{},"durability":"{}","segment_bytes":{},)"
+                     R"("max_record_bytes":{}}})",
+                     config.partitions, json_array(config.binding_keys, json_string),
+                     durability_name(config.durability), config.segment_bytes,
+                     config.max_record_bytes);
+}
+
+std::string fields_json(const Fields& fields) {
+  const TimeRules& rules = fields.time_rules;
+  return fmt::format(
+      R"({{"tags":{},"key":{},"time":{},"time_unit":{},"time_format":{},"headers":{}}})",
+      json_array(fields.tags, json_string), json_or_null(fields.key.value_or("")),
+      json_or_null(fields.time.value_or("")),
+      json_or_null(rules.unit ? to_string(*rules.unit) : ""), json_or_null(rules.format),
+      json_array(fields.headers, json_string));
+}
+
+std::string partition_json(const PartitionInfo& each) {
+  return fmt::format(
+      R"({{"partition":{},"first_offset":{},"next_offset":{},"records":{},"bytes":{},)"
+      R"("segments":{}}})",
+      each.partition, each.first_offset, each.next_offset, each.records, each.bytes, each.segments);
+}
+
+std::string producer_json(const ProducerMark& mark) {
+  return fmt::format(R"({{"name":{},"partition":{},"last_publishing_id":{}}})",
+                     json_string(mark.name), mark.partition, mark.publishing_id);
+}
+
+std::string as_json(const Stream& stream, const StreamInfo& info) {
+  const StreamConfig config = stream.config();
+  const StreamTotals totals = add_up(info);
+  return fmt::format(
+      R"({{"id":"{:016x}","records":{},"bytes":{},"skew":{:.3f},"config":{},"fields":{},)"
+      R"("partitions":{},"producers":{},"consumers":[]}})"
+      "\n",
+      stream.id(), totals.records, totals.bytes, skew(info), config_json(config),
+      fields_json(remembered_fields(config)), json_array(info.partitions, partition_json),
+      json_array(info.producers, producer_json));
+}
+
+Rows summary_rows(const Stream& stream, const StreamConfig& config, const StreamInfo& info) {
+  const StreamTotals totals = add_up(info);
+  const Fields fields = remembered_fields(config);
+  Rows rows{{"stream", stream.path()},
+            {"id", fmt::format("{:016x}", stream.id())},
+            {"records", std::to_string(totals.records)},
+            {"size", format_size(totals.bytes)},
+            {"durability", std::string(durability_name(config.durability))},
+            {"segment size", format_size(config.segment_bytes)},
+            {"record limit", format_size(config.max_record_bytes)},
+            {"fields", fields.empty() ? "none" : as_flags(fields)},
+            {"partitions", std::to_string(config.partitions)}};
+  if (config.partitions > 1) {
+    rows.push_back(
+        {"skew", fmt::format("{:.2f} (the fullest partition over the mean)", skew(info))});
+  }
+  return rows;
+}
+
+Rows partition_rows(const StreamConfig& config, const StreamInfo& info) {
+  const bool bound = !config.binding_keys.empty();
+  Rows rows{{"partition", "first offset", "next offset", "records", "size", "segments"}};
+  if (bound) rows.back().emplace_back("binding key");
+  for (const PartitionInfo& each : info.partitions) {
+    rows.push_back({std::to_string(each.partition), std::to_string(each.first_offset),
+                    std::to_string(each.next_offset), std::to_string(each.records),
+                    format_size(each.bytes), std::to_string(each.segments)});
+    if (bound) rows.back().push_back(config.binding_keys[each.partition]);
+  }
+  return rows;
+}
+
+Rows producer_rows(const StreamInfo& info) {
+  Rows rows{{"producer", "partition", "last publishing id"}};
+  for (const ProducerMark& mark : info.producers) {
+    rows.push_back({mark.name, std::to_string(mark.partition), std::to_string(mark.publishing_id)});
+  }
+  return rows;
+}
+
+std::string as_text(const Stream& stream, const StreamInfo& info) {
+  const StreamConfig config = stream.config();
+  std::string text = format_table(summary_rows(stream, config, info)) + '\n' +
+                     format_table(partition_rows(config, info));
+  if (!info.producers.empty()) text += '\n' + format_table(producer_rows(info));
+  return text;
+}
+
+}  // namespace
+
+Outcome<> run(const InfoOptions& options) {
+  CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
+  CLI_ASSIGN(const StreamInfo info, stream->info());
+  stream.print_new_notices();
+  return print(options.json ? as_json(*stream, info) : as_text(*stream, info));
+}
+
+}  // namespace sluice::cli

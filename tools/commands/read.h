@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "commands/filter_options.h"
+#include "commands/record_printer.h"
+#include "common/outcome.h"
+#include "sluice/reader.h"
+
+namespace sluice::cli {
+
+struct ReadOptions {
+  std::string stream;
+  std::optional<From> from;
+  FilterOptions filter;
+  std::vector<std::uint32_t> partitions;
+  std::optional<std::uint64_t> limit;
+  bool count = false;
+  bool follow = false;
+  bool skip_damaged = false;
+  OutputFormat format = OutputFormat::kBody;
+  bool stats = false;
+};
+
+[[nodiscard]] Outcome<> run(const ReadOptions& options);
+
+}  // namespace sluice::cli

@@ -1,0 +1,52 @@
+#include "commands/verify.h"
+
+#include "commands/loss_text.h"
+#include "commands/stream_access.h"
+#include "common/console.h"
+#include "common/output.h"
+#include "common/quantities.h"
+#include "common/stop.h"
+#include "common/text.h"
+
+namespace sluice::cli {
+namespace {
+
+Outcome<Verification> verify_with_progress(const Stream& stream) {
+  // Only for the progress line: a stream too damaged to describe itself is still checked.
+  const Result<StreamInfo> info = stream.info();
+  const std::string of_total = info ? " of " + format_size(add_up(*info).bytes) : "";
+  Progress progress;
+  Result<Verification> found = stream.verify([&](std::uint64_t checked_bytes) {
+    if (progress.due()) progress.show("checked " + format_size(checked_bytes) + of_total);
+    return !stop_requested();
+  });
+  if (!found && stop_requested()) return stopped("stopped by a signal before all was checked");
+  return found;
+}
+
+}  // namespace
+
+Outcome<> run(const VerifyOptions& options) {
+  CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
+  CLI_ASSIGN(const Verification found, verify_with_progress(*stream));
+  stream.print_new_notices();
+  for (const std::string& warning : found.warnings) warn(warning);
+
+  std::string report;
+  std::uint64_t lost_records = 0;
+  for (const Verification::Damage& damage : found.damage) {
+    report +=
+        fmt::format("damaged: {}, in {}\n", describe(damage.loss), printable(damage.file.native()));
+    lost_records += damage.loss.records;
+  }
+  report += fmt::format("{} intact, {} checked{}\n", counted(found.records, "record"),
+                        format_size(found.bytes), found.damage.empty() ? ", no damage" : "");
+  Outcome<> printed = print(std::move(report));
+  if (found.damage.empty()) return printed;
+  return fail(
+      "{} is damaged: {} cannot be read; restore it from a backup, or read the rest with sluice "
+      "read --skip-damaged",
+      options.stream, counted(lost_records, "record"));
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/outcome.h"
+#include "ingest/confirmations.h"
+#include "sluice/batch.h"
+#include "sluice/producer.h"
+
+namespace sluice::cli {
+
+// Hands records to a producer in batches of the size that filters best, with many on their way.
+class BatchWriter {
+ public:
+  BatchWriter(Producer producer, std::uint32_t partitions, AckOptions acks);
+
+  // Add to this, then call hand_over_if_full().
+  Batch& batch() noexcept { return batch_; }
+
+  [[nodiscard]] Outcome<> hand_over_if_full() {
+    if (batch_.size_bytes() < batch_target_bytes_) return {};
+    return hand_over();
+  }
+  [[nodiscard]] Outcome<> hand_over();
+
+  // Hands over the rest, waits for every confirm, and returns the first failure among them.
+  [[nodiscard]] Outcome<> finish();
+
+  Confirmations::Totals totals() const { return confirmations_.totals(); }
+
+ private:
+  Confirmations confirmations_;  // Outlives the producer, whose callbacks use it.
+  Producer producer_;
+  Batch batch_;
+  std::size_t batch_target_bytes_;
+};
+
+}  // namespace sluice::cli

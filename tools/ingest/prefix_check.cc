@@ -1,0 +1,55 @@
+#include "ingest/prefix_check.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/text.h"
+
+namespace sluice::cli {
+
+PrefixCheck::PrefixCheck(std::vector<ProducerMark> marks, std::uint32_t partitions,
+                         std::string_view routing)
+    : marks_(std::move(marks)),
+      last_stored_(partitions),
+      last_token_(XXH3_64bits(routing.data(), routing.size())) {
+  std::ranges::sort(marks_, {}, &ProducerMark::publishing_id);
+  for (const ProducerMark& mark : marks_) last_stored_[mark.partition] = mark.publishing_id;
+}
+
+// Tokens are stored, so this formula cannot change.
+std::uint64_t PrefixCheck::token_for(std::uint64_t position, std::string_view body) const {
+  // Chained in a second step, since XXH3 is slow to take a new seed for a long input.
+  const std::array<std::uint64_t, 3> link{last_token_, position,
+                                          XXH3_64bits(body.data(), body.size())};
+  return XXH3_64bits(link.data(), sizeof link) | 1;
+}
+
+Outcome<> PrefixCheck::accept(std::uint64_t position, std::uint64_t token) {
+  last_token_ = token;
+  for (; !passed() && marks_[next_mark_].publishing_id <= position; ++next_mark_) {
+    const ProducerMark& mark = marks_[next_mark_];
+    if (mark.publishing_id != position || mark.token != token) {
+      return refuse(
+          fmt::format("it differs at or before record {}, or is now checked or keyed differently",
+                      mark.publishing_id));
+    }
+  }
+  return {};
+}
+
+Outcome<> PrefixCheck::finish(std::uint64_t records) const {
+  if (passed()) return {};
+  return refuse(fmt::format("it has {}, and the last one stored was number {}",
+                            counted(records, "record"), marks_.back().publishing_id));
+}
+
+std::unexpected<Failure> PrefixCheck::refuse(std::string_view cause) const {
+  return fail(
+      "the input does not begin with what producer '{}' already stored: {}; give it the same "
+      "input from its start, or use a new --producer name for a new input",
+      marks_.front().name, cause);
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "common/outcome.h"
+#include "sluice/producer.h"
+
+namespace sluice::cli {
+
+// Checks that an input begins with what a producer has stored, where a record's publishing id is
+// its position in the input.
+//
+// Each record carries, as its token, a hash of all the good records up to it and of their
+// positions. So every partition's mark vouches for the input up to that mark, and the furthest mark
+// for all that was stored. A crash can leave records before the furthest mark unstored, in
+// partitions that lagged; those must wait until it has been checked.
+class PrefixCheck {
+ public:
+  // Whether this class could have made the mark's token. One from an append with --id is 0.
+  static bool made(const ProducerMark& mark) { return mark.token != 0; }
+
+  // `routing` stands for whatever decides a record's partition: with another, the marks would no
+  // longer tell which records are stored.
+  PrefixCheck(std::vector<ProducerMark> marks, std::uint32_t partitions, std::string_view routing);
+
+  // The token that this record has, if it turns out to be the next good one.
+  std::uint64_t token_for(std::uint64_t position, std::string_view body) const;
+  // Takes each good record in turn. Fails if the input is not the one that was stored.
+  [[nodiscard]] Outcome<> accept(std::uint64_t position, std::uint64_t token);
+
+  // Whether every mark has been met.
+  bool passed() const noexcept { return next_mark_ == marks_.size(); }
+  bool is_stored(std::uint64_t position, std::uint32_t partition) const {
+    return position <= last_stored_[partition];
+  }
+
+  // Fails if the input, which has ended after `records`, was too short.
+  [[nodiscard]] Outcome<> finish(std::uint64_t records) const;
+
+ private:
+  std::unexpected<Failure> refuse(std::string_view cause) const;
+
+  std::vector<ProducerMark> marks_;         // By publishing id.
+  std::vector<std::uint64_t> last_stored_;  // By partition.
+  std::size_t next_mark_ = 0;
+  std::uint64_t last_token_;
+};
+
+}  // namespace sluice::cli
