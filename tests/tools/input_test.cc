@@ -167,7 +167,10 @@ TEST(InputRefusals, NameTheLineTheCauseAndTheWayOut) {
       {"{}\n{\"a\":\"x", "line 2: not valid JSON: a closing quote or bracket is missing"},
       {"{}\nhello\n", "line 2: not valid JSON: 'hello'"},
       {"{},\n{}\n", "line 1: not valid JSON: ',' follows the end of the value"},
-      {"{\"a\":1,}\n", "line 1: not valid JSON: a comma, colon"},
+      {"{\"a\":1,}\n", "line 1: not valid JSON: it has a comma before a closing bracket"},
+      {"{\"a\":-Infinity}\n", "NaN or Infinity"},
+      {"{'a':1}\n", "single quotes"},
+      {"{\"a\":\"\\\"NaN\" /* b */}\n", "it has a comment"},
       {"{\n\"a\": 1 2\n}\n", "line 1: not valid JSON: a comma, colon"},
       {"{\"a\":01}\n", "a number is malformed"},
       {"{\"a\":1e999,\"b\":1.}\n", "a number is malformed"},
@@ -385,10 +388,10 @@ class Extraction : public testing::Test {
 TEST_F(Extraction, TagsComeFromEveryKindOfScalar) {
   const Attributes& found =
       extract(R"({"s":"Z\u00fcrich \"東京\"","i":-7,"b":true,"nil":null,"f":1.50,)"
-              R"("list":["x",null,2.5,12345678901234567890123]})",
+              R"("list":["x",null,20.0,12345678901234567890123]})",
               {.tags = {"s", "i", "b", "nil", "absent", "f", "list"}, .key = "i"});
   EXPECT_THAT(found.tags, ElementsAre("s:Zürich \"東京\"", "i:-7", "b:true", "f:1.50", "list:x",
-                                      "list:2.5", "list:12345678901234567890123"));
+                                      "list:20", "list:12345678901234567890123"));
   EXPECT_EQ(found.key.value(), "-7");
   EXPECT_THAT(faults, IsEmpty());
 }

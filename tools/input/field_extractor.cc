@@ -27,9 +27,17 @@ std::string not_a_scalar(const JsonValue& value) {
                      describe(value.type));
 }
 
+// 12.0 is 12: data frames write whole numbers that way as soon as their column has a gap.
+std::string_view scalar_text(const JsonValue& value) {
+  if (value.type != Type::kNumber) return value.text;
+  const std::size_t last = value.text.find_last_not_of('0');
+  return last < value.text.size() && value.text[last] == '.' ? value.text.substr(0, last)
+                                                             : value.text;
+}
+
 void append_scalar(std::string& out, const JsonValue& value) {
   if (value.type != Type::kInteger) {
-    out += value.text;
+    out += scalar_text(value);
     return;
   }
   std::array<char, 20> digits{};
@@ -131,7 +139,7 @@ FieldExtractor::Fault FieldExtractor::take_key(const JsonValue& value) {
   if (value.text.size() > limits::kMaxKeyBytes) {
     return fmt::format("it is longer than the limit of {} bytes", limits::kMaxKeyBytes);
   }
-  attributes_.key = value.text;
+  attributes_.key = scalar_text(value);
   if (value.type == Type::kInteger) {
     key_storage_.clear();
     append_scalar(key_storage_, value);
@@ -170,7 +178,7 @@ FieldExtractor::Fault FieldExtractor::take_header(const Field& field, const Json
 FieldExtractor::Fault FieldExtractor::take_id(const JsonValue& value) {
   if (value.type == Type::kMissing) return "it is missing, and every record needs one";
   if (value.type != Type::kInteger) {
-    attributes_.id = parse_count(value.text);
+    attributes_.id = parse_count(scalar_text(value));
   } else if (value.integer >= 0) {
     attributes_.id = value.integer;
   }

@@ -9,6 +9,7 @@
 
 #include "input/input_buffer.h"
 #include "input/json_rewrite.h"
+#include "input/value_scanner.h"
 
 namespace sluice::cli {
 namespace {
@@ -88,6 +89,27 @@ inline JsonValue to_value(dom::element element) {
   return {};
 }
 
+// Names the first thing outside a string that other languages allow and JSON does not.
+std::string_view find_common_slip(std::string_view text) {
+  bool in_string = false;
+  bool after_comma = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++at;
+    if (in_string || is_json_space(c)) continue;
+    const std::string_view rest = text.substr(at);
+    if (rest.starts_with("NaN") || rest.starts_with("Infinity")) {
+      return "it has NaN or Infinity, which JSON lacks (write null)";
+    }
+    if (after_comma && (c == '}' || c == ']')) return "it has a comma before a closing bracket";
+    if (c == '\'') return "it has single quotes, where JSON needs double ones";
+    if (rest.starts_with("//") || rest.starts_with("/*")) return "it has a comment";
+    after_comma = c == ',';
+  }
+  return {};
+}
+
 }  // namespace
 
 struct JsonParser::State {
@@ -131,6 +153,9 @@ bool JsonParser::parse_padded(std::string_view text) {
 }
 
 std::string JsonParser::fault() const {
+  if (const std::string_view slip = find_common_slip(state_->text); !slip.empty()) {
+    return fmt::format("not valid JSON: {}", slip);
+  }
   switch (state_->error) {
     case simdjson::DEPTH_ERROR:
       return too_deep_reason();
