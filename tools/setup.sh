@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# The set-up that the demo, the tests and CI share. Source it: it moves to the top of the repository.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+readonly build_packages=(
+  g++ cmake make ninja-build pkgconf
+  liburing-dev libxxhash-dev libhwy-dev libsimdjson-dev liblz4-dev libzstd-dev
+  libcli11-dev libfmt-dev libhowardhinnant-date-dev libmimalloc-dev zlib1g-dev
+  libgtest-dev libgmock-dev libseccomp-dev libsqlite3-dev libbenchmark-dev time
+)
+
+# Installs what the build needs, and any packages named. Needs no privilege if none is missing.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian: assuming the equivalents of ${build_packages[*]} $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "${build_packages[@]}" "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>&1) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "There is no sudo. As root, run: apt-get update && apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # One broken third-party source fails the update, and need not stop the install.
+  "${apt[@]}" update || echo "apt-get update failed: trying with the lists at hand" >&2
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build PRESET [TARGET]
+build() {
+  cmake --preset "$1" --log-level=WARNING &&
+    cmake --build "build/$1" --parallel "$(nproc)" --target "${2:-all}"
+}
