@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <iostream>
 #include <span>
 #include <string_view>
 #include <system_error>
@@ -58,7 +59,7 @@ int main(int argc, char** argv) {
     sluice::bench::apply_flags(std::span(argv, argc).subspan(1));
     if (benchmark::RunSpecifiedBenchmarks() > 0) status = EXIT_SUCCESS;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "sluice-bench: %s\n", error.what());
+    std::cerr << "sluice-bench: " << error.what() << '\n';
   }
   benchmark::Shutdown();
   std::error_code ignored;
