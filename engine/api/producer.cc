@@ -36,7 +36,7 @@ class ProducerHandle {
   template <typename TakeBudget>
   Result<> submit(Batch& batch, ConfirmCallback& on_confirm, TakeBudget take_budget) {
     if (stream_->writer->closing()) return closed_error(stream_->log->context().layout.directory());
-    if (core_->stopped) return core_->stopped_error();
+    if (const std::optional<Error> stopped = core_->why_stopped()) return std::unexpected(*stopped);
     BatchData empty;
     BatchData& data = Access::state(batch) ? Access::state(batch)->data : empty;
     const std::size_t max_record_bytes = stream_->max_record_bytes;
@@ -50,6 +50,7 @@ class ProducerHandle {
     const std::size_t cost_bytes =
         data.memory_bytes() + kBatchOverheadBytes + routes.parts.size() * kPartOverheadBytes;
     SLUICE_TRY(take_budget(cost_bytes));
+    stream_->router.note_accepted(routes);
     stream_->writer->submit(std::make_shared<Append>(data.take(), std::move(routes), core_,
                                                      std::move(on_confirm), budget(), cost_bytes));
     return {};
@@ -70,8 +71,7 @@ class ProducerHandle {
 
   Result<> wait() {
     SLUICE_TRY(stream_->core->check_may_wait("wait"));
-    core_->idle_waiters.wait_until(runtime(), io::kNever,
-                                   [&] { return core_->batches_in_flight == 0; });
+    core_->idle_waiters.wait_until(runtime(), io::kNever, [&] { return core_->idle(); });
     return {};
   }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -44,6 +45,8 @@ struct StreamContext {
   StateFile state;
   WriterProbe writer_probe;
   Notices notices;
+  // How often a failed flush has taken back confirmed records.
+  const std::shared_ptr<std::atomic<unsigned>> losses = std::make_shared<std::atomic<unsigned>>(0);
   std::atomic<bool> closed = false;   // This process was the writer, and is no longer.
   std::atomic<bool> deleted = false;  // A follower saw the stream go.
   std::atomic<bool> watched = false;  // A follower is told of changes, so it need not look.

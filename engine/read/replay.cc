@@ -365,7 +365,8 @@ Result<> Replay::deliver_records(Cursor& cursor, const Window& window, const Dec
     deliver_up_to(loss.first_offset);
     SLUICE_TRY(report_damage(cursor, window, loss, loss.first_offset));
   }
-  if (!deliver_up_to(window.end_offset)) {
+  // A Position cannot say that the start is still being looked for, so none is given until then.
+  if (!deliver_up_to(window.end_offset) && !cursor.decoded.seek) {
     ready_.emplace_back(Access::news(Slice::Kind::kProgress, position(cursor, window.end_offset)));
   }
   return {};

@@ -4,10 +4,32 @@
 
 namespace sluice::engine {
 
-std::unexpected<Error> ProducerCore::stopped_error() const {
+std::optional<Error> ProducerCore::why_stopped() const {
+  if (!stops_after_error_ || (!failed_ && *losses_ == losses_at_start_)) return std::nullopt;
   return fail(ErrorCode::kProducerFailed,
-              "an earlier append of this producer failed, so it stores nothing more; make a new "
-              "one and send again from the first batch that was not confirmed");
+              failed_
+                  ? "an earlier append of this producer failed, so it stores nothing more; make "
+                    "a new one and send again from the first batch that was not confirmed"
+                  : "a failed flush took back confirmed records, so this producer stores nothing "
+                    "more; make a new one and send again from its marks")
+      .error();
+}
+
+std::uint64_t ProducerCore::take_turn() {
+  ++batches_in_flight_;
+  return next_turn_++;
+}
+
+void ProducerCore::report_in_turn(std::uint64_t turn, std::shared_ptr<Append> append) {
+  finished_.push({turn, std::move(append)});
+  if (arrivals_++ > 0) return;
+  do {
+    finished_.drain([&](auto finished) { awaiting_turn_.insert(std::move(finished)); });
+    for (; !awaiting_turn_.empty() && awaiting_turn_.begin()->first == due_turn_; ++due_turn_) {
+      awaiting_turn_.extract(awaiting_turn_.begin()).mapped()->report();
+      if (--batches_in_flight_ == 0) idle_waiters.wake_all();
+    }
+  } while (--arrivals_ > 0);
 }
 
 Append::Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> producer,
@@ -23,29 +45,32 @@ Append::Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> pro
   for (const Routes::Part& part : routes_.parts) {
     receipt_.partitions.push_back({.partition = part.partition});
   }
-  ++producer_->batches_in_flight;
+  turn_ = producer_->take_turn();
 }
 
 void Append::finish_part(const std::optional<Error>& error) {
   if (error) {
-    if (producer_->stops_after_error) producer_->stopped = true;
+    if (error->code != ErrorCode::kProducerFailed) producer_->note_failure();
     if (error->code == ErrorCode::kProducerFailed) {
       stopped_ = true;
     } else if (!failed_.exchange(true)) {
       error_ = *error;
     }
   }
-  if (--parts_left_ == 0) report();
+  if (--parts_left_ == 0) finish();
+}
+
+void Append::finish() {
+  batch_ = {};
+  producer_->report_in_turn(turn_, shared_from_this());
 }
 
 void Append::report() {
-  batch_ = {};
   budget_.give_back(budget_bytes_);
   Result<Receipt> result = std::move(receipt_);
-  if (stopped_) result = producer_->stopped_error();
+  if (stopped_) result = std::unexpected(*producer_->why_stopped());
   if (failed_) result = std::unexpected(std::move(error_));
   if (on_confirm_) std::exchange(on_confirm_, nullptr)(std::move(result));
-  if (--producer_->batches_in_flight == 0) producer_->idle_waiters.wake_all();
 }
 
 }  // namespace sluice::engine

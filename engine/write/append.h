@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,19 +20,44 @@
 
 namespace sluice::engine {
 
+class Append;
+
 // What a Producer shares with its batches.
 struct ProducerCore {
-  explicit ProducerCore(const ProducerOptions& options)
-      : name(options.name), stops_after_error(options.stop_after_error || !name.empty()) {}
+  // `losses` counts the times that the stream has lost confirmed records.
+  ProducerCore(const ProducerOptions& options, std::shared_ptr<const std::atomic<unsigned>> losses)
+      : name(options.name),
+        stops_after_error_(options.stop_after_error || !name.empty()),
+        losses_(std::move(losses)),
+        losses_at_start_(*losses_) {}
 
-  std::unexpected<Error> stopped_error() const;
+  // Empty unless the producer has stopped for good.
+  std::optional<Error> why_stopped() const;
+  void note_failure() { failed_ = true; }
+
+  // Gives an accepted batch its turn among the callbacks.
+  std::uint64_t take_turn();
+  // From any worker. Reports the batch once those before it have been, and never two at once.
+  void report_in_turn(std::uint64_t turn, std::shared_ptr<Append> append);
+  bool idle() const { return batches_in_flight_ == 0; }
 
   const std::string name;
-  const bool stops_after_error;
-  std::atomic<bool> stopped = false;
   std::atomic<bool> has_handle = true;
-  std::atomic<std::uint64_t> batches_in_flight = 0;
   WaitList idle_waiters;
+
+ private:
+  const bool stops_after_error_;
+  const std::shared_ptr<const std::atomic<unsigned>> losses_;
+  const unsigned losses_at_start_;
+  std::atomic<bool> failed_ = false;
+
+  std::atomic<std::uint64_t> next_turn_ = 0;
+  std::atomic<std::uint64_t> batches_in_flight_ = 0;
+  io::Mailbox<std::pair<std::uint64_t, std::shared_ptr<Append>>> finished_;
+  // Whoever raises this from 0 reports, and has the members below, until it is 0 again.
+  std::atomic<std::uint64_t> arrivals_ = 0;
+  std::map<std::uint64_t, std::shared_ptr<Append>> awaiting_turn_;
+  std::uint64_t due_turn_ = 0;
 };
 
 // Where a batch's records go.
@@ -45,9 +71,10 @@ struct Routes {
   std::vector<Part> parts;  // In partition order. An empty batch has none.
   // Record numbers, part by part; empty if there is one part.
   std::vector<std::uint32_t> order;
+  std::uint64_t keyless_records = 0;  // That took the partitions in turn.
 };
 
-class Append {
+class Append : public std::enable_shared_from_this<Append> {
  public:
   // `budget_bytes` have been taken from `budget`.
   Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> producer,
@@ -63,6 +90,8 @@ class Append {
 
   // Once for each part, from its worker. The last call reports to the producer.
   void finish_part(const std::optional<Error>& error);
+  // For a batch with no parts, or after the last.
+  void finish();
   void report();
 
  private:
@@ -74,6 +103,7 @@ class Append {
   const std::size_t budget_bytes_;
   const std::chrono::steady_clock::time_point accepted_at_ = std::chrono::steady_clock::now();
 
+  std::uint64_t turn_ = 0;
   Receipt receipt_;
   std::atomic<std::size_t> parts_left_;
   // A part that was stopped only follows from one that failed, which has the better message.
@@ -86,7 +116,7 @@ class Append {
 struct Share {
   std::shared_ptr<Append> append;
   std::size_t part = 0;
-  bool refused = false;  // Its producer had stopped by the time its turn came.
+  std::optional<Error> refusal;  // Why none of it was written, whatever becomes of its run.
   // Of the records that are stored.
   std::uint64_t body_bytes = 0;
   std::uint64_t untagged_records = 0;

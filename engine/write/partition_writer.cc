@@ -30,12 +30,11 @@ void take_tail(const io::Buffer& buffer, std::uint64_t buffer_position, index::B
 }
 
 void finish(const Share& share, const std::optional<Error>& error) {
-  share.append->finish_part(share.refused ? share.append->producer().stopped_error().error()
-                                          : error);
+  share.append->finish_part(share.refusal ? share.refusal : error);
 }
 
 void count_confirmed(const Share& share, PartitionCounters& counters) {
-  if (share.refused) return;
+  if (share.refusal) return;
   const PartitionReceipt& receipt = share.append->receipt(share.part);
   counters.records_in.add(receipt.stored);
   counters.bytes_in.add(share.body_bytes);
@@ -133,7 +132,7 @@ void PartitionWriter::dispatch_run() {
   Flight& flight = flights_.emplace_back();
   flight.page.reset(head_->tail.end);
   gather(flight);
-  if (failure_ || context_.encoder.record_count() == 0) return;
+  if (context_.encoder.record_count() == 0) return;
   if (const Result<> encoded = encode(flight); !encoded) {
     failure_ = encoded.error();
     return;
@@ -159,8 +158,8 @@ void PartitionWriter::gather(Flight& flight) {
 
 void PartitionWriter::add_records(Share& share) {
   const ProducerCore& producer = share.append->producer();
-  share.refused = producer.stopped;
-  if (share.refused) return;
+  share.refusal = producer.why_stopped();
+  if (share.refusal) return;
   const BatchData& batch = share.append->batch();
   RunEncoder& encoder = context_.encoder;
   PartitionReceipt& receipt = share.append->receipt(share.part);
@@ -179,9 +178,9 @@ void PartitionWriter::add_records(Share& share) {
     if (known != head_->producers.end()) {
       mark = known->second;
     } else if (head_->producers.size() >= limits::kMaxProducerNames) {
-      failure_ = over_limit("the count of a partition's producer names",
-                            head_->producers.size() + 1, limits::kMaxProducerNames)
-                     .error();
+      share.refusal = over_limit("the count of a partition's producer names",
+                                 head_->producers.size() + 1, limits::kMaxProducerNames)
+                          .error();
       return;
     }
     share.for_each_record([&](std::uint32_t record) {
@@ -405,6 +404,7 @@ Result<> PartitionWriter::recover() {
   drop_head();
   head_ = SLUICE_TRY(recover_partition(*log_, promised_, AfterRecovery::kWrite));
   if (promised_ && head_->tail.end.offset < promised_->tail.end.offset) {
+    ++*log_->stream()->losses;
     broken_promise_ =
         fail(ErrorCode::kIo, "a flush of " + log_->stream()->layout.partition(log_->partition()) +
                                  " failed, and confirmed records from offset " +

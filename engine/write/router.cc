@@ -57,9 +57,10 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     partition_of[record] = SLUICE_TRY(route_record(batch, record, producer_name, turn));
   }
-  turn_ += turn - first_turn;
+  const std::uint64_t keyless_records = turn - first_turn;
   if (std::ranges::count(partition_of, partition_of.front()) == batch.size()) {
-    return Routes{.parts = {{partition_of.front(), batch.size(), batch.size_bytes()}}};
+    return Routes{.parts = {{partition_of.front(), batch.size(), batch.size_bytes()}},
+                  .keyless_records = keyless_records};
   }
 
   // A counting sort, which keeps each partition's records in order.
@@ -73,7 +74,8 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
     parts[partition].partition = partition;
     before += std::exchange(parts[partition].records_end, before);
   }
-  Routes routes{.order = std::vector<std::uint32_t>(batch.size())};
+  Routes routes{.order = std::vector<std::uint32_t>(batch.size()),
+                .keyless_records = keyless_records};
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     routes.order[parts[partition_of[record]].records_end++] = record;
   }

@@ -27,6 +27,8 @@ class Router {
 
   // `producer_name` is empty for a producer that has none.
   Result<Routes> route(const BatchData& batch, std::string_view producer_name) const;
+  // Moves the turn on, which a batch that is refused must not.
+  void note_accepted(const Routes& routes) const { turn_ += routes.keyless_records; }
 
  private:
   Result<std::uint32_t> route_record(const BatchData& batch, std::uint32_t record,

@@ -81,11 +81,11 @@ Result<std::shared_ptr<ProducerCore>> StreamWriter::add_producer(const ProducerO
     return over_limit("a producer name's size in bytes", options.name.size(),
                       limits::kMaxNameBytes);
   }
-  auto producer = std::make_shared<ProducerCore>(options);
+  auto producer = std::make_shared<ProducerCore>(options, log_.context().losses);
   if (options.name.empty()) return producer;
   const std::scoped_lock lock(names_mutex_);
   auto& holder = named_producers_[options.name];
-  if (holder && (holder->has_handle || holder->batches_in_flight > 0)) {
+  if (holder && (holder->has_handle || !holder->idle())) {
     return fail(ErrorCode::kInUse, "the producer '" + options.name + "' of " + directory +
                                        " is in use; a name has one handle at a time");
   }
@@ -97,12 +97,12 @@ void StreamWriter::remove_producer(ProducerCore& producer) {
   if (producer.name.empty()) return;
   const std::scoped_lock lock(names_mutex_);
   producer.has_handle = false;
-  if (producer.batches_in_flight == 0) named_producers_.erase(producer.name);
+  if (producer.idle()) named_producers_.erase(producer.name);
 }
 
 void StreamWriter::submit(const std::shared_ptr<Append>& append) {
   const std::vector<Routes::Part>& parts = append->routes().parts;
-  if (parts.empty()) core_.worker(0).worker.post([append] { append->report(); });
+  if (parts.empty()) core_.worker(0).worker.post([append] { append->finish(); });
   for (std::size_t part = 0; part < parts.size(); ++part) {
     partitions_[parts[part].partition]->append({append, part});
   }

@@ -49,15 +49,15 @@ struct ProducerMark {
   std::uint64_t token = 0;
 };
 
-// Called once for each accepted batch, on a worker thread. Calls come in order for each partition,
-// and may overlap for batches that went to different ones. It must be quick and must not throw;
-// a Sluice call that would wait fails there with kInCallback.
+// Called once for each accepted batch, on a worker thread. A producer's callbacks come one at a
+// time, in the order of its appends. It must be quick and must not throw; a Sluice call that would
+// wait fails there with kInCallback.
 using ConfirmCallback = std::move_only_function<void(Result<Receipt>)>;
 
 // Appends to one stream, which it keeps open. Each partition stores its batches in the order of
 // the calls.
 //
-// A batch that is refused (kInvalidArgument, kLimitExceeded, kWouldBlock, kTimedOut, kInCallback)
+// A batch that is refused at once (for its contents, kWouldBlock, kTimedOut or kInCallback)
 // is left as it was, and nothing of it is stored. One that is accepted is left empty, ready to be
 // filled again. If it fails after that (kDiskFull, kIo, kReadOnly), none of it is confirmed, but
 // some partitions may hold their share: a named producer makes sending it again safe.

@@ -161,8 +161,8 @@ class Reader {
   // Waits for the device, but not for new records: at the end, the slice is kCaughtUp.
   [[nodiscard]] Result<Slice> next();
 
-  // Also waits up to `timeout` for new records. Fails with kClosed at the end of a stream that
-  // this process was writing and has closed.
+  // If the reader follows, also waits up to `timeout` for new records. This and try_next fail with
+  // kClosed at the end of a stream that this process was writing and has closed.
   [[nodiscard]] Result<Slice> next(std::chrono::nanoseconds timeout);
 
   // For event loops: waits neither for new records nor for the device to deliver data. After
@@ -172,6 +172,7 @@ class Reader {
   [[nodiscard]] Result<Slice> try_next();
 
   // For poll or epoll, level- or edge-triggered. The Reader owns it: do not read or close it.
+  // A read that finishes can make the calling thread's epoll_wait return EINTR.
   [[nodiscard]] Result<int> descriptor();
 
   ReaderStats stats() const noexcept;

@@ -1,0 +1,193 @@
+#include "tests/simulation/ledger.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <utility>
+
+namespace sluice::test {
+namespace {
+
+std::string place_of(const OwnedRecord& record) {
+  return "partition " + std::to_string(record.partition) + ", offset " +
+         std::to_string(record.offset);
+}
+
+std::size_t body_size(Dice& dice, bool bulky) {
+  if (bulky) return dice.between(200'000, 300'000);
+  return dice.percent(95) ? dice.below(300) : dice.below(20'000);
+}
+
+}  // namespace
+
+Ledger::Ledger(StreamConfig config) : config_(std::move(config)) {}
+
+std::size_t Ledger::invent_batch(Dice& dice, std::size_t producer, bool named) {
+  SentBatch batch{producer, named};
+  std::map<std::uint32_t, Share> shares;
+  // Only runs this large are written several at a time.
+  const bool bulky = config_.segment_bytes > (1U << 20) && dice.percent(40);
+  const std::uint64_t count = bulky ? 4 : dice.between(1, dice.pick<std::uint64_t>({1, 5, 60}));
+  for (std::uint64_t left = count; left > 0; --left) {
+    OwnedRecord record{
+        .partition = bulky ? 0 : static_cast<std::uint32_t>(dice.below(config_.partitions)),
+        .body = std::to_string(entries_.size()) + ' ',
+        .key = "key " + std::to_string(dice.below(12)),
+        .time = Time(std::chrono::nanoseconds(dice.below(1000))),
+        .tombstone = dice.percent(10)};
+    record.body.append(body_size(dice, bulky), static_cast<char>('a' + dice.below(26)));
+    if (dice.percent(80)) record.tags.push_back("tag " + std::to_string(dice.below(4)));
+    Share& share = shares[record.partition];
+    share.records.push_back(entries_.size());
+    batch.records.push_back(entries_.size());
+    entries_.push_back({.record = std::move(record), .place_in_share = share.records.size() - 1});
+  }
+  for (auto& [partition, share] : shares) {
+    for (const std::size_t number : share.records) entries_[number].share = shares_.size();
+    share.partition = partition;
+    share.batch = batches_.size();
+    batch.shares.push_back(shares_.size());
+    shares_.push_back(std::move(share));
+  }
+  batches_.push_back(std::move(batch));
+  return batches_.size() - 1;
+}
+
+Batch Ledger::build(std::size_t batch) const {
+  Batch built;
+  for (const std::size_t number : batches_[batch].records) {
+    const OwnedRecord& record = entries_[number].record;
+    const std::vector<std::string_view> tags(record.tags.begin(), record.tags.end());
+    ok(built.add({.body = record.body,
+                  .key = record.key,
+                  .time = record.time,
+                  .publishing_id = number,
+                  .partition = record.partition,
+                  .tombstone = record.tombstone},
+                 tags));
+  }
+  return built;
+}
+
+bool Ledger::in_doubt(std::size_t batch, std::uint64_t losses) const {
+  return std::ranges::any_of(batches_[batch].shares,
+                             [&](std::size_t share) { return !is_owed(shares_[share], losses); });
+}
+
+void Ledger::note_sent(std::size_t batch, std::uint64_t losses) {
+  for (const std::size_t number : batches_[batch].shares) {
+    Share& share = shares_[number];
+    if (is_owed(share, losses)) continue;
+    share.fate = Fate::kUnknown;
+    share.losses_when_sent = losses;
+    share.first_offset.reset();
+  }
+}
+
+void Ledger::note_receipt(std::size_t batch, const Receipt& receipt) {
+  const std::vector<std::size_t>& shares = batches_[batch].shares;
+  require(receipt.partitions.size() == shares.size(),
+          "a receipt names each partition of its batch");
+  for (std::size_t part = 0; part < shares.size(); ++part) {
+    Share& share = shares_[shares[part]];
+    const PartitionReceipt& answer = receipt.partitions[part];
+    require(answer.partition == share.partition &&
+                std::max(answer.stored, answer.duplicates.size()) == share.records.size() &&
+                std::min(answer.stored, answer.duplicates.size()) == 0,
+            "a share is stored whole, or is a duplicate whole");
+    if (share.fate == Fate::kPromised) {
+      require(answer.stored == 0, "a batch that was confirmed is a duplicate when sent again");
+      continue;
+    }
+    share.fate = config_.durability == Durability::kSync ? Fate::kPromised : Fate::kWritten;
+    if (answer.stored > 0) share.first_offset = answer.first_offset;
+  }
+}
+
+void Ledger::note_flushed(std::uint64_t losses) {
+  for (Share& share : shares_) {
+    if (is_owed(share, losses)) share.fate = Fate::kPromised;
+  }
+}
+
+void Ledger::check(const std::vector<OwnedRecord>& records, const StreamInfo& info,
+                   std::uint64_t losses, bool settled) {
+  check_order(records, info);
+  std::map<std::size_t, std::uint64_t> first_offsets;  // Of the shares that are there.
+  std::set<std::size_t> present;
+  for (const OwnedRecord& record : records) {
+    const std::size_t number = identify(record);
+    Entry& entry = entries_[number];
+    const Share& share = shares_[entry.share];
+    const std::uint64_t first_offset = record.offset - entry.place_in_share;
+    require(present.insert(number).second, "a record is there twice, at " + place_of(record));
+    require(share.fate != Fate::kAbsent, "a record came back, at " + place_of(record));
+    require(first_offsets.emplace(entry.share, first_offset).first->second == first_offset,
+            "a batch is broken up, at " + place_of(record));
+    require(!is_owed(share, losses) || share.first_offset.value_or(first_offset) == first_offset,
+            "a record is not where its receipt said, at " + place_of(record));
+    require(entry.append_time.value_or(record.append_time) == record.append_time,
+            "an append time changed, at " + place_of(record));
+    if (settled) entry.append_time = record.append_time;
+  }
+
+  std::set<std::pair<std::size_t, std::uint32_t>> with_gap;  // Producer and partition.
+  for (std::size_t number = 0; number < shares_.size(); ++number) {
+    Share& share = shares_[number];
+    const SentBatch& batch = batches_[share.batch];
+    const auto found = first_offsets.find(number);
+    const bool there = found != first_offsets.end();
+    const std::string name =
+        "batch " + std::to_string(share.batch) + " in partition " + std::to_string(share.partition);
+    require(there || !is_owed(share, losses), name + " was confirmed, and is lost");
+    for (const std::size_t record : share.records) {
+      require(!there || present.contains(record), name + " is there in part");
+    }
+    if (batch.named && !there) with_gap.emplace(batch.producer, share.partition);
+    require(!there || !with_gap.contains({batch.producer, share.partition}),
+            name + " is stored after a gap in its producer's ids");
+    if (!settled) continue;
+    share.fate = there ? Fate::kPromised : Fate::kAbsent;
+    share.first_offset = there ? std::optional(found->second) : std::nullopt;
+  }
+}
+
+bool Ledger::is_owed(const Share& share, std::uint64_t losses) {
+  return share.fate == Fate::kPromised ||
+         (share.fate == Fate::kWritten && share.losses_when_sent == losses);
+}
+
+std::size_t Ledger::identify(const OwnedRecord& record) const {
+  const std::size_t number = std::strtoull(record.body.c_str(), nullptr, 10);
+  require(number < entries_.size(), "a record was never appended, at " + place_of(record));
+  const OwnedRecord& sent = entries_[number].record;
+  require(record.partition == sent.partition && record.body == sent.body &&
+              record.key == sent.key && record.tags == sent.tags && record.time == sent.time &&
+              record.tombstone == sent.tombstone,
+          "a record differs from what was appended, at " + place_of(record));
+  return number;
+}
+
+void Ledger::check_order(const std::vector<OwnedRecord>& records, const StreamInfo& info) const {
+  auto record = records.begin();
+  for (const PartitionInfo& partition : info.partitions) {
+    std::uint64_t offset = partition.first_offset;
+    std::uint64_t count = 0;
+    Time append_time = Time::min();
+    std::map<std::size_t, std::size_t> last_of_producer;
+    for (; record != records.end() && record->partition == partition.partition; ++record, ++count) {
+      require(record->offset == offset++, "offsets are out of step, at " + place_of(*record));
+      require(std::exchange(append_time, record->append_time) <= record->append_time,
+              "an append time goes back, at " + place_of(*record));
+      const std::size_t number = identify(*record);
+      std::size_t& last =
+          last_of_producer[batches_[shares_[entries_[number].share].batch].producer];
+      require(std::exchange(last, number) <= number,
+              "a producer's records are out of order, at " + place_of(*record));
+    }
+    require(offset == partition.next_offset && count == partition.records,
+            "info disagrees with the records of partition " + std::to_string(partition.partition));
+  }
+}
+
+}  // namespace sluice::test

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "sluice/sluice.h"
+#include "tests/simulation/dice.h"
+#include "tests/support/records.h"
+
+namespace sluice::test {
+
+// Throws if a promise is broken.
+inline void require(bool kept, const std::string& promise) {
+  if (!kept) throw std::runtime_error(promise);
+}
+
+// What a stream was given and what it promised, to hold against what it has.
+class Ledger {
+ public:
+  enum class Fate {
+    kUnknown,   // Sent, and perhaps stored.
+    kWritten,   // Confirmed, and safe unless there has been a power cut or a failed flush since.
+    kPromised,  // Must be there for good.
+    kAbsent,    // Never sent, or seen not to be there: must not appear.
+  };
+
+  // One partition's share of a batch.
+  struct Share {
+    std::uint32_t partition = 0;
+    std::size_t batch = 0;
+    std::vector<std::size_t> records;
+    Fate fate = Fate::kAbsent;
+    std::uint64_t losses_when_sent = 0;
+    std::optional<std::uint64_t> first_offset;
+  };
+
+  struct SentBatch {
+    std::size_t producer = 0;
+    bool named = false;
+    std::vector<std::size_t> records;
+    std::vector<std::size_t> shares;  // In partition order.
+  };
+
+  explicit Ledger(StreamConfig config);
+
+  // Makes up a batch, and returns its number.
+  std::size_t invent_batch(Dice& dice, std::size_t producer, bool named);
+  Batch build(std::size_t batch) const;
+  // Whether the batch would have to be sent again to be sure of it.
+  bool in_doubt(std::size_t batch, std::uint64_t losses) const;
+
+  void note_sent(std::size_t batch, std::uint64_t losses);
+  void note_receipt(std::size_t batch, const Receipt& receipt);
+  // Everything that was confirmed has been flushed.
+  void note_flushed(std::uint64_t losses);
+
+  // `records` are all that the stream has. If `settled`, it has recovered and nothing is in flight,
+  // so what is there stays and what is not stays away.
+  void check(const std::vector<OwnedRecord>& records, const StreamInfo& info, std::uint64_t losses,
+             bool settled);
+
+ private:
+  struct Entry {
+    OwnedRecord record;  // Without offset and append time.
+    std::size_t share = 0;
+    std::size_t place_in_share = 0;
+    std::optional<Time> append_time;  // Once it is settled.
+  };
+
+  static bool is_owed(const Share& share, std::uint64_t losses);
+  std::size_t identify(const OwnedRecord& record) const;
+  void check_order(const std::vector<OwnedRecord>& records, const StreamInfo& info) const;
+
+  const StreamConfig config_;
+  std::deque<Entry> entries_;  // A record's number is its publishing id, and starts its body.
+  std::vector<Share> shares_;
+  std::vector<SentBatch> batches_;
+};
+
+}  // namespace sluice::test

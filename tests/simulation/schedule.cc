@@ -1,0 +1,366 @@
+#include "tests/simulation/schedule.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/api/states.h"
+#include "tests/simulation/ledger.h"
+#include "tests/simulation/simulated_runtime.h"
+
+namespace sluice::test {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr const char* kDirectory = "/data/stream";
+constexpr std::array<std::string_view, 3> kProducerNames = {"", "first", "second"};
+constexpr milliseconds kFlushInterval{200};
+
+StreamConfig invent_config(Dice& dice) {
+  return {.partitions = dice.pick<std::uint32_t>({1, 1, 2, 3}),
+          .durability = dice.percent(70) ? Durability::kSync : Durability::kWritten,
+          .segment_bytes =
+              dice.percent(6) ? 5 << 20 : dice.pick<std::uint64_t>({4096, 30'000, 400'000})};
+}
+
+// A consumer that outlives every crash. What it has seen must always be the stream's history.
+class Witness {
+ public:
+  explicit Witness(std::uint32_t partitions) : seen_(partitions), positions_(partitions) {}
+
+  void attach(const Stream& stream) {
+    ReaderOptions options;
+    for (const auto& position : positions_) {
+      if (position) options.resume.push_back(*position);
+    }
+    Result<Reader> reader = stream.reader(options);
+    if (reader) reader_ = std::move(*reader);
+  }
+  void detach() { reader_.reset(); }
+
+  // False at the end, or on a failure of the disk.
+  bool read_one(Coverage& coverage) {
+    if (!reader_) return false;
+    const Result<Slice> slice = reader_->next();
+    if (!slice)
+      require(slice.error().code != ErrorCode::kDamaged || lenient, slice.error().message);
+    if (!slice || slice->caught_up()) return false;
+    std::vector<OwnedRecord>& seen = seen_[slice->partition()];
+    if (slice->kind() == Slice::Kind::kRewound) {
+      ++coverage.rewinds;
+      std::erase_if(seen,
+                    [&](const auto& each) { return each.offset >= slice->loss().first_offset; });
+    }
+    for (const RecordView& view : *slice) seen.push_back(own(slice->partition(), view));
+    positions_[slice->partition()] = slice->position();
+    return true;
+  }
+
+  void check(const std::vector<OwnedRecord>& records) const {
+    std::vector<OwnedRecord> seen;
+    for (const auto& partition : seen_) seen.insert(seen.end(), partition.begin(), partition.end());
+    require(seen == records, "a consumer's history differs from the stream's");
+  }
+
+  // Until the writer has recovered from a failed flush, what that took back reads as damage.
+  bool lenient = false;
+
+ private:
+  std::optional<Reader> reader_;
+  std::vector<std::vector<OwnedRecord>> seen_;
+  std::vector<std::optional<Position>> positions_;
+};
+
+class Schedule {
+ public:
+  Schedule(std::uint64_t seed, Cheat cheat, Coverage& coverage)
+      : dice_(seed),
+        coverage_(coverage),
+        disk_(dice_, dice_.pick<std::size_t>({4096, 4096, 16384}), cheat),
+        config_(invent_config(dice_)),
+        ledger_(config_),
+        witness_(config_.partitions) {}
+
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+  ~Schedule() { stop_engine(); }
+
+  std::uint64_t run() {
+    for (std::uint64_t lives = dice_.between(2, 5); lives > 0; --lives) {
+      live_with_faults();
+      if (created_ && dice_.percent(30)) check_read_only();
+      if (dice_.percent(40)) check_recovered(/*finish=*/false);
+    }
+    check_recovered(/*finish=*/true);
+    return dice_.any();
+  }
+
+ private:
+  struct Sender {
+    std::optional<Producer> producer;
+    std::vector<std::size_t> batches;
+    std::size_t next = 0;  // A named producer sends again from here.
+    std::size_t sent = 0;
+    std::size_t answered = 0;
+    bool failed = false;
+  };
+
+  void start_engine() {
+    auto runtime = std::make_unique<SimulatedRuntime>(dice_, disk_, clock_, dice_.between(1, 2));
+    runtime_ = runtime.get();
+    engine_ = engine::make_engine(std::move(runtime),
+                                  {.write_budget_bytes = dice_.pick<std::size_t>({2000, 8 << 20}),
+                                   .cache_bytes = dice_.pick<std::size_t>({0, 1 << 20}),
+                                   .flush_interval = kFlushInterval},
+                                  dice_.pick<std::size_t>({4, 1024}), [] { return EngineInfo{}; });
+  }
+
+  void stop_engine() {
+    witness_.detach();
+    for (Sender& sender : senders_) sender.producer.reset();
+    if (stream_) count_notices();
+    stream_.reset();
+    engine_.reset();
+  }
+
+  void count_notices() {
+    for (const std::string& notice : stream_->notices()) {
+      if (notice.contains("torn tail")) ++coverage_.torn_tails;
+    }
+  }
+
+  Result<> open_stream() {
+    Result<Stream> stream = engine_->open(kDirectory);
+    if (!stream && stream.error().code == ErrorCode::kNotFound && !created_) {
+      stream = engine_->create(kDirectory, config_);
+    }
+    if (!stream) return std::unexpected(stream.error());
+    created_ = true;
+    stream_ = std::move(*stream);
+    return {};
+  }
+
+  void require_disk_fault(const Error& error) const {
+    require(error.code == ErrorCode::kIo || error.code == ErrorCode::kDiskFull ||
+                error.code == ErrorCode::kReadOnly || error.code == ErrorCode::kProducerFailed ||
+                (error.code == ErrorCode::kDamaged && witness_.lenient),
+            "an error that the disk did not cause: " + error.message);
+  }
+
+  void live_with_faults() {
+    Faults& faults = disk_.faults;
+    faults.short_transfer = dice_.pick<std::uint64_t>({0, 100});
+    faults.failed_write = dice_.pick<std::uint64_t>({0, 0, 10, 60});
+    faults.failed_flush = dice_.pick<std::uint64_t>({0, 0, 10, 60});
+    faults.failed_read = dice_.pick<std::uint64_t>({0, 0, 0, 10});
+    faults.calls_until_stop = dice_.between(1, dice_.pick<std::uint64_t>({60, 300, 1500}));
+    witness_.lenient = config_.durability == Durability::kWritten && faults.failed_flush > 0;
+
+    start_engine();
+    if (const Result<> opened = open_stream(); !opened) {
+      require_disk_fault(opened.error());
+    } else if (!disk_.stopped()) {
+      work();
+    }
+    if (disk_.stopped() && !stream_) ++coverage_.stops_while_opening;
+    if (stream_ && dice_.percent(25) && stream_->close()) ledger_.note_flushed(disk_.losses());
+
+    faults.calls_until_stop = 0;
+    stop_engine();
+    require(broken_promise_.empty(), broken_promise_);
+    witness_.lenient = false;
+    if (dice_.percent(65)) {
+      ++coverage_.power_cuts;
+      disk_.restart_after_power_cut();
+    } else {
+      ++coverage_.kills;
+      disk_.restart_after_kill();
+    }
+  }
+
+  void work() {
+    std::optional<Stream> follower;
+    if (dice_.percent(30)) {
+      if (Result<Stream> opened = engine_->open(kDirectory, {.read_only = true}))
+        follower = *opened;
+    }
+    witness_.attach(follower.value_or(*stream_));
+    for (std::uint64_t left = dice_.between(5, 60); left > 0 && !disk_.stopped(); --left) {
+      const std::uint64_t choice = dice_.below(100);
+      if (choice < 45) {
+        send(dice_.below(senders_.size()), /*may_invent=*/true);
+      } else if (choice < 75) {
+        for (std::uint64_t steps = dice_.below(40); steps > 0 && runtime_->step();) --steps;
+      } else if (choice < 85) {
+        while (witness_.read_one(coverage_) && dice_.percent(70)) {
+        }
+      } else if (choice < 94) {
+        runtime_->pass_time(milliseconds(dice_.pick({1, 1, 300})));
+      } else if (choice < 96) {
+        clock_ -= milliseconds(dice_.below(5000));
+      } else {
+        go_idle();
+      }
+    }
+  }
+
+  // Within the flush interval, what was confirmed is flushed, or a flush or a write has failed.
+  void go_idle() {
+    for (int round = 0; round < 2; ++round) {
+      while (runtime_->step()) {
+      }
+      runtime_->pass_time(kFlushInterval);
+    }
+    const Faults& faults = disk_.faults;
+    if (!disk_.stopped() && faults.failed_write == 0 && faults.failed_flush == 0 &&
+        faults.failed_read == 0) {
+      ledger_.note_flushed(disk_.losses());
+    }
+  }
+
+  // False if there was nothing to send.
+  bool send(std::size_t number, bool may_invent) {
+    Sender& sender = senders_[number];
+    const bool named = !kProducerNames[number].empty();
+    if (named && sender.failed) sender.producer.reset();
+    if (!sender.producer) {
+      sender.producer = ok(stream_->producer({.name = std::string(kProducerNames[number])}));
+      sender.failed = false;
+      const auto doubted = std::ranges::find_if(sender.batches, [&](std::size_t batch) {
+        return ledger_.in_doubt(batch, disk_.losses());
+      });
+      sender.next = doubted - sender.batches.begin();
+      sender.next -= std::min(sender.next, dice_.below(3));
+    }
+    if (!named) sender.next = sender.batches.size();
+    if (sender.next == sender.batches.size()) {
+      if (!may_invent) return false;
+      sender.batches.push_back(ledger_.invent_batch(dice_, number, named));
+    }
+
+    const std::size_t batch = sender.batches[sender.next++];
+    ledger_.note_sent(batch, disk_.losses());
+    const Result<> accepted = sender.producer->append(
+        ledger_.build(batch),
+        [this, &sender, batch, turn = sender.sent](const Result<Receipt>& receipt) {
+          try {
+            require(turn == sender.answered++, "a producer's callbacks come out of order");
+            on_answer(sender, batch, receipt);
+          } catch (const std::runtime_error& error) {
+            broken_promise_ = error.what();
+          }
+        });
+    if (accepted) {
+      ++sender.sent;
+    } else {
+      on_answer(sender, batch, std::unexpected(accepted.error()));
+    }
+    return true;
+  }
+
+  void on_answer(Sender& sender, std::size_t batch, const Result<Receipt>& receipt) {
+    if (!receipt) {
+      ++coverage_.failed_appends;
+      sender.failed = true;
+      require_disk_fault(receipt.error());
+      return;
+    }
+    ++coverage_.confirms;
+    coverage_.duplicates += receipt->duplicates();
+    ledger_.note_receipt(batch, *receipt);
+  }
+
+  void check_contents(const Stream& stream, bool settled) {
+    const std::vector<OwnedRecord> records = read_all(stream);
+    ledger_.check(records, ok(stream.info()), disk_.losses(), settled);
+
+    std::vector<OwnedRecord> tagged = records;
+    std::erase_if(tagged, [](const OwnedRecord& record) {
+      return record.tags != std::vector<std::string>{"tag 1"};
+    });
+    require(read_all(stream, {.filter = {.any_tag = {"tag 1"}}}) == tagged,
+            "a filtered read differs from the full one");
+    if (settled || dice_.percent(50)) {
+      witness_.attach(stream);
+      while (witness_.read_one(coverage_)) {
+      }
+      witness_.check(records);
+    }
+    const Verification verification = ok(stream.verify());
+    require(verification.damage.empty() && verification.records == records.size(),
+            "verify disagrees with a read");
+  }
+
+  void check_read_only() {
+    start_engine();
+    check_contents(ok(engine_->open(kDirectory, {.read_only = true})), /*settled=*/false);
+    stop_engine();
+  }
+
+  // With no faults, a writer opens, has all that was promised, and takes appends again.
+  void check_recovered(bool finish) {
+    start_engine();
+    ok(open_stream());
+    check_contents(*stream_, /*settled=*/true);
+    if (finish) {
+      for (std::size_t number = 0; number < senders_.size(); ++number) {
+        while (send(number, /*may_invent=*/false)) {
+        }
+        send(number, /*may_invent=*/true);
+        ok(senders_[number].producer->wait());
+        require(!senders_[number].failed, "an append failed on a sound disk");
+      }
+      ok(stream_->close());
+      ledger_.note_flushed(disk_.losses());
+    }
+    stop_engine();
+    require(broken_promise_.empty(), broken_promise_);
+    if (!finish) return;
+    check_files();
+    disk_.restart_after_power_cut();
+    check_read_only();
+  }
+
+  void check_files() {
+    const auto names = disk_.list(kDirectory).value();
+    for (const std::string& name : names) {
+      if (name == "config" || name == "state" || name == "lock") continue;
+      require(name.starts_with("partition-"), name + " is left behind");
+      const auto files = disk_.list(std::string(kDirectory) + '/' + name).value();
+      for (const std::string& file : files) {
+        const std::string log = file.substr(0, file.find('.')) + ".log";
+        require(file == log || (file.ends_with(".idx") && std::ranges::count(files, log) == 1),
+                file + " is left behind");
+        if (file == log) ++coverage_.segments;
+      }
+    }
+  }
+
+  Dice dice_;
+  Coverage& coverage_;
+  SimulatedDisk disk_;
+  io::Duration clock_ = std::chrono::hours(500'000);
+  const StreamConfig config_;
+  Ledger ledger_;
+  bool created_ = false;
+  std::string broken_promise_;  // Noticed in a callback, which may not throw.
+
+  SimulatedRuntime* runtime_ = nullptr;
+  std::optional<Engine> engine_;
+  std::optional<Stream> stream_;
+  std::array<Sender, kProducerNames.size()> senders_;
+  Witness witness_;
+};
+
+}  // namespace
+
+std::uint64_t run_schedule(std::uint64_t seed, Cheat cheat, Coverage& coverage) {
+  return Schedule(seed, cheat, coverage).run();
+}
+
+}  // namespace sluice::test

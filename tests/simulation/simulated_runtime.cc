@@ -1,0 +1,73 @@
+#include "tests/simulation/simulated_runtime.h"
+
+#include <cstdlib>
+#include <iostream>
+#include <utility>
+
+namespace sluice::test {
+namespace {
+
+constexpr int kMaxStepsInOneWait = 1'000'000;
+
+}  // namespace
+
+SimulatedRuntime::SimulatedRuntime(Dice& dice, SimulatedDisk& disk, io::Duration& clock,
+                                   std::size_t worker_count)
+    : dice_(dice), disk_(disk), clock_(clock), worker_count_(worker_count) {
+  for (std::size_t number = 0; number < 2 * worker_count + 2; ++number) {
+    auto& thread = threads_.emplace_back(std::make_unique<Thread>(uptime_, disk.make_queue()));
+    thread->task_weight = dice.pick<std::uint64_t>({1, 10, 100});
+    thread->request_weight = dice.pick<std::uint64_t>({1, 10, 100});
+  }
+}
+
+bool SimulatedRuntime::step() {
+  Thread* chosen = nullptr;
+  bool chose_task = false;
+  std::uint64_t total_weight = 0;
+  const auto consider = [&](Thread& thread, bool task, std::uint64_t weight) {
+    if (dice_.below(total_weight += weight) >= weight) return;
+    chosen = &thread;
+    chose_task = task;
+  };
+  for (const auto& thread : threads_) {
+    if (!thread->tasks.empty()) consider(*thread, true, thread->task_weight);
+    if (!thread->requests->idle()) consider(*thread, false, thread->request_weight);
+  }
+  if (chosen == nullptr) return false;
+
+  stepping_ = true;
+  if (chose_task) {
+    io::Task task = std::move(chosen->tasks.front());
+    chosen->tasks.pop_front();
+    task();
+  } else {
+    chosen->requests->finish_one();
+  }
+  stepping_ = false;
+  return true;
+}
+
+void SimulatedRuntime::pass_time(io::Duration duration) {
+  uptime_ += duration;
+  clock_ += duration;
+  for (const auto& thread : threads_) {
+    auto& timers = thread->timers;
+    while (!timers.empty() && timers.begin()->first <= uptime_) {
+      thread->post(std::move(timers.extract(timers.begin()).mapped()));
+    }
+  }
+}
+
+bool SimulatedRuntime::wait(io::Latch& latch, io::Deadline deadline) {
+  for (int steps = 0; !latch.is_open(); ++steps) {
+    if (!stepping_ && steps < kMaxStepsInOneWait && step()) continue;
+    if (deadline != io::kNever) return false;
+    // An exception would be caught at the API, and taken for a lack of memory.
+    std::cerr << "the engine is stuck\n";
+    std::abort();
+  }
+  return true;
+}
+
+}  // namespace sluice::test

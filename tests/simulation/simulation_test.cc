@@ -1,0 +1,94 @@
+// The real engine on a simulated disk. SLUICE_SCHEDULES sets how many schedules run, and
+// SLUICE_FIRST_SEED where they start.
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <stdexcept>
+#include <string>
+
+#include "tests/simulation/schedule.h"
+
+namespace sluice::test {
+namespace {
+
+constexpr std::uint64_t kShards = 4;
+
+std::uint64_t setting(const char* name, std::uint64_t fallback) {
+  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return text == nullptr ? fallback : std::stoull(text);
+}
+
+// Made before each schedule, so that a crash can print it too.
+std::string replay_hint;
+
+void print_replay_hint(int signal_number) {
+  std::ignore = ::write(STDERR_FILENO, replay_hint.data(), replay_hint.size());
+  std::ignore = std::signal(signal_number, SIG_DFL);
+  std::ignore = std::raise(signal_number);
+}
+
+// The first broken promise, or nothing.
+std::string failure_of(std::uint64_t seed, Cheat cheat, Coverage& coverage) {
+  replay_hint =
+      "replay it with SLUICE_FIRST_SEED=" + std::to_string(seed) + " SLUICE_SCHEDULES=1\n";
+  for (const int signal_number : {SIGABRT, SIGSEGV}) {
+    std::ignore = std::signal(signal_number, print_replay_hint);
+  }
+  try {
+    run_schedule(seed, cheat, coverage);
+    return {};
+  } catch (const std::runtime_error& error) {
+    return std::string(error.what()) + "; " + replay_hint;
+  }
+}
+
+class Crashes : public testing::TestWithParam<std::uint64_t> {};
+
+TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
+  const std::uint64_t first = setting("SLUICE_FIRST_SEED", 1);
+  const std::uint64_t count = setting("SLUICE_SCHEDULES", SLUICE_DEFAULT_SCHEDULES);
+  Coverage seen;
+  int failures = 0;
+  for (std::uint64_t seed = first + GetParam(); seed < first + count && failures < 5;
+       seed += kShards) {
+    const std::string failure = failure_of(seed, Cheat::kNone, seen);
+    EXPECT_EQ(failure, "");
+    failures += failure.empty() ? 0 : 1;
+  }
+  std::cout << seen.power_cuts << " power cuts, " << seen.kills << " kills ("
+            << seen.stops_while_opening << " while opening), " << seen.torn_tails << " torn tails, "
+            << seen.confirms << " confirms, " << seen.failed_appends << " failed appends, "
+            << seen.duplicates << " duplicates, " << seen.rewinds << " rewinds, " << seen.segments
+            << " segments\n";
+  if (count < 2000) return;
+  EXPECT_GT(std::min({seen.power_cuts, seen.kills, seen.stops_while_opening, seen.torn_tails,
+                      seen.confirms, seen.failed_appends, seen.duplicates, seen.rewinds}),
+            0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Simulation, Crashes, testing::Range<std::uint64_t>(0, kShards));
+
+TEST(Simulation, ASeedReplaysExactly) {
+  Coverage ignored;
+  for (std::uint64_t seed = 1; seed <= 10; ++seed) {
+    EXPECT_EQ(run_schedule(seed, Cheat::kNone, ignored), run_schedule(seed, Cheat::kNone, ignored));
+  }
+}
+
+TEST(Simulation, NoticesFlushesThatDoNotHappen) {
+  for (const Cheat cheat : {Cheat::kIgnoresFileFlushes, Cheat::kIgnoresDirectoryFlushes}) {
+    Coverage ignored;
+    int failures = 0;
+    for (std::uint64_t seed = 1; seed <= 20; ++seed) {
+      failures += failure_of(seed, cheat, ignored).empty() ? 0 : 1;
+    }
+    EXPECT_GE(failures, 10);
+  }
+}
+
+}  // namespace
+}  // namespace sluice::test
