@@ -1,0 +1,85 @@
+// The real disk and runtime, each changed in one way that a test cannot ask of the kernel.
+#pragma once
+
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "io/linux_disk.h"
+#include "io/thread_runtime.h"
+#include "sluice/record.h"
+
+namespace sluice::test {
+
+// Asks for direct I/O in blocks of 16 KiB and, as the kernel would, refuses any other.
+class LargeBlockDisk final : public io::LinuxDisk {
+ public:
+  io::Result<std::shared_ptr<io::File>> open(const std::string& path, io::Access access,
+                                             io::Caching caching) override {
+    auto file = LinuxDisk::open(path, access, caching);
+    if (!file || caching != io::Caching::kDirect) return file;
+    return std::make_shared<StrictFile>(std::move(*file));
+  }
+
+ private:
+  class StrictFile final : public io::File {
+   public:
+    explicit StrictFile(std::shared_ptr<io::File> real)
+        : File(real->path(), std::size_t{16} << 10), real_(std::move(real)) {}
+
+    std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
+      return aligned(position, into) ? real_->read_some(position, into) : -EINVAL;
+    }
+    std::int64_t write_some(std::uint64_t position, std::string_view bytes) override {
+      return aligned(position, bytes) ? real_->write_some(position, bytes) : -EINVAL;
+    }
+    io::Result<> sync() override { return real_->sync(); }
+    io::Result<std::uint64_t> size_bytes() override { return real_->size_bytes(); }
+    io::Result<> truncate(std::uint64_t size_bytes) override { return real_->truncate(size_bytes); }
+    io::Result<> allocate(io::ByteRange range) override { return real_->allocate(range); }
+    io::Result<bool> try_lock(io::ByteRange range) override { return real_->try_lock(range); }
+    io::Result<> unlock(io::ByteRange range) override { return real_->unlock(range); }
+    io::Result<std::optional<io::ByteRange>> find_lock(io::ByteRange range) override {
+      return real_->find_lock(range);
+    }
+
+   private:
+    bool aligned(std::uint64_t position, std::span<const char> bytes) const {
+      const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+      return (position | address | bytes.size()) % alignment_bytes() == 0;
+    }
+
+    std::shared_ptr<io::File> real_;
+  };
+};
+
+// Tells the time that the test has set.
+class SetClockRuntime final : public io::Runtime {
+ public:
+  explicit SetClockRuntime(const std::atomic<Time>& clock) : clock_(clock) {}
+
+  Time now() override { return clock_; }
+
+  io::Disk& disk() override { return real_->disk(); }
+  std::size_t worker_count() const override { return real_->worker_count(); }
+  io::Worker& worker(std::size_t index) override { return real_->worker(index); }
+  io::Worker& housekeeper(std::size_t index) override { return real_->housekeeper(index); }
+  io::Worker& publisher() override { return real_->publisher(); }
+  io::Worker& maintainer() override { return real_->maintainer(); }
+  bool on_own_thread() const override { return real_->on_own_thread(); }
+  std::unique_ptr<io::Queue> make_queue() override { return real_->make_queue(); }
+  bool wait(io::Latch& latch, io::Deadline deadline) override {
+    return real_->wait(latch, deadline);
+  }
+  std::uint64_t random() override { return real_->random(); }
+
+ private:
+  const std::atomic<Time>& clock_;
+  std::unique_ptr<io::ThreadRuntime> real_ =
+      io::ThreadRuntime::start(std::make_unique<io::LinuxDisk>(), io::Backend::kUringIfAllowed, {})
+          .value();
+};
+
+}  // namespace sluice::test
