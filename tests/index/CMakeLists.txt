@@ -1,0 +1,1 @@
+sluice_add_tests(index_tests SOURCES index_test.cc LIBRARIES sluice_index sluice_test_support)
