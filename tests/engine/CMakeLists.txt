@@ -1,0 +1,8 @@
+sluice_add_tests(engine_tests
+  SOURCES api_test.cc cost_test.cc limits_test.cc model.cc producer_test.cc property_test.cc
+  LIBRARIES sluice_test_support sluice_io)
+
+# A program of its own, since it replaces operator new.
+sluice_add_tests(zero_copy_tests
+  SOURCES zero_copy_test.cc
+  LIBRARIES sluice_test_support sluice_index)
