@@ -1,4 +1,5 @@
 // One flipped bit, anywhere, costs the records of the chunk that it is in and no others.
+// Some sweeps only sample padding and the insides of bodies, unless SLUICE_TEST_THOROUGH is set.
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <unistd.h>

@@ -20,6 +20,11 @@ function(sluice_instrument_libraries directory)
   endforeach()
 endfunction()
 
+# The files that compare checksums. Each is an object of its own, so that a test can replace it.
+set(checking_sources ${PROJECT_SOURCE_DIR}/io/checksum.cc ${PROJECT_SOURCE_DIR}/engine/log/scanner.cc)
+set_source_files_properties(${checking_sources} TARGET_DIRECTORY sluice_io sluice
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(SLUICE_FUZZ)
   if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     message(FATAL_ERROR "SLUICE_FUZZ needs Clang: set CMAKE_CXX_COMPILER to clang++-19")
@@ -30,8 +35,7 @@ else()
   target_link_libraries(corpus_replay PUBLIC sluice_test_support)
   # A mutated input has wrong checksums. So that it still reaches its parser, the files that compare
   # them are built again without the comparison, and the linker takes these over the libraries' own.
-  add_library(unchecked_parsers OBJECT
-    ${PROJECT_SOURCE_DIR}/io/checksum.cc ${PROJECT_SOURCE_DIR}/engine/log/scanner.cc)
+  add_library(unchecked_parsers OBJECT ${checking_sources})
   target_compile_definitions(unchecked_parsers PRIVATE ${skip_checksums})
   target_link_libraries(unchecked_parsers PRIVATE sluice sluice_index PkgConfig::xxhash)
   set_target_properties(unchecked_parsers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
