@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/consume/seat.h"
+#include "sluice/copier.h"
+
+namespace sluice::engine {
+
+// The workings of a Copier.
+//
+// Each source partition is a named producer of the destination, with its offsets as publishing ids:
+// that alone makes the copy exact. The producers' marks cannot say where to resume, since after a
+// crash they differ between the destination's partitions, and one that gets no record has none. So
+// a checkpoint notes how far all is flushed, and whatever follows it is simply sent again.
+class Copy {
+ public:
+  Copy(Stream source, Stream destination, CopyOptions options);
+  Copy(const Copy&) = delete;
+  Copy& operator=(const Copy&) = delete;
+  ~Copy();
+
+  const Stream& destination() const { return destination_; }
+
+  // Once, before anything else.
+  Result<> resume();
+  Result<Slice> next(std::chrono::nanoseconds timeout);
+  Result<> finish();
+  CopyTotals totals() const { return {stored_, duplicates_}; }
+  const Reader& reader() const { return *reader_; }
+
+ private:
+  // One source partition's way to the destination.
+  struct Lane {
+    Position sent;
+    Position saved;
+    std::optional<std::uint64_t> last_id;  // The highest that any run may have stored.
+    std::optional<Producer> producer;
+  };
+
+  // Positions that may be saved once the destination's partitions are flushed up to `ends`.
+  struct Checkpoint {
+    std::vector<Position> positions;
+    std::vector<std::uint64_t> ends;
+  };
+
+  std::string producer_name(std::uint32_t partition) const;
+  // The highest mark of each producer of this copy, by its name.
+  Result<std::map<std::string, ProducerMark>> highest_marks() const;
+  Result<> check_source_holds(std::uint32_t partition, const ProducerMark& mark) const;
+  Result<Position> find_start(std::uint32_t partition, bool has_copied) const;
+  Result<> accept_lost_checkpoint(const std::string& path) const;
+  std::unexpected<Error> diverged(std::uint32_t partition, std::uint64_t offset) const;
+
+  Result<Slice> step(std::chrono::nanoseconds timeout);
+  Result<> send(Lane& lane, const Slice& slice);
+  Result<bool> draft(const RecordView& record);
+  Result<> submit(Lane& lane);
+  Result<> append_error();
+
+  Result<> begin_checkpoint();
+  // False if it has to wait for a flush.
+  Result<bool> save_checkpoint();
+
+  const Stream source_;
+  const Stream destination_;
+  const CopyOptions options_;
+  const FilterMark filter_;
+
+  // From the confirm callbacks. Before the lanes, whose producers wait for those.
+  std::atomic<std::uint64_t> stored_ = 0;
+  std::atomic<std::uint64_t> duplicates_ = 0;
+  std::mutex mutex_;
+  std::optional<Error> append_error_;
+
+  std::optional<Seat> seat_;
+  std::map<std::uint32_t, Lane> lanes_;
+  std::optional<Reader> reader_;
+  Draft draft_;
+  Batch batch_;
+  std::optional<Error> error_;
+
+  std::optional<Checkpoint> checkpoint_;
+  io::Deadline next_checkpoint_;
+};
+
+}  // namespace sluice::engine

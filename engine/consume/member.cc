@@ -1,0 +1,412 @@
+#include "engine/consume/member.h"
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <ranges>
+#include <tuple>
+#include <utility>
+
+#include "engine/consume/places.h"
+#include "engine/consume/quarantine.h"
+
+namespace sluice::engine {
+namespace {
+
+// The kernel cannot announce that a lock has come or gone, so members look.
+constexpr auto kRebalanceInterval = std::chrono::milliseconds(100);
+constexpr auto kFirstLeasePatience = 5 * kRebalanceInterval;
+constexpr auto kBusyQuarantineDelay = std::chrono::milliseconds(10);
+
+bool has_come(io::Deadline deadline) { return std::chrono::steady_clock::now() >= deadline; }
+
+Result<> check_consumer_options(const ConsumerOptions& options) {
+  const auto check_delay = [](const std::string& name,
+                              std::chrono::milliseconds delay) -> Result<> {
+    if (delay.count() >= 0 && delay <= std::chrono::hours(24)) return {};
+    return fail(ErrorCode::kInvalidArgument, name + " must be from 0 to 24 hours");
+  };
+  if (options.auto_store) {
+    SLUICE_TRY(check_delay("auto_store.interval", options.auto_store->interval));
+    if (options.auto_store->every_records == 0) {
+      return fail(ErrorCode::kInvalidArgument, "auto_store.every_records must be at least 1");
+    }
+  }
+  if (options.quarantine) {
+    SLUICE_TRY(check_delay("quarantine.retry_delay", options.quarantine->retry_delay));
+    if (options.quarantine->max_tries == 0) {
+      return fail(ErrorCode::kInvalidArgument, "quarantine.max_tries must be at least 1");
+    }
+  }
+  return {};
+}
+
+std::expected<void, std::string> call_handler(const Consumer::Handler& handler,
+                                              const RecordView& record) {
+  try {
+    return handler(record);
+  } catch (const std::exception& exception) {
+    return std::unexpected(exception.what());
+  } catch (...) {
+    return std::unexpected("the handler threw an exception");
+  }
+}
+
+}  // namespace
+
+Result<Seat> Member::enroll(const Stream& stream, const ConsumerOptions& options,
+                            std::span<const std::uint32_t> partitions) {
+  const auto identity = SLUICE_TRY(identify(PositionFile::Kind::kConsumer, options.name, stream));
+  SLUICE_TRY(check_consumer_options(options));
+  SLUICE_TRY(check_reading(stream, options.reading));
+  if (options.quarantine) SLUICE_TRY(prepare_quarantine(*options.quarantine, stream));
+  const FilterMark filter = FilterMark::of(options.reading.filter, options.filter_label);
+
+  const auto guard = SLUICE_TRY(PositionFile::Guard::acquire(context_of(stream)));
+  auto file = SLUICE_TRY(PositionFile::open_or_create(guard, context_of(stream), identity));
+  // No member is active on these, or it would have done this. A start such as From::next() has to
+  // be fixed now: found anew by each owner, it would skip what came between them.
+  std::vector<Bookmark> unmarked;
+  for (const std::uint32_t partition : partitions) {
+    const std::optional<Bookmark> stored = SLUICE_TRY(file.read(partition));
+    if (!stored) {
+      unmarked.push_back({SLUICE_TRY(locate(stream, partition, options.reading.from)), 0, filter});
+    } else if (!stored->filter) {
+      unmarked.push_back({stored->position, 0, filter});
+    } else if (stored->filter->hash != filter.hash) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "consumer '" + options.name + "' has been reading with " +
+                      stored->filter->describe() + ", and now has " + filter.describe() +
+                      "; keep the filter, use another name, or reset its position");
+    }
+  }
+  for (const Bookmark& bookmark : unmarked) SLUICE_TRY(file.write(bookmark));
+  if (!unmarked.empty()) SLUICE_TRY(file.file().sync());
+  return Seat::take(guard, std::move(file), partitions);
+}
+
+Member::Member(Stream stream, ConsumerOptions options, std::vector<std::uint32_t> partitions,
+               Seat seat)
+    : stream_(std::move(stream)),
+      options_(std::move(options)),
+      wanted_(std::move(partitions)),
+      seat_(std::move(seat)),
+      next_store_(options_.auto_store ? io::deadline_after(options_.auto_store->interval)
+                                      : io::kNever),
+      patience_(io::deadline_after(kFirstLeasePatience)) {}
+
+Member::~Member() {
+  std::ignore = without_exceptions([&] { return leave(); });
+}
+
+Result<> Member::check_joined() const {
+  if (seat_) return {};
+  return fail(ErrorCode::kClosed, "this member has left '" + options_.name + "'; join again");
+}
+
+Result<Slice> Member::next(io::Deadline deadline) {
+  while (true) {
+    Slice slice = SLUICE_TRY(step(deadline));
+    const bool waits = slice.kind() == Slice::Kind::kPending ||
+                       (slice.caught_up() && options_.reading.follow && !has_come(deadline));
+    if (!waits) return slice;
+    if (reader_) continue;  // It has done the waiting.
+    io::Latch never_opened;
+    context_of(stream_).runtime.wait(
+        never_opened, slice.caught_up() ? std::min(deadline, next_chore()) : next_chore());
+  }
+}
+
+Result<Slice> Member::try_next() {
+  SLUICE_TRY(descriptor());
+  Result<Slice> slice = step(std::nullopt);
+  if (!slice || slice->caught_up() || slice->kind() == Slice::Kind::kPending) {
+    alarm_->ring_at(next_chore());
+  }
+  return slice;
+}
+
+Result<int> Member::descriptor() {
+  if (!alarm_) alarm_ = SLUICE_TRY(Alarm::make());
+  return alarm_->descriptor();
+}
+
+Result<Slice> Member::step(std::optional<io::Deadline> deadline) {
+  SLUICE_TRY(check_joined());
+  while (true) {
+    SLUICE_TRY(do_chores());
+    Slice slice = rest_ ? *std::exchange(rest_, std::nullopt) : SLUICE_TRY(read(deadline));
+    if (slice.kind() == Slice::Kind::kPending) return slice;
+    if (!slice.caught_up()) return deliver(std::move(slice));
+    if (options_.reading.follow) return slice;
+
+    if (SLUICE_TRY(finish_round())) return slice;
+    if (std::ranges::none_of(leases_ | std::views::values, &Lease::readable)) {
+      return detail::Access::news(Slice::Kind::kPending, {});
+    }
+  }
+}
+
+Result<Slice> Member::read(std::optional<io::Deadline> deadline) {
+  if (!reader_) {
+    ReaderOptions reading = options_.reading;
+    reading.partitions.clear();
+    for (const auto& [partition, lease] : leases_) {
+      if (!lease.readable()) continue;
+      reading.partitions.push_back(partition);
+      reading.resume.push_back(lease.delivered);
+    }
+    if (reading.partitions.empty()) return Slice();
+    reader_ = SLUICE_TRY(stream_.reader(reading));
+  }
+  if (!deadline) {
+    const int readable = SLUICE_TRY(reader_->descriptor());
+    SLUICE_TRY(alarm_->watch(readable));
+    return reader_->try_next();
+  }
+  if (has_come(*deadline)) return reader_->next();
+  return reader_->next(std::min(*deadline, next_chore()) - std::chrono::steady_clock::now());
+}
+
+Slice Member::deliver(Slice slice) {
+  if (options_.auto_store &&
+      slice.size() > options_.auto_store->every_records - unstored_records_) {
+    const std::size_t count = options_.auto_store->every_records - unstored_records_;
+    const std::span<const RecordView> records = slice.records();
+    if (!uncut_) uncut_ = std::make_shared<const Slice>(slice);
+    rest_ = detail::Access::records(records.subspan(count), slice.position(), uncut_);
+    slice = detail::Access::records(records.first(count), slice.position_after(records[count - 1]),
+                                    uncut_);
+  } else {
+    uncut_.reset();
+  }
+  leases_.at(slice.partition()).delivered = slice.position();
+  latest_ = slice;
+  return slice;
+}
+
+// A member ends only when no partition is free, so none is left unread by members that each count
+// on the other.
+Result<bool> Member::finish_round() {
+  drop_reader();
+  for (Lease& lease : leases_ | std::views::values) lease.finished = !lease.paused_until;
+  SLUICE_TRY(store_all_processed());
+  SLUICE_TRY(rebalance());
+  return has_come(patience_) && std::ranges::all_of(leases_ | std::views::values, &Lease::finished);
+}
+
+Result<> Member::do_chores() {
+  if (const auto latest = std::exchange(latest_, std::nullopt); latest && options_.auto_store) {
+    leases_.at(latest->partition()).processed = latest->position();
+    unstored_records_ += latest->size();
+    any_unstored_ = true;
+  }
+  if (options_.auto_store &&
+      (unstored_records_ >= options_.auto_store->every_records || has_come(next_store_))) {
+    SLUICE_TRY(store_all_processed());
+  }
+  if (has_come(next_retry_)) {
+    drop_reader();
+    next_retry_ = io::kNever;
+    for (Lease& lease : leases_ | std::views::values) {
+      if (lease.paused_until && has_come(*lease.paused_until)) lease.paused_until.reset();
+      next_retry_ = std::min(next_retry_, lease.paused_until.value_or(io::kNever));
+    }
+  }
+  return has_come(next_rebalance_) ? rebalance() : Result<>();
+}
+
+io::Deadline Member::next_chore() const {
+  return std::min({next_rebalance_, next_retry_, any_unstored_ ? next_store_ : io::kNever});
+}
+
+Result<> Member::rebalance() {
+  next_rebalance_ = io::deadline_after(kRebalanceInterval);
+  const std::size_t share = SLUICE_TRY(seat_->share());
+  std::vector<std::uint32_t> busy;
+  for (const auto& [partition, lease] : leases_) {
+    if (!lease.finished) busy.push_back(partition);
+  }
+  for (; busy.size() > share; busy.pop_back()) {
+    SLUICE_TRY(store_processed(leases_.at(busy.back())));
+    SLUICE_TRY(seat_->release(busy.back()));
+    leases_.erase(busy.back());
+    drop_reader();
+  }
+  for (const std::uint32_t partition : wanted_) {
+    if (busy.size() == share) break;
+    if (leases_.contains(partition) || !SLUICE_TRY(seat_->try_lease(partition))) continue;
+    if (Result<> claimed = claim(partition); !claimed) {
+      std::ignore = seat_->release(partition);
+      return claimed;
+    }
+    busy.push_back(partition);
+  }
+  if (share == 0 || !leases_.empty()) patience_ = {};
+  return {};
+}
+
+Result<> Member::claim(std::uint32_t partition) {
+  const std::optional<Bookmark> stored = SLUICE_TRY(seat_->positions().read(partition));
+  if (!stored) {
+    return fail(ErrorCode::kDamaged, seat_->positions().file().path() +
+                                         " has lost a position; reset consumer '" + options_.name +
+                                         "'");
+  }
+  drop_reader();
+  leases_[partition] = {*stored, stored->position, stored->position};
+  return {};
+}
+
+Result<> Member::store(const Position& position) {
+  SLUICE_TRY(check_joined());
+  if (position.stream_id != stream_.id()) {
+    return fail(ErrorCode::kInvalidArgument, "the position to store is not from a slice of " +
+                                                 context_of(stream_).layout.directory());
+  }
+  const auto held = leases_.find(position.partition);
+  if (held == leases_.end()) {
+    return fail(ErrorCode::kInUse, "this member of '" + options_.name +
+                                       "' is not active on partition " +
+                                       std::to_string(position.partition) +
+                                       "; store a position before asking for the next slice");
+  }
+  Lease& lease = held->second;
+  if (position.offset > lease.delivered.offset) {
+    return fail(ErrorCode::kInvalidArgument,
+                "offset " + std::to_string(position.offset) + " is past what was delivered (" +
+                    std::to_string(lease.delivered.offset) + "), so storing it would skip records");
+  }
+  lease.processed = position;
+  return store_processed(lease);
+}
+
+Result<> Member::write(Lease& lease, const Position& position, std::uint32_t tries) {
+  Bookmark bookmark{position, tries, lease.stored.filter};
+  SLUICE_TRY(seat_->positions().write(bookmark));
+  lease.stored = std::move(bookmark);
+  return {};
+}
+
+Result<> Member::store_processed(Lease& lease) {
+  if (lease.processed == lease.stored.position) return {};
+  const bool same_record = lease.processed.offset == lease.stored.position.offset;
+  return write(lease, lease.processed, same_record ? lease.stored.tries : 0);
+}
+
+Result<> Member::store_all_processed() {
+  for (Lease& lease : leases_ | std::views::values) SLUICE_TRY(store_processed(lease));
+  unstored_records_ = 0;
+  any_unstored_ = false;
+  if (options_.auto_store) next_store_ = io::deadline_after(options_.auto_store->interval);
+  return {};
+}
+
+Result<> Member::process(const Slice& slice, const Consumer::Handler& handler) {
+  SLUICE_TRY(check_joined());
+  if (slice.caught_up() || slice.kind() == Slice::Kind::kPending) return {};
+  if (!latest_ || latest_->position() != slice.position()) {
+    return fail(ErrorCode::kInvalidArgument, "process takes the latest slice, and only once");
+  }
+  latest_.reset();
+  Lease& lease = leases_.at(slice.partition());
+  for (const RecordView& record : slice) {
+    Position before = slice.position();
+    before.offset = record.offset();
+    lease.processed = before;
+    const Result<bool> passed = try_record(lease, before, record, handler);
+    if (passed && *passed) continue;
+
+    const auto delay = options_.quarantine ? options_.quarantine->retry_delay : kRebalanceInterval;
+    const bool only_waits = passed && lease.stored.tries >= options_.quarantine->max_tries;
+    lease.delivered = before;
+    lease.paused_until = io::deadline_after(only_waits ? kBusyQuarantineDelay : delay);
+    next_retry_ = std::min(next_retry_, *lease.paused_until);
+    drop_reader();
+    return passed ? Result<>() : std::unexpected(passed.error());
+  }
+  lease.processed = slice.position();
+  return store_processed(lease);
+}
+
+Result<bool> Member::try_record(Lease& lease, const Position& before, const RecordView& record,
+                                const Consumer::Handler& handler) {
+  if (!options_.quarantine || !handler) {
+    return fail(ErrorCode::kInvalidArgument,
+                "process needs a handler, and ConsumerOptions::quarantine");
+  }
+  const Quarantine& quarantine = *options_.quarantine;
+  std::uint32_t tries = lease.stored.position.offset == before.offset ? lease.stored.tries : 0;
+  if (tries < quarantine.max_tries) {
+    SLUICE_TRY(write(lease, before, ++tries));
+    lease.last_failure.reset();
+    auto handled = call_handler(handler, record);
+    if (handled) return true;
+    lease.last_failure = std::move(handled).error();
+    if (tries < quarantine.max_tries) return false;
+  }
+  const std::string_view reason = lease.last_failure
+                                      ? std::string_view(*lease.last_failure)
+                                      : "its member died or left during or after the last try";
+  const Result<> put = put_in_quarantine(quarantine, stream_,
+                                         {options_.name, record, before.partition, tries, reason});
+  if (!put && put.error().code == ErrorCode::kInUse) {
+    context_of(stream_).notices.add("consumer '" + options_.name +
+                                    "' had to wait for its quarantine: " + put.error().message);
+    return false;
+  }
+  SLUICE_TRY(put);
+  return true;
+}
+
+Result<> Member::leave() {
+  if (!seat_) return {};
+  Result<> stored = store_all_processed();
+  const io::Result<> flushed = seat_->positions().file().sync();
+  drop_reader();
+  latest_.reset();
+  leases_.clear();
+  seat_.reset();
+  SLUICE_TRY(flushed);
+  return stored;
+}
+
+void Member::drop_reader() {
+  if (!reader_) return;
+  if (reader_->stats().chunks_read > 0) past_unmatched_names_ = unmatched_names();
+  past_stats_ = stats();
+  if (alarm_) alarm_->unwatch();
+  rest_.reset();
+  uncut_.reset();
+  reader_.reset();
+}
+
+std::vector<std::uint32_t> Member::partitions() const {
+  const auto numbers = leases_ | std::views::keys;
+  return {numbers.begin(), numbers.end()};
+}
+
+ReaderStats Member::stats() const {
+  ReaderStats total = reader_ ? reader_->stats() : ReaderStats{};
+  for (const auto count :
+       {&ReaderStats::chunks, &ReaderStats::chunks_read, &ReaderStats::bloom_false_positives,
+        &ReaderStats::bytes_read, &ReaderStats::records_matched, &ReaderStats::non_json_bodies}) {
+    total.*count += past_stats_.*count;
+  }
+  return total;
+}
+
+std::vector<std::string> Member::unmatched_names() const {
+  if (!reader_ || reader_->stats().chunks_read == 0) {
+    return past_unmatched_names_.value_or(std::vector<std::string>());
+  }
+  std::vector<std::string> names = reader_->unmatched_names();
+  if (past_unmatched_names_) {
+    std::erase_if(names, [&](const std::string& name) {
+      return std::ranges::count(*past_unmatched_names_, name) == 0;
+    });
+  }
+  return names;
+}
+
+}  // namespace sluice::engine

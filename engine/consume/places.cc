@@ -1,0 +1,106 @@
+#include "engine/consume/places.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+
+#include "engine/log/record_count.h"
+#include "engine/read/replay.h"
+
+namespace sluice::engine {
+
+Result<PositionFile::Identity> identify(PositionFile::Kind kind, std::string_view name,
+                                        const Stream& stream) {
+  const bool is_copy = kind == PositionFile::Kind::kCopy;
+  const std::string what = is_copy ? "a copy's name" : "a consumer's name";
+  const std::size_t max_bytes = is_copy ? limits::kMaxCopyNameBytes : limits::kMaxNameBytes;
+  if (name.empty()) return fail(ErrorCode::kInvalidArgument, what + " cannot be empty");
+  if (name.size() > max_bytes) {
+    return over_limit("the size in bytes of " + what, name.size(), max_bytes);
+  }
+  return PositionFile::Identity{
+      kind, std::string(name), stream.id(),
+      static_cast<std::uint32_t>(open_of(stream).log->partitions().size())};
+}
+
+Result<> check_partition(const Stream& stream, std::uint32_t partition) {
+  const std::size_t count = open_of(stream).log->partitions().size();
+  if (partition < count) return {};
+  return fail(ErrorCode::kInvalidArgument, context_of(stream).layout.directory() +
+                                               " has no partition " + std::to_string(partition) +
+                                               "; its are 0 to " + std::to_string(count - 1));
+}
+
+Result<std::vector<std::uint32_t>> select_partitions(const Stream& stream,
+                                                     std::span<const std::uint32_t> wanted) {
+  std::vector<std::uint32_t> partitions(wanted.begin(), wanted.end());
+  for (const std::uint32_t partition : partitions) SLUICE_TRY(check_partition(stream, partition));
+  if (partitions.empty()) {
+    partitions.resize(open_of(stream).log->partitions().size());
+    std::iota(partitions.begin(), partitions.end(), 0);
+  }
+  std::ranges::sort(partitions);
+  partitions.erase(std::ranges::unique(partitions).begin(), partitions.end());
+  return partitions;
+}
+
+Result<> check_reading(const Stream& stream, const ReaderOptions& reading) {
+  if (!reading.resume.empty()) {
+    return fail(ErrorCode::kInvalidArgument,
+                "reading.resume must be empty: the stored positions say where to resume");
+  }
+  const std::uint32_t any = reading.partitions.empty() ? 0 : reading.partitions.front();
+  SLUICE_TRY(stream.reader({.filter = reading.filter, .partitions = {any}}));
+  return {};
+}
+
+Result<Position> locate(const Stream& stream, std::uint32_t partition, From from) {
+  using Kind = detail::Access::FromKind;
+  const PartitionState state =
+      SLUICE_TRY(log_of(stream, partition).state(PartitionLog::Look::kNow));
+  const auto at = [&](std::uint64_t offset) {
+    return Position{stream.id(), partition, state.epoch, offset};
+  };
+  const auto [kind, value] = detail::Access::parts(from);
+  if (kind == Kind::kFirst) return at(state.first_offset);
+  if (kind == Kind::kNext) return at(state.confirmed_offset);
+  if (kind == Kind::kOffset) return at(value);
+
+  Reader reader =
+      SLUICE_TRY(stream.reader({.from = from, .partitions = {partition}, .follow = false}));
+  while (true) {
+    const Slice slice = SLUICE_TRY(reader.next());
+    if (slice.caught_up()) return at(state.confirmed_offset);
+    if (!slice.empty()) return at(slice.begin()->offset());
+  }
+}
+
+Result<Lag> measure_lag(const Stream& stream, const Position& position) {
+  PartitionLog& log = log_of(stream, position.partition);
+  const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+  Lag lag;
+  if (position.epoch == state.epoch && position.offset >= state.confirmed_offset) return lag;
+
+  const OpenStream& open = open_of(stream);
+  const auto replay = SLUICE_TRY(Replay::start(open.log, open.core->read_pool(),
+                                               {.partitions = {position.partition},
+                                                .resume = {position},
+                                                .follow = false,
+                                                .skip_damaged = true}));
+  std::uint64_t offset = position.offset;
+  Slice slice;
+  do {
+    slice = SLUICE_TRY(replay->next());
+    if (slice.kind() == Slice::Kind::kExpired) lag.expired_records += slice.loss().records;
+    if (slice.kind() == Slice::Kind::kExpired || slice.kind() == Slice::Kind::kRewound) {
+      offset = slice.position().offset;
+    }
+  } while (slice.empty() && !slice.caught_up());
+  if (!slice.empty()) {
+    lag.age = std::max(open.core->runtime().now() - slice.begin()->append_time(), lag.age);
+  }
+  lag.records = SLUICE_TRY(count_records(log, offset));
+  return lag;
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,84 @@
+#include "engine/consume/quarantine.h"
+
+#include <string>
+#include <vector>
+
+#include "engine/errors.h"
+#include "sluice/limits.h"
+
+namespace sluice::engine {
+namespace {
+
+Result<Stream> open_quarantine(const Quarantine& quarantine, const Stream& source,
+                               const OpenOptions& options) {
+  Result<Stream> stream = quarantine.engine.open(quarantine.directory, options);
+  if (!stream && stream.error().code == ErrorCode::kNotFound) {
+    stream = quarantine.engine.create(quarantine.directory,
+                                      {.max_record_bytes = limits::kMaxRecordBytes});
+  }
+  // Another member has made it meanwhile.
+  if (!stream && stream.error().code == ErrorCode::kAlreadyExists) {
+    if (Result<Stream> made = quarantine.engine.open(quarantine.directory, options);
+        made || made.error().code != ErrorCode::kNotFound) {
+      stream = std::move(made);
+    }
+  }
+  if (!stream) return stream;
+
+  const auto refuse = [&](const std::string& why) {
+    return fail(ErrorCode::kInvalidArgument,
+                quarantine.directory.string() + " cannot be the quarantine: " + why);
+  };
+  const StreamConfig config = stream->config();
+  if (stream->id() == source.id()) return refuse("it is the stream that is consumed");
+  if (config.durability != Durability::kSync) {
+    return refuse("its durability is not sync, so a power cut could lose a record");
+  }
+  if (config.max_record_bytes < source.config().max_record_bytes) {
+    return refuse("its max_record_bytes is below that of the stream that is consumed");
+  }
+  return stream;
+}
+
+}  // namespace
+
+Result<> prepare_quarantine(const Quarantine& quarantine, const Stream& source) {
+  const Result<Stream> stream = open_quarantine(quarantine, source, {.read_only = true});
+  if (stream || stream.error().code == ErrorCode::kInUse) return {};  // It is being made.
+  return std::unexpected(stream.error());
+}
+
+Result<> put_in_quarantine(const Quarantine& quarantine, const Stream& source,
+                           const Poison& poison) {
+  const Stream stream = SLUICE_TRY(open_quarantine(quarantine, source, {}));
+  const RecordView& view = poison.record;
+  const Record record{.body = view.body(),
+                      .key = view.key(),
+                      .time = view.time(),
+                      .partition = poison.partition % stream.config().partitions,
+                      .encoding = view.encoding(),
+                      .tombstone = view.tombstone()};
+  std::vector<Header> origin{{"sluice.stream_id", static_cast<std::int64_t>(source.id())},
+                             {"sluice.partition", std::int64_t{poison.partition}},
+                             {"sluice.offset", static_cast<std::int64_t>(view.offset())},
+                             {"sluice.consumer", poison.consumer},
+                             {"sluice.tries", std::int64_t{poison.tries}},
+                             {"sluice.reason", poison.reason.substr(0, limits::kMaxReasonBytes)}};
+  const std::vector<std::string_view> tags(view.tags().begin(), view.tags().end());
+  std::vector<Header> headers = origin;
+  headers.insert(headers.end(), view.headers().begin(), view.headers().end());
+
+  Batch batch;
+  Result<> added = batch.add(record, tags, headers);
+  // A record that is at the limits already must not hold up its partition for ever.
+  if (!added && added.error().code == ErrorCode::kLimitExceeded) {
+    origin.push_back({"sluice.stripped", true});
+    added = batch.add(record, std::span<const std::string_view>(), origin);
+  }
+  SLUICE_TRY(added);
+  Producer producer = SLUICE_TRY(stream.producer());
+  SLUICE_TRY(producer.append(std::move(batch)));
+  return stream.close();
+}
+
+}  // namespace sluice::engine

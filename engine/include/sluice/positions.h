@@ -1,0 +1,65 @@
+// The stored positions of named consumers, for those who are not members: an operator, or a host
+// that does its own reading. Any process may call these, on a Stream that may be read-only; those
+// that change something need write permission in the stream's directory.
+// Threads: any number of callers at once.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/error.h"
+#include "sluice/reader.h"
+#include "sluice/stream.h"
+
+namespace sluice {
+
+// What lies after a position, whatever its consumer's filter.
+struct Lag {
+  std::uint64_t records = 0;
+  // Since the oldest of them was appended. Zero if there are none.
+  std::chrono::nanoseconds age{};
+  // Removed before the consumer came to them. Not among `records`.
+  std::uint64_t expired_records = 0;
+};
+
+// One consumer in one partition.
+struct ConsumerInfo {
+  std::string name;
+  Position position;
+  Lag lag;
+  bool active = false;   // A member has the partition now.
+  bool damaged = false;  // The position cannot be read: its epoch, offset and lag are left zero.
+};
+
+// By name, then by partition. A file that is too damaged to tell its name is reported in
+// Stream::notices.
+[[nodiscard]] Result<std::vector<ConsumerInfo>> consumers(const Stream& stream);
+
+// Empty if there is none. Fails with kDamaged if it cannot be read.
+[[nodiscard]] Result<std::optional<Position>> stored_position(const Stream& stream,
+                                                              std::string_view name,
+                                                              std::uint32_t partition);
+
+// The calls below fail with kInUse while a Consumer has the name.
+
+// As durable as Consumer::store. The position may go back, or lie past the end.
+[[nodiscard]] Result<> store_position(const Stream& stream, std::string_view name,
+                                      const Position& position);
+// For a caller that has only the offset of the next record to read. Takes the present epoch.
+[[nodiscard]] Result<> store_offset(const Stream& stream, std::string_view name,
+                                    std::uint32_t partition, std::uint64_t offset);
+
+// Durably moves the positions in `partitions` (all, if empty), and forgets their filter and their
+// failed tries. Makes the consumer if it is new.
+[[nodiscard]] Result<> reset_consumer(const Stream& stream, std::string_view name, From to,
+                                      std::span<const std::uint32_t> partitions = {});
+
+// Fails with kNotFound if there is no such consumer.
+[[nodiscard]] Result<> delete_consumer(const Stream& stream, std::string_view name);
+
+}  // namespace sluice

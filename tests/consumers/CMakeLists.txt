@@ -1,0 +1,1 @@
+sluice_add_tests(consumer_tests SOURCES consumer_test.cc LIBRARIES sluice_test_support)
