@@ -40,12 +40,15 @@ add_executable(sluice-cli
   command_line.cc
   commands/alter.cc
   commands/append.cc
+  commands/consumer.cc
+  commands/copy.cc
   commands/create.cc
   commands/delete.cc
   commands/filter_options.cc
   commands/info.cc
   commands/list.cc
   commands/read.cc
+  commands/read_report.cc
   commands/record_printer.cc
   commands/remembered_fields.cc
   commands/stream_access.cc

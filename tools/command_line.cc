@@ -10,6 +10,8 @@
 
 #include "commands/alter.h"
 #include "commands/append.h"
+#include "commands/consumer.h"
+#include "commands/copy.h"
 #include "commands/create.h"
 #include "commands/delete.h"
 #include "commands/info.h"
@@ -186,6 +188,8 @@ void declare(Flags& flags, FilterOptions& filter) {
                  "Records with any of these tags. Repeats");
   flags.toggle("--all-tags", filter.all_tags, "Records with all of the tags instead");
   flags.toggle("--untagged", filter.untagged, "Also records with no tag; alone, only those");
+  flags.value("--where", text_syntax("EXPR"), filter.where,
+              "A SQL condition on headers and JSON fields: \"region = 'APAC' AND data.n > 100\"");
 }
 
 void declare(Flags& flags, CreateOptions& options) {
@@ -228,10 +232,47 @@ void declare(Flags& flags, ReadOptions& options) {
   flags.value("--limit", kCount, options.limit, "Stop after N records");
   flags.toggle("--count", options.count, "Print only the number of records");
   flags.toggle("--follow", options.follow, "At the end, wait for more");
+  flags.value("--consumer", text_syntax("NAME"), options.consumer,
+              "Resume after NAME's stored offsets, and store them; --from resets them.\n"
+              "Processes with one name share the partitions");
   flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
   flags.value("--format", kOutputFormat, options.format,
               "json adds the partition, offset, time, key, tags and headers");
   flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
+}
+
+void declare(Flags& flags, CopyRequest& options) {
+  flags.value("SOURCE", text_syntax(""), options.source, "The stream to read")->required();
+  flags
+      .value("DEST", text_syntax(""), options.destination,
+             "The stream to append to; made with one partition if it is missing")
+      ->required();
+  flags.value("--key", kField, options.key, "A new key, which picks the partition in DEST");
+  flags.value("--from", kFrom, options.from, "Where the first run starts (default first)");
+  declare(flags, options.filter);
+  flags.repeated("--partition", kPartition, options.partitions,
+                 "Only this partition of SOURCE. Repeats");
+  flags.value("--name", text_syntax("NAME"), options.name,
+              "Tells this copy from others between the same streams");
+  flags.toggle("--follow", options.follow, "At the end, wait for more");
+  flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
+  flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
+  flags.toggle("--json", options.json, "End with the counts as JSON on standard output");
+}
+
+void declare(Flags& flags, ConsumerChange& options) {
+  flags.stream(options.stream);
+  flags.value("NAME", text_syntax(""), options.name, "The consumer")->required();
+  flags.value("--reset", kFrom, options.reset, "Where it reads from next");
+  flags
+      .value("--reset-to-time", text_syntax("TIME"), options.reset_time,
+             "From the first record at or after a time, or a duration ago")
+      ->excludes("--reset");
+  declare(flags, options.time_rules);
+  flags.repeated("--partition", kPartition, options.partitions,
+                 "Reset only this partition. Repeats");
+  flags.toggle("--delete", options.remove, "Forget the consumer")
+      ->excludes("--reset", "--reset-to-time", "--partition");
 }
 
 void declare(Flags& flags, InfoOptions& options) {
@@ -320,7 +361,11 @@ Outcome<> run_command_line(int argument_count, const char* const* arguments) {
   line.add<AppendOptions>("append", "Append JSON records, making the stream if it is missing",
                           "events cases.jsonl --tag data.region --key case_id --time occurred_at");
   line.add<ReadOptions>("read", "Replay records", "events --tag data.region:APAC --since 7d");
-  line.add<InfoOptions>("info", "Show a stream's settings, partitions and producers",
+  line.add<CopyRequest>("copy", "Copy records to another stream exactly once, routed anew by key",
+                        "events apac --tag data.region:APAC --key data.owner");
+  line.add<ConsumerChange>("consumer", "Reset or delete a named consumer",
+                           "events audit --reset first");
+  line.add<InfoOptions>("info", "Show a stream's settings, partitions, producers and consumers",
                         "events --json");
   line.add<VerifyOptions>("verify", "Check every stored byte, changing nothing", "events");
   line.add<ListOptions>("list", "Show the streams in a directory", "/var/lib/streams");

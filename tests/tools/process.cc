@@ -82,8 +82,8 @@ Process::Process(std::vector<std::string> arguments, SpawnOptions options) {
   Pipe out;
   Pipe err;
   if (!options.output_path.empty()) {
-    out.write_end = Descriptor(
-        ::open(options.output_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (options.append ? O_APPEND : O_TRUNC);
+    out.write_end = Descriptor(::open(options.output_path.c_str(), flags, 0666));
     check(static_cast<bool>(out.write_end), "open");
   }
   arguments.insert(arguments.begin(), SLUICE_COMMAND_PATH);

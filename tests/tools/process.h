@@ -40,6 +40,7 @@ struct Finished {
 struct SpawnOptions {
   std::vector<std::string> environment;  // NAME=value, over this process's own.
   std::string output_path;               // For standard output, in place of a pipe.
+  bool append = false;                   // Adds to that file, as other processes may.
 };
 
 // `sluice` with pipes on its standard streams. It is killed if it still runs when this is gone.

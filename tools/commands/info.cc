@@ -1,6 +1,7 @@
 #include "commands/info.h"
 
 #include <algorithm>
+#include <chrono>
 #include <vector>
 
 #include "commands/config_changes.h"
@@ -10,6 +11,7 @@
 #include "common/output.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "sluice/positions.h"
 
 namespace sluice::cli {
 namespace {
@@ -66,16 +68,34 @@ std::string producer_json(const ProducerMark& mark) {
                      json_string(mark.name), mark.partition, mark.publishing_id);
 }
 
-std::string as_json(const Stream& stream, const StreamInfo& info) {
+double age_seconds(const Lag& lag) { return std::chrono::duration<double>(lag.age).count(); }
+
+// "offset" is the last that the consumer has passed.
+std::string consumer_json(const ConsumerInfo& each) {
+  const auto known = [&](const auto& value) {
+    return each.damaged ? "null" : fmt::format("{}", value);
+  };
+  const std::uint64_t next_offset = each.position.offset;
+  return fmt::format(
+      R"({{"name":{},"partition":{},"offset":{},"lag":{},"lag_seconds":{},"expired":{},)"
+      R"("active":{},"damaged":{}}})",
+      json_string(each.name), each.position.partition,
+      next_offset == 0 ? "null" : known(next_offset - 1), known(each.lag.records),
+      known(fmt::format("{:.3f}", age_seconds(each.lag))), known(each.lag.expired_records),
+      each.active, each.damaged);
+}
+
+std::string as_json(const Stream& stream, const StreamInfo& info,
+                    const std::vector<ConsumerInfo>& consumers) {
   const StreamConfig config = stream.config();
   const StreamTotals totals = add_up(info);
   return fmt::format(
       R"({{"id":"{:016x}","records":{},"bytes":{},"skew":{:.3f},"config":{},"fields":{},)"
-      R"("partitions":{},"producers":{},"consumers":[]}})"
+      R"("partitions":{},"producers":{},"consumers":{}}})"
       "\n",
       stream.id(), totals.records, totals.bytes, skew(info), config_json(config),
       fields_json(remembered_fields(config)), json_array(info.partitions, partition_json),
-      json_array(info.producers, producer_json));
+      json_array(info.producers, producer_json), json_array(consumers, consumer_json));
 }
 
 Rows summary_rows(const Stream& stream, const StreamConfig& config, const StreamInfo& info) {
@@ -118,11 +138,28 @@ Rows producer_rows(const StreamInfo& info) {
   return rows;
 }
 
-std::string as_text(const Stream& stream, const StreamInfo& info) {
+Rows consumer_rows(const std::vector<ConsumerInfo>& consumers) {
+  Rows rows{{"consumer", "partition", "last offset", "lag", "oldest unread", "state"}};
+  for (const ConsumerInfo& each : consumers) {
+    const Lag& lag = each.lag;
+    std::string state = each.active ? "active" : "idle";
+    if (each.damaged) state += ", position damaged";
+    if (lag.expired_records > 0) state += ", missed " + counted(lag.expired_records, "record");
+    rows.push_back({each.name, std::to_string(each.position.partition),
+                    each.position.offset == 0 ? "-" : std::to_string(each.position.offset - 1),
+                    each.damaged ? "-" : std::to_string(lag.records),
+                    lag.records == 0 ? "-" : fmt::format("{:.1f} s", age_seconds(lag)), state});
+  }
+  return rows;
+}
+
+std::string as_text(const Stream& stream, const StreamInfo& info,
+                    const std::vector<ConsumerInfo>& consumers) {
   const StreamConfig config = stream.config();
   std::string text = format_table(summary_rows(stream, config, info)) + '\n' +
                      format_table(partition_rows(config, info));
   if (!info.producers.empty()) text += '\n' + format_table(producer_rows(info));
+  if (!consumers.empty()) text += '\n' + format_table(consumer_rows(consumers));
   return text;
 }
 
@@ -131,8 +168,9 @@ std::string as_text(const Stream& stream, const StreamInfo& info) {
 Outcome<> run(const InfoOptions& options) {
   CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
   CLI_ASSIGN(const StreamInfo info, stream->info());
+  CLI_ASSIGN(const std::vector<ConsumerInfo> named, consumers(*stream));
   stream.print_new_notices();
-  return print(options.json ? as_json(*stream, info) : as_text(*stream, info));
+  return print(options.json ? as_json(*stream, info, named) : as_text(*stream, info, named));
 }
 
 }  // namespace sluice::cli

@@ -8,24 +8,28 @@
 #include <cerrno>
 #include <chrono>
 #include <limits>
+#include <type_traits>
 
-#include "commands/loss_text.h"
+#include "commands/read_report.h"
 #include "commands/remembered_fields.h"
 #include "commands/stream_access.h"
 #include "common/console.h"
 #include "common/output.h"
 #include "common/stop.h"
 #include "common/text.h"
+#include "sluice/consumer.h"
+#include "sluice/positions.h"
 
 namespace sluice::cli {
 namespace {
 
 constexpr int kPipeBytes = 1 << 20;
 
-// Takes a reader's slices to standard output.
+// Takes the slices of a Reader or a Consumer to standard output.
+template <typename Source>
 class Replay {
  public:
-  Replay(const ReadOptions& options, OpenStream& stream, Reader& reader)
+  Replay(const ReadOptions& options, OpenStream& stream, Source& reader)
       : options_(options),
         stream_(stream),
         reader_(reader),
@@ -39,10 +43,15 @@ class Replay {
     if (replayed && options_.count) output_.buffer() += fmt::format("{}\n", records_);
     // The records before a fault of the stream are still printed.
     if (!output_failed_) CLI_TRY(output_.flush());
+    if (replayed) hint();
     return replayed;
   }
 
-  std::uint64_t records() const { return records_; }
+  ReaderStats stats() const {
+    ReaderStats stats = reader_.stats();
+    stats.records_matched = records_;  // The reader may have gone past --limit.
+    return stats;
+  }
 
  private:
   Outcome<> take_slices() {
@@ -63,47 +72,42 @@ class Replay {
   }
 
   Outcome<Slice> next_slice() {
-    Result<Slice> slice = options_.follow ? reader_.try_next() : reader_.next();
-    if (!slice && slice.error().code == ErrorCode::kDamaged && !options_.skip_damaged) {
-      return fail("{} (--skip-damaged reads the rest)", slice.error().message);
-    }
-    return slice;
+    return advise_on_damage(options_.follow ? reader_.try_next() : reader_.next(),
+                            options_.skip_damaged);
   }
 
   Outcome<> take(const Slice& slice) {
-    switch (slice.kind()) {
-      case Slice::Kind::kRecords:
-        return print_records(slice);
-      case Slice::Kind::kProgress:
-        break;
-      case Slice::Kind::kCaughtUp:
-        CLI_TRY(output_.flush());
-        stream_.print_new_notices();
-        return wait_for_reader();
-      case Slice::Kind::kPending:
-        return wait_for_reader();
-      case Slice::Kind::kExpired:
-        warn(describe(slice.loss()) + " expired before this read came to them");
-        break;
-      case Slice::Kind::kDamaged:
-        warn(describe(slice.loss()) + " skipped as damaged");
-        break;
-      case Slice::Kind::kRewound:
-        warn(describe(slice.loss()) + " taken back by a power cut; others will get those offsets");
-        break;
+    if (slice.caught_up()) {
+      CLI_TRY(output_.flush());
+      stream_.print_new_notices();
+      hint();
+    }
+    if (slice.caught_up() || slice.kind() == Slice::Kind::kPending) return wait_for_reader();
+
+    warn_of_loss(slice);
+    const auto wanted = slice.records().first(std::min(slice.size(), limit_ - records_));
+    CLI_TRY(print_records(slice.partition(), wanted));
+    if constexpr (std::is_same_v<Source, Consumer>) {
+      // Now, because the next call may give the partition to another process.
+      CLI_TRY(output_.flush());
+      CLI_TRY(reader_.store(wanted.size() == slice.size() ? slice.position()
+                                                          : slice.position_after(wanted.back())));
     }
     return {};
   }
 
-  Outcome<> print_records(const Slice& slice) {
-    const auto wanted = slice.records().first(std::min(slice.size(), limit_ - records_));
-    records_ += wanted.size();
+  Outcome<> print_records(std::uint32_t partition, std::span<const RecordView> records) {
+    records_ += records.size();
     if (options_.count) return {};
-    for (const RecordView& record : wanted) {
-      printer_.append(output_.buffer(), slice.partition(), record);
+    for (const RecordView& record : records) {
+      printer_.append(output_.buffer(), partition, record);
       CLI_TRY(output_.flush_if_full());
     }
     return {};
+  }
+
+  void hint() {
+    if (!hinted_) hinted_ = hint_at_names(reader_.stats(), reader_.unmatched_names());
   }
 
   // Standard output is watched too, so that `read --follow | head` ends when head does.
@@ -123,28 +127,67 @@ class Replay {
 
   const ReadOptions& options_;
   OpenStream& stream_;
-  Reader& reader_;
+  Source& reader_;
   std::uint64_t limit_;
   RecordPrinter printer_;
   Output output_;
   Progress progress_;
   std::uint64_t records_ = 0;
   bool output_failed_ = false;
+  bool hinted_ = false;
 };
 
-std::string stats_json(const ReaderStats& stats, const EngineInfo& engine,
-                       std::chrono::duration<double> elapsed) {
-  return fmt::format(R"({{"chunks":{},"chunks_read":{},"bloom_false_positives":{},"bytes_read":{},)"
-                     R"("records_matched":{},"seconds":{:.6f},"simd":{},"io_backend":"{}"}})",
-                     stats.chunks, stats.chunks_read, stats.bloom_false_positives, stats.bytes_read,
-                     stats.records_matched, elapsed.count(), json_string(engine.simd),
-                     to_string(engine.io_backend));
+Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream,
+                                const ReaderOptions& wanted) {
+  const std::string& name = *options.consumer;
+  CLI_TRY(blame_arguments(stream.reader(wanted)));
+  if (options.from) {
+    const Result<> reset = reset_consumer(stream, name, *options.from, options.partitions);
+    if (!reset && reset.error().code == ErrorCode::kInUse) {
+      return fail("{}, or leave out --from to join it", reset.error().message);
+    }
+    CLI_TRY(blame_arguments(reset));
+  }
+  Result<Consumer> consumer = Consumer::join(stream, {.name = name,
+                                                      .reading = wanted,
+                                                      .filter_label = as_flags(options.filter),
+                                                      .auto_store = std::nullopt});
+  if (!consumer && consumer.error().code == ErrorCode::kInvalidArgument) {
+    consumer.error().message += " with --from";  // Only its filter is left to be wrong.
+  }
+  return blame_arguments(std::move(consumer));
+}
+
+template <typename Source>
+Outcome<> print_all(const ReadOptions& options, OpenStream& stream, Source& source,
+                    std::chrono::steady_clock::time_point start) {
+  for (const std::string& warning : tag_filter_warnings(stream->config(), options.filter.tags)) {
+    warn(warning);
+  }
+  ::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, kPipeBytes);  // A hint, and only for a pipe.
+
+  Replay replay(options, stream, source);
+  Outcome<> replayed = replay.run();
+  if constexpr (std::is_same_v<Source, Consumer>) {
+    if (replayed && !options.follow && options.limit != 0 && source.partitions().empty()) {
+      say(fmt::format("other processes are reading every partition as '{}'", *options.consumer));
+    }
+    if (const Result<> left = source.leave(); replayed) replayed = left;
+  }
+  stream.print_new_notices();
+  if (!options.stats) return replayed;
+  return end_with_stats(std::move(replayed), replay.stats(), stream.engine().info(), start);
 }
 
 }  // namespace
 
 Outcome<> run(const ReadOptions& options) {
   const auto start = std::chrono::steady_clock::now();
+  if (options.consumer && options.count) {
+    return wrong_call(
+        "--count prints no record, so it cannot move a consumer; leave one out, or see the "
+        "consumer's lag with sluice info");
+  }
   ReaderOptions wanted{.from = options.from.value_or(From::first()),
                        .partitions = options.partitions,
                        .follow = options.follow,
@@ -154,27 +197,12 @@ Outcome<> run(const ReadOptions& options) {
   wanted.partitions.erase(std::ranges::unique(wanted.partitions).begin(), wanted.partitions.end());
 
   CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
+  if (options.consumer) {
+    CLI_ASSIGN(Consumer consumer, join_consumer(options, *stream, wanted));
+    return print_all(options, stream, consumer, start);
+  }
   CLI_ASSIGN(Reader reader, blame_arguments(stream->reader(wanted)));
-  for (const std::string& warning : tag_filter_warnings(stream->config(), options.filter.tags)) {
-    warn(warning);
-  }
-  ::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, kPipeBytes);  // A hint, and only for a pipe.
-
-  Replay replay(options, stream, reader);
-  Outcome<> replayed = replay.run();
-  stream.print_new_notices();
-  if (!options.stats) return replayed;
-
-  ReaderStats stats = reader.stats();
-  stats.records_matched = replay.records();  // The reader may have gone past --limit.
-  std::string line =
-      stats_json(stats, stream.engine().info(), std::chrono::steady_clock::now() - start);
-  if (replayed) {
-    print_error_line(line);
-  } else {
-    replayed.error().last_line = std::move(line);
-  }
-  return replayed;
+  return print_all(options, stream, reader, start);
 }
 
 }  // namespace sluice::cli

@@ -20,6 +20,7 @@ struct ReadOptions {
   std::optional<std::uint64_t> limit;
   bool count = false;
   bool follow = false;
+  std::optional<std::string> consumer;
   bool skip_damaged = false;
   OutputFormat format = OutputFormat::kBody;
   bool stats = false;

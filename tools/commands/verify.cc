@@ -7,6 +7,7 @@
 #include "common/quantities.h"
 #include "common/stop.h"
 #include "common/text.h"
+#include "sluice/positions.h"
 
 namespace sluice::cli {
 namespace {
@@ -24,11 +25,27 @@ Outcome<Verification> verify_with_progress(const Stream& stream) {
   return found;
 }
 
+// They cost no record. Lesser faults of their files become the stream's notices.
+void warn_of_damaged_positions(const Stream& stream) {
+  const Result<std::vector<ConsumerInfo>> named = consumers(stream);
+  if (!named) {
+    warn(named.error().message);
+    return;
+  }
+  for (const ConsumerInfo& each : *named) {
+    if (!each.damaged) continue;
+    warn(fmt::format(
+        "the position of '{}' in partition {} is damaged; set it with sluice consumer --reset",
+        each.name, each.position.partition));
+  }
+}
+
 }  // namespace
 
 Outcome<> run(const VerifyOptions& options) {
   CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
   CLI_ASSIGN(const Verification found, verify_with_progress(*stream));
+  warn_of_damaged_positions(*stream);
   stream.print_new_notices();
   for (const std::string& warning : found.warnings) warn(warning);
 

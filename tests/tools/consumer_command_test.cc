@@ -1,0 +1,338 @@
+// `read --consumer`, `--where`, `copy` and `consumer` in the real binary, and all of them killed at
+// random. SLUICE_TEST_EVENTS sets the size of the killing tests, and SLUICE_TEST_SEED their seed.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <random>
+#include <thread>
+
+#include "sluice/sluice.h"
+#include "tests/tools/process.h"
+
+namespace sluice::cli::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+using Words = std::vector<std::string>;
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+int setting(const char* name, int otherwise) {
+  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return text ? std::stoi(text) : otherwise;
+}
+
+// Lines {"n":N,"key":K} for N from `first` up to `end`.
+template <typename KeyOf>
+std::string events(int first, int end, KeyOf key_of) {
+  std::string text;
+  for (int n = first; n < end; ++n) text += fmt::format("{{\"n\":{},\"key\":{}}}\n", n, key_of(n));
+  return text;
+}
+
+std::string events(int first, int end) {
+  return events(first, end, [](int n) { return n % 2; });
+}
+
+// Nine in ten have one key.
+int skewed_key(int n) { return n % 10 == 0 ? n / 10 % 100 : 0; }
+
+// The N of each whole event. One that a kill cut short is followed by the next on its line.
+std::vector<int> numbers_in(std::string_view text) {
+  std::vector<int> numbers;
+  for (const std::string& line : lines_of(text)) {
+    if (line.ends_with('}')) numbers.push_back(std::stoi(line.substr(line.rfind('{') + 5)));
+  }
+  return numbers;
+}
+
+Finished expect_status(int status, const Words& arguments, std::string_view input = {}) {
+  Finished run = run_sluice(arguments, input);
+  EXPECT_EQ(run.status, status) << run.err;
+  return run;
+}
+
+class Consuming : public testing::Test {
+ protected:
+  std::string read(Words flags) const {
+    flags.insert(flags.begin(), {"read", stream});
+    return expect_status(0, flags).out;
+  }
+  void append(int first, int end) const {
+    expect_status(0, {"append", stream, "--tag", "key", "--key", "key"}, events(first, end));
+  }
+  std::string info() const { return expect_status(0, {"info", stream, "--json"}).out; }
+
+  Scratch scratch;
+  std::string stream = scratch.path("events");
+  std::string derived = scratch.path("derived");
+};
+
+TEST_F(Consuming, ResumesAfterWhatWasPrintedAndShowsItsLag) {
+  append(0, 3);
+  EXPECT_EQ(read({"--consumer", "audit", "--limit", "2"}), events(0, 2));
+  EXPECT_THAT(info(),
+              HasSubstr(R"("consumers":[{"name":"audit","partition":0,"offset":1,"lag":1,)"));
+  EXPECT_THAT(expect_status(0, {"info", stream}).out, HasSubstr("audit"));
+  append(3, 5);
+  EXPECT_EQ(read({"--consumer", "audit"}), events(2, 5));
+  EXPECT_EQ(read({"--consumer", "audit"}), "");
+  EXPECT_EQ(read({"--consumer", "audit", "--from", "4"}), events(4, 5));
+  EXPECT_THAT(expect_status(2, {"read", stream, "--consumer", "audit", "--count"}).err,
+              HasSubstr("--count"));
+}
+
+TEST_F(Consuming, StoresNothingThatCouldNotBePrinted) {
+  append(0, 3);
+  EXPECT_EQ(
+      run_sluice({"read", stream, "--consumer", "a"}, {}, {.output_path = "/dev/full"}).status, 1);
+  EXPECT_THAT(info(), HasSubstr(R"("offset":null,"lag":3,)"));
+  EXPECT_EQ(read({"--consumer", "a"}), events(0, 3));
+}
+
+TEST_F(Consuming, PassesWhatItsFilterLeavesOutAndRefusesAnother) {
+  append(0, 4);
+  const Words filtered{"--consumer", "a", "--tag", "key:0", "--since", "1h"};
+  EXPECT_EQ(read(filtered), events(0, 1) + events(2, 3));
+  EXPECT_THAT(info(), HasSubstr(R"("offset":3,"lag":0,)"));
+  EXPECT_EQ(read(filtered), "");
+  EXPECT_THAT(expect_status(2, {"read", stream, "--consumer", "a", "--where", "n > 0"}).err,
+              AllOf(HasSubstr("--tag key:0 --since 1h"), HasSubstr("--from")));
+  EXPECT_EQ(read({"--consumer", "a", "--where", "n > 0", "--from", "first"}), events(1, 4));
+}
+
+TEST_F(Consuming, IsResetAndDeletedOnlyWhileNotRunning) {
+  append(0, 3);
+  Process follower({"read", stream, "--consumer", "a", "--follow", "--from", "last"});
+  EXPECT_EQ(follower.read_line() + '\n', events(2, 3));
+  EXPECT_THAT(expect_status(1, {"consumer", stream, "a", "--delete"}).err, HasSubstr("running"));
+  EXPECT_THAT(expect_status(1, {"read", stream, "--consumer", "a", "--from", "first"}).err,
+              HasSubstr("leave out --from"));
+  EXPECT_THAT(expect_status(0, {"read", stream, "--consumer", "a"}).err,
+              HasSubstr("other processes"));
+  follower.signal(SIGTERM);
+  EXPECT_EQ(follower.wait().status, 0);
+
+  expect_status(0, {"consumer", stream, "a", "--reset", "1"});
+  EXPECT_EQ(read({"--consumer", "a"}), events(1, 3));
+  expect_status(0, {"consumer", stream, "a", "--reset-to-time", "1h"});
+  EXPECT_EQ(read({"--consumer", "a"}), events(0, 3));
+  expect_status(2, {"consumer", stream, "a"});
+  expect_status(0, {"consumer", stream, "a", "--delete"});
+  EXPECT_THAT(info(), HasSubstr(R"("consumers":[])"));
+  EXPECT_THAT(expect_status(1, {"consumer", stream, "a", "--delete"}).err,
+              HasSubstr("no consumer"));
+}
+
+TEST_F(Consuming, ADamagedPositionIsReportedEverywhere) {
+  append(0, 3);
+  read({"--consumer", "a"});
+  for (const auto& entry : std::filesystem::directory_iterator(stream + "/consumers")) {
+    if (entry.path().extension() == ".pos") std::filesystem::resize_file(entry.path(), 1024);
+  }
+  EXPECT_THAT(expect_status(1, {"read", stream, "--consumer", "a"}).err, HasSubstr("damaged"));
+  EXPECT_THAT(expect_status(0, {"verify", stream}).err, HasSubstr("'a' in partition 0 is damaged"));
+  EXPECT_THAT(info(), AllOf(HasSubstr(R"("lag":null)"), HasSubstr(R"("damaged":true)")));
+  EXPECT_EQ(read({"--consumer", "a", "--from", "first"}), events(0, 3));
+}
+
+TEST_F(Consuming, WhereFiltersHintsAndCountsBodiesThatAreNotJson) {
+  expect_status(0, {"append", stream, "--format", "lines"},
+                "{\"region\":\"APAC\"}\nplain\n{\"region\":\"EMEA\"}\n");
+  const Finished quoted =
+      expect_status(0, {"read", stream, "--where", R"(region = "APAC")", "--stats"});
+  EXPECT_EQ(quoted.out, "{\"region\":\"APAC\"}\n");
+  EXPECT_THAT(quoted.err, AllOf(HasSubstr(R"("non_json_bodies":1,)"), Not(HasSubstr("warning"))));
+  for (const Words& command : {Words{"read", stream}, Words{"read", stream, "--consumer", "a"},
+                               Words{"copy", stream, derived}}) {
+    Words bare = command;
+    bare.insert(bare.end(), {"--where", "region = APAC"});
+    EXPECT_THAT(expect_status(0, bare).err, HasSubstr("write 'APAC'"));
+    bare.back() = "region = ";
+    EXPECT_THAT(expect_status(2, bare).err, AllOf(HasSubstr("--where"), HasSubstr("expected")));
+  }
+}
+
+TEST_F(Consuming, CopyDerivesAFilteredStreamAndResumes) {
+  append(0, 4);
+  const Words copy{"copy", stream, derived, "--where", "n > 1", "--json"};
+  EXPECT_EQ(expect_status(0, copy).out, "{\"copied\":2,\"duplicates\":0}\n");
+  append(4, 6);
+  EXPECT_EQ(expect_status(0, copy).out, "{\"copied\":2,\"duplicates\":0}\n");
+  EXPECT_THAT(expect_status(2, {"copy", stream, derived}).err, HasSubstr("--where n > 1"));
+  const Finished odd = expect_status(0, {"read", derived, "--tag", "key:1"});
+  EXPECT_EQ(odd.out, events(3, 4) + events(5, 6));
+  EXPECT_THAT(odd.err, Not(HasSubstr("warning")));
+  expect_status(2, {"copy", stream, stream});
+  expect_status(1, {"copy", scratch.path("missing"), scratch.path("never")});
+  EXPECT_FALSE(std::filesystem::exists(scratch.path("never")));
+}
+
+TEST_F(Consuming, CopyRoutesByANewKeyAndRefusesRecordsThatCannotHaveOne) {
+  append(0, 2);
+  expect_status(0, {"create", derived, "--binding-keys", "1,0"});
+  expect_status(0, {"copy", stream, derived, "--key", "n"});
+  EXPECT_EQ(expect_status(0, {"read", derived, "--partition", "0"}).out, events(1, 2));
+  EXPECT_THAT(expect_status(2, {"copy", stream, derived, "--key", "key"}).err,
+              HasSubstr("remembers --key n"));
+  expect_status(0, {"append", stream, "--format", "lines"}, "plain\n");
+  EXPECT_THAT(expect_status(1, {"copy", stream, derived}).err,
+              AllOf(HasSubstr("offset 2"), HasSubstr("needs JSON")));
+}
+
+TEST_F(Consuming, CopyFollowsUntilItIsStopped) {
+  append(0, 1);
+  expect_status(0, {"create", derived});
+  Process copy({"copy", stream, derived, "--follow"});
+  Process follower({"read", derived, "--follow"});
+  EXPECT_EQ(follower.read_line() + '\n', events(0, 1));
+  append(1, 2);
+  EXPECT_EQ(follower.read_line() + '\n', events(1, 2));
+  copy.signal(SIGINT);
+  EXPECT_EQ(copy.wait().status, 0);
+}
+
+class Killing : public Consuming {
+ protected:
+  Killing() { RecordProperty("seed", std::to_string(seed)); }
+
+  void pause_up_to(Clock::duration longest) {
+    std::this_thread::sleep_for(
+        Clock::duration(std::uniform_int_distribution<Clock::rep>(0, longest.count())(random)));
+  }
+
+  // Each run may live longer than the last, so that kills fall all through the work.
+  void kill_until_done(const Words& command) {
+    for (Clock::duration longest = 10ms;; longest += longest / 4) {
+      Process process(command);
+      pause_up_to(longest);
+      process.signal(SIGKILL);
+      const Finished run = process.wait();
+      if (run.status == 0) return;
+      ASSERT_EQ(run.status, 128 + SIGKILL) << run.err;
+    }
+  }
+
+  void expect_each_once(const std::string& directory, bool in_key_order) const {
+    std::vector<int> numbers = numbers_in(expect_status(0, {"read", directory}).out);
+    std::vector<int> last_of_key(100, -1);
+    for (const int n : numbers) {
+      ASSERT_TRUE(!in_key_order || std::exchange(last_of_key[skewed_key(n)], n) < n) << n;
+    }
+    std::ranges::sort(numbers);
+    ASSERT_EQ(std::ssize(numbers), count) << "seed " << seed;
+    for (int n = 0; n < count; ++n) ASSERT_EQ(numbers[n], n) << "seed " << seed;
+  }
+
+  const int count = setting("SLUICE_TEST_EVENTS", 40'000);
+  const int seed = setting("SLUICE_TEST_SEED", static_cast<int>(std::random_device()() >> 1));
+  std::mt19937 random{static_cast<unsigned>(seed)};
+};
+
+TEST_F(Killing, ASkewedAppendStoresEveryLineOnceWithKeysOrWithout) {
+  const std::string input = scratch.write("input", events(0, count, skewed_key));
+  for (const bool keyed : {true, false}) {
+    const std::string directory = keyed ? stream : derived;
+    expect_status(0, {"create", directory, "--partitions", "4", "--segment-bytes", "256KiB"});
+    Words command{"append", directory, input, "--producer", "loader"};
+    if (keyed) command.insert(command.end(), {"--key", "key"});
+    kill_until_done(command);
+    expect_each_once(directory, keyed);
+  }
+}
+
+TEST_F(Killing, ACopyStoresEveryRecordOnceWithKeysOrWithout) {
+  const std::string input = scratch.write("input", events(0, count, skewed_key));
+  for (const bool keyed : {true, false}) {
+    const std::string source = stream + std::to_string(static_cast<int>(keyed));
+    const std::string destination = source + "-copy";
+    expect_status(0, {"create", source, "--partitions", "3"});
+    expect_status(0, {"create", destination, "--partitions", "5", "--segment-bytes", "256KiB"});
+    Words command{"append", source, input};
+    if (keyed) command.insert(command.end(), {"--key", "key"});
+    expect_status(0, command);
+    kill_until_done({"copy", source, destination});
+    expect_each_once(destination, keyed);
+  }
+}
+
+class KillingMembers : public Killing, public testing::WithParamInterface<int> {
+ protected:
+  static constexpr std::size_t kPartitions = 4;
+
+  std::unique_ptr<Process> start_member() const {
+    return std::make_unique<Process>(
+        Words{"read", stream, "--consumer", "group", "--follow"},
+        SpawnOptions{.output_path = scratch.path("out"), .append = true});
+  }
+
+  template <typename Holds>
+  static void await_all_partitions(const Stream& watched, Holds holds) {
+    for (const auto deadline = Clock::now() + 1min;; std::this_thread::sleep_for(2ms)) {
+      const std::vector<ConsumerInfo> infos = consumers(watched).value();
+      if (infos.size() == kPartitions && std::ranges::all_of(infos, holds)) return;
+      ASSERT_LT(Clock::now(), deadline) << "the group is stuck";
+    }
+  }
+};
+
+TEST_P(KillingMembers, SkipsNoEventAndKeepsEachKeyInOrder) {
+  const int keys = count / 100;
+  const int rounds = std::max(6, count / 20'000);
+  expect_status(0, {"create", stream, "--partitions", std::to_string(kPartitions)});
+  const Stream watched = Engine::start().value().open(stream, {.read_only = true}).value();
+  Process writer({"append", stream, "--key", "key"});
+  std::vector<std::unique_ptr<Process>> members(GetParam());
+  for (auto& member : members) member = start_member();
+
+  Clock::duration slowest_hand_over{};
+  for (int round = 0; round < rounds; ++round) {
+    const auto bound = [&](int part) {
+      return static_cast<int>(std::int64_t{count} * part / rounds);
+    };
+    writer.write(events(bound(round), bound(round + 1), [&](int n) { return n % keys; }));
+    pause_up_to(20ms);
+    auto& victim = members[random() % members.size()];
+    const auto killed_at = Clock::now();
+    victim->signal(SIGKILL);
+    const Finished killed = victim->wait();
+    ASSERT_EQ(killed.status, 128 + SIGKILL) << killed.err;
+    victim = start_member();
+    // The other rounds kill in the middle of a hand-over.
+    if (round % 2 == 0) continue;
+    await_all_partitions(watched, &ConsumerInfo::active);
+    slowest_hand_over = std::max(slowest_hand_over, Clock::now() - killed_at);
+  }
+  ASSERT_EQ(writer.finish().status, 0);
+  await_all_partitions(watched, [](const ConsumerInfo& each) { return each.lag.records == 0; });
+  members.clear();
+
+  // All write to one file, so it has the order of delivery. An event may come again, never early.
+  const std::vector<int> delivered = numbers_in(scratch.read("out"));
+  std::vector<int> seen_of_key(keys);
+  int distinct = 0;
+  for (const int n : delivered) {
+    int& seen = seen_of_key[n % keys];
+    ASSERT_LE(n / keys, seen) << "event " << n << " came early; seed " << seed;
+    if (n / keys < seen) continue;
+    ++seen;
+    ++distinct;
+  }
+  EXPECT_EQ(distinct, count);
+  fmt::print("{} events, {} members, {} kills: {} repeated, slowest hand-over {} ms\n", count,
+             GetParam(), rounds, std::ssize(delivered) - distinct, slowest_hand_over / 1ms);
+}
+
+INSTANTIATE_TEST_SUITE_P(Group, KillingMembers, testing::Values(1, 2, 4, 8));
+
+}  // namespace
+}  // namespace sluice::cli::test
