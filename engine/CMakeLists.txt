@@ -21,6 +21,7 @@ add_library(sluice STATIC
   log/segment.cc
   log/segment_file.cc
   log/state_file.cc
+  log/stream_context.cc
   log/stream_directory.cc
   log/stream_log.cc
   log/verifier.cc

@@ -1,5 +1,7 @@
 #include "io/disk.h"
 
+#include <sys/resource.h>
+
 #include <cerrno>
 
 #include "io/bytes.h"
@@ -38,7 +40,9 @@ bool Transfer::advance(std::int64_t result) {
   // Direct I/O can only go on from an aligned position, so a partial block is written again.
   done_bytes_ += aligned_bytes;
   if (aligned_bytes > 0 || ++retries_ <= kMaxRetries) return true;
-  error_number_ = ENOSPC;
+  rlimit file_size{};
+  ::getrlimit(RLIMIT_FSIZE, &file_size);
+  error_number_ = file_size.rlim_cur == RLIM_INFINITY ? ENOSPC : EFBIG;
   return false;
 }
 

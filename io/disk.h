@@ -72,6 +72,8 @@ class File {
   // Some lock of another File that overlaps the range. Needs no write access.
   virtual Result<std::optional<ByteRange>> find_lock(ByteRange range) = 0;
 
+  // False once it has been removed, or replaced by a rename.
+  virtual bool has_name() const { return true; }
   // Why a file that was opened kDirect is cached after all; empty if it is not.
   virtual std::string_view why_not_direct() const { return {}; }
   // For the kernel's queues; -1 if the kernel does not know this file.

@@ -126,6 +126,10 @@ class LinuxFile final : public File {
                      static_cast<std::uint64_t>(request.l_len)};
   }
 
+  bool has_name() const override {
+    struct stat status {};
+    return ::fstat(descriptor(), &status) != 0 || status.st_nlink > 0;
+  }
   std::string_view why_not_direct() const override { return why_not_direct_; }
   int descriptor() const override { return descriptor_.number(); }
 

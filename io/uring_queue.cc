@@ -56,6 +56,9 @@ class UringQueue final : public Queue {
     if ((ring_.features & IORING_FEAT_RSRC_TAGS) == 0) return fail(ENOSYS, "set up io_uring");
     // A seccomp filter can allow one of the calls and refuse another.
     if (result = io_uring_get_events(&ring_); result < 0) return fail(-result, "enter io_uring");
+    if (result = io_uring_unregister_eventfd(&ring_); result != -ENXIO) {
+      return fail(-result, "register with io_uring");
+    }
 
     // The rest is best effort: the ring works without it.
     io_uring_ring_dontfork(&ring_);

@@ -7,8 +7,8 @@ function(sluice_add_tests name)
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
-  # Optimizing test bodies costs more build time than it saves in run time.
-  target_compile_options(${name} PRIVATE -O0)
+  # Optimizing test bodies further costs more build time than it saves in run time.
+  target_compile_options(${name} PRIVATE -Og)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 endfunction()
 

@@ -29,14 +29,14 @@ PartitionContents PartitionContents::assemble(const std::shared_ptr<StreamContex
     contents.segments.push_back(std::make_shared<Segment>(stream, partition, base_offsets[number],
                                                           base_offsets[number + 1]));
   }
+  const std::optional<SegmentHeader>& header = last->segment->file().header;
   contents.last_index = last->segment->index();
-  contents.segments.push_back(std::make_shared<Segment>(stream, partition, contents.last_index));
+  contents.segments.push_back(std::make_shared<Segment>(stream, partition, contents.last_index, header));
 
   if (!published) state.first_offset = base_offsets.front();
   state.confirmed_offset = last->scan.next_offset();
   state.flushed_offset = last->scan.flushed_offset;
   state.segment_base = base_offsets.back();
-  const std::optional<SegmentHeader>& header = last->segment->file().header;
   state.epoch =
       std::max({state.epoch, contents.last_index->summary().epoch, header ? header->epoch : 0});
   return contents;
@@ -46,9 +46,6 @@ Result<PartitionState> PartitionLog::state(Look look) {
   const bool following = stream_->role == Role::kFollower && look != Look::kNot;
   if (following || !loaded_) {
     const std::scoped_lock lock(load_mutex_);
-    if (stream_->deleted) {
-      return fail(ErrorCode::kNotFound, stream_->layout.directory() + " has been deleted");
-    }
     if (!loaded_ ||
         (following && (changed_.exchange(false) || look == Look::kNow || !stream_->watched))) {
       const Result<> refreshed = refresh();
@@ -120,8 +117,9 @@ void PartitionLog::replace(PartitionContents contents, ProducerTable producers) 
   waiters_.wake_all();
 }
 
-void PartitionLog::add_segment(std::shared_ptr<index::SegmentIndex> index) {
-  auto segment = std::make_shared<Segment>(stream_, partition_, index);
+void PartitionLog::add_segment(const SegmentHeader& header) {
+  auto index = std::make_shared<index::SegmentIndex>(header.generation, header.start());
+  auto segment = std::make_shared<Segment>(stream_, partition_, index, header);
   std::shared_ptr<Segment> before;
   {
     const auto lock = lock_current();
@@ -175,6 +173,7 @@ Result<> PartitionLog::refresh() {
 }
 
 Result<PartitionLog::Observed> PartitionLog::observe() {
+  if (stream_->role == Role::kFollower) SLUICE_TRY(stream_->check_not_deleted());
   // In this order: a slot that is read after the lock was seen is the live writer's.
   const bool publishing = SLUICE_TRY(stream_->writer_probe.publishing());
   const std::optional<PartitionState> published = SLUICE_TRY(stream_->state.read(partition_));

@@ -89,7 +89,7 @@ class PartitionLog {
 
   // From the writer's housekeeping, while its worker has nothing in flight.
   void replace(PartitionContents contents, ProducerTable producers);
-  void add_segment(std::shared_ptr<index::SegmentIndex> index);
+  void add_segment(const SegmentHeader& header);
   void mark_closed();
   // Writes the partition's slot in the state file, and returns what it wrote.
   Result<PartitionState> publish();

@@ -16,6 +16,11 @@ namespace {
 constexpr std::size_t kSearchStepBytes = std::size_t{64} << 10;
 constexpr std::size_t kMagicEndBytes = offsetof(Frame, magic) + sizeof(Frame::magic);
 
+struct PlacedFrame {
+  Frame frame;
+  std::uint64_t position = 0;
+};
+
 // What could be read of one run.
 struct RunContents {
   RunIdentity identity;
@@ -90,20 +95,33 @@ class Scanner {
 
   bool proven() const { return at_.offset < outcome_.flushed_offset; }
 
-  // A run starts right after the last one, or at the next block of whatever size its writer had.
   Result<bool> take_framed_run() {
-    if (!segment_.header) return false;
+    const std::optional<PlacedFrame> next = SLUICE_TRY(next_frame());
+    if (!next || (at_.link != 0 && next->frame.previous != at_.link)) return false;
+    return take_if_whole(next->frame, next->position);
+  }
+
+  // A run starts right after the last one, or at the next block of whatever size its writer had.
+  Result<std::optional<PlacedFrame>> next_frame() {
     std::uint64_t position = at_.position;
-    for (std::size_t block = io::kMinAlignmentBytes; block <= 2 * io::kMaxAlignmentBytes;
-         block *= 2) {
+    for (std::size_t block = io::kMinAlignmentBytes; block <= 2 * io::kMaxAlignmentBytes; block *= 2) {
       const std::optional<Frame> frame = SLUICE_TRY(frame_at(position));
-      if (frame && frame->first_offset == at_.offset &&
-          (at_.link == 0 || frame->previous == at_.link)) {
-        return take_if_whole(*frame, position);
-      }
+      if (frame && frame->first_offset == at_.offset) return PlacedFrame{*frame, position};
       position = io::align_up(at_.position, block);
     }
-    return false;
+    return std::nullopt;
+  }
+
+  // The first intact frame at or after `from`.
+  Result<std::optional<PlacedFrame>> find_frame(std::uint64_t from) {
+    while (true) {
+      const std::optional<std::uint64_t> position = SLUICE_TRY(find(Frame::kMagic, from));
+      if (!position) return std::nullopt;
+      if (const std::optional<Frame> frame = SLUICE_TRY(frame_at(*position))) {
+        return PlacedFrame{*frame, *position};
+      }
+      from = *position + kRunAlignmentBytes;
+    }
   }
 
   Result<bool> take_if_whole(const Frame& frame, std::uint64_t position) {
@@ -127,12 +145,10 @@ class Scanner {
   Result<> survey() {
     surveyed_ = true;
     for (std::uint64_t from = at_.position;;) {
-      const std::optional<std::uint64_t> position = SLUICE_TRY(find(Frame::kMagic, from));
-      if (!position) break;
-      if (const std::optional<Frame> frame = SLUICE_TRY(frame_at(*position))) {
-        outcome_.flushed_offset = std::max(outcome_.flushed_offset, frame->flushed_offset);
-      }
-      from = *position + kRunAlignmentBytes;
+      const std::optional<PlacedFrame> found = SLUICE_TRY(find_frame(from));
+      if (!found) break;
+      outcome_.flushed_offset = std::max(outcome_.flushed_offset, found->frame.flushed_offset);
+      from = found->position + kRunAlignmentBytes;
     }
     window_.forget();
     return {};
@@ -140,6 +156,7 @@ class Scanner {
 
   // Finds the next intact chunk, and goes on from the run that it describes.
   Result<bool> salvage() {
+    const std::optional<PlacedFrame> own = SLUICE_TRY(next_frame());
     for (std::uint64_t from = at_.position;;) {
       const std::optional<std::uint64_t> position = SLUICE_TRY(find(ChunkHeader::kMagic, from));
       if (!position) return false;
@@ -149,24 +166,43 @@ class Scanner {
           *position < at_.position + sizeof(Frame) + header->position_in_run) {
         continue;
       }
-      const std::uint64_t content_position = *position - header->position_in_run;
-      if (header->run.first_offset > at_.offset) {
-        if (header->run.first_offset > outcome_.flushed_offset) return false;
-        at_ = {.position = content_position - sizeof(Frame), .offset = header->run.first_offset};
+      const RunIdentity& run = header->run;
+      const std::uint64_t frame_position = *position - header->position_in_run - sizeof(Frame);
+      const std::optional<Frame> frame = SLUICE_TRY(frame_at(frame_position));
+      if (!frame && !SLUICE_TRY(fits_between_frames(run, frame_position, own))) continue;
+      if (run.first_offset > at_.offset) {
+        if (run.first_offset > outcome_.flushed_offset) return false;
+        at_ = {.position = frame_position, .offset = run.first_offset};
         return true;
       }
-
-      SLUICE_TRY(read_run(header->run, content_position));
-      if (!proven() && !run_.whole()) return false;
-      const std::optional<Frame> frame = SLUICE_TRY(frame_at(content_position - sizeof(Frame)));
-      if (run_.deltas.size() < run_.identity.record_count) {
-        page_.add_chunk(lost_records(run_), {});
-      } else {
-        outcome_.stray_bytes = true;
-      }
-      SLUICE_TRY(take_run(frame ? frame->link() : 0));
-      return true;
+      return take_what_is_left(run, frame_position + sizeof(Frame), frame ? frame->link() : 0);
     }
+  }
+
+  // A body can hold the image of a run from a copy of this stream, and its chunks pass their
+  // checksums. Only frames know their place, so a run without one must agree with those around it.
+  Result<bool> fits_between_frames(const RunIdentity& run, std::uint64_t frame_position,
+                                   const std::optional<PlacedFrame>& before) {
+    if (!segment_.header) return true;
+    if (before && frame_position < before->position + sizeof(Frame) + before->frame.content_bytes) {
+      return false;
+    }
+    const std::optional<PlacedFrame> after = SLUICE_TRY(find_frame(frame_position));
+    return !after || (run.end_offset() <= after->frame.first_offset &&
+                      frame_position + sizeof(Frame) + run.content_bytes <= after->position);
+  }
+
+  Result<bool> take_what_is_left(const RunIdentity& run, std::uint64_t content_position,
+                                 std::uint64_t link) {
+    SLUICE_TRY(read_run(run, content_position));
+    if (!proven() && !run_.whole()) return false;
+    if (run_.deltas.size() < run.record_count) {
+      page_.add_chunk(lost_records(run_), {});
+    } else {
+      outcome_.stray_bytes = true;
+    }
+    SLUICE_TRY(take_run(link));
+    return true;
   }
 
   // Fills `run_`, and `page_` with the intact chunks.

@@ -103,11 +103,11 @@ Segment::Segment(std::shared_ptr<StreamContext> stream, std::uint32_t partition,
       end_offset_(end_offset) {}
 
 Segment::Segment(std::shared_ptr<StreamContext> stream, std::uint32_t partition,
-                 std::shared_ptr<index::SegmentIndex> index)
+                 std::shared_ptr<index::SegmentIndex> index, const std::optional<SegmentHeader>& header)
     : stream_(std::move(stream)),
       partition_(partition),
       base_offset_(index->start().offset),
-      growing_index_(std::move(index)) {}
+      growing_index_(std::move(index)), growing_header_(header) {}
 
 Segment::~Segment() {
   if (const auto open = open_.lock()) stream_->segment_cache.drop(open);
@@ -127,10 +127,13 @@ Result<std::shared_ptr<OpenSegment>> Segment::open() {
 }
 
 Result<std::shared_ptr<OpenSegment>> Segment::load() {
-  SegmentFile file = SLUICE_TRY(SegmentFile::open(*stream_, partition_, base_offset_));
-  if (growing_index_)
+  if (growing_index_) {
+    SegmentFile file{SLUICE_TRY(stream_->disk.open(path(), io::Access::kRead, io::Caching::kDirect)),
+                     partition_, base_offset_, chunk_seed(stream_->id, partition_), growing_header_};
     return std::make_shared<OpenSegment>(*stream_, std::move(file), growing_index_);
+  }
 
+  SegmentFile file = SLUICE_TRY(SegmentFile::open(*stream_, partition_, base_offset_));
   const auto trust = index_is_bad_ ? OpenSegment::Trust::kNothing : OpenSegment::Trust::kDirectory;
   const auto loaded =
       SLUICE_TRY(OpenSegment::load(*stream_, std::move(file), {end_offset_, end_offset_}, trust));

@@ -70,7 +70,7 @@ class Segment {
           std::uint64_t end_offset);
   // The last one, whose index stays in memory and grows.
   Segment(std::shared_ptr<StreamContext> stream, std::uint32_t partition,
-          std::shared_ptr<index::SegmentIndex> index);
+          std::shared_ptr<index::SegmentIndex> index, const std::optional<SegmentHeader>& header);
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
   ~Segment();
@@ -101,6 +101,7 @@ class Segment {
   mutable std::mutex mutex_;  // Held while it loads.
   std::uint64_t end_offset_ = 0;
   std::shared_ptr<index::SegmentIndex> growing_index_;
+  std::optional<SegmentHeader> growing_header_;
   std::weak_ptr<OpenSegment> open_;
   std::optional<index::Summary> summary_;
   bool index_is_bad_ = false;

@@ -72,6 +72,12 @@ Result<bool> StateFile::check_header() {
   return header && header->both_intact;
 }
 
+bool StateFile::was_removed() {
+  const std::scoped_lock lock(mutex_);
+  if (file_ && !file_->has_name()) file_.reset();
+  return !file_;
+}
+
 Result<std::optional<PartitionState>> StateFile::read(std::uint32_t partition) {
   std::optional<PartitionState> state;
   for (int tries = 0; !state && tries < kReadTries; ++tries) {

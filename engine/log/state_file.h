@@ -48,6 +48,9 @@ class StateFile {
   // Whether the header is there in full. Fails if it is another stream's, or of a later version.
   Result<bool> check_header();
 
+  // For a follower: true if the file is missing, or is no longer the one that was read last.
+  bool was_removed();
+
   // Empty if the file is missing or both copies are bad.
   Result<std::optional<PartitionState>> read(std::uint32_t partition);
   Result<bool> both_copies_intact(std::uint32_t partition);

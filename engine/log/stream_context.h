@@ -33,6 +33,9 @@ struct StreamContext {
         state(runtime, layout, id),
         writer_probe(disk, layout) {}
 
+  // For a follower: fails if the directory no longer holds this stream.
+  Result<> check_not_deleted();
+
   bool may_write() const { return role == Role::kWriter && !closed; }
 
   io::Runtime& runtime;

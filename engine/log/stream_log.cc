@@ -1,6 +1,5 @@
 #include "engine/log/stream_log.h"
 
-#include <cerrno>
 #include <utility>
 
 namespace sluice::engine {
@@ -28,14 +27,12 @@ void StreamLog::wake_all_readers() {
 }
 
 void StreamLog::on_files_changed() {
-  const auto config_bytes = context_->disk.size_bytes(context_->layout.file(Layout::kConfig));
-  if (!config_bytes && config_bytes.error().number == ENOENT) context_->deleted = true;
-
+  const bool deleted = !context_->check_not_deleted();
   // After a failure here, the readers look for themselves and report it.
   const bool publishing = context_->writer_probe.publishing().value_or(!writer_publishing_);
   std::string slots =
       context_->state.read_slots(static_cast<std::uint32_t>(partitions_.size())).value_or("");
-  if (context_->deleted || publishing != writer_publishing_ || slots.empty() || slots_.empty()) {
+  if (deleted || publishing != writer_publishing_ || slots.empty() || slots_.empty()) {
     wake_all_readers();
   } else {
     for (std::size_t number = 0; number < partitions_.size(); ++number) {

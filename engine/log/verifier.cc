@@ -64,9 +64,14 @@ class Verifier {
       if (base_offset > state_.confirmed_offset) break;
       const bool last = number + 1 == segments.size();
       lose_up_to(base_offset);
+      const std::size_t warnings_before = result_.warnings.size();
       SLUICE_TRY(verify_segment(
           base_offset, last ? state_.confirmed_offset : segments[number + 1]->base_offset(),
           /*finished=*/!last || !state_.open()));
+      // If a writer has begun meanwhile, what looked like faults may be its work.
+      if (last && !state_.open() && SLUICE_TRY(log.state(PartitionLog::Look::kNow)) != state_) {
+        result_.warnings.resize(warnings_before);
+      }
     }
     lose_up_to(state_.confirmed_offset);
     return {};

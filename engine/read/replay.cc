@@ -39,7 +39,7 @@ Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
   const auto check = [&](std::uint32_t partition) -> Result<> {
     if (partition < count) return {};
     return fail(ErrorCode::kInvalidArgument, directory + " has no partition " +
-                                                 std::to_string(partition) + "; its are 0 to " +
+                                                 std::to_string(partition) + "; the last is " +
                                                  std::to_string(count - 1));
   };
   for (const Position& position : options.resume) {
@@ -399,15 +399,17 @@ void Replay::count_chunks(const Cursor& cursor, const Window& window, const Deco
   if (condition_) stats_.non_json_bodies = condition_->non_json_bodies();
   stats_.chunks_read += decoded.chunks_read;
   stats_.bloom_false_positives += decoded.bloom_false_positives;
+  if (!counted_) return;
   PartitionCounters& counters = cursor.log().counters();
   counters.chunks_skipped.add(window.chunks_passed - window.chunks.size());
   counters.bloom_false_positives.add(decoded.bloom_false_positives);
 }
 
 void Replay::count_records(const Slice& slice) {
+  stats_.records_matched += slice.size();
+  if (!counted_) return;
   std::uint64_t body_bytes = 0;
   for (const RecordView& record : slice) body_bytes += record.body().size();
-  stats_.records_matched += slice.size();
   PartitionCounters& counters = log_->partitions()[slice.partition()]->counters();
   counters.records_out.add(slice.size());
   counters.bytes_out.add(body_bytes);

@@ -29,6 +29,8 @@ class Replay {
   Result<Slice> next(io::Deadline deadline);
   Result<Slice> try_next();
   Result<int> descriptor();
+  // For the engine's own reading.
+  void leave_out_of_metrics() { counted_ = false; }
   ReaderStats stats() const { return stats_; }
   std::vector<std::string> unmatched_names() const {
     return condition_ ? condition_->unmatched_names() : std::vector<std::string>();
@@ -73,6 +75,7 @@ class Replay {
   ReadPool& pool_;
   const bool follow_;
   const bool skip_damaged_;
+  bool counted_ = true;
   index::Query query_;
   std::optional<Condition> condition_;
   ReaderStats stats_;

@@ -280,11 +280,11 @@ void PartitionWriter::ask_for_space() {
     return;
   }
   const std::size_t alignment = head_->file->alignment_bytes();
-  const std::uint64_t from = io::align_up(std::max(end, head_->allocated_bytes), alignment);
+  // From the end of the data, since the last step may have got less than it asked for.
+  const std::uint64_t from = io::align_up(end, alignment);
   const std::uint64_t to = io::align_up(
-      std::min(from + step_bytes, head_->segment->start().position + settings_.segment_bytes),
-      alignment);
-  if (to <= from) return;
+      std::min(from + step_bytes, head_->segment->start().position + settings_.segment_bytes), alignment);
+  if (to <= std::max(from, head_->allocated_bytes)) return;
   head_->allocated_bytes = to;
   context_.housekeeper.post([&disk = log_->stream()->disk, file = head_->file, from, to,
                              sharers = settings_.partition_count] {

@@ -98,7 +98,7 @@ Result<std::uint32_t> Router::route_record(const BatchData& batch, std::uint32_t
   if (directions.partition) {
     if (*directions.partition < partition_count_) return *directions.partition;
     return refuse("names partition " + std::to_string(*directions.partition) +
-                  ", but the stream's are 0 to " + std::to_string(partition_count_ - 1));
+                  ", but the stream's last is " + std::to_string(partition_count_ - 1));
   }
   if (partition_count_ == 1 && bindings_.empty()) return 0;
   if (const auto key = StoredRecord(batch.stored(record).data()).key()) return route_key(*key);

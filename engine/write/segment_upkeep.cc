@@ -64,7 +64,7 @@ Result<> roll_segment(PartitionLog& log, WriteHead& head) {
   head.tail = {header.start(),
                start.substr(io::align_down(start.size(), head.file->alignment_bytes()))};
   head.allocated_bytes = 0;
-  log.add_segment(std::make_shared<index::SegmentIndex>(header.generation, header.start()));
+  log.add_segment(header);
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -57,6 +58,7 @@ class Witness {
                     [&](const auto& each) { return each.offset >= slice->loss().first_offset; });
     }
     for (const RecordView& view : *slice) seen.push_back(own(slice->partition(), view));
+if (getenv("DBG")) fprintf(stderr,"slice kind %d p%u n%zu -> e%u o%lu\n",(int)slice->kind(),slice->partition(),slice->size(),slice->position().epoch,slice->position().offset);
     positions_[slice->partition()] = slice->position();
     return true;
   }
@@ -64,7 +66,11 @@ class Witness {
   void check(const std::vector<OwnedRecord>& records) const {
     std::vector<OwnedRecord> seen;
     for (const auto& partition : seen_) seen.insert(seen.end(), partition.begin(), partition.end());
-    require(seen == records, "a consumer's history differs from the stream's");
+    const auto [ours, theirs] = std::ranges::mismatch(seen, records);
+    std::ostringstream difference;
+    if (ours != seen.end()) difference << "; it saw " << *ours;
+    if (theirs != records.end()) difference << "; the stream has " << *theirs;
+    require(seen == records, "a consumer's history differs from the stream's" + difference.str());
   }
 
   // Until the writer has recovered from a failed flush, what that took back reads as damage.
@@ -112,6 +118,7 @@ class Schedule {
 
   void start_engine() {
     auto runtime = std::make_unique<SimulatedRuntime>(dice_, disk_, clock_, dice_.between(1, 2));
+if (getenv("DBG")) fprintf(stderr,"START dur %d w%lu f%lu r%lu losses %lu\n",(int)config_.durability,disk_.faults.failed_write,disk_.faults.failed_flush,disk_.faults.failed_read,disk_.losses());
     runtime_ = runtime.get();
     engine_ = engine::make_engine(std::move(runtime),
                                   {.write_budget_bytes = dice_.pick<std::size_t>({2000, 8 << 20}),
@@ -130,6 +137,7 @@ class Schedule {
 
   void count_notices() {
     for (const std::string& notice : stream_->notices()) {
+if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
       if (notice.contains("torn tail")) ++coverage_.torn_tails;
     }
   }
