@@ -1,3 +1,5 @@
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET liblz4 libzstd)
+
 add_library(sluice STATIC
   api/batch.cc
   api/engine.cc
@@ -8,6 +10,7 @@ add_library(sluice STATIC
   api/stream.cc
   core.cc
   errors.cc
+  format/codec.cc
   format/config_format.cc
   format/record_format.cc
   format/run_encoder.cc
@@ -26,6 +29,11 @@ add_library(sluice STATIC
   log/stream_log.cc
   log/verifier.cc
   log/writer_lock.cc
+  maintain/caretaker.cc
+  maintain/retention.cc
+  maintain/rewrite_job.cc
+  maintain/segment_builder.cc
+  maintain/sweep.cc
   read/condition.cc
   read/decoder.cc
   read/planner.cc
@@ -41,7 +49,7 @@ add_library(sluice STATIC
 add_library(sluice::sluice ALIAS sluice)
 target_include_directories(sluice PUBLIC include)
 target_compile_features(sluice PUBLIC cxx_std_23)
-target_link_libraries(sluice PRIVATE sluice_index sluice_expression)
+target_link_libraries(sluice PRIVATE sluice_index sluice_expression PkgConfig::codecs)
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/consume/CMakeLists.txt)
   add_subdirectory(consume)
 endif()

@@ -14,7 +14,7 @@ constexpr std::size_t kMaxOpenSegments = 256;
 // read, at two each.
 Core::Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
            std::size_t descriptor_limit)
-    : flush_interval_(options.flush_interval),
+    : options_(options),
       segment_cache_(std::clamp<std::size_t>(descriptor_limit / 8, 1, kMaxOpenSegments)),
       write_budget_(options.write_budget_bytes),
       read_pool_(*runtime, options.read_budget_bytes),

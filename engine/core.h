@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <deque>
 #include <memory>
@@ -28,7 +27,7 @@ class Core {
   SegmentCache& segment_cache() { return segment_cache_; }
   WriteBudget& write_budget() { return write_budget_; }
   ReadPool& read_pool() { return read_pool_; }
-  std::chrono::milliseconds flush_interval() const { return flush_interval_; }
+  const EngineOptions& options() const { return options_; }
 
   // Fails on an engine's own threads, where a wait could be for the caller itself.
   Result<> check_may_wait(std::string_view call) const;
@@ -47,7 +46,7 @@ class Core {
   WorkerContext& worker(std::size_t number) { return workers_[number % workers_.size()]; }
 
  private:
-  const std::chrono::milliseconds flush_interval_;
+  const EngineOptions options_;
   SegmentCache segment_cache_;
   WriteBudget write_budget_;
   ReadPool read_pool_;

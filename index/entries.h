@@ -19,9 +19,10 @@ struct Boundary {
 };
 
 struct ChunkEntry {
-  static constexpr std::uint32_t kHasUntagged = 1;
+  static constexpr std::uint16_t kHasUntagged = 1;
   // Stands for records that were already unreadable when the index was made. It has no bytes.
-  static constexpr std::uint32_t kLost = 2;
+  static constexpr std::uint16_t kLost = 2;
+  static constexpr std::uint32_t kPlainBlockBytes = 4096;
 
   std::int64_t min_time_ns = kLatestNs;
   std::int64_t max_time_ns = kEarliestNs;
@@ -31,7 +32,8 @@ struct ChunkEntry {
   std::uint32_t first_delta = std::numeric_limits<std::uint32_t>::max();
   std::uint32_t last_delta = 0;
   std::uint32_t record_count = 0;
-  std::uint32_t flags = 0;
+  std::uint16_t flags = 0;
+  std::uint16_t plain_blocks = 0;  // Its size once decompressed, rounded down.
 
   bool lost() const { return (flags & kLost) != 0; }
 };
@@ -57,10 +59,12 @@ struct RunEntry {
 struct Summary {
   static constexpr std::uint32_t kHasLoss = 1;
   static constexpr std::uint32_t kHasNotes = 2;
+  static constexpr std::uint32_t kHasTags = 4;
 
   Boundary end;
   std::uint64_t record_count = 0;
-  std::uint64_t chunk_count = 0;
+  std::uint32_t chunk_count = 0;
+  std::uint32_t run_count = 0;
   std::int64_t min_time_ns = kLatestNs;
   std::int64_t max_time_ns = kEarliestNs;
   std::int64_t append_time_ns = kEarliestNs;  // The latest.
@@ -68,12 +72,14 @@ struct Summary {
   std::uint32_t flags = 0;
 
   bool has_loss() const { return (flags & kHasLoss) != 0; }
+  bool has_tags() const { return (flags & kHasTags) != 0; }
   bool has_notes() const { return (flags & kHasNotes) != 0; }
 
   void extend(const Summary& later) {
     end = later.end;
     record_count += later.record_count;
     chunk_count += later.chunk_count;
+    run_count += later.run_count;
     min_time_ns = std::min(min_time_ns, later.min_time_ns);
     max_time_ns = std::max(max_time_ns, later.max_time_ns);
     append_time_ns = std::max(append_time_ns, later.append_time_ns);

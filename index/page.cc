@@ -63,9 +63,11 @@ void Page::add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> t
 }
 
 void Page::add_run(RunEntry run, std::string_view notes, Boundary end) {
-  Summary added{.end = end, .append_time_ns = run.append_time_ns, .epoch = run.epoch};
+  Summary added{
+      .end = end, .run_count = 1, .append_time_ns = run.append_time_ns, .epoch = run.epoch};
   if (run.first_offset != summary_.end.offset) added.flags |= Summary::kHasLoss;
   if (!notes.empty()) added.flags |= Summary::kHasNotes;
+  if (!blocks_.empty()) added.flags |= Summary::kHasTags;
   run.chunks_end = static_cast<std::uint32_t>(chunks_.size());
   run.flags = 0;
   std::uint64_t ordered_from = 0;

@@ -85,7 +85,7 @@ class ByteReader {
   template <Storable T>
   T take() {
     const std::string_view bytes = take_bytes(sizeof(T));
-    return ok_ ? load<T>(bytes.data()) : T{};
+    return ok_ ? load<T>(&bytes.front()) : T{};
   }
 
   // Bytes that follow their count.

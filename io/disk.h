@@ -1,6 +1,7 @@
 // The blocking half of the seam to the operating system. The tests put a simulated disk behind it.
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -64,6 +65,9 @@ class File {
   virtual Result<> truncate(std::uint64_t size_bytes) = 0;
   // Reserves blocks that read as zeros, and grows the size to cover them.
   virtual Result<> allocate(ByteRange range) = 0;
+
+  // Frees whole blocks, which then read as zeros, and keeps the size.
+  virtual Result<> discard(ByteRange /*range*/) { return fail(EOPNOTSUPP, "free part of", path_); }
 
   // An exclusive lock that belongs to this File, and lasts until it and all its I/O are gone.
   // False if another File, in any process, holds part of the range.

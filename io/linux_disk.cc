@@ -105,6 +105,13 @@ class LinuxFile final : public File {
     });
   }
 
+  Result<> discard(ByteRange range) override {
+    return checked("free part of", path(), [&] {
+      return ::fallocate(descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                         static_cast<off_t>(range.position), static_cast<off_t>(range.size_bytes));
+    });
+  }
+
   Result<bool> try_lock(ByteRange range) override {
     struct flock request = lock_request(F_WRLCK, range);
     if (::fcntl(descriptor(), F_OFD_SETLK, &request) == 0) return true;
@@ -127,7 +134,7 @@ class LinuxFile final : public File {
   }
 
   bool has_name() const override {
-    struct stat status {};
+    struct stat status{};
     return ::fstat(descriptor(), &status) != 0 || status.st_nlink > 0;
   }
   std::string_view why_not_direct() const override { return why_not_direct_; }

@@ -16,7 +16,7 @@ class Mailbox {
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
   ~Mailbox() {
-    drain([](T) {});
+    drain([](const T&) {});
   }
 
   void push(T item) {

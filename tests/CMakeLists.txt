@@ -12,7 +12,7 @@ function(sluice_add_tests name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(area support io filter index engine faults consumers simulation tools)
+foreach(area support io filter index engine faults consumers simulation tools fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${area}/CMakeLists.txt)
     add_subdirectory(${area})
   endif()

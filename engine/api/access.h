@@ -42,6 +42,8 @@ struct Access {
     return view;
   }
 
+  static const char* stored(const RecordView& view) { return view.body_ - view.prefix_bytes_; }
+
   static Slice news(Slice::Kind kind, Position position, Loss loss = {}) {
     Slice slice;
     slice.kind_ = kind;

@@ -53,6 +53,10 @@ Result<> check_options(const EngineOptions& options) {
     return fail(ErrorCode::kInvalidArgument,
                 "write_budget_bytes is 0, so nothing could be appended");
   }
+  if (options.rewrite_bytes_per_second == 0 ||
+      !std::in_range<std::int64_t>(options.rewrite_bytes_per_second)) {
+    return fail(ErrorCode::kInvalidArgument, "rewrite_bytes_per_second must be from 1 to 2^63 - 1");
+  }
   if (options.flush_interval < std::chrono::milliseconds(0) ||
       options.flush_interval > std::chrono::hours(24)) {
     return fail(ErrorCode::kInvalidArgument, "flush_interval must be from 0 to 24 hours");
@@ -82,7 +86,8 @@ Result<Stream> open_stream(const std::shared_ptr<Core>& core, const std::filesys
   const StoredConfig stored = SLUICE_TRY(read_config(disk, layout));
   auto log = std::make_shared<StreamLog>(
       std::make_shared<StreamContext>(core->runtime(), core->segment_cache(), layout,
-                                      stored.stream_id, lock ? Role::kWriter : Role::kFollower),
+                                      stored.stream_id, lock ? Role::kWriter : Role::kFollower,
+                                      stored.config.compact),
       stored.config.partitions);
   if (!stored.both_intact) {
     const bool mended = lock && write_config(disk, layout, stored.stream_id, stored.config);
@@ -91,7 +96,7 @@ Result<Stream> open_stream(const std::shared_ptr<Core>& core, const std::filesys
   }
   std::unique_ptr<StreamWriter> writer;
   if (lock) {
-    writer = SLUICE_TRY(StreamWriter::open(*core, *log, stored.config, std::move(*lock)));
+    writer = SLUICE_TRY(StreamWriter::open(*core, log, stored.config, std::move(*lock)));
   } else {
     SLUICE_TRY(log->context().state.check_header());
   }

@@ -46,6 +46,10 @@ class ProducerHandle {
                       ", above the stream's limit of " + std::to_string(max_record_bytes) +
                       "; raise its max_record_bytes");
     }
+    if (stream_->log->context().has_gaps && !data.all_have_keys()) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "a record has no key, which every record of a compacted stream needs");
+    }
     Routes routes = SLUICE_TRY(stream_->router.route(data, core_->name));
     const std::size_t cost_bytes =
         data.memory_bytes() + kBatchOverheadBytes + routes.parts.size() * kPartOverheadBytes;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/api/states.h"
+#include "engine/log/record_count.h"
 #include "engine/log/stream_directory.h"
 #include "engine/log/verifier.h"
 
@@ -10,13 +11,12 @@ namespace sluice {
 namespace engine {
 namespace {
 
-Result<PartitionInfo> describe_partition(PartitionLog& log) {
-  const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+Result<PartitionInfo> describe_partition(PartitionLog& log, const PartitionState& state) {
   const auto last_index = log.last_index();
   PartitionInfo info{.partition = log.partition(),
                      .first_offset = state.first_offset,
                      .next_offset = state.confirmed_offset,
-                     .records = state.confirmed_offset - state.first_offset};
+                     .records = SLUICE_TRY(count_records(log, state, 0))};
   for (const auto& segment : log.segments()) {
     const bool growing = last_index && segment->base_offset() == last_index->start().offset;
     info.bytes += growing ? last_index->end().position
@@ -29,7 +29,8 @@ Result<PartitionInfo> describe_partition(PartitionLog& log) {
 Result<StreamInfo> describe_stream(const StreamLog& log) {
   StreamInfo info;
   for (const auto& partition : log.partitions()) {
-    info.partitions.push_back(SLUICE_TRY(describe_partition(*partition)));
+    info.partitions.push_back(SLUICE_TRY(partition->with_steady_view(
+        [&](const PartitionState& state) { return describe_partition(*partition, state); })));
     const ProducerTable producers = SLUICE_TRY(partition->producers());
     for (const auto& [name, mark] : producers) {
       info.producers.push_back({name, partition->partition(), mark.publishing_id, mark.token});
@@ -64,6 +65,18 @@ Result<> OpenStream::check_writable() const {
 
 using engine::fail;
 using engine::without_exceptions;
+
+namespace {
+
+template <typename Body>
+auto with_caretaker(const engine::OpenStream& open, std::string_view call, Body body) {
+  return open.core->blocking(call, [&]() -> decltype(body(open.writer->caretaker())) {
+    SLUICE_TRY(open.check_writable());
+    return body(open.writer->caretaker());
+  });
+}
+
+}  // namespace
 
 Stream::Stream(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
@@ -111,12 +124,15 @@ Result<> Stream::alter(const StreamConfig& config) const {
   const auto replace_config = [&]() -> Result<> {
     const StreamConfig wanted = SLUICE_TRY(engine::normalize_config(config));
     const StreamConfig current = this->config();
-    if (wanted.partitions != current.partitions || wanted.binding_keys != current.binding_keys) {
+    if (wanted.partitions != current.partitions || wanted.binding_keys != current.binding_keys ||
+        wanted.compact != current.compact) {
       return fail(ErrorCode::kInvalidArgument,
-                  "a stream's partitions and binding keys cannot change; copy it to a new stream");
+                  "a stream's partitions, binding keys and compaction cannot change; copy it to a "
+                  "new stream");
     }
     const engine::StreamContext& context = open.log->context();
     SLUICE_TRY(write_config(context.disk, context.layout, context.id, wanted));
+    open.writer->caretaker().reconfigure(wanted);
     open.max_record_bytes = wanted.max_record_bytes;
     const std::scoped_lock lock(open.config_mutex);
     open.config = wanted;
@@ -125,6 +141,23 @@ Result<> Stream::alter(const StreamConfig& config) const {
   return open.core->blocking("alter", [&]() -> Result<> {
     SLUICE_TRY(open.check_writable());
     return open.writer->while_open(replace_config);
+  });
+}
+
+Result<> Stream::trim(std::uint32_t partition, std::uint64_t before_offset) const {
+  return with_caretaker(*state_->open, "trim", [&](engine::Caretaker& caretaker) {
+    return caretaker.trim(partition, before_offset);
+  });
+}
+
+Result<> Stream::apply_retention() const {
+  return with_caretaker(*state_->open, "apply_retention",
+                        [](engine::Caretaker& caretaker) { return caretaker.apply_retention(); });
+}
+
+Result<std::uint64_t> Stream::compact(const std::function<bool(std::uint64_t)>& on_progress) const {
+  return with_caretaker(*state_->open, "compact", [&](engine::Caretaker& caretaker) {
+    return caretaker.compact(on_progress);
   });
 }
 

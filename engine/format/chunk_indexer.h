@@ -46,6 +46,8 @@ class ChunkIndexer {
   void finish(const ChunkHeader& header, index::Page& page) {
     entry_.position_in_run = header.position_in_run;
     entry_.size_bytes = static_cast<std::uint32_t>(chunk_bytes(header.stored_bytes));
+    entry_.plain_blocks =
+        static_cast<std::uint16_t>(header.plain_bytes / index::ChunkEntry::kPlainBlockBytes);
     page.add_chunk(entry_, tags_.distinct());
   }
 

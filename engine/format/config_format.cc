@@ -24,6 +24,12 @@ enum class Field : std::uint16_t {
   kSegmentBytes = 6,
   kMaxRecordBytes = 7,
   kMetadata = 8,  // Repeats: a counted name, then the value.
+  kCompression = 9,
+  kMaxAgeNs = 10,  // Absent if there is none.
+  kMaxBytes = 11,  // Likewise.
+  kRegroup = 12,
+  kCompact = 13,
+  kTombstoneGraceNs = 14,
 };
 
 void put(std::string& to, Field field, std::string_view value) {
@@ -64,7 +70,34 @@ Result<> check_metadata(const StreamConfig& config) {
   return {};
 }
 
+Result<> check_upkeep(const StreamConfig& config) {
+  using std::chrono::nanoseconds;
+  if (config.compression != Compression::kNone && config.compression != Compression::kLz4 &&
+      config.compression != Compression::kZstd) {
+    return fail(ErrorCode::kInvalidArgument, "the compression is not one of none, lz4 and zstd");
+  }
+  if (config.max_age &&
+      (*config.max_age <= nanoseconds::zero() || *config.max_age > limits::kMaxAge)) {
+    return fail(ErrorCode::kLimitExceeded,
+                "the maximum age must be above 0, and at most 100 years");
+  }
+  if (config.tombstone_grace < nanoseconds::zero() || config.tombstone_grace > limits::kMaxAge) {
+    return fail(ErrorCode::kLimitExceeded, "the tombstone grace must be from 0 to 100 years");
+  }
+  if (config.max_bytes && *config.max_bytes < limits::kMinRetainedBytes) {
+    return fail(ErrorCode::kLimitExceeded,
+                "the maximum size in bytes is " + std::to_string(*config.max_bytes) +
+                    ", below the limit of " + std::to_string(limits::kMinRetainedBytes));
+  }
+  return {};
+}
+
 }  // namespace
+
+std::uint64_t segment_limit_bytes(const StreamConfig& config) {
+  return config.max_bytes ? std::min(config.segment_bytes, *config.max_bytes / 4)
+                          : config.segment_bytes;
+}
 
 Result<StreamConfig> normalize_config(StreamConfig config) {
   using namespace limits;
@@ -76,6 +109,7 @@ Result<StreamConfig> normalize_config(StreamConfig config) {
     return fail(ErrorCode::kInvalidArgument, "a stream needs at least 1 partition");
   SLUICE_TRY(check_binding_keys(config));
   SLUICE_TRY(check_metadata(config));
+  SLUICE_TRY(check_upkeep(config));
   config.partitions = static_cast<std::uint32_t>(partitions);
 
   if (config.segment_bytes > kMaxSegmentBytes) {
@@ -108,6 +142,12 @@ std::string encode_config(std::uint64_t stream_id, const StreamConfig& config) {
   put(fields, Field::kDurability, std::to_underlying(config.durability));
   put(fields, Field::kSegmentBytes, config.segment_bytes);
   put(fields, Field::kMaxRecordBytes, config.max_record_bytes);
+  put(fields, Field::kCompression, std::to_underlying(config.compression));
+  if (config.max_age) put(fields, Field::kMaxAgeNs, config.max_age->count());
+  if (config.max_bytes) put(fields, Field::kMaxBytes, *config.max_bytes);
+  put(fields, Field::kRegroup, config.regroup ? 1U : 0U);
+  put(fields, Field::kCompact, config.compact ? 1U : 0U);
+  put(fields, Field::kTombstoneGraceNs, config.tombstone_grace.count());
   for (const auto& [name, value] : config.metadata) {
     std::string entry;
     io::append_counted<std::uint8_t>(entry, name);
@@ -146,6 +186,24 @@ std::expected<StoredConfig, io::EnvelopeFault> parse_config(std::string_view byt
         break;
       case Field::kMaxRecordBytes:
         config.max_record_bytes = value.take<std::uint64_t>();
+        break;
+      case Field::kCompression:
+        config.compression = Compression{value.take<std::uint8_t>()};
+        break;
+      case Field::kMaxAgeNs:
+        config.max_age = std::chrono::nanoseconds(value.take<std::int64_t>());
+        break;
+      case Field::kMaxBytes:
+        config.max_bytes = value.take<std::uint64_t>();
+        break;
+      case Field::kRegroup:
+        config.regroup = value.take<std::uint8_t>() != 0;
+        break;
+      case Field::kCompact:
+        config.compact = value.take<std::uint8_t>() != 0;
+        break;
+      case Field::kTombstoneGraceNs:
+        config.tombstone_grace = std::chrono::nanoseconds(value.take<std::int64_t>());
         break;
       case Field::kMetadata: {
         const std::string name(value.take_counted<std::uint8_t>());

@@ -24,6 +24,9 @@ struct StoredConfig {
 // Checks a caller's config, and derives the number of partitions from its binding keys.
 Result<StreamConfig> normalize_config(StreamConfig config);
 
+// Retention by size drops whole segments, so they must be a small part of what it keeps.
+std::uint64_t segment_limit_bytes(const StreamConfig& config);
+
 std::string encode_config(std::uint64_t stream_id, const StreamConfig& config);
 std::expected<StoredConfig, io::EnvelopeFault> parse_config(std::string_view bytes);
 

@@ -79,6 +79,18 @@ std::string_view StoredRecord::stored_headers() const {
   return {stored_key ? stored_key->data() + stored_key->size() : tags_end(), body().data()};
 }
 
+void StoredRecord::copy_with_append_time(std::int64_t append_time_ns, std::string& to) const {
+  RecordHeader header = header_;
+  if (!has(RecordHeader::kHasAppendTime)) {
+    header.flags |= RecordHeader::kHasAppendTime;
+    header.attribute_bytes += sizeof append_time_ns;
+  }
+  to += io::bytes_of(header);
+  if (has(RecordHeader::kHasTime)) to += io::bytes_of(time_ns(append_time_ns));
+  to += io::bytes_of(append_time_ns);
+  to.append(tags_begin(), stored_ + size_bytes());
+}
+
 bool StoredRecord::headers_are_well_formed(std::string_view stored) {
   io::ByteReader reader(stored);
   while (!reader.empty()) {

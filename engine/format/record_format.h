@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "io/bytes.h"
@@ -72,6 +73,9 @@ class StoredRecord {
   }
   std::string_view stored_headers() const;
 
+  // For a run that has records of several append times.
+  void copy_with_append_time(std::int64_t append_time_ns, std::string& to) const;
+
   // Tags, keys and text values follow their 16-bit length.
   static std::string_view counted_at(const char* at) {
     return {at + sizeof(std::uint16_t), io::load<std::uint16_t>(at)};
@@ -92,7 +96,7 @@ class StoredRecord {
 
 inline std::optional<StoredRecord> StoredRecord::parse(std::string_view bytes) {
   if (bytes.size() < sizeof(RecordHeader)) return std::nullopt;
-  const StoredRecord record(bytes.data());
+  const StoredRecord record(&bytes.front());
   const RecordHeader& header = record.header_;
   if (record.size_bytes() > bytes.size() || header.tag_count > limits::kMaxTags) return {};
   const std::size_t end = record.prefix_bytes();

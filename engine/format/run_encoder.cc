@@ -23,12 +23,14 @@ std::uint64_t seal_chunk(const ChunkHeader& header, ChunkSeed seed, char* chunk)
 
 }  // namespace
 
-std::size_t RunEncoder::lay_out(std::string_view producer_marks) {
+std::size_t RunEncoder::lay_out(std::string_view producer_marks, Codec codec) {
   producer_marks_ = producer_marks;
   group_by_first_tag();
   cut_into_chunks();
+  for (Cut& cut : cuts_) cut.stored_bytes = cut.payload_bytes;
+  if (codec != Codec::kNone) compress_chunks(codec);
   content_bytes_ = producer_marks.empty() ? 0 : chunk_bytes(producer_marks.size());
-  for (const Cut& cut : cuts_) content_bytes_ += chunk_bytes(cut.payload_bytes);
+  for (const Cut& cut : cuts_) content_bytes_ += chunk_bytes(cut.stored_bytes);
   return sizeof(Frame) + content_bytes_;
 }
 
@@ -90,6 +92,38 @@ void RunEncoder::cut_into_chunks() {
   }
 }
 
+void RunEncoder::compress_chunks(Codec codec) {
+  compressed_.clear();
+  std::size_t first_record = 0;
+  for (Cut& cut : cuts_) {
+    plain_.resize(cut.payload_bytes);
+    gather(std::exchange(first_record, first_record + cut.record_count), cut, plain_.data());
+    // Saving less than an eighth is not worth the readers' copy.
+    const std::size_t at = compressed_.size();
+    compressed_.resize(at + cut.payload_bytes - cut.payload_bytes / 8);
+    const std::optional<std::size_t> stored_bytes =
+        codecs_.compress(codec, plain_, std::span(compressed_).subspan(at));
+    compressed_.resize(at + stored_bytes.value_or(0));
+    if (!stored_bytes) continue;
+    cut.codec = codec;
+    cut.stored_bytes = static_cast<std::uint32_t>(*stored_bytes);
+  }
+}
+
+void RunEncoder::gather(std::size_t first_record, const Cut& cut, char* to) const {
+  const std::span<const Source> records = records_;
+  for (std::size_t number = first_record; number < first_record + cut.record_count; ++number) {
+    if (number + kPrefetchDistance < records.size()) {
+      __builtin_prefetch(records[number + kPrefetchDistance].stored);
+      __builtin_prefetch(records[number + kPrefetchDistance].stored + 64);
+    }
+    const Source source = records[number];
+    std::memcpy(to, source.stored, source.size_bytes);
+    io::store(to + offsetof(RecordHeader, offset_delta), source.offset_delta);
+    to += source.size_bytes;
+  }
+}
+
 index::Page RunEncoder::write(const Setting& setting, char* to) {
   const RunIdentity run{.first_offset = setting.after.offset,
                         .append_time_ns = setting.append_time_ns,
@@ -108,27 +142,29 @@ index::Page RunEncoder::write(const Setting& setting, char* to) {
   };
 
   std::size_t number = 0;
+  std::string_view compressed = compressed_;
   for (const Cut& cut : cuts_) {
-    header.stored_bytes = header.plain_bytes = cut.payload_bytes;
+    header.stored_bytes = cut.stored_bytes;
+    header.plain_bytes = cut.payload_bytes;
     header.record_count = cut.record_count;
-    char* at = content + header.position_in_run + sizeof header;
+    header.codec = cut.codec;
+    char* const payload = content + header.position_in_run + sizeof header;
+    if (cut.codec == Codec::kNone) {
+      gather(number, cut, payload);
+    } else {
+      compressed.remove_prefix(compressed.copy(payload, cut.stored_bytes));
+    }
     indexer_.begin(run);
     for (const std::size_t end = number + cut.record_count; number < end; ++number) {
-      if (number + kPrefetchDistance < records_.size()) {
-        __builtin_prefetch(records_[number + kPrefetchDistance].stored);
-        __builtin_prefetch(records_[number + kPrefetchDistance].stored + 64);
-      }
       const Source& source = records_[number];
-      std::memcpy(at, source.stored, source.size_bytes);
-      io::store(at + offsetof(RecordHeader, offset_delta), source.offset_delta);
       indexer_.add(StoredRecord(source.stored), source.offset_delta, source.first_tag);
-      at += source.size_bytes;
     }
     if (cut.record_count > 0) indexer_.finish(header, page);
     finish_chunk();
   }
   if (!producer_marks_.empty()) {
     header.kind = ChunkKind::kProducerMarks;
+    header.codec = Codec::kNone;
     header.stored_bytes = header.plain_bytes = static_cast<std::uint32_t>(producer_marks_.size());
     header.record_count = 0;
     io::store_bytes(content + header.position_in_run + sizeof header, producer_marks_);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -39,9 +40,9 @@ class RunEncoder {
   }
   std::uint32_t record_count() const { return static_cast<std::uint32_t>(records_.size()); }
 
-  // Groups the records by first tag and cuts them into chunks. Returns the most that write() needs.
-  // `producer_marks` stay valid until then.
-  std::size_t lay_out(std::string_view producer_marks);
+  // Groups the records by first tag, cuts them into chunks and compresses those. Returns the bytes
+  // that write() needs. `producer_marks` stay valid until then.
+  std::size_t lay_out(std::string_view producer_marks, Codec codec = Codec::kNone);
 
   // Writes the frame and the chunks, and returns their index, whose end tells where they stop.
   index::Page write(const Setting& setting, char* to);
@@ -60,10 +61,14 @@ class RunEncoder {
   struct Cut {
     std::uint32_t record_count = 0;
     std::uint32_t payload_bytes = 0;
+    Codec codec = Codec::kNone;
+    std::uint32_t stored_bytes = 0;
   };
 
   void group_by_first_tag();
   void cut_into_chunks();
+  void compress_chunks(Codec codec);
+  void gather(std::size_t first_record, const Cut& cut, char* to) const;
 
   std::vector<Source> records_;
   std::vector<Source> sorted_;
@@ -74,6 +79,9 @@ class RunEncoder {
   std::size_t content_bytes_ = 0;
   HashNumbering numbering_;
   ChunkIndexer indexer_;
+  Codecs codecs_;
+  std::string plain_;
+  std::string compressed_;  // The payloads of the compressed chunks, end to end.
 };
 
 }  // namespace sluice::engine

@@ -28,7 +28,7 @@ Frame seal_frame(Frame frame, index::Generation generation, std::uint64_t positi
 std::optional<Frame> parse_frame(std::string_view bytes, index::Generation generation,
                                  std::uint64_t position) {
   if (bytes.size() < sizeof(Frame)) return std::nullopt;
-  const auto frame = io::load<Frame>(bytes.data());
+  const auto frame = io::load<Frame>(&bytes.front());
   if (frame.magic != Frame::kMagic || frame.content_bytes > kMaxRunBytes ||
       frame.flushed_offset > frame.first_offset ||
       !io::is_sealed(bytes.substr(0, sizeof frame), frame_seed(generation, position))) {
@@ -39,7 +39,7 @@ std::optional<Frame> parse_frame(std::string_view bytes, index::Generation gener
 
 std::optional<ChunkHeader> peek_chunk(std::string_view bytes) {
   if (bytes.size() < sizeof(ChunkHeader)) return std::nullopt;
-  const auto header = io::load<ChunkHeader>(bytes.data());
+  const auto header = io::load<ChunkHeader>(&bytes.front());
   const RunIdentity& run = header.run;
   const bool sound =
       header.magic == ChunkHeader::kMagic && run.content_bytes <= kMaxRunBytes &&
@@ -48,7 +48,8 @@ std::optional<ChunkHeader> peek_chunk(std::string_view bytes) {
       run.end_offset() > run.first_offset && run.record_count <= run.offset_count &&
       header.record_count <= run.record_count &&
       header.record_count <= header.plain_bytes / sizeof(RecordHeader) &&
-      header.codec == Codec::kNone && header.plain_bytes == header.stored_bytes;
+      header.codec <= Codec::kZstd && header.plain_bytes <= kMaxChunkPayloadBytes &&
+      (header.codec != Codec::kNone || header.plain_bytes == header.stored_bytes);
   return sound ? std::optional(header) : std::nullopt;
 }
 
@@ -61,6 +62,17 @@ std::optional<Chunk> parse_chunk(std::string_view bytes, ChunkSeed seed) {
     return std::nullopt;
   }
   return Chunk{*header, bytes.substr(sizeof(ChunkHeader), header->stored_bytes)};
+}
+
+bool inflate(Chunk& chunk, Codecs& codecs, std::span<char> into) {
+  if (chunk.header.codec == Codec::kNone) return true;
+  return codecs.decompress(chunk.header.codec,
+                           std::exchange(chunk.payload, {into.data(), into.size()}), into);
+}
+
+bool inflate(Chunk& chunk, Codecs& codecs, std::string& into) {
+  if (chunk.header.codec != Codec::kNone) into.resize(chunk.header.plain_bytes);
+  return inflate(chunk, codecs, std::span(into));
 }
 
 }  // namespace sluice::engine

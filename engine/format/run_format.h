@@ -5,8 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 
+#include "engine/format/codec.h"
 #include "engine/format/record_format.h"
 #include "index/entries.h"
 #include "index/index_file.h"
@@ -17,6 +20,9 @@ namespace sluice::engine {
 inline constexpr std::size_t kRunAlignmentBytes = 8;
 // A batch of the largest size, with the overhead of its chunks.
 inline constexpr std::uint32_t kMaxRunBytes = std::uint32_t{160} << 20;
+
+// One record of the largest size.
+inline constexpr std::uint32_t kMaxChunkPayloadBytes = std::uint32_t{65} << 20;
 
 // Seeds the checksums of one partition's chunks, so that no other's are taken for them.
 enum class ChunkSeed : std::uint64_t {};
@@ -39,7 +45,6 @@ struct RunIdentity {
 };
 
 enum class ChunkKind : std::uint8_t { kRecords = 0, kProducerMarks = 1 };
-enum class Codec : std::uint8_t { kNone = 0 };
 
 struct ChunkHeader {
   static constexpr std::uint32_t kMagic = 0x4b43'4c53;  // "SLCK"
@@ -98,8 +103,13 @@ struct Chunk {
 // The chunk that `bytes` starts with, if it is intact.
 std::optional<Chunk> parse_chunk(std::string_view bytes, ChunkSeed seed);
 
-// Visits the records of a chunk in stored order. False if they are not as its header says; some
-// may have been visited by then, but never more than the header counts.
+// If the payload is compressed, decodes it and points the chunk there. False if it does not decode.
+// `into` has the header's `plain_bytes`.
+bool inflate(Chunk& chunk, Codecs& codecs, std::span<char> into);
+bool inflate(Chunk& chunk, Codecs& codecs, std::string& into);
+
+// Visits the records of an inflated chunk in stored order. False if they are not as its header
+// says; some may have been visited by then, but never more than the header counts.
 template <typename Visit>
 bool for_each_record(const Chunk& chunk, Visit visit) {
   std::string_view rest = chunk.payload;

@@ -27,6 +27,8 @@ struct SegmentHeader {
   std::uint32_t epoch = 0;
   std::uint32_t partition = 0;
   std::uint64_t marks_copy_bytes = 0;  // 0 if there are no marks.
+  // 0 unless it was made by a rewrite: then it stands for all segments that begin before this.
+  std::uint64_t rewritten_end_offset = 0;
 
   // Where its runs begin.
   index::Boundary start() const;

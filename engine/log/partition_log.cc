@@ -24,6 +24,7 @@ PartitionContents PartitionContents::assemble(const std::shared_ptr<StreamContex
   PartitionState& state = contents.state;
   state.confirmed_offset = state.flushed_offset;
   if (!last) return contents;
+  base_offsets = untrimmed(base_offsets, state.first_offset);
 
   for (std::size_t number = 0; number + 1 < base_offsets.size(); ++number) {
     contents.segments.push_back(std::make_shared<Segment>(stream, partition, base_offsets[number],
@@ -31,7 +32,8 @@ PartitionContents PartitionContents::assemble(const std::shared_ptr<StreamContex
   }
   const std::optional<SegmentHeader>& header = last->segment->file().header;
   contents.last_index = last->segment->index();
-  contents.segments.push_back(std::make_shared<Segment>(stream, partition, contents.last_index, header));
+  contents.segments.push_back(
+      std::make_shared<Segment>(stream, partition, contents.last_index, header));
 
   if (!published) state.first_offset = base_offsets.front();
   state.confirmed_offset = last->scan.next_offset();
@@ -55,6 +57,11 @@ Result<PartitionState> PartitionLog::state(Look look) {
   }
   const auto lock = lock_current();
   return contents_.state;
+}
+
+std::optional<PartitionState> PartitionLog::known_state() {
+  const auto lock = lock_current();
+  return loaded_ ? std::optional(contents_.state) : std::nullopt;
 }
 
 PartitionLog::Stretch PartitionLog::stretch_at(std::uint64_t offset) {
@@ -84,7 +91,10 @@ CachedWrite PartitionLog::cached_write(std::uint64_t first_offset) {
 }
 
 Result<ProducerTable> PartitionLog::producers() {
-  SLUICE_TRY(state(Look::kNow));
+  return with_steady_view([&](const PartitionState&) { return read_producers(); });
+}
+
+Result<ProducerTable> PartitionLog::read_producers() {
   // Keeps the segments as they are: a writer has appended nothing while its table is unknown.
   const std::scoped_lock load_lock(load_mutex_);
   if (const auto lock = lock_current(); producers_) return *producers_;
@@ -142,6 +152,37 @@ void PartitionLog::mark_closed() {
   contents_.state.flags &= ~PartitionState::kOpen;
 }
 
+bool PartitionLog::trim(std::uint64_t first_offset) {
+  std::vector<std::shared_ptr<Segment>> dropped;  // Closed after the lock is released.
+  const auto lock = lock_current();
+  PartitionState& state = contents_.state;
+  state.first_offset = std::max(state.first_offset, std::min(first_offset, state.flushed_offset));
+  auto& segments = contents_.segments;
+  const auto after = std::ranges::upper_bound(segments, state.first_offset, {}, base_of);
+  if (after - segments.begin() < 2) return false;
+  dropped.assign(segments.begin(), std::prev(after));
+  segments.erase(segments.begin(), std::prev(after));
+  return true;
+}
+
+void PartitionLog::note_rewritten(std::uint64_t base_offset, std::uint64_t end_offset) {
+  std::vector<std::shared_ptr<Segment>> dropped;
+  const auto lock = lock_current();
+  auto& segments = contents_.segments;
+  const auto first = std::ranges::lower_bound(segments, base_offset, {}, base_of);
+  const auto end = std::ranges::lower_bound(segments, end_offset, {}, base_of);
+  dropped.assign(first, end);
+  *first = std::make_shared<Segment>(stream_, partition_, base_offset, end_offset);
+  segments.erase(std::next(first), end);
+  std::erase_if(cached_writes_, [&](const auto& write) { return write.first < end_offset; });
+  ++contents_.state.revision;
+}
+
+void PartitionLog::note_rewritten_up_to(std::uint64_t offset) {
+  const auto lock = lock_current();
+  contents_.state.rewritten_offset = std::max(contents_.state.rewritten_offset, offset);
+}
+
 Result<PartitionState> PartitionLog::publish() {
   const std::scoped_lock publish_lock(publish_mutex_);
   const PartitionState current = SLUICE_TRY(state(Look::kNot));
@@ -155,16 +196,19 @@ Result<> PartitionLog::refresh() {
     if (loaded_ && observed == observed_) return {};
     const std::optional<PartitionState>& published = observed.published;
     if (loaded_ && observed.writer_publishing && observed_.writer_publishing && last_index() &&
-        published->epoch == observed_.published->epoch &&
-        published->first_offset == observed_.published->first_offset &&
+        published->same_history(*observed_.published) &&
         published->segment_base == last_index()->start().offset) {
       SLUICE_TRY(follow(*published));
     } else {
       Result<PartitionContents> contents = read_contents(observed);
       // With no writer, the scan takes every whole run. That is right only if none has begun to
       // write meanwhile, and a writer changes the slot before it does.
-      const bool reliable = contents && observed.writer_publishing;
-      if (!reliable && tries < kMaxLoadTries && SLUICE_TRY(observe()) != observed) continue;
+      // With one, only a trim or a rewrite can have upset the listing.
+      const Observed after = SLUICE_TRY(observe());
+      const bool steady =
+          after == observed || (contents && observed.writer_publishing && after.published &&
+                                after.published->same_history(*published));
+      if (!steady && tries < kMaxLoadTries) continue;
       install(SLUICE_TRY(std::move(contents)));
     }
     observed_ = observed;
@@ -220,7 +264,8 @@ void PartitionLog::install(PartitionContents contents) {
   for (std::size_t number = 0; number + 1 < contents.segments.size(); ++number) {
     auto& segment = contents.segments[number];
     const auto same = std::ranges::lower_bound(known, base_of(segment), {}, base_of);
-    if (known.end() - same >= 2 && base_of(same[0]) == base_of(segment) &&
+    if (contents.state.revision == contents_.state.revision && known.end() - same >= 2 &&
+        base_of(same[0]) == base_of(segment) &&
         base_of(same[1]) == base_of(contents.segments[number + 1])) {
       segment = *same;
     }

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/log/counters.h"
@@ -67,6 +68,18 @@ class PartitionLog {
 
   // Loads the partition if need be, which the calls below depend on.
   Result<PartitionState> state(Look look);
+  // Empty if it has not been loaded.
+  std::optional<PartitionState> known_state();
+  // Runs `look` on the latest state, and again if it fails because files were trimmed or rewritten.
+  template <typename Body>
+  auto with_steady_view(Body look) -> decltype(look(PartitionState{})) {
+    for (PartitionState before = SLUICE_TRY(state(Look::kNow));;) {
+      auto seen = look(before);
+      if (seen) return seen;
+      const PartitionState after = SLUICE_TRY(state(Look::kNow));
+      if (std::exchange(before, after).same_history(after)) return seen;
+    }
+  }
   Stretch stretch_at(std::uint64_t offset);
   std::vector<std::shared_ptr<Segment>> segments();
   // Null before the first append.
@@ -91,6 +104,15 @@ class PartitionLog {
   void replace(PartitionContents contents, ProducerTable producers);
   void add_segment(const SegmentHeader& header);
   void mark_closed();
+
+  // The writer holds this, outside every other lock, while it changes which files there are.
+  std::mutex& structure_mutex() { return structure_mutex_; }
+  // Moves the first offset on, as far as records are flushed. True if segments dropped out.
+  bool trim(std::uint64_t first_offset);
+  // One file now stands for the sealed segments in this range.
+  void note_rewritten(std::uint64_t base_offset, std::uint64_t end_offset);
+  void note_rewritten_up_to(std::uint64_t offset);
+
   // Writes the partition's slot in the state file, and returns what it wrote.
   Result<PartitionState> publish();
 
@@ -101,6 +123,7 @@ class PartitionLog {
     friend bool operator==(const Observed&, const Observed&) = default;
   };
 
+  Result<ProducerTable> read_producers();
   Result<> refresh();
   Result<Observed> observe();
   Result<PartitionContents> read_contents(const Observed& observed);
@@ -119,6 +142,7 @@ class PartitionLog {
   io::Mailbox<ConfirmedRun> confirmed_;
   std::atomic<std::uint64_t> flushed_offset_ = 0;
 
+  std::mutex structure_mutex_;
   std::mutex publish_mutex_;
 
   std::mutex load_mutex_;  // Held during I/O, and taken before `mutex_`.

@@ -104,7 +104,8 @@ class Scanner {
   // A run starts right after the last one, or at the next block of whatever size its writer had.
   Result<std::optional<PlacedFrame>> next_frame() {
     std::uint64_t position = at_.position;
-    for (std::size_t block = io::kMinAlignmentBytes; block <= 2 * io::kMaxAlignmentBytes; block *= 2) {
+    for (std::size_t block = io::kMinAlignmentBytes; block <= 2 * io::kMaxAlignmentBytes;
+         block *= 2) {
       const std::optional<Frame> frame = SLUICE_TRY(frame_at(position));
       if (frame && frame->first_offset == at_.offset) return PlacedFrame{*frame, position};
       position = io::align_up(at_.position, block);
@@ -229,7 +230,8 @@ class Scanner {
     return {};
   }
 
-  bool add_chunk(const Chunk& chunk) {
+  bool add_chunk(Chunk chunk) {
+    if (!inflate(chunk, codecs_, plain_)) return false;
     if (chunk.header.kind == ChunkKind::kProducerMarks) run_.marks += chunk.payload;
     if (chunk.header.kind != ChunkKind::kRecords || chunk.header.record_count == 0) return true;
     const std::size_t deltas_before = run_.deltas.size();
@@ -307,6 +309,8 @@ class Scanner {
   RunContents run_;
   index::Page page_;
   ChunkIndexer indexer_;
+  Codecs codecs_;
+  std::string plain_;
 };
 
 }  // namespace

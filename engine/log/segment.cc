@@ -31,6 +31,12 @@ Result<OpenSegment::Loaded> OpenSegment::load(StreamContext& stream, SegmentFile
     SLUICE_TRY(index->load_pages(*index_file));
   }
 
+  // A stored loss is not believed, since the segment may have been restored from a backup.
+  if (index->summary().has_loss()) {
+    bounds.flushed_offset = std::max(bounds.flushed_offset, index->end().offset);
+    index = empty_index(file);
+  }
+
   auto segment = std::make_shared<OpenSegment>(stream, std::move(file), std::move(index));
   segment->index_file_ = std::move(index_file);
   const ScanOutcome scan = SLUICE_TRY(segment->index_the_rest(bounds));
@@ -55,6 +61,26 @@ Result<bool> OpenSegment::read_page(const index::SegmentIndex::Found& found, ind
         return Result<>();
       }));
   return false;
+}
+
+Result<> OpenSegment::for_each_run(
+    std::uint64_t from_offset, std::uint64_t end_offset,
+    const std::function<bool(const index::SegmentIndex::Found&)>& wants_page,
+    const std::function<Result<>(const index::RunEntry&, std::span<const index::ChunkEntry>)>&
+        visit) {
+  index::Page page;
+  for (std::uint64_t offset = from_offset; offset < end_offset;) {
+    const auto found = index_->look_up(offset, {}, page);
+    if (!found) break;
+    const std::uint64_t page_from = std::exchange(offset, found->summary.end.offset);
+    if (wants_page && !wants_page(*found)) continue;
+    if (found->stored) SLUICE_TRY(read_page(*found, page));
+    for (std::size_t number = page.run_at(page_from);
+         number < page.runs().size() && page.runs()[number].first_offset < end_offset; ++number) {
+      SLUICE_TRY(visit(page.runs()[number], page.chunks_of(number)));
+    }
+  }
+  return {};
 }
 
 Result<> OpenSegment::follow(std::uint64_t confirmed_offset) {
@@ -103,11 +129,13 @@ Segment::Segment(std::shared_ptr<StreamContext> stream, std::uint32_t partition,
       end_offset_(end_offset) {}
 
 Segment::Segment(std::shared_ptr<StreamContext> stream, std::uint32_t partition,
-                 std::shared_ptr<index::SegmentIndex> index, const std::optional<SegmentHeader>& header)
+                 std::shared_ptr<index::SegmentIndex> index,
+                 const std::optional<SegmentHeader>& header)
     : stream_(std::move(stream)),
       partition_(partition),
       base_offset_(index->start().offset),
-      growing_index_(std::move(index)), growing_header_(header) {}
+      growing_index_(std::move(index)),
+      growing_header_(header) {}
 
 Segment::~Segment() {
   if (const auto open = open_.lock()) stream_->segment_cache.drop(open);
@@ -128,8 +156,9 @@ Result<std::shared_ptr<OpenSegment>> Segment::open() {
 
 Result<std::shared_ptr<OpenSegment>> Segment::load() {
   if (growing_index_) {
-    SegmentFile file{SLUICE_TRY(stream_->disk.open(path(), io::Access::kRead, io::Caching::kDirect)),
-                     partition_, base_offset_, chunk_seed(stream_->id, partition_), growing_header_};
+    SegmentFile file{
+        SLUICE_TRY(stream_->disk.open(path(), io::Access::kRead, io::Caching::kDirect)), partition_,
+        base_offset_, chunk_seed(stream_->id, partition_), growing_header_};
     return std::make_shared<OpenSegment>(*stream_, std::move(file), growing_index_);
   }
 
@@ -139,7 +168,8 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
       SLUICE_TRY(OpenSegment::load(*stream_, std::move(file), {end_offset_, end_offset_}, trust));
   index_is_bad_ = false;
   remember_summary(*loaded.segment->index());
-  if (!loaded.index_was_complete && loaded.segment->file().header) {
+  if (loaded.scan.stray_bytes) stream_->notices.add(stray_damage_notice(path()));
+  if (!loaded.index_was_complete && loaded.segment->file().header && !summary_->has_loss()) {
     const bool stored =
         stream_->may_write() && store_whole_index(*stream_, partition_, *loaded.segment->index());
     stream_->notices.add("the index of " + path() +
@@ -168,6 +198,12 @@ void Segment::seal(std::uint64_t end_offset) {
 void Segment::remember_summary(const index::SegmentIndex& index) {
   summary_ = index.summary();
   if (summary_->end.offset != end_offset_) summary_->flags |= index::Summary::kHasLoss;
+}
+
+std::string stray_damage_notice(const std::string& path) {
+  return path +
+         " has damage outside its records; if a producer mark was there, a batch that is sent "
+         "again may be stored twice";
 }
 
 Result<> store_whole_index(StreamContext& stream, std::uint32_t partition,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -41,6 +42,13 @@ class OpenSegment {
   // Reads a page from the index file. A bad one is made again from the segment; the result is
   // false then, and the page may end early if the segment is damaged too.
   Result<bool> read_page(const index::SegmentIndex::Found& found, index::Page& into);
+
+  // Visits the runs that overlap the offsets from `from_offset` up to `end_offset`, in the pages
+  // that `wants_page` accepts; if it is empty, in all.
+  Result<> for_each_run(std::uint64_t from_offset, std::uint64_t end_offset,
+                        const std::function<bool(const index::SegmentIndex::Found&)>& wants_page,
+                        const std::function<Result<>(const index::RunEntry&,
+                                                     std::span<const index::ChunkEntry>)>& visit);
 
   // Extends the index over what another process has confirmed. One caller at a time.
   Result<> follow(std::uint64_t confirmed_offset);
@@ -106,6 +114,8 @@ class Segment {
   std::optional<index::Summary> summary_;
   bool index_is_bad_ = false;
 };
+
+std::string stray_damage_notice(const std::string& path);
 
 // Writes all of an index to its file, and has it flushed in the background.
 Result<> store_whole_index(StreamContext& stream, std::uint32_t partition,

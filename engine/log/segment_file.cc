@@ -69,11 +69,31 @@ Result<SegmentListing> list_segments(StreamContext& stream, std::uint32_t partit
       listing.logs.push_back(*base);
     } else if (const auto indexed = Layout::base_offset_of(name, Layout::kIndexSuffix)) {
       listing.indexes.push_back(*indexed);
+    } else if (const auto marked = Layout::base_offset_of(name, Layout::kMergeSuffix)) {
+      listing.merge_marks.push_back(*marked);
     }
+    listing.has_unfinished_rewrite |=
+        name == Layout::kRewrittenLog || name == Layout::kRewrittenIndex;
   }
   std::ranges::sort(listing.logs);
   std::ranges::sort(listing.indexes);
+  for (const std::uint64_t marked : listing.merge_marks) {
+    if (!std::ranges::binary_search(listing.logs, marked)) continue;
+    const SegmentFile merged = SLUICE_TRY(SegmentFile::open(stream, partition, marked));
+    const auto first = std::ranges::upper_bound(listing.logs, marked);
+    const auto end = std::lower_bound(first, listing.logs.end(),
+                                      merged.header ? merged.header->rewritten_end_offset : 0);
+    listing.merged_logs.insert(listing.merged_logs.end(), first, end);
+    listing.logs.erase(first, end);
+  }
   return listing;
+}
+
+std::span<const std::uint64_t> untrimmed(std::span<const std::uint64_t> base_offsets,
+                                         std::uint64_t first_offset) {
+  const auto after = std::ranges::upper_bound(base_offsets, first_offset);
+  return after == base_offsets.begin() ? base_offsets
+                                       : std::span(std::prev(after), base_offsets.end());
 }
 
 }  // namespace sluice::engine

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/format/run_format.h"
@@ -23,6 +24,9 @@ struct SegmentFile {
   index::Boundary start() const {
     return header ? header->start() : index::Boundary{.offset = base_offset};
   }
+
+  // With no header to say, it may have been.
+  bool was_rewritten() const { return !header || header->rewritten_end_offset != 0; }
 
   struct Marks {
     ProducerTable producers;
@@ -46,7 +50,14 @@ void note_how_it_is_accessed(StreamContext& stream, const io::File& file);
 struct SegmentListing {
   std::vector<std::uint64_t> logs;  // Base offsets, ascending.
   std::vector<std::uint64_t> indexes;
+  std::vector<std::uint64_t> merge_marks;
+  std::vector<std::uint64_t> merged_logs;  // Replaced by a rewrite, and so not among `logs`.
+  bool has_unfinished_rewrite = false;
 };
+
+// The base offsets from that of the segment which holds `first_offset`.
+std::span<const std::uint64_t> untrimmed(std::span<const std::uint64_t> base_offsets,
+                                         std::uint64_t first_offset);
 
 // A partition has no directory until its first append.
 Result<SegmentListing> list_segments(StreamContext& stream, std::uint32_t partition);

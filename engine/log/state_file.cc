@@ -3,6 +3,7 @@
 #include <array>
 
 #include "engine/errors.h"
+#include "engine/format/run_format.h"
 #include "engine/log/files.h"
 #include "io/bytes.h"
 #include "io/checksum.h"
@@ -17,10 +18,8 @@ constexpr std::size_t kHeaderCopyBytes = StateFile::kHeaderBytes / 2;
 constexpr int kReadTries = 8;
 
 struct Copy {
-  std::uint64_t checksum = 0;  // Seeded with the stream's id.
-  std::uint64_t partition = 0;
+  std::uint64_t checksum = 0;  // Seeded like the partition's chunks.
   PartitionState state;
-  std::uint64_t reserved = 0;
 };
 static_assert(2 * sizeof(Copy) == StateFile::kSlotBytes, "the stored format changed");
 
@@ -30,7 +29,8 @@ std::string header_bytes(std::uint64_t stream_id) {
 
 std::string slot_bytes(std::uint64_t stream_id, std::uint32_t partition,
                        const PartitionState& state) {
-  const Copy copy = io::sealed(Copy{.partition = partition, .state = state}, stream_id);
+  const Copy copy =
+      io::sealed(Copy{.state = state}, std::to_underlying(chunk_seed(stream_id, partition)));
   return std::string(io::bytes_of(std::array{copy, copy}));
 }
 
@@ -42,8 +42,10 @@ std::optional<PartitionState> parse_slot(std::string_view bytes, std::uint64_t s
                                          std::uint32_t partition) {
   for (io::ByteReader reader(bytes); !reader.empty();) {
     const auto copy = reader.take<Copy>();
-    if (reader.ok() && io::is_sealed(io::bytes_of(copy), stream_id) &&
-        copy.partition == partition && copy.state.flushed_offset <= copy.state.confirmed_offset) {
+    if (reader.ok() &&
+        io::is_sealed(io::bytes_of(copy), std::to_underlying(chunk_seed(stream_id, partition))) &&
+        copy.state.first_offset <= copy.state.flushed_offset &&
+        copy.state.flushed_offset <= copy.state.confirmed_offset) {
       return copy.state;
     }
   }

@@ -23,10 +23,17 @@ struct PartitionState {
   std::uint64_t confirmed_offset = 0;  // Readers may go up to here.
   std::uint64_t flushed_offset = 0;    // Anything unreadable below this is damage.
   std::uint64_t segment_base = 0;      // Of the segment that is being written.
+  std::uint64_t rewritten_offset = 0;  // Regrouping or compaction has dealt with all below this.
+  std::uint32_t revision = 0;          // Goes up when sealed segments are replaced.
   std::uint32_t epoch = 0;
   std::uint32_t flags = 0;
+  std::uint32_t reserved = 0;
 
   bool open() const { return (flags & kOpen) != 0; }
+  // Whether the same files hold the same offsets, but for what has been appended.
+  bool same_history(const PartitionState& other) const {
+    return epoch == other.epoch && revision == other.revision && first_offset == other.first_offset;
+  }
   friend bool operator==(const PartitionState&, const PartitionState&) = default;
 };
 

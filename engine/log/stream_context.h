@@ -23,13 +23,14 @@ enum class Role {
 // What the partitions of one open stream share.
 struct StreamContext {
   StreamContext(io::Runtime& the_runtime, SegmentCache& the_cache, Layout the_layout,
-                std::uint64_t stream_id, Role the_role)
+                std::uint64_t stream_id, Role the_role, bool is_compacted)
       : runtime(the_runtime),
         disk(runtime.disk()),
         segment_cache(the_cache),
         layout(std::move(the_layout)),
         id(stream_id),
         role(the_role),
+        has_gaps(is_compacted),
         state(runtime, layout, id),
         writer_probe(disk, layout) {}
 
@@ -44,6 +45,7 @@ struct StreamContext {
   const Layout layout;
   const std::uint64_t id;
   const Role role;
+  const bool has_gaps;  // Some offsets may have no record.
 
   StateFile state;
   WriterProbe writer_probe;

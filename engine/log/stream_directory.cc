@@ -75,7 +75,9 @@ Result<> remove_if_empty(io::Disk& disk, const std::string& directory) {
 }
 
 bool is_partition_file(std::string_view name) {
-  return name == Layout::kUnfinished || Layout::base_offset_of(name, Layout::kLogSuffix) ||
+  return name == Layout::kUnfinished || name == Layout::kRewrittenLog ||
+         name == Layout::kRewrittenIndex || Layout::base_offset_of(name, Layout::kMergeSuffix) ||
+         Layout::base_offset_of(name, Layout::kLogSuffix) ||
          Layout::base_offset_of(name, Layout::kIndexSuffix) ||
          Layout::base_offset_of(name, Layout::kUnreadableSuffix);
 }

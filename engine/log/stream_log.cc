@@ -26,6 +26,12 @@ void StreamLog::wake_all_readers() {
   for (const auto& partition : partitions_) partition->note_change();
 }
 
+std::unexpected<Error> StreamLog::no_such_partition(std::uint32_t partition) const {
+  return fail(ErrorCode::kInvalidArgument, context_->layout.directory() + " has no partition " +
+                                               std::to_string(partition) + "; the last is " +
+                                               std::to_string(partitions_.size() - 1));
+}
+
 void StreamLog::on_files_changed() {
   const bool deleted = !context_->check_not_deleted();
   // After a failure here, the readers look for themselves and report it.

@@ -25,6 +25,8 @@ class StreamLog {
 
   void wake_all_readers();
 
+  std::unexpected<Error> no_such_partition(std::uint32_t partition) const;
+
  private:
   void on_files_changed();
 

@@ -6,6 +6,7 @@
 
 #include "engine/log/file_window.h"
 #include "engine/log/files.h"
+#include "engine/log/record_count.h"
 #include "engine/log/stream_directory.h"
 #include "io/checksum.h"
 
@@ -53,27 +54,42 @@ class Verifier {
   }
 
  private:
+  // Segment by segment, so that it can go on from where it is when files are trimmed or rewritten.
   Result<> verify_partition(PartitionLog& log) {
     partition_ = log.partition();
-    state_ = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
-    const auto segments = log.segments();
-    offset_ = state_.first_offset;
+    const std::uint64_t end_offset =
+        SLUICE_TRY(log.state(PartitionLog::Look::kNow)).confirmed_offset;
+    offset_ = 0;
     path_ = stream_.layout.partition(partition_);
-    for (std::size_t number = 0; number < segments.size(); ++number) {
-      const std::uint64_t base_offset = segments[number]->base_offset();
-      if (base_offset > state_.confirmed_offset) break;
-      const bool last = number + 1 == segments.size();
-      lose_up_to(base_offset);
-      const std::size_t warnings_before = result_.warnings.size();
-      SLUICE_TRY(verify_segment(
-          base_offset, last ? state_.confirmed_offset : segments[number + 1]->base_offset(),
-          /*finished=*/!last || !state_.open()));
-      // If a writer has begun meanwhile, what looked like faults may be its work.
-      if (last && !state_.open() && SLUICE_TRY(log.state(PartitionLog::Look::kNow)) != state_) {
-        result_.warnings.resize(warnings_before);
+    for (bool last = false; !last;) {
+      const PartitionState before = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+      const std::uint64_t from_offset = offset_ = std::max(offset_, before.first_offset);
+      const PartitionLog::Stretch stretch = log.stretch_at(from_offset);
+      last = stretch.segment ? stretch.segment->base_offset() >= before.segment_base
+                             : stretch.end_offset <= from_offset;
+      const Verification found_before = result_;
+      Result<> checked;
+      if (stretch.segment) {
+        checked = verify_segment(stretch.segment->base_offset(), stretch.end_offset,
+                                 /*finished=*/!last || !before.open());
       }
+      lose_up_to(stretch.end_offset);
+
+      const PartitionState after = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+      const bool found_faults = !checked || result_.damage.size() > found_before.damage.size() ||
+                                result_.warnings.size() > found_before.warnings.size();
+      // What looked like faults may have been a writer's work.
+      if (found_faults && !stopped_ &&
+          (!after.same_history(before) || after.open() != before.open() ||
+           (last && after != before && !before.open()))) {
+        result_ = found_before;
+        offset_ = from_offset;
+        last = false;
+        continue;
+      }
+      SLUICE_TRY(checked);
+      last |= offset_ > end_offset;
     }
-    lose_up_to(state_.confirmed_offset);
     return {};
   }
 
@@ -85,26 +101,27 @@ class Verifier {
         stream_.layout.segment(partition_, base_offset, Layout::kIndexSuffix);
     const StoredIndex stored = SLUICE_TRY(read_index(segment, index_path));
 
-    const std::size_t damage_before = result_.damage.size();
+    // Trimmed records count for nothing, and their blocks may have been freed.
+    const std::uint64_t from_offset = offset_;
+    bool lost_records = false;
     std::uint64_t digest = 0;
     const ScanOutcome scan = SLUICE_TRY(scan_segment(
         segment, segment.start(), {end_offset, end_offset}, [&](const index::Page& run) {
           if (run.summary().end.offset <= stored.end_offset)
             digest = extend_index_digest(digest, run);
-          return count_run(run);
+          lost_records |= run.summary().has_loss();
+          return count_run(segment, run, from_offset);
         }));
-    lose_up_to(end_offset);
-
-    const bool lost_records = result_.damage.size() > damage_before;
+    lost_records |= scan.end.offset < end_offset;
     const bool clean_end =
         !finished || lost_records || SLUICE_TRY(ends_in_zeros(segment, scan.end));
-    if (!segment.both_headers_intact || !marks || !marks->both_intact || scan.stray_bytes ||
-        !clean_end) {
+    if (!segment.both_headers_intact || !marks || !marks->both_intact ||
+        (scan.stray_bytes && from_offset == base_offset) || !clean_end) {
       warn(path_, "has damage outside its records");
     }
     const bool comparable = !lost_records && stored.end_offset <= end_offset;
     if ((comparable && stored.digest != digest) ||
-        (finished && (!stored.complete || stored.end_offset < scan.end.offset))) {
+        (finished && !lost_records && (!stored.complete || stored.end_offset < scan.end.offset))) {
       warn(index_path,
            "is missing, stale or damaged; readers do without it, and once it is deleted the next "
            "writer rebuilds it");
@@ -128,21 +145,25 @@ class Verifier {
     return stored;
   }
 
-  Result<> count_run(const index::Page& page) {
+  Result<> count_run(const SegmentFile& segment, const index::Page& page,
+                     std::uint64_t from_offset) {
     const index::RunEntry& run = page.runs().front();
     lose_up_to(run.first_offset);
     for (const index::ChunkEntry& chunk : page.chunks()) {
-      if (chunk.lost()) {
-        result_.damage.push_back({{partition_, run.first_offset + chunk.first_delta,
-                                   run.first_offset + chunk.last_delta + 1, chunk.record_count},
-                                  path_});
-      } else {
-        result_.records += chunk.record_count;
+      const std::uint64_t count = SLUICE_TRY(count_in_chunk(segment, run, chunk, from_offset));
+      if (!chunk.lost()) {
+        result_.records += count;
+      } else if (count > 0) {
+        result_.damage.push_back(
+            {{partition_, std::max(run.first_offset + chunk.first_delta, from_offset),
+              run.first_offset + chunk.last_delta + 1, count},
+             path_});
       }
     }
     offset_ = std::max(offset_, run.end_offset());
     result_.bytes += page.summary().end.position - page.start().position;
-    if (on_progress_ && !on_progress_(result_.bytes)) {
+    stopped_ = on_progress_ && !on_progress_(result_.bytes);
+    if (stopped_) {
       return fail(ErrorCode::kClosed,
                   "the check of " + stream_.layout.directory() + " was stopped");
     }
@@ -169,7 +190,7 @@ class Verifier {
   Verification result_;
 
   std::uint32_t partition_ = 0;
-  PartitionState state_;
+  bool stopped_ = false;
   std::uint64_t offset_ = 0;  // All before this is accounted for.
   std::string path_;
 };

@@ -29,6 +29,8 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
     if (chunk) max_records += chunk->header.record_count;
     if (!planned.entry.lost()) ++decoded.chunks_read;
   }
+  decoded.storage = std::make_shared<SliceStorage>();
+  inflate_chunks(*decoded.storage);
   first_offset_ = window.from.offset;
   end_offset_ = window.end_offset;
   if (window.from.seek) {
@@ -36,7 +38,6 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
     first_offset_ = decoded.start_offset.value_or(end_offset_);
   }
 
-  decoded.storage = std::make_shared<SliceStorage>();
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
   decoded.storage->views = std::make_unique_for_overwrite<RecordView[]>(max_records);
   RecordView* const begin = decoded.storage->views.get();
@@ -82,8 +83,28 @@ std::optional<Chunk> Decoder::check(const Window& window, const PlannedChunk& pl
   const bool expected =
       header.kind == ChunkKind::kRecords && header.run.first_offset == planned.run_first_offset &&
       header.run.epoch == planned.run_epoch && header.position_in_run == entry.position_in_run &&
-      header.record_count == entry.record_count;
+      header.record_count == entry.record_count &&
+      header.plain_bytes / index::ChunkEntry::kPlainBlockBytes == entry.plain_blocks;
   return expected ? chunk : std::nullopt;
+}
+
+void Decoder::inflate_chunks(SliceStorage& storage) {
+  const auto is_compressed = [](const std::optional<Chunk>& chunk) {
+    return chunk && chunk->header.codec != Codec::kNone;
+  };
+  std::size_t total_bytes = 0;
+  for (const std::optional<Chunk>& chunk : chunks_)
+    total_bytes += is_compressed(chunk) ? chunk->header.plain_bytes : 0;
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  storage.inflated =
+      std::make_unique_for_overwrite<char[]>(total_bytes + io::Buffer::kPaddingBytes);
+  char* to = storage.inflated.get();
+  for (std::optional<Chunk>& chunk : chunks_) {
+    if (!is_compressed(chunk)) continue;
+    const std::span<char> plain(std::exchange(to, to + chunk->header.plain_bytes),
+                                chunk->header.plain_bytes);
+    if (!inflate(*chunk, codecs_, plain)) chunk.reset();
+  }
 }
 
 std::optional<std::uint64_t> Decoder::find_start(const Window& window) const {

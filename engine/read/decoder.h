@@ -18,6 +18,7 @@ namespace sluice::engine {
 struct SliceStorage {
   std::unique_ptr<RecordView[]> views;  // NOLINT(modernize-avoid-c-arrays): never zero-filled.
   std::vector<std::shared_ptr<io::Buffer>> buffers;
+  std::unique_ptr<char[]> inflated;  // NOLINT(modernize-avoid-c-arrays)
 };
 
 struct Decoded {
@@ -30,7 +31,7 @@ struct Decoded {
 };
 
 // Checks the chunks of a window that has been read, filters their records exactly, and puts views
-// of them in offset order. No record's bytes are copied.
+// of them in offset order. No record's bytes are copied, but to decompress them.
 class Decoder {
  public:
   Decoder(const index::Query& query, std::optional<Condition>& condition)
@@ -40,6 +41,7 @@ class Decoder {
 
  private:
   static std::optional<Chunk> check(const Window& window, const PlannedChunk& planned);
+  void inflate_chunks(SliceStorage& storage);
   std::optional<std::uint64_t> find_start(const Window& window) const;
   // Returns the end of the views that it wrote, or null if the chunk is malformed.
   RecordView* filter(const Chunk& chunk, const PlannedChunk& planned, RecordView* to);
@@ -52,6 +54,7 @@ class Decoder {
   std::uint64_t end_offset_ = 0;
   std::uint64_t false_positives_ = 0;
   std::vector<std::optional<Chunk>> chunks_;
+  Codecs codecs_;
   TagBuffer tags_;
   std::vector<RecordView> unsorted_;
   std::vector<std::uint64_t> present_;

@@ -11,6 +11,7 @@ constexpr std::size_t kMaxPagesInMemory = 32;
 constexpr int kMaxPages = 32;
 constexpr std::size_t kMaxExtents = 32;
 constexpr std::size_t kMaxChunks = 4096;
+constexpr std::size_t kMaxInflation = 2;
 
 std::uint64_t last_offset(const index::RunEntry& run, const index::ChunkEntry& chunk) {
   return run.first_offset + chunk.last_delta;
@@ -144,6 +145,7 @@ void Planner::add_chunk(const index::RunEntry& run, const index::ChunkEntry& ent
   PlannedChunk& chunk =
       window.chunks.emplace_back(PlannedChunk{entry, run.first_offset, run.epoch, wanted_for_tags});
   if (entry.lost()) return;
+  window.plain_bytes += std::size_t{entry.plain_blocks} * index::ChunkEntry::kPlainBlockBytes;
   const std::uint64_t position = run.position + entry.position_in_run;
 
   const CachedWrite write = log_->cached_write(run.first_offset);
@@ -188,27 +190,25 @@ bool Planner::done() const {
   const Window& window = *window_;
   return stopped_ || window.end_offset >= end_offset_ ||
          window.read_bytes + window.cached_bytes >= target_bytes_ ||
+         window.plain_bytes >= kMaxInflation * target_bytes_ ||
          window.extents.size() >= kMaxExtents || window.chunks.size() >= kMaxChunks;
 }
 
 // Epochs only rise along a partition, so the histories part at the first run of a later one.
 Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& state, Place place) {
   std::uint64_t parting = std::min(place.offset, state.confirmed_offset);
-  index::Page page;
+  const auto is_later = [&](const index::SegmentIndex::Found& page) {
+    return page.summary.epoch > place.epoch;
+  };
+  const auto note_run = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
+    if (run.epoch > place.epoch) parting = std::min(parting, run.first_offset);
+    return Result<>();
+  };
   const auto segments = log.segments();
   for (const auto& segment : segments | std::views::reverse) {
     if (segment->base_offset() >= parting) continue;
     const auto open = SLUICE_TRY(segment->open());
-    for (std::uint64_t offset = segment->base_offset(); offset < parting;) {
-      const auto found = open->index()->look_up(offset, {}, page);
-      if (!found) break;
-      offset = found->summary.end.offset;
-      if (found->summary.epoch <= place.epoch) continue;
-      if (found->stored) SLUICE_TRY(open->read_page(*found, page));
-      for (const index::RunEntry& run : page.runs()) {
-        if (run.epoch > place.epoch) parting = std::min(parting, run.first_offset);
-      }
-    }
+    SLUICE_TRY(open->for_each_run(segment->base_offset(), parting, is_later, note_run));
     if (parting > segment->base_offset()) break;
   }
   return parting;

@@ -1,11 +1,11 @@
 #include "engine/read/replay.h"
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <utility>
 
 #include "engine/api/access.h"
+#include "engine/log/record_count.h"
 
 namespace sluice::engine {
 namespace {
@@ -13,7 +13,6 @@ namespace {
 using detail::Access;
 using Look = PartitionLog::Look;
 
-constexpr std::size_t kMaxDepth = 8;
 constexpr std::size_t kSmallWindowBytes = std::size_t{64} << 10;
 constexpr std::size_t kMaxWindowBytes = std::size_t{1} << 20;
 // While some partitions are busy, the others are looked at again after this many windows.
@@ -38,9 +37,7 @@ Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
   const std::string& directory = log.context().layout.directory();
   const auto check = [&](std::uint32_t partition) -> Result<> {
     if (partition < count) return {};
-    return fail(ErrorCode::kInvalidArgument, directory + " has no partition " +
-                                                 std::to_string(partition) + "; the last is " +
-                                                 std::to_string(count - 1));
+    return log.no_such_partition(partition);
   };
   for (const Position& position : options.resume) {
     if (position.stream_id != log.context().id) {
@@ -53,8 +50,8 @@ Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
   std::vector<std::uint32_t> partitions = options.partitions;
   for (const std::uint32_t partition : partitions) SLUICE_TRY(check(partition));
   if (partitions.empty()) {
-    partitions.resize(count);
-    std::iota(partitions.begin(), partitions.end(), 0);
+    for (std::uint32_t partition = 0; partition < count; ++partition)
+      partitions.push_back(partition);
   }
   std::ranges::sort(partitions);
   partitions.erase(std::ranges::unique(partitions).begin(), partitions.end());
@@ -119,7 +116,8 @@ Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& option
     case Access::FromKind::kFirst:
       break;
     case Access::FromKind::kLast:
-      place.offset = std::max(state.first_offset + 1, state.confirmed_offset) - 1;
+      place.offset = SLUICE_TRY(cursor.log().with_steady_view(
+          [&](const PartitionState& now) { return last_record_offset(cursor.log(), now); }));
       break;
     case Access::FromKind::kNext:
       place.offset = state.confirmed_offset;
@@ -138,6 +136,11 @@ Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& option
   cursor.planned = cursor.decoded = place;
   if (!follow_) cursor.stop_offset = state.confirmed_offset;
   return {};
+}
+
+void Replay::limit_for_background(std::uint64_t end_offset) {
+  max_depth_ = 1;
+  for (Cursor& cursor : cursors_) cursor.stop_offset = std::min(cursor.stop_offset, end_offset);
 }
 
 Result<Slice> Replay::next() { return step(Wait::kForDevice); }
@@ -327,7 +330,7 @@ void Replay::finish_oldest_window() {
     rotation_.push_back(window.cursor);
   }
   if (!window.chunks.empty()) {
-    depth_ = std::min(2 * depth_, kMaxDepth);
+    depth_ = std::min(2 * depth_, max_depth_);
     window_bytes_ = std::clamp(4 * window_bytes_, kSmallWindowBytes, kMaxWindowBytes);
   }
   pool_.give_back(window.read_bytes);
@@ -375,7 +378,7 @@ Result<> Replay::deliver_records(Cursor& cursor, const Window& window, const Dec
 bool Replay::has_changed_under(Cursor& cursor, const Window& window) {
   const Result<PartitionState> now = cursor.log().state(Look::kNow);
   const std::optional<PartitionState>& then = window.planned_from;
-  return now && then && (now->epoch != then->epoch || now->first_offset != then->first_offset);
+  return now && then && !now->same_history(*then);
 }
 
 Result<> Replay::report_damage(Cursor& cursor, const Window& window, const Loss& loss,

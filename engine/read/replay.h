@@ -31,6 +31,8 @@ class Replay {
   Result<int> descriptor();
   // For the engine's own reading.
   void leave_out_of_metrics() { counted_ = false; }
+  // Ends at `end_offset`, and reads nothing ahead, so that its caller sets the pace.
+  void limit_for_background(std::uint64_t end_offset);
   ReaderStats stats() const { return stats_; }
   std::vector<std::string> unmatched_names() const {
     return condition_ ? condition_->unmatched_names() : std::vector<std::string>();
@@ -86,6 +88,7 @@ class Replay {
   std::deque<std::size_t> rotation_;  // The cursors that are not known to be at their end.
   std::size_t windows_since_rejoin_ = 0;
   std::size_t depth_ = 1;
+  std::size_t max_depth_ = 8;
   std::size_t window_bytes_ = 1;
 
   std::shared_ptr<io::Event> event_;

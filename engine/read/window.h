@@ -63,6 +63,7 @@ struct Window {
   std::vector<Extent> extents;
   std::size_t read_bytes = 0;
   std::size_t cached_bytes = 0;
+  std::size_t plain_bytes = 0;  // About what its chunks take once decompressed.
   std::vector<std::shared_ptr<io::Buffer>> cached_writes;
 
   std::shared_ptr<io::Buffer> buffer;

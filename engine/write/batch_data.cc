@@ -35,12 +35,14 @@ Result<> BatchData::add(const Record& record, std::span<const std::string_view> 
                       static_cast<std::uint32_t>(record.body.size()),
                       tags.empty() ? filter::TagHash{} : filter::hash_tag(tags.front())});
   size_bytes_ = needed_bytes;
+  all_have_keys_ &= record.key.has_value();
   largest_body_bytes_ = std::max(largest_body_bytes_, record.body.size());
   return {};
 }
 
 void BatchData::clear() {
   size_bytes_ = largest_body_bytes_ = 0;
+  all_have_keys_ = true;
   entries_.clear();
   directions_.clear();
 }

@@ -35,6 +35,7 @@ class BatchData {
   std::uint32_t size() const { return static_cast<std::uint32_t>(entries_.size()); }
   std::size_t size_bytes() const { return size_bytes_; }
   std::size_t memory_bytes() const;
+  bool all_have_keys() const { return all_have_keys_; }
   std::size_t largest_body_bytes() const { return largest_body_bytes_; }
 
   std::string_view stored(std::uint32_t record) const {
@@ -62,6 +63,7 @@ class BatchData {
   std::size_t size_bytes_ = 0;
   std::size_t capacity_bytes_ = 0;
   std::size_t largest_body_bytes_ = 0;
+  bool all_have_keys_ = true;
   std::vector<Entry> entries_;
   std::vector<Directions> directions_;  // Up to the last record that has any.
 

@@ -46,11 +46,10 @@ void count_confirmed(const Share& share, PartitionCounters& counters) {
 }  // namespace
 
 PartitionWriter::PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContext& context,
-                                 const WriterSettings& settings,
-                                 std::shared_ptr<IdleSync> idle_sync)
+                                 WriterSettings settings, std::shared_ptr<IdleSync> idle_sync)
     : log_(std::move(log)),
       context_(context),
-      settings_(settings),
+      settings_(std::move(settings)),
       seed_(chunk_seed(log_->stream()->id, log_->partition())),
       publisher_(std::make_shared<Publisher>(log_, context.housekeeper, std::move(idle_sync))) {}
 
@@ -63,6 +62,17 @@ void PartitionWriter::append(Share share) {
     self->pending_bytes_ += share.size_bytes();
     self->pending_.push_back(std::move(share));
     self->schedule_pump();
+  });
+}
+
+void PartitionWriter::settle(Settle how, std::move_only_function<void(Result<>)> on_done) {
+  context_.worker.post([self = shared_from_this(), how, on_done = std::move(on_done)]() mutable {
+    if (self->phase_ != Phase::kOpen) {
+      on_done(closed_error(self->log_->stream()->layout.directory()));
+      return;
+    }
+    self->settlings_.push_back({how, std::move(on_done)});
+    self->pump();
   });
 }
 
@@ -211,8 +221,8 @@ Result<> PartitionWriter::encode(Flight& flight) {
   const std::uint64_t position =
       packed ? tail.end.position : io::align_up(tail.end.position, alignment);
   flight.buffer_position = position - kept.size();
-  flight.buffer = SLUICE_TRY(context_.worker.queue().buffers().acquire(
-      io::align_up(kept.size() + context_.encoder.lay_out(context_.marks_scratch), alignment)));
+  flight.buffer = SLUICE_TRY(context_.worker.queue().buffers().acquire(io::align_up(
+      kept.size() + context_.encoder.lay_out(context_.marks_scratch, settings_.codec), alignment)));
 
   head_->append_time_ns =
       std::max(head_->append_time_ns, log_->stream()->runtime.now().time_since_epoch().count());
@@ -283,7 +293,8 @@ void PartitionWriter::ask_for_space() {
   // From the end of the data, since the last step may have got less than it asked for.
   const std::uint64_t from = io::align_up(end, alignment);
   const std::uint64_t to = io::align_up(
-      std::min(from + step_bytes, head_->segment->start().position + settings_.segment_bytes), alignment);
+      std::min(from + step_bytes, head_->segment->start().position + settings_.segment_bytes),
+      alignment);
   if (to <= std::max(from, head_->allocated_bytes)) return;
   head_->allocated_bytes = to;
   context_.housekeeper.post([&disk = log_->stream()->disk, file = head_->file, from, to,
@@ -293,6 +304,7 @@ void PartitionWriter::ask_for_space() {
 }
 
 bool PartitionWriter::must_drain() const {
+  if (!settlings_.empty()) return true;
   if (pending_.empty()) return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing;
   return segment_is_too_full_for(pending_.front().size_bytes()) ||
          (slot_ == Slot::kWantedBack && used_slot_);
@@ -366,22 +378,32 @@ void PartitionWriter::confirm_ready_flights() {
 }
 
 void PartitionWriter::when_drained() {
-  if (slot_ == Slot::kWantedBack && (used_slot_ || pending_.empty())) {
+  const bool has_work = !pending_.empty() || !settlings_.empty();
+  if (slot_ == Slot::kWantedBack && (used_slot_ || !has_work)) {
     hand_over(
         [this] {
           if (head_) release_segment(*head_);
           return Result<>();
         },
         [this](const Result<>&) { give_back_slot(); });
-  } else if (pending_.empty()) {
+  } else if (!has_work) {
     if (phase_ == Phase::kClosing) finish_closing();
   } else if (slot_ == Slot::kNone) {
     slot_ = Slot::kRequested;
     context_.file_slots.request(*this);
   } else if (slot_ != Slot::kRequested) {
-    hand_over([this, first_bytes = pending_.front().size_bytes()] { return prepare(first_bytes); },
-              [this](const Result<>& result) { on_prepared(result); });
+    begin_preparing();
   }
+}
+
+void PartitionWriter::begin_preparing() {
+  const std::size_t first_bytes = pending_.empty() ? 0 : pending_.front().size_bytes();
+  const bool seal = std::ranges::count(settlings_, Settle::kSeal, &Settling::how) > 0;
+  hand_over([this, first_bytes, seal] { return prepare(first_bytes, seal); },
+            [this, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
+              on_prepared(result);
+              for (Settling& settling : settlings) settling.on_done(result);
+            });
 }
 
 void PartitionWriter::hand_over(std::move_only_function<Result<>()> job,
@@ -415,12 +437,13 @@ Result<> PartitionWriter::recover() {
   return {};
 }
 
-Result<> PartitionWriter::prepare(std::size_t first_bytes) {
+Result<> PartitionWriter::prepare(std::size_t first_bytes, bool seal) {
   if (!head_) SLUICE_TRY(recover());
   const auto open_segment = [&]() -> Result<> {
-    if (!head_->segment || segment_is_too_full_for(first_bytes)) {
+    if (!head_->segment || segment_is_too_full_for(seal ? settings_.segment_bytes : first_bytes)) {
       SLUICE_TRY(roll_segment(*log_, *head_));
       restart_from_head();
+      settings_.on_rolled(log_->partition(), context_.housekeeper);
     } else if (!head_->file) {
       head_->file = SLUICE_TRY(open_segment_for_writing(*log_->stream(), log_->partition(),
                                                         head_->segment->base_offset));

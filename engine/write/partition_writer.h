@@ -23,6 +23,9 @@ struct WriterSettings {
   std::uint64_t segment_bytes = 0;
   std::uint32_t partition_count = 1;
   std::chrono::milliseconds flush_interval{};
+  Codec codec = Codec::kNone;
+  // Called on the housekeeper when a partition has begun a new segment.
+  std::function<void(std::uint32_t partition, io::Worker& housekeeper)> on_rolled;
 };
 
 // Group commit for one partition: gathers batches into runs, keeps several writes in flight, and
@@ -36,10 +39,17 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
                               private FileSlots::Holder {
  public:
   PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContext& context,
-                  const WriterSettings& settings, std::shared_ptr<IdleSync> idle_sync);
+                  WriterSettings settings, std::shared_ptr<IdleSync> idle_sync);
+
+  enum class Settle {
+    kFlush,
+    kSeal,  // Also starts a new segment, unless the last one is empty.
+  };
 
   // From any thread.
   void append(Share share);
+  // Flushes what is confirmed, and calls back on the worker.
+  void settle(Settle how, std::move_only_function<void(Result<>)> on_done);
   // Finishes the shares that came first, flushes, and calls back on the worker.
   void close(std::move_only_function<void(Result<>)> on_closed);
 
@@ -53,6 +63,11 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
     bool written = true;
 
     std::uint64_t end_offset() const { return page.summary().end.offset; }
+  };
+
+  struct Settling {
+    Settle how;
+    std::move_only_function<void(Result<>)> on_done;
   };
 
   enum class Slot { kNone, kRequested, kHeld, kWantedBack };
@@ -84,7 +99,9 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   void hand_over(std::move_only_function<Result<>()> job,
                  std::move_only_function<void(const Result<>&)> on_done);
   Result<> recover();
-  Result<> prepare(std::size_t first_bytes);
+  void begin_preparing();
+  // Makes the head ready for a share of `first_bytes`.
+  Result<> prepare(std::size_t first_bytes, bool seal);
   void drop_head();
   void restart_from_head();
   void handle_failure();
@@ -100,6 +117,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
 
   std::deque<Share> pending_;
   std::size_t pending_bytes_ = 0;
+  std::vector<Settling> settlings_;
   std::deque<Flight> flights_;
   std::size_t writes_in_flight_ = 0;
   bool flush_in_flight_ = false;

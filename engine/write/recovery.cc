@@ -33,6 +33,8 @@ class Recovery {
   Result<WriteHead> run(AfterRecovery after) {
     published_ = SLUICE_TRY(stream_.state.read(partition_));
     unclean_ = promised_ || !published_ || published_->open();
+    const bool state_was_lost = !published_;
+    take_in_what_is_known();
     const std::vector<std::uint64_t> bases = SLUICE_TRY(list_segments(stream_, partition_)).logs;
     if (!bases.empty()) {
       SLUICE_TRY(load_last_segment(bases.back()));
@@ -45,8 +47,7 @@ class Recovery {
     state.flushed_offset = state.confirmed_offset;
     state.flags = after == AfterRecovery::kWrite ? PartitionState::kOpen : 0;
     const bool taken_back = promised_ && state.confirmed_offset < promised_->tail.end.offset;
-    if (promised_)
-      state.epoch = std::max(state.epoch, SLUICE_TRY(log_.state(PartitionLog::Look::kNot)).epoch);
+
     if (promised_ ? taken_back : unclean_) ++state.epoch;
     head_.epoch = state.epoch;
     head_.tail.end.offset = state.confirmed_offset;
@@ -58,12 +59,24 @@ class Recovery {
     log_.replace(std::move(contents), head_.producers);
     SLUICE_TRY(log_.publish());
     SLUICE_TRY(stream_.state.sync());
-    report(taken_back);
+    report(taken_back, state_was_lost);
     if (after == AfterRecovery::kLeaveClosed || !head_.segment) unlock_and_drop(head_.file);
     return std::move(head_);
   }
 
  private:
+  // This process may have moved on without managing to publish it.
+  void take_in_what_is_known() {
+    const std::optional<PartitionState> known = log_.known_state();
+    if (!known) return;
+    if (!published_) published_ = known;
+    PartitionState& state = *published_;
+    state.first_offset = std::max(state.first_offset, known->first_offset);
+    state.flushed_offset = std::max(state.flushed_offset, known->flushed_offset);
+    state.revision = std::max(state.revision, known->revision);
+    state.epoch = std::max(state.epoch, known->epoch);
+  }
+
   Result<> load_last_segment(std::uint64_t base_offset) {
     head_.file = SLUICE_TRY(open_segment_for_writing(stream_, partition_, base_offset));
     io::File& file = *head_.file;
@@ -119,7 +132,7 @@ class Recovery {
     return {};
   }
 
-  void report(bool taken_back) const {
+  void report(bool taken_back, bool state_was_lost) const {
     const std::string place = stream_.layout.partition(partition_);
     const std::string next = std::to_string(head_.tail.end.offset);
     if (taken_back) {
@@ -127,7 +140,7 @@ class Recovery {
                           std::to_string(promised_->tail.end.offset) + " in a failed flush");
     } else if (promised_) {
       stream_.notices.add(place + " recovered from a failed write, and goes on at offset " + next);
-    } else if (!published_) {
+    } else if (state_was_lost) {
       stream_.notices.add(stream_.state.path() + " was missing or damaged, and is rebuilt: " +
                           place + " goes on at offset " + next);
     } else if (unclean_) {
@@ -141,7 +154,10 @@ class Recovery {
       stream_.notices.add("cut a torn tail of " + std::to_string(scan.torn_bytes) +
                           " bytes, which was never flushed, off " + path);
     }
-    if (!head_.segment || last_->segment->index()->summary().has_loss()) {
+    if (scan.stray_bytes) stream_.notices.add(stray_damage_notice(path));
+    const bool whole =
+        last_->segment->file().base_offset >= (published_ ? published_->first_offset : 0);
+    if (whole && (!head_.segment || last_->segment->index()->summary().has_loss())) {
       stream_.notices.add(path + " is damaged, and is kept as it is; verify lists what is lost");
     } else if (!unclean_ && scan.runs > 0) {
       stream_.notices.add("the index of " + path +
@@ -164,6 +180,7 @@ class Recovery {
 
 Result<WriteHead> recover_partition(PartitionLog& log, const std::optional<Promised>& promised,
                                     AfterRecovery after) {
+  const std::scoped_lock lock(log.structure_mutex());
   return Recovery(log, promised).run(after);
 }
 

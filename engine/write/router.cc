@@ -18,7 +18,7 @@ std::uint32_t routing_hash(std::string_view key) {
   std::uint32_t hash = 104729;
   std::string_view rest = key;
   for (; rest.size() >= sizeof hash; rest.remove_prefix(sizeof hash)) {
-    hash = std::rotl(hash ^ scramble(io::load<std::uint32_t>(rest.data())), 13) * 5 + 0xe6546b64U;
+    hash = std::rotl(hash ^ scramble(io::load<std::uint32_t>(&rest.front())), 13) * 5 + 0xe6546b64U;
   }
   std::uint32_t last_word = 0;
   io::store_bytes(reinterpret_cast<char*>(&last_word), rest);
@@ -101,7 +101,7 @@ Result<std::uint32_t> Router::route_record(const BatchData& batch, std::uint32_t
                   ", but the stream's last is " + std::to_string(partition_count_ - 1));
   }
   if (partition_count_ == 1 && bindings_.empty()) return 0;
-  if (const auto key = StoredRecord(batch.stored(record).data()).key()) return route_key(*key);
+  if (const auto key = StoredRecord(&batch.stored(record).front()).key()) return route_key(*key);
   if (!bindings_.empty()) return refuse("has no key, which a stream with binding keys needs");
   // A retry must meet the partition that knows its id.
   const std::uint64_t choice =

@@ -38,6 +38,7 @@ Result<> roll_segment(PartitionLog& log, WriteHead& head) {
   const std::string directory = stream.layout.partition(partition);
   const std::string path = stream.layout.segment(partition, base_offset, Layout::kLogSuffix);
 
+  const std::scoped_lock lock(log.structure_mutex());
   release_segment(head);
   const auto last_index = log.last_index();
   if (!last_index) {

@@ -4,13 +4,16 @@
 #include <utility>
 
 #include "engine/log/files.h"
+#include "engine/maintain/sweep.h"
 #include "engine/write/recovery.h"
+#include "engine/write/wait_for_all.h"
 
 namespace sluice::engine {
 namespace {
 
 // Reads no more than names for a partition that was closed cleanly and has all its indexes.
-Result<> mend_partition(PartitionLog& log) {
+// True if it has sealed segments that no rewrite has looked at.
+Result<bool> mend_partition(PartitionLog& log) {
   StreamContext& stream = *log.stream();
   const std::uint32_t partition = log.partition();
   const std::optional<PartitionState> published = SLUICE_TRY(stream.state.read(partition));
@@ -33,27 +36,40 @@ Result<> mend_partition(PartitionLog& log) {
       std::ignore = log.publish();
     }
   }
-  for (std::size_t number = 0; number + 1 < listing.logs.size(); ++number) {
-    if (!lacks_index(listing.logs[number])) continue;
+  const std::uint64_t first_offset = published ? published->first_offset : 0;
+  // These only free space, and the next open tries again.
+  if (listing.has_unfinished_rewrite)
+    std::ignore = SegmentBuilder::remove_leftovers(stream, partition);
+  if (needs_sweep(listing, first_offset)) {
+    const std::scoped_lock lock(log.structure_mutex());
+    std::ignore = sweep(log);
+  }
+  const std::span<const std::uint64_t> live = untrimmed(listing.logs, first_offset);
+  for (std::size_t number = 0; number + 1 < live.size(); ++number) {
+    if (!lacks_index(live[number])) continue;
     SLUICE_TRY(log.state(PartitionLog::Look::kNot));
     // Opening it rebuilds the index. A failure is for its readers to hear of.
-    std::ignore = log.stretch_at(listing.logs[number]).segment->open();
+    if (const auto segment = log.stretch_at(live[number]).segment) std::ignore = segment->open();
   }
-  return {};
+  return live.size() > 1 && (!published || published->rewritten_offset < live.back());
 }
 
 }  // namespace
 
-Result<std::unique_ptr<StreamWriter>> StreamWriter::open(Core& core, StreamLog& log,
-                                                         const StreamConfig& config,
-                                                         WriterLock lock) {
+Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
+    Core& core, const std::shared_ptr<StreamLog>& shared_log, const StreamConfig& config,
+    WriterLock lock) {
+  StreamLog& log = *shared_log;
   StreamContext& stream = log.context();
+  std::vector<std::uint32_t> to_rewrite;
   const auto take_over = [&]() -> Result<> {
     SLUICE_TRY(stream.state.begin_writing());
     SLUICE_TRY(remove_if_present(stream.disk, stream.layout.file(Layout::kUnfinished)));
     // The last writer may have died between renaming a file and syncing its name.
     SLUICE_TRY(stream.disk.sync_directory(stream.layout.directory()));
-    for (const auto& partition : log.partitions()) SLUICE_TRY(mend_partition(*partition));
+    for (const auto& partition : log.partitions()) {
+      if (SLUICE_TRY(mend_partition(*partition))) to_rewrite.push_back(partition->partition());
+    }
     return lock.begin_publishing();
   };
   if (const Result<> taken = take_over(); !taken) {
@@ -63,14 +79,25 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(Core& core, StreamLog& 
   }
 
   std::unique_ptr<StreamWriter> writer(new StreamWriter(core, log, std::move(lock)));
-  const WriterSettings settings{config.durability, config.segment_bytes, config.partitions,
-                                core.flush_interval()};
+  writer->caretaker_ = std::make_shared<Caretaker>(core, shared_log, config);
+  const auto on_rolled = [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition,
+                                                                    io::Worker& housekeeper) {
+    if (const auto caretaker = weak.lock()) caretaker->on_rolled(partition, housekeeper);
+  };
+  const WriterSettings settings{config.durability,
+                                segment_limit_bytes(config),
+                                config.partitions,
+                                core.options().flush_interval,
+                                codec_for(config.compression),
+                                on_rolled};
   const auto idle_sync = std::make_shared<IdleSync>(log.partitions().front()->stream());
   const std::size_t first_worker = core.claim_workers(config.partitions);
   for (const auto& partition : log.partitions()) {
     writer->partitions_.push_back(std::make_shared<PartitionWriter>(
         partition, core.worker(first_worker + partition->partition()), settings, idle_sync));
   }
+  writer->caretaker_->start(writer->partitions_);
+  for (const std::uint32_t partition : to_rewrite) writer->caretaker_->consider_rewrite(partition);
   return writer;
 }
 
@@ -117,7 +144,10 @@ Result<> StreamWriter::while_open(const std::function<Result<>()>& change) {
 Result<> StreamWriter::close() {
   const std::scoped_lock lock(close_mutex_);
   if (closing_.exchange(true)) return close_result_;
-  close_result_ = close_partitions();
+  caretaker_->stop();
+  close_result_ = wait_for_all(
+      core_.runtime(), partitions_.size(),
+      [&](std::size_t number, auto on_done) { partitions_[number]->close(std::move(on_done)); });
   StreamContext& stream = log_.context();
   if (const Result<> synced = stream.state.sync(); close_result_) close_result_ = synced;
   stream.closed = true;
@@ -125,21 +155,6 @@ Result<> StreamWriter::close() {
   lock_.reset();
   log_.wake_all_readers();
   return close_result_;
-}
-
-Result<> StreamWriter::close_partitions() {
-  std::vector<Result<>> results(partitions_.size());
-  std::atomic<std::size_t> left = partitions_.size();
-  io::Latch all_closed;
-  for (std::size_t number = 0; number < partitions_.size(); ++number) {
-    partitions_[number]->close([&, number](Result<> result) {
-      results[number] = std::move(result);
-      if (--left == 0) all_closed.open();
-    });
-  }
-  core_.runtime().wait(all_closed, io::kNever);
-  const auto failed = std::ranges::find(results, false, &Result<>::has_value);
-  return failed == results.end() ? Result<>() : *failed;
 }
 
 }  // namespace sluice::engine

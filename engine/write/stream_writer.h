@@ -12,6 +12,7 @@
 #include "engine/core.h"
 #include "engine/log/stream_log.h"
 #include "engine/log/writer_lock.h"
+#include "engine/maintain/caretaker.h"
 #include "engine/write/append.h"
 #include "engine/write/partition_writer.h"
 
@@ -22,12 +23,14 @@ namespace sluice::engine {
 class StreamWriter {
  public:
   // Recovers each partition that needs it.
-  static Result<std::unique_ptr<StreamWriter>> open(Core& core, StreamLog& log,
+  static Result<std::unique_ptr<StreamWriter>> open(Core& core,
+                                                    const std::shared_ptr<StreamLog>& shared_log,
                                                     const StreamConfig& config, WriterLock lock);
 
   Result<std::shared_ptr<ProducerCore>> add_producer(const ProducerOptions& options);
   void remove_producer(ProducerCore& producer);
 
+  Caretaker& caretaker() const { return *caretaker_; }
   bool closing() const { return closing_; }
   void submit(const std::shared_ptr<Append>& append);
 
@@ -41,11 +44,10 @@ class StreamWriter {
   StreamWriter(Core& core, StreamLog& log, WriterLock lock)
       : core_(core), log_(log), lock_(std::move(lock)) {}
 
-  Result<> close_partitions();
-
   Core& core_;
   StreamLog& log_;
   std::vector<std::shared_ptr<PartitionWriter>> partitions_;
+  std::shared_ptr<Caretaker> caretaker_;
 
   std::mutex names_mutex_;
   std::map<std::string, std::shared_ptr<ProducerCore>> named_producers_;

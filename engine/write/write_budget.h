@@ -25,7 +25,7 @@ class WriteBudget {
   }
 
   void give_back(std::size_t bytes) {
-    if ((used_bytes_ -= bytes) < limit_bytes_) waiters_.wake_all();
+    if (used_bytes_.fetch_sub(bytes) - bytes < limit_bytes_) waiters_.wake_all();
   }
 
   WaitList& waiters() { return waiters_; }

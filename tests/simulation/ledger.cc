@@ -20,7 +20,7 @@ std::size_t body_size(Dice& dice, bool bulky) {
 
 }  // namespace
 
-Ledger::Ledger(StreamConfig config) : config_(std::move(config)) {}
+Ledger::Ledger(StreamConfig config) : config_(std::move(config)), trims_(config_.partitions) {}
 
 std::size_t Ledger::invent_batch(Dice& dice, std::size_t producer, bool named) {
   SentBatch batch{producer, named};
@@ -110,18 +110,52 @@ void Ledger::note_flushed(std::uint64_t losses) {
   }
 }
 
+void Ledger::note_trim(std::uint32_t partition, std::uint64_t before_offset, bool succeeded) {
+  std::uint64_t& offset = succeeded ? trims_[partition].done : trims_[partition].asked;
+  offset = std::max(offset, before_offset);
+}
+
+std::vector<std::size_t> Ledger::superseded(std::uint64_t losses) const {
+  std::map<std::pair<std::uint32_t, std::string>, std::map<std::uint64_t, std::size_t>> by_key;
+  for (std::size_t number = 0; config_.compact && number < entries_.size(); ++number) {
+    const Entry& entry = entries_[number];
+    const Share& share = shares_[entry.share];
+    if (!is_owed(share, losses) || !share.first_offset) continue;
+    by_key[{share.partition, *entry.record.key}][*share.first_offset + entry.place_in_share] =
+        number;
+  }
+  std::vector<std::size_t> numbers;
+  for (const auto& [key, by_offset] : by_key) {
+    for (const auto& [offset, number] : by_offset) numbers.push_back(number);
+    numbers.pop_back();
+  }
+  return numbers;
+}
+
+void Ledger::note_dropped(const std::vector<std::size_t>& records) {
+  for (const std::size_t number : records) entries_[number].dropped = true;
+}
+
+bool Ledger::may_have_removed() const {
+  return config_.compact || config_.max_age || config_.max_bytes ||
+         std::ranges::any_of(trims_, [](const Trims& trims) { return trims.asked > 0; });
+}
+
 void Ledger::check(const std::vector<OwnedRecord>& records, const StreamInfo& info,
                    std::uint64_t losses, bool settled) {
   check_order(records, info);
   std::map<std::size_t, std::uint64_t> first_offsets;  // Of the shares that are there.
   std::set<std::size_t> present;
+  KeyOffsets keys;
   for (const OwnedRecord& record : records) {
     const std::size_t number = identify(record);
     Entry& entry = entries_[number];
     const Share& share = shares_[entry.share];
     const std::uint64_t first_offset = record.offset - entry.place_in_share;
     require(present.insert(number).second, "a record is there twice, at " + place_of(record));
-    require(share.fate != Fate::kAbsent, "a record came back, at " + place_of(record));
+    keys[{record.partition, *record.key}].push_back(record.offset);
+    require(share.fate != Fate::kAbsent && !entry.dropped,
+            "a record came back, at " + place_of(record));
     require(first_offsets.emplace(entry.share, first_offset).first->second == first_offset,
             "a batch is broken up, at " + place_of(record));
     require(!is_owed(share, losses) || share.first_offset.value_or(first_offset) == first_offset,
@@ -139,17 +173,42 @@ void Ledger::check(const std::vector<OwnedRecord>& records, const StreamInfo& in
     const bool there = found != first_offsets.end();
     const std::string name =
         "batch " + std::to_string(share.batch) + " in partition " + std::to_string(share.partition);
-    require(there || !is_owed(share, losses), name + " was confirmed, and is lost");
-    for (const std::size_t record : share.records) {
-      require(!there || present.contains(record), name + " is there in part");
-    }
-    if (batch.named && !there) with_gap.emplace(batch.producer, share.partition);
+    const bool owed = is_owed(share, losses);
+    std::optional<std::uint64_t> offset = owed ? share.first_offset : std::nullopt;
+    if (there) offset = found->second;
+    const bool accounted_for = std::ranges::all_of(share.records, [&](std::size_t record) {
+      return present.contains(record) || may_be_missing(record, offset, keys, info);
+    });
+    require(accounted_for || !there, name + " is there in part");
+    require(accounted_for || !owed, name + " was confirmed, and is lost");
+    if (batch.named && !accounted_for) with_gap.emplace(batch.producer, share.partition);
     require(!there || !with_gap.contains({batch.producer, share.partition}),
             name + " is stored after a gap in its producer's ids");
     if (!settled) continue;
-    share.fate = there ? Fate::kPromised : Fate::kAbsent;
-    share.first_offset = there ? std::optional(found->second) : std::nullopt;
+    share.fate = there || owed ? Fate::kPromised : Fate::kAbsent;
+    share.first_offset = offset;
   }
+}
+
+// Where its offset is unknown, a record gets the benefit of the doubt.
+bool Ledger::may_be_missing(std::size_t number, std::optional<std::uint64_t> share_offset,
+                            const KeyOffsets& keys, const StreamInfo& info) const {
+  const OwnedRecord& record = entries_[number].record;
+  const std::uint64_t offset = share_offset ? *share_offset + entries_[number].place_in_share : 0;
+  if (offset < info.partitions[record.partition].first_offset) return true;
+  if (!config_.compact) return false;
+  // Once a key's tombstone has gone, so must all that came before it.
+  if (const auto same = keys.find({record.partition, *record.key}); same != keys.end()) {
+    return same->second.back() >= offset;
+  }
+  return config_.tombstone_grace.count() == 0 &&
+         std::ranges::any_of(entries_, [&](const Entry& other) {
+           const Share& share = shares_[other.share];
+           return other.record.tombstone && other.record.key == record.key &&
+                  share.partition == record.partition &&
+                  (share.fate != Fate::kPromised || !share.first_offset ||
+                   *share.first_offset + other.place_in_share >= offset);
+         });
 }
 
 bool Ledger::is_owed(const Share& share, std::uint64_t losses) {
@@ -172,11 +231,17 @@ void Ledger::check_order(const std::vector<OwnedRecord>& records, const StreamIn
   auto record = records.begin();
   for (const PartitionInfo& partition : info.partitions) {
     std::uint64_t offset = partition.first_offset;
+    const Trims& trims = trims_[partition.partition];
+    require(offset >= trims.done, "trimmed records came back");
+    require(offset <= trims.asked || config_.max_age || config_.max_bytes,
+            "more was trimmed than asked for");
     std::uint64_t count = 0;
     Time append_time = Time::min();
     std::map<std::size_t, std::size_t> last_of_producer;
     for (; record != records.end() && record->partition == partition.partition; ++record, ++count) {
-      require(record->offset == offset++, "offsets are out of step, at " + place_of(*record));
+      require(record->offset == offset || (config_.compact && record->offset > offset),
+              "offsets are out of step, at " + place_of(*record));
+      offset = record->offset + 1;
       require(std::exchange(append_time, record->append_time) <= record->append_time,
               "an append time goes back, at " + place_of(*record));
       const std::size_t number = identify(*record);
@@ -185,8 +250,10 @@ void Ledger::check_order(const std::vector<OwnedRecord>& records, const StreamIn
       require(std::exchange(last, number) <= number,
               "a producer's records are out of order, at " + place_of(*record));
     }
-    require(offset == partition.next_offset && count == partition.records,
-            "info disagrees with the records of partition " + std::to_string(partition.partition));
+    require(
+        (offset == partition.next_offset || (config_.compact && offset < partition.next_offset)) &&
+            count == partition.records,
+        "info disagrees with the records of partition " + std::to_string(partition.partition));
   }
 }
 

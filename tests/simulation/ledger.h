@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sluice/sluice.h"
@@ -60,6 +61,14 @@ class Ledger {
   // Everything that was confirmed has been flushed.
   void note_flushed(std::uint64_t losses);
 
+  // A trim may take effect once it is asked for, and must once it has succeeded.
+  void note_trim(std::uint32_t partition, std::uint64_t before_offset, bool succeeded);
+  // The records that a compaction which begins now must drop, if it succeeds.
+  std::vector<std::size_t> superseded(std::uint64_t losses) const;
+  void note_dropped(const std::vector<std::size_t>& records);
+  // Whether anything but a crash may have removed records.
+  bool may_have_removed() const;
+
   // `records` are all that the stream has. If `settled`, it has recovered and nothing is in flight,
   // so what is there stays and what is not stays away.
   void check(const std::vector<OwnedRecord>& records, const StreamInfo& info, std::uint64_t losses,
@@ -71,9 +80,20 @@ class Ledger {
     std::size_t share = 0;
     std::size_t place_in_share = 0;
     std::optional<Time> append_time;  // Once it is settled.
+    bool dropped = false;
   };
 
+  struct Trims {
+    std::uint64_t asked = 0;
+    std::uint64_t done = 0;
+  };
+
+  // The offsets that each key of each partition has in the stream.
+  using KeyOffsets = std::map<std::pair<std::uint32_t, std::string>, std::vector<std::uint64_t>>;
+
   static bool is_owed(const Share& share, std::uint64_t losses);
+  bool may_be_missing(std::size_t number, std::optional<std::uint64_t> share_offset,
+                      const KeyOffsets& keys, const StreamInfo& info) const;
   std::size_t identify(const OwnedRecord& record) const;
   void check_order(const std::vector<OwnedRecord>& records, const StreamInfo& info) const;
 
@@ -81,6 +101,7 @@ class Ledger {
   std::deque<Entry> entries_;  // A record's number is its publishing id, and starts its body.
   std::vector<Share> shares_;
   std::vector<SentBatch> batches_;
+  std::vector<Trims> trims_;
 };
 
 }  // namespace sluice::test

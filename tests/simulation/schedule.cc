@@ -23,10 +23,19 @@ constexpr std::array<std::string_view, 3> kProducerNames = {"", "first", "second
 constexpr milliseconds kFlushInterval{200};
 
 StreamConfig invent_config(Dice& dice) {
-  return {.partitions = dice.pick<std::uint32_t>({1, 1, 2, 3}),
-          .durability = dice.percent(70) ? Durability::kSync : Durability::kWritten,
-          .segment_bytes =
-              dice.percent(6) ? 5 << 20 : dice.pick<std::uint64_t>({4096, 30'000, 400'000})};
+  StreamConfig config{
+      .partitions = dice.pick<std::uint32_t>({1, 1, 2, 3}),
+      .durability = dice.percent(65) ? Durability::kSync : Durability::kWritten,
+      .segment_bytes =
+          dice.percent(3) ? 5 << 20 : dice.pick<std::uint64_t>({4096, 30'000, 400'000}),
+      .compression = dice.pick({Compression::kNone, Compression::kNone, Compression::kNone,
+                                Compression::kNone, Compression::kLz4, Compression::kZstd}),
+      .regroup = dice.percent(50),
+      .compact = dice.percent(20),
+      .tombstone_grace = std::chrono::hours(dice.pick({0, 24}))};
+  if (dice.percent(8)) config.max_age = milliseconds(dice.between(1, 2000));
+  if (dice.percent(8)) config.max_bytes = dice.between(20'000, 200'000);
+  return config;
 }
 
 // A consumer that outlives every crash. What it has seen must always be the stream's history.
@@ -58,14 +67,23 @@ class Witness {
                     [&](const auto& each) { return each.offset >= slice->loss().first_offset; });
     }
     for (const RecordView& view : *slice) seen.push_back(own(slice->partition(), view));
-if (getenv("DBG")) fprintf(stderr,"slice kind %d p%u n%zu -> e%u o%lu\n",(int)slice->kind(),slice->partition(),slice->size(),slice->position().epoch,slice->position().offset);
+    if (getenv("DBG"))
+      fprintf(stderr, "slice kind %d p%u n%zu -> e%u o%lu\n", (int)slice->kind(),
+              slice->partition(), slice->size(), slice->position().epoch, slice->position().offset);
     positions_[slice->partition()] = slice->position();
     return true;
   }
 
-  void check(const std::vector<OwnedRecord>& records) const {
+  // It may have seen records that have been removed since.
+  void check(const std::vector<OwnedRecord>& records, bool some_removed) const {
     std::vector<OwnedRecord> seen;
     for (const auto& partition : seen_) seen.insert(seen.end(), partition.begin(), partition.end());
+    const auto place = [](const OwnedRecord& record) {
+      return std::pair(record.partition, record.offset);
+    };
+    std::erase_if(seen, [&](const OwnedRecord& record) {
+      return some_removed && !std::ranges::binary_search(records, place(record), {}, place);
+    });
     const auto [ours, theirs] = std::ranges::mismatch(seen, records);
     std::ostringstream difference;
     if (ours != seen.end()) difference << "; it saw " << *ours;
@@ -90,7 +108,8 @@ class Schedule {
         disk_(dice_, dice_.pick<std::size_t>({4096, 4096, 16384}), cheat),
         config_(invent_config(dice_)),
         ledger_(config_),
-        witness_(config_.partitions) {}
+        witness_(config_.partitions),
+        upkeep_percent_(dice_.pick<std::uint64_t>({0, 8})) {}
 
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
@@ -118,13 +137,19 @@ class Schedule {
 
   void start_engine() {
     auto runtime = std::make_unique<SimulatedRuntime>(dice_, disk_, clock_, dice_.between(1, 2));
-if (getenv("DBG")) fprintf(stderr,"START dur %d w%lu f%lu r%lu losses %lu\n",(int)config_.durability,disk_.faults.failed_write,disk_.faults.failed_flush,disk_.faults.failed_read,disk_.losses());
+    if (getenv("DBG"))
+      fprintf(stderr, "START dur %d w%lu f%lu r%lu losses %lu\n", (int)config_.durability,
+              disk_.faults.failed_write, disk_.faults.failed_flush, disk_.faults.failed_read,
+              disk_.losses());
     runtime_ = runtime.get();
-    engine_ = engine::make_engine(std::move(runtime),
-                                  {.write_budget_bytes = dice_.pick<std::size_t>({2000, 8 << 20}),
-                                   .cache_bytes = dice_.pick<std::size_t>({0, 1 << 20}),
-                                   .flush_interval = kFlushInterval},
-                                  dice_.pick<std::size_t>({4, 1024}), [] { return EngineInfo{}; });
+    engine_ = engine::make_engine(
+        std::move(runtime),
+        {.write_budget_bytes = dice_.pick<std::size_t>({2000, 8 << 20}),
+         .cache_bytes = dice_.pick<std::size_t>({0, 1 << 20}),
+         .flush_interval = kFlushInterval,
+         .rewrite_bytes_per_second = dice_.pick<std::uint64_t>({1 << 20, std::uint64_t{1} << 60}),
+         .compaction_memory_bytes = dice_.pick<std::size_t>({0, 1 << 20})},
+        dice_.pick<std::size_t>({4, 1024}), [] { return EngineInfo{}; });
   }
 
   void stop_engine() {
@@ -137,7 +162,7 @@ if (getenv("DBG")) fprintf(stderr,"START dur %d w%lu f%lu r%lu losses %lu\n",(in
 
   void count_notices() {
     for (const std::string& notice : stream_->notices()) {
-if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
+      if (getenv("DBG")) fprintf(stderr, "  notice %s\n", notice.c_str());
       if (notice.contains("torn tail")) ++coverage_.torn_tails;
     }
   }
@@ -200,7 +225,9 @@ if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
     witness_.attach(follower.value_or(*stream_));
     for (std::uint64_t left = dice_.between(5, 60); left > 0 && !disk_.stopped(); --left) {
       const std::uint64_t choice = dice_.below(100);
-      if (choice < 45) {
+      if (dice_.percent(upkeep_percent_)) {
+        ask_for_upkeep();
+      } else if (choice < 45) {
         send(dice_.below(senders_.size()), /*may_invent=*/true);
       } else if (choice < 75) {
         for (std::uint64_t steps = dice_.below(40); steps > 0 && runtime_->step();) --steps;
@@ -215,6 +242,49 @@ if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
         go_idle();
       }
     }
+  }
+
+  void ask_for_upkeep() {
+    // These take many calls to the disk, so aim some stops at them.
+    if (dice_.percent(30)) disk_.faults.calls_until_stop = dice_.between(1, 150);
+    const std::uint64_t choice = dice_.below(10);
+    Result<> outcome;
+    if (choice < 5) {
+      outcome = compact();
+    } else {
+      outcome = choice < 8 ? trim() : stream_->apply_retention();
+    }
+    if (disk_.stopped()) ++coverage_.stops_in_upkeep;
+    if (!outcome) require_disk_fault(outcome.error());
+  }
+
+  Result<> compact() {
+    const std::uint64_t losses = disk_.losses();
+    const std::vector<std::size_t> superseded = ledger_.superseded(losses);
+    // Appends and a reader go on between its steps.
+    const auto meanwhile = [&](std::uint64_t) {
+      if (dice_.percent(10)) send(dice_.below(senders_.size()), /*may_invent=*/true);
+      if (dice_.percent(20)) witness_.read_one(coverage_);
+      while (dice_.percent(60) && runtime_->step()) {
+      }
+      return true;
+    };
+    coverage_.records_dropped += SLUICE_TRY(stream_->compact(meanwhile));
+    ++coverage_.compactions;
+    if (losses == disk_.losses()) ledger_.note_dropped(superseded);
+    return {};
+  }
+
+  Result<> trim() {
+    const StreamInfo info = SLUICE_TRY(stream_->info());
+    const PartitionInfo& partition = info.partitions[dice_.below(info.partitions.size())];
+    const std::uint64_t offset =
+        dice_.percent(25) ? partition.next_offset : dice_.below(partition.next_offset + 1);
+    ledger_.note_trim(partition.partition, offset, /*succeeded=*/false);
+    SLUICE_TRY(stream_->trim(partition.partition, offset));
+    ledger_.note_trim(partition.partition, offset, /*succeeded=*/true);
+    ++coverage_.trims;
+    return {};
   }
 
   // Within the flush interval, what was confirmed is flushed, or a flush or a write has failed.
@@ -297,7 +367,7 @@ if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
       witness_.attach(stream);
       while (witness_.read_one(coverage_)) {
       }
-      witness_.check(records);
+      witness_.check(records, ledger_.may_have_removed());
     }
     const Verification verification = ok(stream.verify());
     require(verification.damage.empty() && verification.records == records.size(),
@@ -323,18 +393,22 @@ if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
         ok(senders_[number].producer->wait());
         require(!senders_[number].failed, "an append failed on a sound disk");
       }
+      if (upkeep_percent_ > 0 && dice_.percent(50)) ok(compact());
       ok(stream_->close());
       ledger_.note_flushed(disk_.losses());
+      check_files(ok(stream_->info()));
     }
+    for (const std::string& notice : stream_->notices())
+      require(!notice.contains("failed"), notice);
     stop_engine();
     require(broken_promise_.empty(), broken_promise_);
     if (!finish) return;
-    check_files();
     disk_.restart_after_power_cut();
     check_read_only();
   }
 
-  void check_files() {
+  void check_files(const StreamInfo& info) {
+    std::uint64_t segments = 0;
     const auto names = disk_.list(kDirectory).value();
     for (const std::string& name : names) {
       if (name == "config" || name == "state" || name == "lock") continue;
@@ -344,9 +418,12 @@ if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
         const std::string log = file.substr(0, file.find('.')) + ".log";
         require(file == log || (file.ends_with(".idx") && std::ranges::count(files, log) == 1),
                 file + " is left behind");
-        if (file == log) ++coverage_.segments;
+        if (file == log) ++segments;
       }
     }
+    coverage_.segments += segments;
+    for (const PartitionInfo& partition : info.partitions) segments -= partition.segments;
+    require(segments == 0, "a segment that is not in use is left behind");
   }
 
   Dice dice_;
@@ -363,6 +440,7 @@ if (getenv("DBG")) fprintf(stderr,"  notice %s\n",notice.c_str());
   std::optional<Stream> stream_;
   std::array<Sender, kProducerNames.size()> senders_;
   Witness witness_;
+  const std::uint64_t upkeep_percent_;
 };
 
 }  // namespace

@@ -17,6 +17,10 @@ struct Coverage {
   std::uint64_t duplicates = 0;
   std::uint64_t rewinds = 0;
   std::uint64_t segments = 0;
+  std::uint64_t trims = 0;
+  std::uint64_t compactions = 0;
+  std::uint64_t stops_in_upkeep = 0;
+  std::uint64_t records_dropped = 0;
 };
 
 // One stream's life on a simulated disk, through several crashes, all decided by `seed`. Throws

@@ -107,6 +107,12 @@ class SimulatedDisk::OpenFile final : public io::File {
     return truncate(std::max(range.position + range.size_bytes, contents().visible().size()));
   }
 
+  io::Result<> discard(io::ByteRange range) override {
+    SLUICE_IO_TRY(outcome(writable_ ? disk_.fault(disk_.faults.failed_write) : EBADF, "discard"));
+    contents().write(range.position, std::string(range.size_bytes, '\0'), disk_.dice_);
+    return {};
+  }
+
   io::Result<bool> try_lock(io::ByteRange range) override {
     if (SLUICE_IO_TRY(find_lock(range))) return false;
     node_->locks.emplace_back(this, range);

@@ -63,10 +63,13 @@ TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
             << seen.stops_while_opening << " while opening), " << seen.torn_tails << " torn tails, "
             << seen.confirms << " confirms, " << seen.failed_appends << " failed appends, "
             << seen.duplicates << " duplicates, " << seen.rewinds << " rewinds, " << seen.segments
-            << " segments\n";
+            << " segments, " << seen.trims << " trims, " << seen.compactions << " compactions ("
+            << seen.records_dropped << " records dropped), " << seen.stops_in_upkeep
+            << " stops in upkeep\n";
   if (count < 2000) return;
   EXPECT_GT(std::min({seen.power_cuts, seen.kills, seen.stops_while_opening, seen.torn_tails,
-                      seen.confirms, seen.failed_appends, seen.duplicates, seen.rewinds}),
+                      seen.confirms, seen.failed_appends, seen.duplicates, seen.rewinds, seen.trims,
+                      seen.records_dropped, seen.stops_in_upkeep}),
             0U);
 }
 

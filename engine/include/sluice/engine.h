@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -39,6 +40,10 @@ struct EngineOptions {
   std::size_t cache_bytes = std::size_t{32} << 20;
   // How long a confirmed record of a Durability::kWritten stream may wait for its flush.
   std::chrono::milliseconds flush_interval{200};
+  // What background regrouping and compaction may read and write, for each stream.
+  std::uint64_t rewrite_bytes_per_second = std::uint64_t{64} << 20;
+  // A compaction's map of keys, at 30 bytes each. With more keys than fit, it makes more passes.
+  std::size_t compaction_memory_bytes = std::size_t{64} << 20;
 };
 
 // What the engine chose on this host.

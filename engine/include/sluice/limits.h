@@ -1,6 +1,7 @@
 // Going past any of these is refused with ErrorCode::kLimitExceeded.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -26,6 +27,10 @@ inline constexpr std::size_t kMaxProducerNames = 1'000'000;  // In each partitio
 inline constexpr std::uint32_t kMaxPartitions = 65'536;
 inline constexpr std::uint64_t kMinSegmentBytes = std::uint64_t{4} << 10;
 inline constexpr std::uint64_t kMaxSegmentBytes = std::uint64_t{4} << 30;
+// Of StreamConfig::max_bytes.
+inline constexpr std::uint64_t kMinRetainedBytes = 4 * kMinSegmentBytes;
+// Of StreamConfig::max_age and tombstone_grace: 100 years.
+inline constexpr std::chrono::hours kMaxAge{24 * 36'525};
 // Tags in one Filter.
 inline constexpr std::size_t kMaxFilterTags = 4096;
 

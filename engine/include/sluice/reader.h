@@ -67,7 +67,7 @@ struct Position {
 };
 
 // So many records, somewhere from `first_offset` up to but not including `end_offset`. Other
-// records in that range may be intact.
+// records in that range may be intact. Where compaction has left gaps, `records` is an upper bound.
 struct Loss {
   std::uint32_t partition = 0;
   std::uint64_t first_offset = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -25,6 +26,9 @@ enum class Durability {
   kWritten = 1,
 };
 
+// Each chunk is compressed alone, and stored as it is where that saves too little.
+enum class Compression { kNone = 0, kLz4 = 1, kZstd = 2 };
+
 struct StreamConfig {
   std::uint32_t partitions = 1;
   // If given, there is one partition for each, and a record goes to the one that equals its key.
@@ -34,6 +38,22 @@ struct StreamConfig {
   std::uint64_t segment_bytes = std::uint64_t{256} << 20;
   // The largest body.
   std::size_t max_record_bytes = std::size_t{1} << 20;
+  Compression compression = Compression::kNone;
+
+  // Records expire this long after their append time, whatever their own times.
+  std::optional<std::chrono::nanoseconds> max_age;
+  // For each partition: the oldest segments go when its files take more. Segments are then no
+  // larger than a quarter of this.
+  std::optional<std::uint64_t> max_bytes;
+  // Rewrites sealed segments of small writes in the background, so that they filter as well as a
+  // bulk load.
+  bool regroup = true;
+  // Keeps only the newest record of each key, in the background. Every record needs a key. Offsets
+  // stay as they are, so they come to have gaps.
+  bool compact = false;
+  // How long after its append time compaction keeps a tombstone, for readers that are behind.
+  std::chrono::nanoseconds tombstone_grace = std::chrono::hours(24);
+
   // The host's own notes, kept with the stream.
   std::map<std::string, std::string> metadata;
 
@@ -97,9 +117,22 @@ class Stream {
   [[nodiscard]] Result<Verification> verify(
       const std::function<bool(std::uint64_t)>& on_progress = {}) const;
 
-  // Replaces the config, durably. The partitions and binding keys cannot change. A new durability
-  // or segment size holds from the next time that the stream is opened.
+  // Replaces the config, durably. `partitions`, `binding_keys` and `compact` cannot change. Appends
+  // take up a new durability, compression or segment size when the stream is next opened.
   [[nodiscard]] Result<> alter(const StreamConfig& config) const;
+
+  // Removes the partition's records before `before_offset`: exactly those, and for good. Their
+  // space comes back segment by segment. Fails with kInvalidArgument past the partition's end.
+  [[nodiscard]] Result<> trim(std::uint32_t partition, std::uint64_t before_offset) const;
+
+  // Applies `max_age` and `max_bytes` now, without waiting for the background to.
+  [[nodiscard]] Result<> apply_retention() const;
+
+  // Seals what has been appended, regroups it, merges small segments, and on a compacted stream
+  // drops what is superseded: now, at full speed, beside appends and readers. Returns how many
+  // records it dropped. `on_progress` is as for verify, with the bytes read and written.
+  [[nodiscard]] Result<std::uint64_t> compact(
+      const std::function<bool(std::uint64_t)>& on_progress = {}) const;
 
   // Waits for the accepted batches, flushes, and lets another writer in. Later appends fail with
   // kClosed. Call it to learn whether the last flush of a kWritten stream succeeded.

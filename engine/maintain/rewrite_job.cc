@@ -1,0 +1,250 @@
+#include "engine/maintain/rewrite_job.h"
+
+#include <algorithm>
+
+namespace sluice::engine {
+namespace {
+
+// Below these average run sizes, regrouping makes filters, or at least the index, markedly better.
+constexpr std::uint64_t kSmallTaggedRunBytes = std::uint64_t{512} << 10;
+constexpr std::uint64_t kSmallUntaggedRunBytes = std::uint64_t{16} << 10;
+
+}  // namespace
+
+RewriteJob::RewriteJob(Core& core, std::shared_ptr<StreamLog> stream, std::uint32_t partition,
+                       StreamConfig config, Effort effort)
+    : core_(core),
+      stream_(std::move(stream)),
+      log_(*stream_->partitions()[partition]),
+      config_(std::move(config)),
+      effort_(effort) {}
+
+Result<bool> RewriteJob::step() {
+  const std::uint64_t first_before = SLUICE_TRY(log_.state(PartitionLog::Look::kNot)).first_offset;
+  Result<> stepped;
+  if (phase_ == Phase::kStart) {
+    stepped = start();
+  } else if (phase_ == Phase::kMapKeys) {
+    stepped = map_keys();
+  } else if (phase_ == Phase::kChoose) {
+    stepped = choose();
+  } else if (phase_ == Phase::kCopy) {
+    stepped = copy();
+  }
+  if (!stepped && stepped.error().code == ErrorCode::kNotFound &&
+      SLUICE_TRY(log_.state(PartitionLog::Look::kNot)).first_offset != first_before) {
+    // Retention has just deleted a file that this step listed.
+    builder_.reset();
+    phase_ = Phase::kStart;
+    return true;
+  }
+  SLUICE_TRY(stepped);
+  return phase_ != Phase::kDone;
+}
+
+Result<> RewriteJob::start() {
+  const PartitionState state = SLUICE_TRY(log_.state(PartitionLog::Look::kNot));
+  end_offset_ = state.segment_base;
+  const bool all = effort_ == Effort::kAll;
+  phase_ = Phase::kDone;
+  if (end_offset_ <= state.first_offset || (!all && end_offset_ <= state.rewritten_offset))
+    return {};
+  if (config_.compact) {
+    return all || SLUICE_TRY(compaction_pays(state)) ? begin_pass() : Result<>();
+  }
+  if (!all && !config_.regroup) return {};
+  offset_ = all ? 0 : state.rewritten_offset;
+  pass_end_offset_ = end_offset_;
+  phase_ = Phase::kChoose;
+  return {};
+}
+
+// Waiting until as much is new as is old bounds how often a record is copied.
+Result<bool> RewriteJob::compaction_pays(const PartitionState& state) {
+  std::uint64_t old_bytes = 0;
+  std::uint64_t new_bytes = 0;
+  for (const auto& segment : log_.segments()) {
+    if (segment->base_offset() >= end_offset_) break;
+    (segment->base_offset() < state.rewritten_offset ? old_bytes : new_bytes) +=
+        SLUICE_TRY(log_.stream()->disk.size_bytes(segment->path()));
+  }
+  return new_bytes >= old_bytes;
+}
+
+Result<> RewriteJob::begin_pass() {
+  const PartitionState state = SLUICE_TRY(log_.state(PartitionLog::Look::kNot));
+  const std::uint64_t from_offset =
+      std::min(std::max(state.rewritten_offset, state.first_offset), end_offset_);
+  io::Runtime& runtime = core_.runtime();
+  const std::uint64_t seed = runtime.random();
+  keys_.emplace(end_offset_ - from_offset, core_.options().compaction_memory_bytes, seed,
+                runtime.random());
+  tombstone_cutoff_ = runtime.now() - config_.tombstone_grace;
+  pass_end_offset_ = end_offset_;
+  offset_ = 0;
+  phase_ = Phase::kMapKeys;
+  return read(from_offset, end_offset_);
+}
+
+Result<> RewriteJob::map_keys() {
+  const Slice slice = SLUICE_TRY(next_slice());
+  const auto unmapped = std::ranges::find_if(slice, [&](const RecordView& record) {
+    return record.key() && !keys_->note(*record.key(), record.offset());
+  });
+  if (unmapped != slice.end()) pass_end_offset_ = unmapped->offset();
+  if (unmapped != slice.end() || slice.caught_up()) {
+    replay_.reset();
+    phase_ = Phase::kChoose;
+  }
+  return {};
+}
+
+Result<> RewriteJob::choose() {
+  const std::optional<Input> input = SLUICE_TRY(input_at(offset_));
+  const bool in_pass = input && input->base_offset < pass_end_offset_;
+  const bool wanted = in_pass && SLUICE_TRY(is_wanted(*input));
+  // Age retention frees a segment only once its newest record has expired, so it keeps them apart.
+  if (builder_ && (!wanted || input->base_offset != output_.end_offset || config_.max_age ||
+                   builder_->size_bytes() + input->size_bytes > segment_limit_bytes(config_))) {
+    return finish_output();
+  }
+  if (!in_pass) return finish_pass();
+  offset_ = input->end_offset;
+  return wanted ? begin_copy(*input) : Result<>();
+}
+
+Result<bool> RewriteJob::is_wanted(const Input& input) {
+  if (config_.compact) return true;
+  if (damaged_.contains(input.base_offset)) return false;
+  if (input.has_small_runs) return true;
+  if (effort_ != Effort::kAll || !is_small(input) || config_.max_age) return false;
+  if (builder_) return true;
+  const std::optional<Input> next = SLUICE_TRY(input_at(input.end_offset));
+  return next && (next->has_small_runs || is_small(*next));
+}
+
+Result<> RewriteJob::begin_copy(const Input& input) {
+  input_ = input;
+  if (builder_) {
+    output_.differs = true;
+  } else {
+    builder_ =
+        SLUICE_TRY(SegmentBuilder::start(log_, input.base_offset, codec_for(config_.compression)));
+    output_ = {.differs = input.has_small_runs};
+  }
+  output_.end_offset = input.end_offset;
+
+  epochs_.clear();
+  const auto note_epoch = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
+    if (epochs_.empty() || epochs_.back().second != run.epoch) {
+      epochs_.emplace_back(run.first_offset, run.epoch);
+    }
+    return Result<>();
+  };
+  if (const auto segment = log_.stretch_at(input.base_offset).segment) {
+    const auto open = SLUICE_TRY(segment->open());
+    SLUICE_TRY(open->for_each_run(input.base_offset, input.end_offset, {}, note_epoch));
+  }
+  phase_ = Phase::kCopy;
+  return read(input.base_offset, input.end_offset);
+}
+
+Result<> RewriteJob::copy() {
+  Result<Slice> next = next_slice();
+  if (!next && next.error().code == ErrorCode::kDamaged && !config_.compact) {
+    // Damage is never cut off, so that segment stays, and the others are done again without it.
+    log_.stream()->notices.add("a segment is not regrouped: " + next.error().message);
+    damaged_.insert(input_.base_offset);
+    offset_ = builder_->base_offset();
+    builder_.reset();
+    phase_ = Phase::kChoose;
+    return {};
+  }
+  const Slice slice = SLUICE_TRY(std::move(next));
+  const std::uint64_t size_before = builder_->size_bytes();
+  for (const RecordView& record : slice) SLUICE_TRY(copy_record(record));
+  io_bytes_ += std::max(builder_->size_bytes(), size_before) - size_before;
+  if (slice.kind() == Slice::Kind::kExpired) output_.differs = true;
+  if (!slice.caught_up()) return {};
+  replay_.reset();
+  phase_ = Phase::kChoose;
+  return pass_epochs_up_to(input_.end_offset);
+}
+
+Result<> RewriteJob::copy_record(const RecordView& record) {
+  // A tombstone may go only in a pass that has removed the older records of its key.
+  if (keys_ && record.key() && record.offset() < pass_end_offset_ &&
+      (keys_->has_newer(*record.key(), record.offset()) ||
+       (record.tombstone() && record.append_time() <= tombstone_cutoff_))) {
+    ++output_.records_dropped;
+    output_.differs = true;
+    return {};
+  }
+  if (!epochs_.empty()) SLUICE_TRY(pass_epochs_up_to(record.offset()));
+  return builder_->add(record);
+}
+
+Result<> RewriteJob::pass_epochs_up_to(std::uint64_t offset) {
+  for (; !epochs_.empty() && epochs_.front().first <= offset; epochs_.pop_front()) {
+    SLUICE_TRY(builder_->begin_epoch(epochs_.front().first, epochs_.front().second));
+  }
+  return {};
+}
+
+Result<> RewriteJob::finish_output() {
+  const std::unique_ptr<SegmentBuilder> builder = std::move(builder_);
+  if (!output_.differs) return {};
+  if (SLUICE_TRY(builder->swap_in(output_.end_offset))) {
+    records_dropped_ += output_.records_dropped;
+  } else {
+    offset_ = builder->base_offset();
+  }
+  return {};
+}
+
+Result<> RewriteJob::finish_pass() {
+  keys_.reset();
+  {
+    const std::scoped_lock lock(log_.structure_mutex());
+    // An earlier job may have failed between a swap and its sync, and left this one nothing to
+    // swap.
+    SLUICE_TRY(
+        log_.stream()->disk.sync_directory(log_.stream()->layout.partition(log_.partition())));
+    log_.note_rewritten_up_to(pass_end_offset_);
+    SLUICE_TRY(log_.publish());
+  }
+  phase_ = Phase::kDone;
+  return pass_end_offset_ < end_offset_ ? begin_pass() : Result<>();
+}
+
+Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offset) {
+  PartitionLog::Stretch stretch = log_.stretch_at(offset);
+  if (!stretch.segment) stretch = log_.stretch_at(stretch.end_offset);
+  if (!stretch.segment || stretch.segment->base_offset() >= end_offset_) return std::nullopt;
+  const auto open = SLUICE_TRY(stretch.segment->open());
+  const index::Summary summary = open->index()->summary();
+  const std::uint64_t run_bytes =
+      summary.has_tags() ? kSmallTaggedRunBytes : kSmallUntaggedRunBytes;
+  const std::uint64_t data_bytes = summary.end.position - open->index()->start().position;
+  return Input{stretch.segment->base_offset(), stretch.end_offset, data_bytes,
+               !open->file().was_rewritten() && summary.run_count > 1 &&
+                   data_bytes / summary.run_count < run_bytes};
+}
+
+Result<> RewriteJob::read(std::uint64_t from_offset, std::uint64_t end_offset) {
+  replay_ = SLUICE_TRY(Replay::start(
+      stream_, core_.read_pool(),
+      {.from = From::offset(from_offset), .partitions = {log_.partition()}, .follow = false}));
+  replay_->leave_out_of_metrics();
+  replay_->limit_for_background(end_offset);
+  return {};
+}
+
+Result<Slice> RewriteJob::next_slice() {
+  const std::uint64_t read_before = replay_->stats().bytes_read;
+  Result<Slice> slice = replay_->next();
+  io_bytes_ += replay_->stats().bytes_read - read_before;
+  return slice;
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "engine/core.h"
+#include "engine/format/config_format.h"
+#include "engine/log/stream_log.h"
+#include "engine/maintain/key_map.h"
+#include "engine/maintain/segment_builder.h"
+#include "engine/read/replay.h"
+
+namespace sluice::engine {
+
+// Rewrites the sealed segments of one partition, oldest first, in steps of about 1 MiB: regroups
+// small runs, merges small segments, and on a compacted stream drops what is superseded.
+//
+// Compaction goes in passes. Each maps the keys from where the last one ended until its memory is
+// full, and then filters every segment up to there by that map.
+class RewriteJob {
+ public:
+  enum class Effort { kWhereItPays, kAll };
+
+  RewriteJob(Core& core, std::shared_ptr<StreamLog> stream, std::uint32_t partition,
+             StreamConfig config, Effort effort);
+
+  // False when the job is done. It can be dropped between any two steps, and after an error must
+  // be.
+  Result<bool> step();
+
+  std::uint64_t io_bytes() const { return io_bytes_; }
+  std::uint64_t records_dropped() const { return records_dropped_; }
+
+ private:
+  enum class Phase { kStart, kMapKeys, kChoose, kCopy, kDone };
+
+  struct Input {
+    std::uint64_t base_offset = 0;
+    std::uint64_t end_offset = 0;
+    std::uint64_t size_bytes = 0;
+    bool has_small_runs = false;
+  };
+
+  // What has gone into `builder_`.
+  struct Output {
+    std::uint64_t end_offset = 0;
+    std::uint64_t records_dropped = 0;
+    bool differs = false;  // From its input, enough to be worth a swap.
+  };
+
+  Result<> start();
+  Result<bool> compaction_pays(const PartitionState& state);
+  Result<> begin_pass();
+  Result<> map_keys();
+  Result<> choose();
+  Result<bool> is_wanted(const Input& input);
+  Result<> begin_copy(const Input& input);
+  Result<> copy();
+  Result<> copy_record(const RecordView& record);
+  Result<> pass_epochs_up_to(std::uint64_t offset);
+  Result<> finish_output();
+  Result<> finish_pass();
+
+  // The sealed segment at or after `offset`, if there is one before the end of the job.
+  Result<std::optional<Input>> input_at(std::uint64_t offset);
+  bool is_small(const Input& input) const {
+    return input.size_bytes < segment_limit_bytes(config_) / 2;
+  }
+  Result<> read(std::uint64_t from_offset, std::uint64_t end_offset);
+  Result<Slice> next_slice();
+
+  Core& core_;
+  const std::shared_ptr<StreamLog> stream_;
+  PartitionLog& log_;
+  const StreamConfig config_;
+  const Effort effort_;
+
+  Phase phase_ = Phase::kStart;
+  std::uint64_t end_offset_ = 0;  // Where the sealed segments ended at the start.
+  std::uint64_t pass_end_offset_ = 0;
+  std::uint64_t offset_ = 0;  // The next input is the one that holds this.
+  Time tombstone_cutoff_;
+  std::optional<KeyMap> keys_;
+  std::set<std::uint64_t> damaged_;  // Base offsets of inputs that are left as they are.
+
+  Input input_;
+  std::unique_ptr<Replay> replay_;
+  std::deque<std::pair<std::uint64_t, std::uint32_t>> epochs_;  // Where each begins in the input.
+  std::unique_ptr<SegmentBuilder> builder_;
+  Output output_;
+
+  std::uint64_t io_bytes_ = 0;
+  std::uint64_t records_dropped_ = 0;
+};
+
+}  // namespace sluice::engine

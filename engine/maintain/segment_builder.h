@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/format/run_encoder.h"
+#include "engine/log/partition_log.h"
+#include "index/segment_index.h"
+#include "sluice/record.h"
+
+namespace sluice::engine {
+
+// Writes the segment that will take the place of one or more sealed ones, in full runs, under a
+// temporary name. Unless it is swapped in, nothing is left of it. A partition has one at a time.
+class SegmentBuilder {
+ public:
+  static Result<std::unique_ptr<SegmentBuilder>> start(PartitionLog& log, std::uint64_t base_offset,
+                                                       Codec codec);
+  SegmentBuilder(const SegmentBuilder&) = delete;
+  SegmentBuilder& operator=(const SegmentBuilder&) = delete;
+  ~SegmentBuilder();
+
+  // These two in offset order. A run never spans epochs, since positions depend on where each began.
+  Result<> begin_epoch(std::uint64_t offset, std::uint32_t epoch);
+  Result<> add(const RecordView& record);
+
+  std::uint64_t base_offset() const { return header_.base_offset; }
+  std::uint64_t size_bytes() const { return index_->end().position + staged_.size(); }
+
+  // Replaces the segments from the base offset up to `end_offset`, atomically for readers and across
+  // a crash. False if retention has taken the first of them meanwhile.
+  Result<bool> swap_in(std::uint64_t end_offset);
+
+  // Removes what a builder leaves if its process dies.
+  static Result<> remove_leftovers(StreamContext& stream, std::uint32_t partition);
+
+ private:
+  struct Staged {
+    std::size_t position;
+    std::size_t size_bytes;
+    std::uint32_t offset_delta;
+    filter::TagHash first_tag;
+  };
+
+  SegmentBuilder(PartitionLog& log, Codec codec) : log_(log), stream_(*log.stream()), codec_(codec) {}
+
+  Result<> write_runs_up_to(std::uint64_t end_offset);
+  Result<> write_run(std::uint32_t offset_count);
+  Result<> finish_files(std::uint64_t end_offset);
+
+  PartitionLog& log_;
+  StreamContext& stream_;
+  const Codec codec_;
+  SegmentHeader header_;
+  ProducerTable producers_;
+  std::shared_ptr<io::File> file_;
+  std::shared_ptr<io::File> index_file_;
+  std::unique_ptr<index::SegmentIndex> index_;
+
+  index::Boundary end_;
+  std::string tail_block_;
+  std::uint32_t epoch_ = 0;
+  std::int64_t append_time_ns_ = index::kEarliestNs;
+  std::string staged_;
+  std::vector<Staged> records_;
+  RunEncoder encoder_;
+  std::unique_ptr<io::Buffer> buffer_;
+};
+
+}  // namespace sluice::engine
