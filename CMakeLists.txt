@@ -22,6 +22,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 # Options structs are meant to be initialized in part.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers)
+# g++ 12 takes the inactive side of a std::expected for an uninitialized read.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(SLUICE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

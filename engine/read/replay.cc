@@ -312,7 +312,9 @@ void Replay::finish_oldest_window() {
       window.error ? Decoded{} : decoder_.decode(window, cursor.log().partition());
   const bool faulty =
       window.error || window.kind == Slice::Kind::kDamaged || !decoded.losses.empty();
-  if (faulty && has_changed_under(cursor, window)) {
+  const Result<bool> changed = faulty ? has_changed_under(cursor, window) : false;
+  if (changed.value_or(true)) {
+    if (!changed) ready_.emplace_back(std::unexpected(changed.error()));
     drop_windows();
     return;
   }
@@ -375,10 +377,9 @@ Result<> Replay::deliver_records(Cursor& cursor, const Window& window, const Dec
   return {};
 }
 
-bool Replay::has_changed_under(Cursor& cursor, const Window& window) {
-  const Result<PartitionState> now = cursor.log().state(Look::kNow);
-  const std::optional<PartitionState>& then = window.planned_from;
-  return now && then && !now->same_history(*then);
+Result<bool> Replay::has_changed_under(Cursor& cursor, const Window& window) {
+  return window.planned_from &&
+         !SLUICE_TRY(cursor.log().state(Look::kNow)).same_history(*window.planned_from);
 }
 
 Result<> Replay::report_damage(Cursor& cursor, const Window& window, const Loss& loss,

@@ -62,7 +62,7 @@ class Replay {
   Result<> deliver(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> deliver_records(Cursor& cursor, const Window& window, const Decoded& decoded);
   // Whether what looks like a fault may only be the partition changing under the window.
-  static bool has_changed_under(Cursor& cursor, const Window& window);
+  static Result<bool> has_changed_under(Cursor& cursor, const Window& window);
   Result<> report_damage(Cursor& cursor, const Window& window, const Loss& loss,
                          std::uint64_t resume_offset);
   Position position(const Cursor& cursor, std::uint64_t offset) const;

@@ -67,21 +67,21 @@ class Witness {
                     [&](const auto& each) { return each.offset >= slice->loss().first_offset; });
     }
     for (const RecordView& view : *slice) seen.push_back(own(slice->partition(), view));
-    if (getenv("DBG"))
-      fprintf(stderr, "slice kind %d p%u n%zu -> e%u o%lu\n", (int)slice->kind(),
-              slice->partition(), slice->size(), slice->position().epoch, slice->position().offset);
     positions_[slice->partition()] = slice->position();
     return true;
   }
 
-  // It may have seen records that have been removed since.
-  void check(const std::vector<OwnedRecord>& records, bool some_removed) const {
+  // It may have seen records that have been removed since. Until a writer has recovered, it is not
+  // told of those that a power cut took back.
+  void check(const std::vector<OwnedRecord>& records, const StreamInfo& info, bool some_removed,
+             bool recovered) const {
     std::vector<OwnedRecord> seen;
     for (const auto& partition : seen_) seen.insert(seen.end(), partition.begin(), partition.end());
     const auto place = [](const OwnedRecord& record) {
       return std::pair(record.partition, record.offset);
     };
     std::erase_if(seen, [&](const OwnedRecord& record) {
+      if (record.offset >= info.partitions[record.partition].next_offset) return !recovered;
       return some_removed && !std::ranges::binary_search(records, place(record), {}, place);
     });
     const auto [ours, theirs] = std::ranges::mismatch(seen, records);
@@ -137,10 +137,6 @@ class Schedule {
 
   void start_engine() {
     auto runtime = std::make_unique<SimulatedRuntime>(dice_, disk_, clock_, dice_.between(1, 2));
-    if (getenv("DBG"))
-      fprintf(stderr, "START dur %d w%lu f%lu r%lu losses %lu\n", (int)config_.durability,
-              disk_.faults.failed_write, disk_.faults.failed_flush, disk_.faults.failed_read,
-              disk_.losses());
     runtime_ = runtime.get();
     engine_ = engine::make_engine(
         std::move(runtime),
@@ -162,7 +158,6 @@ class Schedule {
 
   void count_notices() {
     for (const std::string& notice : stream_->notices()) {
-      if (getenv("DBG")) fprintf(stderr, "  notice %s\n", notice.c_str());
       if (notice.contains("torn tail")) ++coverage_.torn_tails;
     }
   }
@@ -355,7 +350,8 @@ class Schedule {
 
   void check_contents(const Stream& stream, bool settled) {
     const std::vector<OwnedRecord> records = read_all(stream);
-    ledger_.check(records, ok(stream.info()), disk_.losses(), settled);
+    const StreamInfo info = ok(stream.info());
+    ledger_.check(records, info, disk_.losses(), settled);
 
     std::vector<OwnedRecord> tagged = records;
     std::erase_if(tagged, [](const OwnedRecord& record) {
@@ -367,7 +363,7 @@ class Schedule {
       witness_.attach(stream);
       while (witness_.read_one(coverage_)) {
       }
-      witness_.check(records, ledger_.may_have_removed());
+      witness_.check(records, info, ledger_.may_have_removed(), settled);
     }
     const Verification verification = ok(stream.verify());
     require(verification.damage.empty() && verification.records == records.size(),

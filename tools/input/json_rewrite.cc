@@ -8,15 +8,15 @@ namespace {
 
 constexpr std::size_t kEscapeBytes = 6;  // Of \uXXXX.
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_json_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool is_number_character(char c) {
-  return is_digit(c) || c == '-' || c == '+' || c == '.' || c == 'e' || c == 'E';
+  return is_json_digit(c) || c == '-' || c == '+' || c == '.' || c == 'e' || c == 'E';
 }
 
 bool skip_digits(std::string_view& text) {
   const std::size_t size_before = text.size();
-  while (!text.empty() && is_digit(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_json_digit(text.front())) text.remove_prefix(1);
   return text.size() < size_before;
 }
 
@@ -63,7 +63,7 @@ class Rewriter {
     for (std::size_t at = 0; at < text_.size();) {
       if (text_[at] == '"') {
         at = pass_string(at + 1);
-      } else if (text_[at] == '-' || is_digit(text_[at])) {
+      } else if (text_[at] == '-' || is_json_digit(text_[at])) {
         at = pass_number(at);
       } else {
         ++at;
