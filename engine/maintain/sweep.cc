@@ -9,7 +9,8 @@ namespace sluice::engine {
 namespace {
 
 // Their base offsets, whichever of their two files are there.
-std::vector<std::uint64_t> unused_segments(const SegmentListing& listing, std::uint64_t first_offset) {
+std::vector<std::uint64_t> unused_segments(const SegmentListing& listing,
+                                           std::uint64_t first_offset) {
   const std::span<const std::uint64_t> live = untrimmed(listing.logs, first_offset);
   std::vector<std::uint64_t> unused = listing.merged_logs;
   unused.insert(unused.end(), listing.logs.begin(), listing.logs.end());
@@ -32,22 +33,26 @@ Result<> sweep(PartitionLog& log) {
   const std::string directory = stream.layout.partition(partition);
   const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNot));
   const SegmentListing listing = SLUICE_TRY(list_segments(stream, partition));
-  if (!needs_sweep(listing, state.first_offset)) return {};
+  // A roll that failed can leave a segment that the log does not know, so its last one always
+  // stays.
+  const std::uint64_t first_offset = std::min(state.first_offset, state.segment_base);
+  if (!needs_sweep(listing, first_offset)) return {};
 
   SLUICE_TRY(stream.disk.sync_directory(directory));
   // Followers learn that they must list the segments again before any goes.
   SLUICE_TRY(log.publish());
   SLUICE_TRY(stream.state.sync());
-  for (const std::uint64_t base_offset : unused_segments(listing, state.first_offset)) {
+  for (const std::uint64_t base_offset : unused_segments(listing, first_offset)) {
     for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
-      SLUICE_TRY(remove_if_present(stream.disk, stream.layout.segment(partition, base_offset, suffix)));
+      SLUICE_TRY(
+          remove_if_present(stream.disk, stream.layout.segment(partition, base_offset, suffix)));
     }
   }
   if (listing.merge_marks.empty()) return {};
   SLUICE_TRY(stream.disk.sync_directory(directory));
   for (const std::uint64_t base_offset : listing.merge_marks) {
-    SLUICE_TRY(remove_if_present(stream.disk,
-                                 stream.layout.segment(partition, base_offset, Layout::kMergeSuffix)));
+    SLUICE_TRY(remove_if_present(
+        stream.disk, stream.layout.segment(partition, base_offset, Layout::kMergeSuffix)));
   }
   return {};
 }

@@ -3,7 +3,8 @@ add_library(sluice_simulation STATIC
   schedule.cc
   simulated_disk.cc
   simulated_file.cc
-  simulated_runtime.cc)
+  simulated_runtime.cc
+  witness.cc)
 target_link_libraries(sluice_simulation PUBLIC sluice_test_support sluice_index)
 
 sluice_add_tests(simulation_tests SOURCES simulation_test.cc LIBRARIES sluice_simulation)

@@ -136,11 +136,6 @@ void Ledger::note_dropped(const std::vector<std::size_t>& records) {
   for (const std::size_t number : records) entries_[number].dropped = true;
 }
 
-bool Ledger::may_have_removed() const {
-  return config_.compact || config_.max_age || config_.max_bytes ||
-         std::ranges::any_of(trims_, [](const Trims& trims) { return trims.asked > 0; });
-}
-
 void Ledger::check(const std::vector<OwnedRecord>& records, const StreamInfo& info,
                    std::uint64_t losses, bool settled) {
   check_order(records, info);

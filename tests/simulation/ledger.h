@@ -66,8 +66,6 @@ class Ledger {
   // The records that a compaction which begins now must drop, if it succeeds.
   std::vector<std::size_t> superseded(std::uint64_t losses) const;
   void note_dropped(const std::vector<std::size_t>& records);
-  // Whether anything but a crash may have removed records.
-  bool may_have_removed() const;
 
   // `records` are all that the stream has. If `settled`, it has recovered and nothing is in flight,
   // so what is there stays and what is not stays away.

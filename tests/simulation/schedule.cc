@@ -4,7 +4,6 @@
 #include <array>
 #include <chrono>
 #include <optional>
-#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +11,7 @@
 #include "engine/api/states.h"
 #include "tests/simulation/ledger.h"
 #include "tests/simulation/simulated_runtime.h"
+#include "tests/simulation/witness.h"
 
 namespace sluice::test {
 namespace {
@@ -38,68 +38,6 @@ StreamConfig invent_config(Dice& dice) {
   return config;
 }
 
-// A consumer that outlives every crash. What it has seen must always be the stream's history.
-class Witness {
- public:
-  explicit Witness(std::uint32_t partitions) : seen_(partitions), positions_(partitions) {}
-
-  void attach(const Stream& stream) {
-    ReaderOptions options;
-    for (const auto& position : positions_) {
-      if (position) options.resume.push_back(*position);
-    }
-    Result<Reader> reader = stream.reader(options);
-    if (reader) reader_ = std::move(*reader);
-  }
-  void detach() { reader_.reset(); }
-
-  // False at the end, or on a failure of the disk.
-  bool read_one(Coverage& coverage) {
-    if (!reader_) return false;
-    const Result<Slice> slice = reader_->next();
-    if (!slice)
-      require(slice.error().code != ErrorCode::kDamaged || lenient, slice.error().message);
-    if (!slice || slice->caught_up()) return false;
-    std::vector<OwnedRecord>& seen = seen_[slice->partition()];
-    if (slice->kind() == Slice::Kind::kRewound) {
-      ++coverage.rewinds;
-      std::erase_if(seen,
-                    [&](const auto& each) { return each.offset >= slice->loss().first_offset; });
-    }
-    for (const RecordView& view : *slice) seen.push_back(own(slice->partition(), view));
-    positions_[slice->partition()] = slice->position();
-    return true;
-  }
-
-  // It may have seen records that have been removed since. Until a writer has recovered, it is not
-  // told of those that a power cut took back.
-  void check(const std::vector<OwnedRecord>& records, const StreamInfo& info, bool some_removed,
-             bool recovered) const {
-    std::vector<OwnedRecord> seen;
-    for (const auto& partition : seen_) seen.insert(seen.end(), partition.begin(), partition.end());
-    const auto place = [](const OwnedRecord& record) {
-      return std::pair(record.partition, record.offset);
-    };
-    std::erase_if(seen, [&](const OwnedRecord& record) {
-      if (record.offset >= info.partitions[record.partition].next_offset) return !recovered;
-      return some_removed && !std::ranges::binary_search(records, place(record), {}, place);
-    });
-    const auto [ours, theirs] = std::ranges::mismatch(seen, records);
-    std::ostringstream difference;
-    if (ours != seen.end()) difference << "; it saw " << *ours;
-    if (theirs != records.end()) difference << "; the stream has " << *theirs;
-    require(seen == records, "a consumer's history differs from the stream's" + difference.str());
-  }
-
-  // Until the writer has recovered from a failed flush, what that took back reads as damage.
-  bool lenient = false;
-
- private:
-  std::optional<Reader> reader_;
-  std::vector<std::vector<OwnedRecord>> seen_;
-  std::vector<std::optional<Position>> positions_;
-};
-
 class Schedule {
  public:
   Schedule(std::uint64_t seed, Cheat cheat, Coverage& coverage)
@@ -108,7 +46,7 @@ class Schedule {
         disk_(dice_, dice_.pick<std::size_t>({4096, 4096, 16384}), cheat),
         config_(invent_config(dice_)),
         ledger_(config_),
-        witness_(config_.partitions),
+        witness_(config_),
         upkeep_percent_(dice_.pick<std::uint64_t>({0, 8})) {}
 
   Schedule(const Schedule&) = delete;
@@ -363,7 +301,7 @@ class Schedule {
       witness_.attach(stream);
       while (witness_.read_one(coverage_)) {
       }
-      witness_.check(records, info, ledger_.may_have_removed(), settled);
+      witness_.check(records, info, settled);
     }
     const Verification verification = ok(stream.verify());
     require(verification.damage.empty() && verification.records == records.size(),
