@@ -20,7 +20,10 @@ void lay_out(const engine::Layout& layout, std::string_view slot, std::string_vi
   const engine::SegmentHeader header = parsed ? parsed->header : engine::SegmentHeader{};
   std::filesystem::remove_all(layout.directory());
   std::filesystem::create_directories(layout.partition(0));
-  write_file(layout.file(engine::Layout::kConfig), engine::encode_config(header.stream_id, {}));
+  write_file(
+      layout.file(engine::Layout::kConfig),
+      engine::encode_config(header.stream_id,
+                            {.regroup = false, .compact = header.rewritten_end_offset != 0}));
   write_file(layout.file(engine::Layout::kState),
              engine::StateFile::initial_bytes(header.stream_id, 0).append(slot));
   write_file(layout.segment(0, header.base_offset, engine::Layout::kLogSuffix), segment);
@@ -66,6 +69,7 @@ void check_stream(std::string_view input) {
   read(follower, {.skip_damaged = true}, in_order);
   read(follower, {.filter = {.any_tag = {"red"}, .since = time}}, in_order);
   read(follower, {.from = From::time(time), .skip_damaged = true}, in_order);
+  read(follower, {.from = From::last()}, in_order);
   std::ignore = follower.info();
   std::ignore = follower.verify();
 
@@ -74,6 +78,8 @@ void check_stream(std::string_view input) {
   std::ignore = ok(writer->producer()).append(batch_of({"appended"}));
   read(*writer, {.resume = {{.stream_id = writer->id(), .offset = 2}}, .skip_damaged = true},
        /*in_order=*/false);
+  std::ignore = writer->trim(0, 1);
+  std::ignore = writer->compact();
 }
 
 }  // namespace

@@ -23,12 +23,17 @@ struct Shape {
   int batches;
   int records_per_batch;
   std::size_t body_bytes;
+  Compression compression = Compression::kNone;
+  bool compact = false;
 };
 
 constexpr std::array kShapes = {
     Shape{"small-runs", 1 << 20, 3, 4, 5},
     Shape{"later-segment", 4096, 5, 4, 200},  // Begins with producer marks.
     Shape{"grouped-run", 1 << 20, 1, 8, 2100},
+    Shape{"lz4", 1 << 20, 2, 8, 2100, Compression::kLz4},
+    Shape{"zstd", 1 << 20, 2, 8, 2100, Compression::kZstd},
+    Shape{"compacted", 1 << 20, 3, 4, 5, Compression::kNone, true},
 };
 // Enough runs to fill a page of the index and begin another.
 constexpr Shape kTwoPages{"two-pages", 1 << 20, 320, 1, 1};
@@ -43,6 +48,7 @@ void fill(const Stream& stream, const Shape& shape) {
       Record record{.body = body, .publishing_id = id};
       if (id % 3 != 0) record.time = Time(std::chrono::nanoseconds(id * 3));
       if (id % 4 == 3) {
+        if (shape.compact) record.key = body;
         ok(batch.add(record));
         continue;
       }
@@ -72,7 +78,18 @@ void write_seeds(const fs::path& corpus) {
     write_file(corpus / fuzzer / name, bytes);
   };
   const auto make = [&](const Shape& shape) {
-    fill(ok(engine.create(scratch / shape.name, {.segment_bytes = shape.segment_bytes})), shape);
+    const Stream stream =
+        ok(engine.create(scratch / shape.name, {.segment_bytes = shape.segment_bytes,
+                                                .compression = shape.compression,
+                                                .regroup = false,
+                                                .compact = shape.compact}));
+    fill(stream, shape);
+    if (shape.compact) ok(stream.compact());
+    ok(stream.close());
+    if (shape.compact) {  // The empty segment after the rewritten one.
+      for (const char* suffix : {".log", ".idx"})
+        fs::remove(files_in(stream.path(), suffix).back());
+    }
     keep("index", shape.name, read_file(files_in(scratch / shape.name, ".idx").back()));
     return scratch / shape.name;
   };
@@ -92,8 +109,10 @@ void write_seeds(const fs::path& corpus) {
     keep("segment", name + "-torn", joined({"", segment.substr(0, segment.size() - 50)}));
   }
 
-  ok(engine.create(scratch / "bound",
-                   {.binding_keys = {"a", "b", "c"}, .metadata = {{"owner", "billing"}}}));
+  ok(engine.create(scratch / "bound", {.binding_keys = {"a", "b", "c"},
+                                       .max_age = std::chrono::hours(1),
+                                       .max_bytes = 1 << 20,
+                                       .metadata = {{"owner", "billing"}}}));
   keep("metadata", "config", read_file(scratch / "bound/config"));
   keep("metadata", "state", read_file(scratch / "bound/state"));
 }
