@@ -178,7 +178,7 @@ Result<Slice> Copy::next(std::chrono::nanoseconds timeout) {
 }
 
 Result<Slice> Copy::step(std::chrono::nanoseconds timeout) {
-  SLUICE_TRY(append_error());
+  SLUICE_TRY(confirms_->outcome());
   if (std::chrono::steady_clock::now() >= next_checkpoint_) {
     if (!checkpoint_) SLUICE_TRY(begin_checkpoint());
     SLUICE_TRY(save_checkpoint());
@@ -237,27 +237,29 @@ Result<> Copy::submit(Lane& lane) {
   if (!lane.producer) {
     lane.producer = SLUICE_TRY(destination_.producer({.name = producer_name(lane.sent.partition)}));
   }
-  Result<> accepted = lane.producer->append(std::move(batch_), [this](Result<Receipt> receipt) {
-    if (receipt) {
-      stored_ += receipt->stored();
-      duplicates_ += receipt->duplicates();
-      return;
-    }
-    const std::scoped_lock lock(mutex_);
-    if (!append_error_ || append_error_->code == ErrorCode::kProducerFailed) {
-      append_error_ = std::move(receipt).error();
-    }
-  });
+  Result<> accepted = lane.producer->append(
+      std::move(batch_),
+      [confirms = confirms_](Result<Receipt> receipt) { confirms->take(std::move(receipt)); });
   if (accepted) return {};
   // A producer that has stopped was told why in a callback.
   SLUICE_TRY(lane.producer->wait());
-  SLUICE_TRY(append_error());
+  SLUICE_TRY(confirms_->outcome());
   return accepted;
 }
 
-Result<> Copy::append_error() {
-  const std::scoped_lock lock(mutex_);
-  return append_error_ ? std::unexpected(*append_error_) : Result<>();
+void Copy::Confirms::take(Result<Receipt> receipt) {
+  if (receipt) {
+    stored += receipt->stored();
+    duplicates += receipt->duplicates();
+    return;
+  }
+  const std::scoped_lock lock(mutex);
+  if (!error || error->code == ErrorCode::kProducerFailed) error = std::move(receipt).error();
+}
+
+Result<> Copy::Confirms::outcome() {
+  const std::scoped_lock lock(mutex);
+  return error ? std::unexpected(*error) : Result<>();
 }
 
 Result<> Copy::begin_checkpoint() {
@@ -266,7 +268,7 @@ Result<> Copy::begin_checkpoint() {
     if (lane.producer) SLUICE_TRY(lane.producer->wait());
     if (lane.sent != lane.saved) checkpoint.positions.push_back(lane.sent);
   }
-  SLUICE_TRY(append_error());
+  SLUICE_TRY(confirms_->outcome());
   if (checkpoint.positions.empty()) return {};
   for (const auto& log : open_of(destination_).log->partitions()) {
     checkpoint.ends.push_back(SLUICE_TRY(log->state(PartitionLog::Look::kNot)).confirmed_offset);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -32,7 +33,7 @@ class Copy {
   Result<> resume();
   Result<Slice> next(std::chrono::nanoseconds timeout);
   Result<> finish();
-  CopyTotals totals() const { return {stored_, duplicates_}; }
+  CopyTotals totals() const { return {confirms_->stored, confirms_->duplicates}; }
   const Reader& reader() const { return *reader_; }
 
  private:
@@ -42,6 +43,17 @@ class Copy {
     Position saved;
     std::optional<std::uint64_t> last_id;  // The highest that any run may have stored.
     std::optional<Producer> producer;
+  };
+
+  // Shared with the confirm callbacks, which outlive a Copy that is destroyed from a callback.
+  struct Confirms {
+    void take(Result<Receipt> receipt);
+    Result<> outcome();
+
+    std::atomic<std::uint64_t> stored = 0;
+    std::atomic<std::uint64_t> duplicates = 0;
+    std::mutex mutex;
+    std::optional<Error> error;
   };
 
   // Positions that may be saved once the destination's partitions are flushed up to `ends`.
@@ -62,7 +74,6 @@ class Copy {
   Result<> send(Lane& lane, const Slice& slice);
   Result<bool> draft(const RecordView& record);
   Result<> submit(Lane& lane);
-  Result<> append_error();
 
   Result<> begin_checkpoint();
   // False if it has to wait for a flush.
@@ -73,11 +84,7 @@ class Copy {
   const CopyOptions options_;
   const FilterMark filter_;
 
-  // From the confirm callbacks. Before the lanes, whose producers wait for those.
-  std::atomic<std::uint64_t> stored_ = 0;
-  std::atomic<std::uint64_t> duplicates_ = 0;
-  std::mutex mutex_;
-  std::optional<Error> append_error_;
+  const std::shared_ptr<Confirms> confirms_ = std::make_shared<Confirms>();
 
   std::optional<Seat> seat_;
   std::map<std::uint32_t, Lane> lanes_;

@@ -1,7 +1,6 @@
 #include "engine/consume/places.h"
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 
 #include "engine/log/record_count.h"
@@ -28,7 +27,7 @@ Result<> check_partition(const Stream& stream, std::uint32_t partition) {
   if (partition < count) return {};
   return fail(ErrorCode::kInvalidArgument, context_of(stream).layout.directory() +
                                                " has no partition " + std::to_string(partition) +
-                                               "; its are 0 to " + std::to_string(count - 1));
+                                               "; its last is " + std::to_string(count - 1));
 }
 
 Result<std::vector<std::uint32_t>> select_partitions(const Stream& stream,
@@ -36,8 +35,9 @@ Result<std::vector<std::uint32_t>> select_partitions(const Stream& stream,
   std::vector<std::uint32_t> partitions(wanted.begin(), wanted.end());
   for (const std::uint32_t partition : partitions) SLUICE_TRY(check_partition(stream, partition));
   if (partitions.empty()) {
-    partitions.resize(open_of(stream).log->partitions().size());
-    std::iota(partitions.begin(), partitions.end(), 0);
+    const std::size_t count = open_of(stream).log->partitions().size();
+    for (std::uint32_t partition = 0; partition < count; ++partition)
+      partitions.push_back(partition);
   }
   std::ranges::sort(partitions);
   partitions.erase(std::ranges::unique(partitions).begin(), partitions.end());

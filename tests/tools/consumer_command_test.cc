@@ -275,6 +275,14 @@ class KillingMembers : public Killing, public testing::WithParamInterface<int> {
         SpawnOptions{.output_path = scratch.path("out"), .append = true});
   }
 
+  // So that a kill tends to fall between a member's printing and its storing.
+  void await_output(Clock::duration longest) const {
+    const auto printed_bytes = [&] { return std::filesystem::file_size(scratch.path("out")); };
+    const auto before = printed_bytes();
+    const auto deadline = Clock::now() + longest;
+    while (printed_bytes() == before && Clock::now() < deadline) std::this_thread::sleep_for(20us);
+  }
+
   template <typename Holds>
   static void await_all_partitions(const Stream& watched, Holds holds) {
     for (const auto deadline = Clock::now() + 1min;; std::this_thread::sleep_for(2ms)) {
@@ -300,7 +308,7 @@ TEST_P(KillingMembers, SkipsNoEventAndKeepsEachKeyInOrder) {
       return static_cast<int>(std::int64_t{count} * part / rounds);
     };
     writer.write(events(bound(round), bound(round + 1), [&](int n) { return n % keys; }));
-    pause_up_to(20ms);
+    await_output(std::chrono::milliseconds(random() % 100));
     auto& victim = members[random() % members.size()];
     const auto killed_at = Clock::now();
     victim->signal(SIGKILL);
