@@ -87,6 +87,7 @@ Result<Lag> measure_lag(const Stream& stream, const Position& position) {
                                                 .resume = {position},
                                                 .follow = false,
                                                 .skip_damaged = true}));
+  replay->leave_out_of_metrics();
   std::uint64_t offset = position.offset;
   Slice slice;
   do {

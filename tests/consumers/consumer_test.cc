@@ -314,6 +314,30 @@ TEST_F(Positions, RecordsThatWereTakenBackAreReportedAndTheirSuccessorsDelivered
   EXPECT_EQ(drain(consumer), numbers(10, 15));
 }
 
+TEST_F(Positions, RecordsThatExpiredAreCountedAndReportedOnce) {
+  {
+    const Stream stream = create("s", {.segment_bytes = limits::kMinSegmentBytes});
+    append_numbers(stream, 0, 500);
+    append_numbers(stream, 500, 1000);
+    ok(store_offset(stream, "a", 0, 100));
+  }
+  // With no state file, a partition begins at its oldest segment.
+  fs::remove(only_file(".log"));
+  fs::remove(scratch / "s/state");
+  const Stream stream = follow("s");
+  const Lag lag = ok(consumers(stream)).at(0).lag;
+  EXPECT_EQ(lag.expired_records, 400U);
+  EXPECT_EQ(lag.records, 500U);
+
+  Consumer consumer = ok(Consumer::join(stream, {.name = "a"}));
+  const Slice news = ok(consumer.next());
+  EXPECT_EQ(news.kind(), Slice::Kind::kExpired);
+  EXPECT_EQ(news.loss(), (Loss{0, 100, 500, 400}));
+  EXPECT_EQ(drain(consumer), numbers(500, 1000));
+  ok(consumer.leave());
+  EXPECT_EQ(ok(consumers(stream)).at(0).lag.expired_records, 0U);
+}
+
 TEST_F(Positions, LagCountsTheRecordsLeftAndTheAgeOfTheOldest) {
   const Stream stream = create("s");
   append_numbers(stream, 0, 4);
@@ -346,6 +370,7 @@ TEST_F(Metrics, CountWhatEachPartitionTookAndGave) {
   ok(store_offset(stream, "a", 1, 9));
   ok(store_offset(stream, "b", 1, 4));
 
+  ok(metrics(stream));  // Looking must not count as reading.
   const std::vector<PartitionMetrics> all = ok(metrics(stream));
   EXPECT_EQ(all.at(0).records_in, 0U);
   const PartitionMetrics& used = all.at(1);
