@@ -315,16 +315,10 @@ TEST_F(Positions, RecordsThatWereTakenBackAreReportedAndTheirSuccessorsDelivered
 }
 
 TEST_F(Positions, RecordsThatExpiredAreCountedAndReportedOnce) {
-  {
-    const Stream stream = create("s", {.segment_bytes = limits::kMinSegmentBytes});
-    append_numbers(stream, 0, 500);
-    append_numbers(stream, 500, 1000);
-    ok(store_offset(stream, "a", 0, 100));
-  }
-  // With no state file, a partition begins at its oldest segment.
-  fs::remove(only_file(".log"));
-  fs::remove(scratch / "s/state");
-  const Stream stream = follow("s");
+  const Stream stream = create("s");
+  append_numbers(stream, 0, 1000);
+  ok(store_offset(stream, "a", 0, 100));
+  ok(stream.trim(0, 500));
   const Lag lag = ok(consumers(stream)).at(0).lag;
   EXPECT_EQ(lag.expired_records, 400U);
   EXPECT_EQ(lag.records, 500U);
@@ -699,6 +693,17 @@ TEST_F(Copies, AFilterCanChangeOnlyUntilARecordIsCopied) {
   EXPECT_THAT(error_of(Copier::start(source, destination)).message, HasSubstr("tag odd"));
   copy(source, destination, {.name = "rest", .reading = {.filter = {.any_tag = {"even"}}}});
   EXPECT_THAT(read_bodies(destination), ElementsAre("1", "3", "0", "2"));
+}
+
+TEST_F(Copies, ResumeQuietlyAfterWhatWasCopiedIsTrimmed) {
+  const Stream source = create("s");
+  const Stream destination = create("d");
+  append_numbers(source, 0, 3);
+  copy(source, destination);
+  ok(source.trim(0, 3));
+  append_numbers(source, 3, 5);
+  EXPECT_EQ(ok(ok(Copier::start(source, destination)).next()).kind(), Slice::Kind::kRecords);
+  EXPECT_EQ(read_bodies(destination), numbers(0, 5));
 }
 
 TEST_F(Copies, ARecreatedSourceIsANewOne) {
