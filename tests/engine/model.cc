@@ -90,9 +90,31 @@ void ModelPartition::append(ModelRecord record) {
   records.push_back(std::move(record));
 }
 
+void ModelPartition::trim(std::uint64_t before_offset) {
+  first_offset = std::max(first_offset, before_offset);
+  const auto kept = std::ranges::lower_bound(records, first_offset, {}, &ModelRecord::offset);
+  for (auto record = records.begin(); record != kept; ++record) {
+    removed.emplace(record->offset, Removed{*record, true, removed.size()});
+  }
+  records.erase(records.begin(), kept);
+}
+
+std::uint64_t ModelPartition::compact(Time tombstone_cutoff) {
+  std::map<std::string, std::uint64_t> newest;
+  for (const ModelRecord& record : records) newest[record.key.value()] = record.offset;
+  for (const ModelRecord& record : records) {
+    if (record.offset != newest[*record.key] ||
+        (record.tombstone && record.append_time <= tombstone_cutoff)) {
+      removed.emplace(record.offset, Removed{record, false, removed.size()});
+    }
+  }
+  return std::erase_if(records,
+                       [&](const ModelRecord& record) { return removed.contains(record.offset); });
+}
+
 std::optional<std::uint64_t> ModelPartition::start_offset(const Start& start) const {
   using enum Start::Kind;
-  if (start.kind == kFirst) return records.empty() ? next_offset : records.front().offset;
+  if (start.kind == kFirst) return first_offset;
   if (start.kind == kLast) return records.empty() ? next_offset : records.back().offset;
   if (start.kind == kNext) return next_offset;
   if (start.kind == kOffset) return start.offset;
@@ -135,12 +157,14 @@ Expectation::Expectation(const Model& model, const Start& start, ReaderOptions o
     places_.push_back({.chosen = options_.partitions.empty(),
                        .offset = partition.start_offset(start),
                        .end_offset = options_.follow ? std::numeric_limits<std::uint64_t>::max()
-                                                     : partition.next_offset});
+                                                     : partition.next_offset,
+                       .removed_at_start = partition.removed.size()});
   }
   for (const std::uint32_t partition : options_.partitions) places_[partition].chosen = true;
   for (const Position& position : options_.resume) {
     places_[position.partition].offset = position.offset;
   }
+  for (Place& place : places_) place.accounted_offset = place.offset;
 }
 
 const ModelRecord* Expectation::next_match(std::uint32_t partition) {
@@ -155,11 +179,57 @@ const ModelRecord* Expectation::next_match(std::uint32_t partition) {
   return record && record->offset < place.end_offset ? record : nullptr;
 }
 
+void Expectation::account_up_to(std::uint32_t partition, std::uint64_t offset) {
+  Place& place = places_[partition];
+  const auto& removed = model_.partitions[partition].removed;
+  for (auto each = removed.lower_bound(place.accounted_offset.value_or(offset));
+       each != removed.end() && each->first < std::min(offset, place.end_offset); ++each) {
+    if (each->second.expired && each->second.record.passes(options_.filter)) {
+      mismatch(partition, each->first, "expired, and the reader was not told");
+    }
+  }
+  place.accounted_offset = std::max(offset, place.accounted_offset.value_or(0));
+}
+
+void Expectation::check_record(std::uint32_t partition, const RecordView& view) {
+  Place& place = places_[partition];
+  const ModelRecord* record = next_match(partition);
+  const auto& removed = model_.partitions[partition].removed;
+  if (const auto gone = removed.find(view.offset());
+      gone != removed.end() && gone->second.order >= place.removed_at_start &&
+      gone->second.record.passes(options_.filter) && view.offset() >= place.accounted_offset &&
+      view.offset() < (record ? record->offset : place.end_offset)) {
+    record = &gone->second.record;
+  }
+  if (!record) mismatch(partition, view.offset(), "should not be returned");
+  if (const std::string_view field = record->difference(view); !field.empty()) {
+    mismatch(partition, record->offset, "wrong " + std::string(field));
+  }
+  account_up_to(partition, record->offset);
+  place.accounted_offset = record->offset + 1;
+  place.offset = std::max(place.offset, place.accounted_offset);
+  ++records_seen_;
+}
+
+void Expectation::check_expired(const Slice& slice) {
+  const Loss loss = slice.loss();
+  Place& place = places_[slice.partition()];
+  if (loss.partition != slice.partition() || loss.first_offset != place.accounted_offset ||
+      loss.end_offset != slice.position().offset ||
+      loss.end_offset > model_.partitions[slice.partition()].first_offset) {
+    mismatch(slice.partition(), loss.first_offset, "the wrong range is said to have expired");
+  }
+  place.accounted_offset = loss.end_offset;
+}
+
 void Expectation::check(const Slice& slice) {
   if (slice.caught_up()) {
     for (std::uint32_t partition = 0; partition < places_.size(); ++partition) {
       if (const ModelRecord* left = next_match(partition)) {
         mismatch(partition, left->offset, "the reader caught up without it");
+      }
+      if (places_[partition].chosen && places_[partition].accounted_offset) {
+        account_up_to(partition, model_.partitions[partition].first_offset);
       }
     }
     return;
@@ -168,19 +238,16 @@ void Expectation::check(const Slice& slice) {
   const std::uint64_t position = slice.position().offset;
   Place& place = places_.at(partition);
   if (!place.chosen) mismatch(partition, position, "the partition was not asked for");
-  if (slice.kind() != (slice.empty() ? Slice::Kind::kProgress : Slice::Kind::kRecords)) {
+  if (slice.kind() == Slice::Kind::kExpired) {
+    check_expired(slice);
+  } else if (slice.kind() != (slice.empty() ? Slice::Kind::kProgress : Slice::Kind::kRecords)) {
     mismatch(partition, position, "the slice is of the wrong kind");
   }
   for (const RecordView& view : slice) {
-    const ModelRecord* record = next_match(partition);
-    if (!record) mismatch(partition, view.offset(), "should not be returned");
-    if (const std::string_view field = record->difference(view); !field.empty()) {
-      mismatch(partition, record->offset, "wrong " + std::string(field));
-    }
+    check_record(partition, view);
     if (position <= view.offset()) mismatch(partition, position, "the position repeats a record");
-    place.offset = record->offset + 1;
-    ++records_seen_;
   }
+  account_up_to(partition, position);
 
   const ModelRecord* next = next_match(partition);
   if (position > (next ? next->offset : model_.partitions[partition].next_offset)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -53,9 +54,21 @@ struct Start {
 struct ModelPartition {
   // In offset order. Offsets are stored, not implied, so records can be erased from anywhere.
   std::vector<ModelRecord> records;
+  std::uint64_t first_offset = 0;
   std::uint64_t next_offset = 0;
 
+  struct Removed {
+    ModelRecord record;
+    bool expired = false;   // Rather than superseded.
+    std::size_t order = 0;  // How many were removed before it.
+  };
+  std::map<std::uint64_t, Removed> removed;  // By offset.
+
   void append(ModelRecord record);
+  void trim(std::uint64_t before_offset);
+  // Keeps the newest record of each key, unless it is a tombstone from `tombstone_cutoff` or
+  // before. Returns how many it dropped.
+  std::uint64_t compact(Time tombstone_cutoff);
   // Where a reader that is made now starts. A seek by time has no answer until a record has it.
   std::optional<std::uint64_t> start_offset(const Start& start) const;
   // The first record from `offset` on that passes, or null.
@@ -69,7 +82,8 @@ struct Model {
   void learn_append_times(const Stream& stream);
 };
 
-// Follows one reader, and throws at the first slice that a linear scan would not give.
+// Follows one reader, and throws at the first slice that a linear scan would not give. A record
+// that was removed in the reader's lifetime may still come, since it may have been read ahead.
 class Expectation {
  public:
   // Made at the same moment as the reader. `options.from` is `start.from()`.
@@ -88,9 +102,15 @@ class Expectation {
     std::optional<std::uint64_t> offset;
     std::uint64_t end_offset = 0;
     std::optional<std::uint64_t> last_position;
+    std::optional<std::uint64_t> accounted_offset;  // All before it was delivered or passed.
+    std::size_t removed_at_start = 0;
   };
 
   const ModelRecord* next_match(std::uint32_t partition);
+  void check_record(std::uint32_t partition, const RecordView& view);
+  void check_expired(const Slice& slice);
+  // Throws if that passes a matching record that expired, of which the reader had to be told.
+  void account_up_to(std::uint32_t partition, std::uint64_t offset);
 
   const Model& model_;
   Start start_;

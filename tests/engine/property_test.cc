@@ -1,4 +1,5 @@
-// Every query and seek, on random streams, against a linear scan of the model.
+// Every query and seek, on random streams, against a linear scan of the model, also after any
+// mix of trims, retention, rewrites and changes of codec.
 // SLUICE_PROPERTY_SEEDS sets how many seeds each shape gets, and SLUICE_PROPERTY_FIRST_SEED where
 // they start. A seed fixes the records and the queries; how batches fall into runs is up to timing.
 #include <poll.h>
@@ -7,10 +8,12 @@
 #include <atomic>
 #include <cstdlib>
 #include <limits>
+#include <list>
 #include <random>
 
 #include "tests/engine/fixture.h"
 #include "tests/engine/model.h"
+#include "tests/engine/steered_engine.h"
 
 namespace sluice::test {
 namespace {
@@ -27,6 +30,8 @@ struct Shape {
   std::uint64_t max_tags = 4;
   bool run_per_batch = false;
   std::uintmax_t min_index_bytes = 0;  // A page is about 32 KiB.
+  std::uint64_t upkeep_steps = 0;      // After each round of writing.
+  std::uint64_t compacted_keys = 0;    // If not 0, the stream is compacted, and has so many keys.
 };
 
 class Trial {
@@ -34,6 +39,10 @@ class Trial {
   Trial(std::uint64_t seed, Shape shape) : random_(seed), shape_(std::move(shape)) {
     for (char& byte : noise_) byte = static_cast<char>(random_());
     model_.partitions.resize(1 + below(shape_.max_partitions));
+    // The model cannot tell when the background drops a record, but regrouping it must not see.
+    if (shape_.upkeep_steps > 0 && (shape_.compacted_keys > 0 || chance(60))) {
+      background_ = Background::kOff;
+    }
   }
 
   void run(IoBackend backend) {
@@ -44,7 +53,10 @@ class Trial {
       const Stream stream = ok(start(backend).create(
           path, {.partitions = partition_count(),
                  .durability = sync ? Durability::kSync : Durability::kWritten,
-                 .segment_bytes = pick(shape_.segment_bytes)}));
+                 .segment_bytes = pick(shape_.segment_bytes),
+                 .compression = shape_.upkeep_steps > 0 ? any_codec() : Compression::kNone,
+                 .compact = shape_.compacted_keys > 0,
+                 .tombstone_grace = kTickOfBatch * below(2 * shape_.batches / kRounds)}));
       write_and_query(stream);
     }
     {
@@ -65,6 +77,7 @@ class Trial {
     Reader reader;
     Expectation expectation;
     std::string description;
+    bool seeks_by_time = false;
   };
 
   std::uint64_t below(std::uint64_t bound) { return random_() % bound; }
@@ -81,13 +94,21 @@ class Trial {
     return noise_.substr(below(noise_.size() - count), count);
   }
 
+  Compression any_codec() {
+    return pick<Compression>({Compression::kNone, Compression::kLz4, Compression::kZstd});
+  }
+
   Engine start(IoBackend backend) {
     const std::vector<std::size_t> budgets = {1, 100'000, std::size_t{32} << 20};
-    return ok(Engine::start({.cpus = workers(1 + below(3)),
-                             .io_backend = backend,
-                             .write_budget_bytes = chance(20) ? 100'000 : budgets.back(),
-                             .read_budget_bytes = pick(budgets),
-                             .cache_bytes = pick(budgets)}));
+    const EngineOptions options{.cpus = workers(1 + below(3)),
+                                .io_backend = backend,
+                                .write_budget_bytes = chance(20) ? 100'000 : budgets.back(),
+                                .read_budget_bytes = pick(budgets),
+                                .cache_bytes = pick(budgets),
+                                // At 30 bytes a key, the smaller one takes several passes.
+                                .compaction_memory_bytes = pick<std::size_t>({1200, 1 << 20})};
+    return shape_.upkeep_steps > 0 ? start_steered(append_clock_, background_, options)
+                                   : ok(Engine::start(options));
   }
 
   std::string new_tag() {
@@ -127,6 +148,8 @@ class Trial {
       record.body = bytes(below(shape_.max_body_bytes));
     }
     if (chance(50)) record.key = bytes(below(12));
+    if (shape_.upkeep_steps > 0 && chance(60)) record.body.assign(record.body.size(), 'c');
+    if (shape_.compacted_keys > 0) record.key = std::to_string(below(shape_.compacted_keys));
     record.tombstone = record.key && chance(10);
     if (chance(10)) record.encoding = Encoding::kAmqp10;
     if (!chance(untagged_percent_)) record.tags.resize(1 + below(shape_.max_tags));
@@ -173,6 +196,7 @@ class Trial {
     missing_time_percent_ = pick<std::uint64_t>({0, 0, 0, 10, 100});
     extreme_time_percent_ = pick<std::uint64_t>({0, 0, 0, 2});
     for (std::uint64_t number = 0; number < batches; ++number) {
+      append_clock_.advance(kTickOfBatch);
       Batch batch;
       auto count = [&right_receipts, expected = fill(batch, stream)](const Result<Receipt>& got) {
         right_receipts += same(got, expected) ? 1 : 0;
@@ -188,15 +212,93 @@ class Trial {
     model_.learn_append_times(stream);
   }
 
+  void trim(const Stream& stream) {
+    const std::uint32_t number = any_partition();
+    ModelPartition& partition = model_.partitions[number];
+    const std::uint64_t offset =
+        chance(10) ? partition.next_offset : below(partition.next_offset + 1);
+    ok(stream.trim(number, offset));
+    partition.trim(offset);
+  }
+
+  // The limit is lifted again, so that later appends remove nothing behind the model's back.
+  static void apply_once(const Stream& stream, const StreamConfig& limited) {
+    const StreamConfig unlimited = stream.config();
+    ok(stream.alter(limited));
+    ok(stream.apply_retention());
+    ok(stream.alter(unlimited));
+  }
+
+  void expire_by_age(const Stream& stream) {
+    StreamConfig config = stream.config();
+    config.max_age = kTickOfBatch * (1 + below(shape_.batches));
+    append_clock_.advance(kTickOfBatch * below(3));
+    apply_once(stream, config);
+    const Time cutoff = append_clock_.now() - *config.max_age;
+    for (const PartitionInfo& info : ok(stream.info()).partitions) {
+      ModelPartition& partition = model_.partitions[info.partition];
+      const auto kept = std::ranges::lower_bound(partition.records, std::optional(cutoff), {},
+                                                 &ModelRecord::append_time);
+      // Anywhere in the gap that compaction may have left before the first record that is kept.
+      partition.trim(std::clamp(
+          info.first_offset,
+          kept == partition.records.begin() ? partition.first_offset : std::prev(kept)->offset + 1,
+          kept == partition.records.end() ? partition.next_offset : kept->offset));
+    }
+  }
+
+  // Where the cut falls is the engine's choice.
+  void expire_by_size(const Stream& stream) {
+    StreamConfig config = stream.config();
+    config.max_bytes = limits::kMinRetainedBytes + below(100'000);
+    apply_once(stream, config);
+    for (const PartitionInfo& info : ok(stream.info()).partitions) {
+      EXPECT_TRUE(info.bytes <= config.max_bytes || info.segments == 1);
+      model_.partitions[info.partition].trim(info.first_offset);
+    }
+  }
+
+  void compact(const Stream& stream) {
+    const Time cutoff = append_clock_.now() - stream.config().tombstone_grace;
+    std::uint64_t dropped = 0;
+    for (ModelPartition& partition : model_.partitions) {
+      if (shape_.compacted_keys > 0) dropped += partition.compact(cutoff);
+    }
+    EXPECT_EQ(ok(stream.compact()), dropped);
+  }
+
+  void keep_up(const Stream& stream) {
+    const std::uint64_t action = below(background_ == Background::kOn ? 6 : 8);
+    if (action < 3) {
+      compact(stream);
+    } else if (action < 5) {
+      trim(stream);
+    } else if (action == 5) {
+      StreamConfig config = stream.config();
+      config.compression = any_codec();
+      ok(stream.alter(config));
+    } else if (action == 6) {
+      expire_by_age(stream);
+    } else {
+      expire_by_size(stream);
+    }
+    check_counts(stream);
+    query(stream, 2);
+  }
+
   // Some readers are made first and live through the appends, part read or not at all.
   void write_and_query(const Stream& stream) {
-    constexpr std::uint64_t kRounds = 3;
-    std::vector<Probe> standing;
+    std::list<Probe> standing;
     for (std::uint64_t round = 0; round < kRounds; ++round) {
       if (chance(70)) standing.push_back(random_probe(stream));
       write(stream, shape_.batches / kRounds);
       for (Probe& each : standing) drain(each, pick<std::uint64_t>({0, 1, 2, kAllSteps}));
       query(stream, 2);
+      for (std::uint64_t count = 0; count < shape_.upkeep_steps; ++count) {
+        // Where such a seek lands depends on whether it ran before the removal or after.
+        standing.remove_if([](const Probe& each) { return each.seeks_by_time; });
+        keep_up(stream);
+      }
     }
     for (Probe& each : standing) drain(each);
   }
@@ -252,7 +354,8 @@ class Trial {
     options.from = start.from();
     return {ok(stream.reader(options)), Expectation(model_, start, options),
             "reader " + std::to_string(++readers_made_) + ", with a start of kind " +
-                std::to_string(std::to_underlying(start.kind))};
+                std::to_string(std::to_underlying(start.kind)),
+            start.kind == Start::Kind::kTime || start.kind == Start::Kind::kAppendTime};
   }
 
   Slice step(Reader& reader) {
@@ -290,13 +393,20 @@ class Trial {
     }
   }
 
-  void check_totals(const Stream& stream) const {
+  // Returns the number of records.
+  std::uint64_t check_counts(const Stream& stream) const {
     std::uint64_t records = 0;
     for (const PartitionInfo& info : ok(stream.info()).partitions) {
+      EXPECT_EQ(info.first_offset, model_.partitions[info.partition].first_offset);
       EXPECT_EQ(info.next_offset, model_.partitions[info.partition].next_offset);
       EXPECT_EQ(info.records, model_.partitions[info.partition].records.size());
       records += info.records;
     }
+    return records;
+  }
+
+  void check_totals(const Stream& stream) const {
+    const std::uint64_t records = check_counts(stream);
     const Verification verified = ok(stream.verify());
     EXPECT_EQ(verified.records, records);
     EXPECT_TRUE(verified.damage.empty());
@@ -308,6 +418,8 @@ class Trial {
     EXPECT_GE(index_bytes, shape_.min_index_bytes);
   }
 
+  static constexpr std::uint64_t kRounds = 3;
+  static constexpr std::chrono::seconds kTickOfBatch{1};
   static constexpr std::uint64_t kAllSteps = std::numeric_limits<std::uint64_t>::max();
 
   std::mt19937_64 random_;
@@ -315,6 +427,8 @@ class Trial {
   std::string noise_ = std::string(65'536, '\0');
   const ModelRecord no_record_{.append_time = Time()};
   Model model_;
+  SteeredClock append_clock_;
+  Background background_ = Background::kOn;
   std::vector<Position> positions_;
   std::int64_t clock_ns_ = -2000;
   std::uint64_t untagged_percent_ = 0;
@@ -370,6 +484,25 @@ TEST_P(ReplayEqualsALinearScan, OverIndexPagesOfManyTags) {
           .max_batch_records = 60,
           .max_tags = limits::kMaxTags,
           .min_index_bytes = 70'000});
+}
+
+TEST_P(ReplayEqualsALinearScan, AfterTrimsRetentionRegroupingAndChangesOfCodec) {
+  run(2, {.max_partitions = 2,
+          .segment_bytes = {4096, 60'000, 1 << 20},
+          .batches = 12,
+          .max_batch_records = 120,
+          .large_body_percent = 1,
+          .upkeep_steps = 2});
+}
+
+TEST_P(ReplayEqualsALinearScan, AfterCompactionByKeyAmongTheOtherUpkeep) {
+  run(2, {.max_partitions = 2,
+          .segment_bytes = {30'000, 1 << 20},
+          .batches = 9,
+          .max_batch_records = 100,
+          .large_body_percent = 1,
+          .upkeep_steps = 2,
+          .compacted_keys = 150});
 }
 
 INSTANTIATE_TEST_SUITE_P(, ReplayEqualsALinearScan, OnEachBackend::backends(), OnEachBackend::name);
