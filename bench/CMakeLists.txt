@@ -20,3 +20,11 @@ endif()
 
 # Input for the measuring scripts.
 add_executable(sluice-records generate_records.cc)
+
+# Traffic for them that the command does not make.
+add_executable(sluice-trickle trickle.cc)
+add_executable(sluice-confirm-times confirm_times.cc)
+foreach(program sluice-trickle sluice-confirm-times)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${program} PRIVATE sluice::sluice)
+endforeach()

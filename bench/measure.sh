@@ -74,6 +74,11 @@ stream_number() { sluice info "$1" --json | grep -oP "\"$2\": ?\K[0-9]+" | sed -
 # calculate FORMAT EXPRESSION
 calculate() { awk "BEGIN { printf \"$1\", ($2) }"; }
 
+# Of a file with one number a line: percentile PERCENT FILE
+percentile() {
+  sort -n "$2" | awk -v percent="$1" '{ at[NR] = $1 } END { print at[1 + int((NR - 1) * percent / 100)] }'
+}
+
 row() {
   printf '| %s ' "$@"
   echo '|'

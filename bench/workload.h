@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "bench/must.h"
 #include "sluice/sluice.h"
 
 namespace sluice::bench {
@@ -22,13 +23,6 @@ struct Settings {
 
 // Set by main, before any benchmark runs.
 Settings& settings();
-
-// A failure ends the program, so that no figure comes from work that was not done.
-template <typename T>
-T must(Result<T> result) {
-  if (!result) throw std::runtime_error(result.error().message);
-  return *std::move(result);
-}
 
 // Records of one size and rising times, each with one tag drawn at random.
 class Workload {
