@@ -40,6 +40,8 @@ add_executable(sluice-cli
   command_line.cc
   commands/alter.cc
   commands/append.cc
+  commands/compact.cc
+  commands/config_changes.cc
   commands/consumer.cc
   commands/copy.cc
   commands/create.cc
@@ -53,6 +55,7 @@ add_executable(sluice-cli
   commands/remembered_fields.cc
   commands/stream_access.cc
   commands/table.cc
+  commands/trim.cc
   commands/verify.cc
   main.cc)
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)

@@ -10,6 +10,7 @@
 
 #include "commands/alter.h"
 #include "commands/append.h"
+#include "commands/compact.h"
 #include "commands/consumer.h"
 #include "commands/copy.h"
 #include "commands/create.h"
@@ -17,6 +18,7 @@
 #include "commands/info.h"
 #include "commands/list.h"
 #include "commands/read.h"
+#include "commands/trim.h"
 #include "commands/verify.h"
 #include "common/output.h"
 #include "common/quantities.h"
@@ -78,6 +80,9 @@ constexpr auto kField = text_syntax("FIELD");
 constexpr Syntax<std::uint64_t> kCount{"N", "a whole number", parse_count};
 constexpr Syntax<std::uint32_t> kPartition{"N", "a whole number up to 65536", parse_partition};
 constexpr Syntax<std::uint64_t> kSize{"SIZE", "a size such as 500MB or 2GiB", parse_size_bytes};
+constexpr Syntax<std::uint64_t> kOffset{"OFFSET", "a whole number", parse_count};
+constexpr Syntax<std::chrono::nanoseconds> kDuration{
+    "DURATION", "a duration such as 90s, 12h or 7d", parse_duration};
 constexpr Syntax<TimeUnit> kTimeUnit{"s|ms|us|ns", "s, ms, us or ns", parse_time_unit};
 constexpr Syntax<std::string> kTimeFormat{
     "PATTERN", "a pattern of %Y %y %m %b %d %j %a %H %I %p %M %S and a last %z, such as '%d/%m/%Y'",
@@ -91,6 +96,15 @@ constexpr Syntax<Durability> kDurability{
       return choose<Durability>(text,
                                 {{"sync", Durability::kSync}, {"written", Durability::kWritten}});
     }};
+constexpr Syntax<Compression> kCompression{
+    "none|lz4|zstd", "none, lz4 or zstd", [](std::string_view text) {
+      return choose<Compression>(
+          text,
+          {{"none", Compression::kNone}, {"lz4", Compression::kLz4}, {"zstd", Compression::kZstd}});
+    }};
+constexpr Syntax<bool> kSwitch{"on|off", "on or off", [](std::string_view text) {
+                                 return choose<bool>(text, {{"on", true}, {"off", false}});
+                               }};
 constexpr Syntax<InputFormat> kInputFormat{
     "json|lines", "json or lines", [](std::string_view text) {
       return choose<InputFormat>(text,
@@ -161,6 +175,16 @@ void declare(Flags& flags, ConfigChanges& config) {
               "The largest record, up to 64MiB (at first 1MiB)");
   flags.value("--durability", kDurability, config.durability,
               "Confirm after the device's flush (at first), or after the write");
+  flags.value("--max-age", kDuration, config.max_age,
+              "Remove records this long after their append");
+  flags.value("--max-bytes", kSize, config.max_bytes,
+              "Remove the oldest records of a partition that is larger");
+  flags.value("--compression", kCompression, config.compression,
+              "How new records are stored (at first none)");
+  flags.value("--regroup", kSwitch, config.regroup,
+              "Rewrite small appends in the background, to filter faster (at first on)");
+  flags.value("--tombstone-grace", kDuration, config.tombstone_grace,
+              "How long compaction keeps a tombstone (at first 24h)");
 }
 
 void declare(Flags& flags, TimeRules& rules) {
@@ -199,6 +223,7 @@ void declare(Flags& flags, CreateOptions& options) {
   flags
       .value("--binding-keys", kList, options.binding_keys, "One partition for each of these keys")
       ->excludes(partitions);
+  flags.toggle("--compact", options.compact, "Keep only the newest record of each key");
   declare(flags, options.config);
 }
 
@@ -217,6 +242,7 @@ void declare(Flags& flags, AppendOptions& options) {
               "The producer's increasing id (default: the position in the input)");
   flags.toggle("--envelope", options.envelope,
                "Require a valid event_id, event_type, occurred_at and data");
+  flags.toggle("--tombstones", options.tombstones, "Each record says that its key is deleted");
   flags.value("--rejects", text_syntax("FILE"), options.rejects,
               "Add bad records to FILE with their reasons, and go on");
   flags.value("--format", kInputFormat, options.format, "lines takes any text, one record a line");
@@ -291,6 +317,10 @@ void declare(Flags& flags, ListOptions& options) {
 void declare(Flags& flags, AlterOptions& options) {
   flags.stream(options.stream);
   declare(flags, options.config);
+  flags.toggle("--no-max-age", options.config.remove_max_age, "Remove the age limit")
+      ->excludes("--max-age");
+  flags.toggle("--no-max-bytes", options.config.remove_max_bytes, "Remove the size limit")
+      ->excludes("--max-bytes");
   declare(flags, options.fields);
   flags.toggle("--no-tag", options.forget_tags, "Forget the tag fields")->excludes("--tag");
   flags.toggle("--no-key", options.forget_key, "Forget the key field")->excludes("--key");
@@ -298,6 +328,17 @@ void declare(Flags& flags, AlterOptions& options) {
   flags.toggle("--no-header", options.forget_headers, "Forget the header fields")
       ->excludes("--header");
 }
+
+void declare(Flags& flags, TrimOptions& options) {
+  flags.stream(options.stream);
+  flags.value("--before", kOffset, options.before_offset, "Also remove the records before OFFSET");
+  flags
+      .value("--partition", kPartition, options.partition,
+             "The partition that OFFSET is of, if there are several")
+      ->needs("--before");
+}
+
+void declare(Flags& flags, CompactOptions& options) { flags.stream(options.stream); }
 
 void declare(Flags& flags, DeleteOptions& options) { flags.stream(options.stream); }
 
@@ -357,7 +398,8 @@ class CommandLine {
 
 Outcome<> run_command_line(int argument_count, const char* const* arguments) {
   CommandLine line;
-  line.add<CreateOptions>("create", "Make an empty stream", "events --partitions 4");
+  line.add<CreateOptions>("create", "Make an empty stream",
+                          "events --partitions 4 --max-age 30d --compression zstd");
   line.add<AppendOptions>("append", "Append JSON records, making the stream if it is missing",
                           "events cases.jsonl --tag data.region --key case_id --time occurred_at");
   line.add<ReadOptions>("read", "Replay records", "events --tag data.region:APAC --since 7d");
@@ -371,6 +413,10 @@ Outcome<> run_command_line(int argument_count, const char* const* arguments) {
   line.add<ListOptions>("list", "Show the streams in a directory", "/var/lib/streams");
   line.add<AlterOptions>("alter", "Change a stream's settings, or the fields that it remembers",
                          "events --max-record-bytes 8MiB --tag data.region --tag event_type");
+  line.add<TrimOptions>("trim", "Apply retention now, or remove the records before an offset",
+                        "events --before 120000 --partition 0");
+  line.add<CompactOptions>(
+      "compact", "Regroup now; on a --compact stream, also drop superseded records", "events");
   line.add<DeleteOptions>("delete", "Delete a stream with all its records", "events");
   return line.parse_and_run(argument_count, arguments);
 }

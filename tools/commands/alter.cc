@@ -37,13 +37,16 @@ Outcome<> run(const AlterOptions& options) {
   const Fields before = remembered_fields(config);
   const Fields after = altered(before, options);
   CLI_TRY(check_time_rules_have_field(after));
-  options.config.apply_to(config);
+  CLI_TRY(options.config.apply_to(config));
   CLI_TRY(remember_fields(*stream, after, config));
   CLI_TRY(blame_arguments(stream->alter(config)));
   CLI_TRY(stream.close());
 
   if (before.key && after.key != before.key && config.partitions > 1) {
     warn("with another key, records that belong together may now go to different partitions");
+  }
+  if (before.key && after.key != before.key && config.compact) {
+    warn("with another key, new records no longer supersede the stored ones that they update");
   }
   if (!changes_fields(options)) {
     say(fmt::format("altered {}", options.stream));

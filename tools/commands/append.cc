@@ -29,6 +29,9 @@ Outcome<> check_call(const AppendOptions& options) {
         "--format lines has no fields for --tag, --key, --time, --header, --id or --envelope; "
         "leave them out, or append JSON");
   }
+  if (options.format == InputFormat::kLines && options.tombstones) {
+    return wrong_call("a tombstone needs a key, and --format lines has no fields; append JSON");
+  }
   return check_fields(options.fields);
 }
 
@@ -184,6 +187,7 @@ Outcome<> run(const AppendOptions& options) {
                      .fields = fields,
                      .id_field = options.id_field,
                      .envelope = options.envelope,
+                     .tombstones = options.tombstones,
                      .prefix_check = std::move(prefix_check),
                      .stop_ends_last_input = open_ended,
                      .rejects = rejects,

@@ -17,6 +17,7 @@ struct AppendOptions {
   std::optional<std::string> producer;
   std::optional<std::string> id_field;
   bool envelope = false;
+  bool tombstones = false;
   std::optional<std::string> rejects;
   InputFormat format = InputFormat::kJson;
   bool acks = false;

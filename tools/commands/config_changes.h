@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
+#include "common/outcome.h"
 #include "sluice/stream.h"
 
 namespace sluice::cli {
@@ -13,19 +15,23 @@ struct ConfigChanges {
   std::optional<std::uint64_t> segment_bytes;
   std::optional<std::uint64_t> max_record_bytes;
   std::optional<Durability> durability;
+  std::optional<std::chrono::nanoseconds> max_age;
+  std::optional<std::uint64_t> max_bytes;
+  std::optional<Compression> compression;
+  std::optional<bool> regroup;
+  std::optional<std::chrono::nanoseconds> tombstone_grace;
+  bool remove_max_age = false;
+  bool remove_max_bytes = false;
 
-  bool empty() const { return !segment_bytes && !max_record_bytes && !durability; }
+  friend bool operator==(const ConfigChanges&, const ConfigChanges&) = default;
+  bool empty() const { return *this == ConfigChanges(); }
 
-  void apply_to(StreamConfig& config) const {
-    config.segment_bytes = segment_bytes.value_or(config.segment_bytes);
-    config.max_record_bytes = max_record_bytes.value_or(config.max_record_bytes);
-    config.durability = durability.value_or(config.durability);
-  }
+  // Refuses a setting that would have no effect on such a stream.
+  [[nodiscard]] Outcome<> apply_to(StreamConfig& config) const;
 };
 
-// As --durability takes it.
-inline std::string_view durability_name(Durability durability) {
-  return durability == Durability::kSync ? "sync" : "written";
-}
+// As --durability and --compression take them.
+std::string_view durability_name(Durability durability);
+std::string_view compression_name(Compression compression);
 
 }  // namespace sluice::cli

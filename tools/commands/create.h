@@ -14,6 +14,7 @@ struct CreateOptions {
   std::string stream;
   std::optional<std::uint32_t> partitions;
   std::vector<std::string> binding_keys;
+  bool compact = false;
   ConfigChanges config;
 };
 

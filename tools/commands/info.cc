@@ -38,12 +38,21 @@ std::string json_or_null(std::string_view text) {
   return text.empty() ? "null" : json_string(text);
 }
 
+double in_seconds(std::chrono::nanoseconds duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
 std::string config_json(const StreamConfig& config) {
-  return fmt::format(R"({{"partitions":{},"binding_keys":{},"durability":"{}","segment_bytes":{},)"
-                     R"("max_record_bytes":{}}})",
-                     config.partitions, json_array(config.binding_keys, json_string),
-                     durability_name(config.durability), config.segment_bytes,
-                     config.max_record_bytes);
+  return fmt::format(
+      R"({{"partitions":{},"binding_keys":{},"durability":"{}","segment_bytes":{},)"
+      R"("max_record_bytes":{},"max_age_seconds":{},"max_bytes":{},"compression":"{}",)"
+      R"("regroup":{},"compact":{},"tombstone_grace_seconds":{}}})",
+      config.partitions, json_array(config.binding_keys, json_string),
+      durability_name(config.durability), config.segment_bytes, config.max_record_bytes,
+      config.max_age ? fmt::format("{}", in_seconds(*config.max_age)) : "null",
+      config.max_bytes ? std::to_string(*config.max_bytes) : "null",
+      compression_name(config.compression), config.regroup, config.compact,
+      in_seconds(config.tombstone_grace));
 }
 
 std::string fields_json(const Fields& fields) {
@@ -68,8 +77,6 @@ std::string producer_json(const ProducerMark& mark) {
                      json_string(mark.name), mark.partition, mark.publishing_id);
 }
 
-double age_seconds(const Lag& lag) { return std::chrono::duration<double>(lag.age).count(); }
-
 // "offset" is the last that the consumer has passed.
 std::string consumer_json(const ConsumerInfo& each) {
   const auto known = [&](const auto& value) {
@@ -81,7 +88,7 @@ std::string consumer_json(const ConsumerInfo& each) {
       R"("active":{},"damaged":{}}})",
       json_string(each.name), each.position.partition,
       next_offset == 0 ? "null" : known(next_offset - 1), known(each.lag.records),
-      known(fmt::format("{:.3f}", age_seconds(each.lag))), known(each.lag.expired_records),
+      known(fmt::format("{:.3f}", in_seconds(each.lag.age))), known(each.lag.expired_records),
       each.active, each.damaged);
 }
 
@@ -101,15 +108,23 @@ std::string as_json(const Stream& stream, const StreamInfo& info,
 Rows summary_rows(const Stream& stream, const StreamConfig& config, const StreamInfo& info) {
   const StreamTotals totals = add_up(info);
   const Fields fields = remembered_fields(config);
-  Rows rows{{"stream", stream.path()},
-            {"id", fmt::format("{:016x}", stream.id())},
-            {"records", std::to_string(totals.records)},
-            {"size", format_size(totals.bytes)},
-            {"durability", std::string(durability_name(config.durability))},
-            {"segment size", format_size(config.segment_bytes)},
-            {"record limit", format_size(config.max_record_bytes)},
-            {"fields", fields.empty() ? "none" : as_flags(fields)},
-            {"partitions", std::to_string(config.partitions)}};
+  Rows rows{
+      {"stream", stream.path()},
+      {"id", fmt::format("{:016x}", stream.id())},
+      {"records", std::to_string(totals.records)},
+      {"size", format_size(totals.bytes)},
+      {"durability", std::string(durability_name(config.durability))},
+      {"segment size", format_size(config.segment_bytes)},
+      {"record limit", format_size(config.max_record_bytes)},
+      {"max age", config.max_age ? format_duration(*config.max_age) : "none"},
+      {"max size", config.max_bytes ? format_size(*config.max_bytes) + " a partition" : "none"},
+      {"compression", std::string(compression_name(config.compression))},
+      {"regrouping", config.regroup ? "on" : "off"},
+      {"compaction",
+       config.compact ? "by key, keeping tombstones for " + format_duration(config.tombstone_grace)
+                      : "none"},
+      {"fields", fields.empty() ? "none" : as_flags(fields)},
+      {"partitions", std::to_string(config.partitions)}};
   if (config.partitions > 1) {
     rows.push_back(
         {"skew", fmt::format("{:.2f} (the fullest partition over the mean)", skew(info))});
@@ -148,7 +163,7 @@ Rows consumer_rows(const std::vector<ConsumerInfo>& consumers) {
     rows.push_back({each.name, std::to_string(each.position.partition),
                     each.position.offset == 0 ? "-" : std::to_string(each.position.offset - 1),
                     each.damaged ? "-" : std::to_string(lag.records),
-                    lag.records == 0 ? "-" : fmt::format("{:.1f} s", age_seconds(lag)), state});
+                    lag.records == 0 ? "-" : fmt::format("{:.1f} s", in_seconds(lag.age)), state});
   }
   return rows;
 }

@@ -99,4 +99,17 @@ std::string format_size(std::uint64_t bytes) {
                      kNames[power]);
 }
 
+std::string format_duration(std::chrono::nanoseconds duration) {
+  auto left_ns = static_cast<std::uint64_t>(duration.count());
+  std::string text;
+  // From days to seconds: 30d reads better than 4w2d.
+  for (std::size_t at = kDurationUnits.size() - 2; at > 0; --at) {
+    const Unit& unit = kDurationUnits[at];
+    if (left_ns >= unit.multiple) text += fmt::format("{}{}", left_ns / unit.multiple, unit.name);
+    left_ns %= unit.multiple;
+  }
+  if (left_ns > 0) text += fmt::format("{}ms", static_cast<double>(left_ns) / 1e6);
+  return text.empty() ? "0s" : text;
+}
+
 }  // namespace sluice::cli

@@ -21,4 +21,7 @@ std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
 // Such as "512 B", "1 MiB" and "1.5 GiB".
 std::string format_size(std::uint64_t bytes);
 
+// As parse_duration takes it, such as "7d" and "1h30m".
+std::string format_duration(std::chrono::nanoseconds duration);
+
 }  // namespace sluice::cli

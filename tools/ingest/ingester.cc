@@ -92,7 +92,7 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
 
 Outcome<> Ingester::take_record(const Piece& piece) {
   const Attributes& attributes = extractor_.extract(parser_, faults_);
-  if (!config_.binding_keys.empty()) check_routing(attributes);
+  check_key(attributes);
   if (attributes.id) check_id(attributes);
   if (!faults_.empty()) return reject(piece);
 
@@ -111,12 +111,19 @@ Outcome<> Ingester::take_record(const Piece& piece) {
   return writer_.hand_over_if_full();
 }
 
-// The engine would refuse the whole batch for one record that it cannot route.
-void Ingester::check_routing(const Attributes& attributes) {
-  if (!attributes.key) {
+// The engine would refuse the whole batch for one record whose key is missing or has no partition.
+void Ingester::check_key(const Attributes& attributes) {
+  const bool bound = !config_.binding_keys.empty();
+  if (attributes.key) {
+    if (!bound) return;
+    const auto partition = stream_.route(*attributes.key);
+    if (!partition) faults_.push_back(partition.error().message);
+  } else if (bound) {
     faults_.emplace_back("it has no key, which a stream with binding keys needs (see --key)");
-  } else if (const auto partition = stream_.route(*attributes.key); !partition) {
-    faults_.push_back(partition.error().message);
+  } else if (config_.compact) {
+    faults_.emplace_back("it has no key, which a compacted stream needs (see --key)");
+  } else if (options_.tombstones) {
+    faults_.emplace_back("it has no key, which a tombstone needs (see --key)");
   }
 }
 
@@ -168,8 +175,11 @@ Outcome<> Ingester::release(const Spool::Entry& entry) {
 
 Record Ingester::make_record(std::string_view body, const Attributes& attributes,
                              std::uint64_t position, std::uint64_t token) const {
-  Record record{
-      .body = body, .key = attributes.key, .time = attributes.time, .publishing_id = attributes.id};
+  Record record{.body = body,
+                .key = attributes.key,
+                .time = attributes.time,
+                .publishing_id = attributes.id,
+                .tombstone = options_.tombstones};
   if (options_.prefix_check) {
     record.publishing_id = position;
     record.token = token;

@@ -26,6 +26,7 @@ struct IngestOptions {
   Fields fields;
   std::optional<std::string> id_field;
   bool envelope = false;
+  bool tombstones = false;  // Every record is one.
   // Given for a named producer whose publishing ids are positions in the input.
   std::optional<PrefixCheck> prefix_check;
   // Whether a stop during the last input is a good ending.
@@ -54,7 +55,7 @@ class Ingester {
   Outcome<> ingest(const InputFile& input);
   Outcome<> take_pieces(Splitter& splitter, const FileSource& source);
   Outcome<> take_record(const Piece& piece);
-  void check_routing(const Attributes& attributes);
+  void check_key(const Attributes& attributes);
   void check_id(const Attributes& attributes);
   Outcome<> take_stored_or_lagging(const Piece& piece, const Attributes& attributes);
   Outcome<> release(const Spool::Entry& entry);
