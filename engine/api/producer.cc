@@ -25,11 +25,13 @@ class ProducerHandle {
   ProducerHandle& operator=(const ProducerHandle&) = delete;
 
   ~ProducerHandle() {
+    core_->stop_offering_room();
     std::ignore = without_exceptions([&] { return wait(); });
     stream_->writer->remove_producer(*core_);
   }
 
   io::Runtime& runtime() const { return stream_->core->runtime(); }
+  const std::shared_ptr<ProducerCore>& core() const { return core_; }
   WriteBudget& budget() const { return stream_->core->write_budget(); }
 
   // `take_budget` is given the batch's cost.
@@ -136,7 +138,9 @@ Result<> Producer::try_append(Batch&& batch, ConfirmCallback on_confirm,
   const auto take_budget = [&](std::size_t cost_bytes) -> Result<> {
     if (budget.try_take(cost_bytes)) return {};
     if (on_room) {
-      budget.waiters().add(std::move(on_room));
+      budget.waiters().add([core = state_->core(), on_room = std::move(on_room)]() mutable {
+        core->offer_room(on_room);
+      });
       // The last confirm may have come just before that.
       if (budget.has_room()) {
         state_->runtime().worker(0).post([&budget] { budget.waiters().wake_all(); });

@@ -1,6 +1,7 @@
 #include "engine/log/file_window.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <utility>
 
@@ -13,6 +14,21 @@ namespace {
 constexpr std::size_t kMaxReadAheadBytes = std::size_t{2} << 20;
 
 }  // namespace
+
+io::Result<std::size_t> read_around_bad_blocks(io::File& file, std::uint64_t position,
+                                               std::span<char> into) {
+  const std::size_t block_bytes = file.alignment_bytes();
+  for (std::size_t at = 0; at < into.size(); at += block_bytes) {
+    const std::span<char> block = into.subspan(at, block_bytes);
+    const io::Result<std::size_t> read = file.read(position + at, block);
+    if (!read && read.error().number == EIO) {
+      std::ranges::fill(block, '\0');
+    } else if (SLUICE_IO_TRY(read) < block_bytes) {
+      return at + *read;
+    }
+  }
+  return into.size();
+}
 
 Result<std::string_view> FileWindow::view(std::uint64_t position, std::size_t size_bytes) {
   if (position >= file_bytes_ || size_bytes == 0) return "";
@@ -43,8 +59,12 @@ Result<> FileWindow::move_to(std::uint64_t position, std::size_t size_bytes) {
   if (!kept.empty()) std::memmove(buffer_->data(), kept.data(), kept.size());
   position_ = begin;
   held_bytes_ = kept.size();
-  held_bytes_ += SLUICE_TRY(
-      file_.read(begin + kept.size(), buffer_->bytes().first(end - begin).subspan(kept.size())));
+  const std::span<char> rest = buffer_->bytes().first(end - begin).subspan(kept.size());
+  io::Result<std::size_t> read = file_.read(begin + kept.size(), rest);
+  if (!read && read.error().number == EIO && bad_blocks_ == BadBlocks::kReadAsZeros) {
+    read = read_around_bad_blocks(file_, begin + kept.size(), rest);
+  }
+  held_bytes_ += SLUICE_TRY(std::move(read));
   return {};
 }
 

@@ -45,7 +45,9 @@ PartitionContents PartitionContents::assemble(const std::shared_ptr<StreamContex
 }
 
 Result<PartitionState> PartitionLog::state(Look look) {
-  const bool following = stream_->role == Role::kFollower && look != Look::kNot;
+  // Once a writer has closed, another may have changed the files.
+  const bool following =
+      stream_->role == Role::kFollower ? look != Look::kNot : stream_->closed && look == Look::kNow;
   if (following || !loaded_) {
     const std::scoped_lock lock(load_mutex_);
     if (!loaded_ ||
@@ -99,7 +101,7 @@ Result<ProducerTable> PartitionLog::read_producers() {
   const std::scoped_lock load_lock(load_mutex_);
   if (const auto lock = lock_current(); producers_) return *producers_;
   ProducerTable producers = SLUICE_TRY(load_producers(*stream_, segments()));
-  if (const auto lock = lock_current(); stream_->role == Role::kWriter) producers_ = producers;
+  if (const auto lock = lock_current(); stream_->may_write()) producers_ = producers;
   return producers;
 }
 
@@ -174,6 +176,11 @@ void PartitionLog::note_rewritten(std::uint64_t base_offset, std::uint64_t end_o
   dropped.assign(first, end);
   *first = std::make_shared<Segment>(stream_, partition_, base_offset, end_offset);
   segments.erase(std::next(first), end);
+  ++contents_.state.revision;
+}
+
+void PartitionLog::expect_rewrite(std::uint64_t end_offset) {
+  const auto lock = lock_current();
   std::erase_if(cached_writes_, [&](const auto& write) { return write.first < end_offset; });
   ++contents_.state.revision;
 }
@@ -195,11 +202,12 @@ Result<> PartitionLog::refresh() {
     const Observed observed = SLUICE_TRY(observe());
     if (loaded_ && observed == observed_) return {};
     const std::optional<PartitionState>& published = observed.published;
-    if (loaded_ && observed.writer_publishing && observed_.writer_publishing && last_index() &&
-        published->same_history(*observed_.published) &&
-        published->segment_base == last_index()->start().offset) {
-      SLUICE_TRY(follow(*published));
-    } else {
+    // If following fails, the segment may just have gone, and a full load tells.
+    const bool followed = loaded_ && observed.writer_publishing && observed_.writer_publishing &&
+                          last_index() && published->same_history(*observed_.published) &&
+                          published->segment_base == last_index()->start().offset &&
+                          follow(*published);
+    if (!followed) {
       Result<PartitionContents> contents = read_contents(observed);
       // With no writer, the scan takes every whole run. That is right only if none has begun to
       // write meanwhile, and a writer changes the slot before it does.
@@ -273,6 +281,7 @@ void PartitionLog::install(PartitionContents contents) {
   flushed_offset_ = contents.state.flushed_offset;
   std::swap(contents_, contents);
   cached_writes_.clear();
+  if (stream_->closed) producers_.reset();
   loaded_ = true;
 }
 
@@ -287,8 +296,9 @@ std::unique_lock<std::mutex> PartitionLog::lock_current() {
       cached_writes_.emplace_back(run.page.start().offset, std::move(run.write));
     }
   });
-  while (!cached_writes_.empty() && cached_writes_.front().second.buffer.expired()) {
-    cached_writes_.pop_front();
+  if (cached_writes_.size() > 2 * cached_writes_after_pruning_) {
+    std::erase_if(cached_writes_, [](const auto& write) { return write.second.buffer.expired(); });
+    cached_writes_after_pruning_ = cached_writes_.size();
   }
   state.flushed_offset = std::min(flushed_offset_.load(), state.confirmed_offset);
   return lock;

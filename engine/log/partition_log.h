@@ -109,6 +109,8 @@ class PartitionLog {
   std::mutex& structure_mutex() { return structure_mutex_; }
   // Moves the first offset on, as far as records are flushed. True if segments dropped out.
   bool trim(std::uint64_t first_offset);
+  // Files below this offset are about to change: a reader that meets a fault must look again.
+  void expect_rewrite(std::uint64_t end_offset);
   // One file now stands for the sealed segments in this range.
   void note_rewritten(std::uint64_t base_offset, std::uint64_t end_offset);
   void note_rewritten_up_to(std::uint64_t offset);
@@ -152,6 +154,7 @@ class PartitionLog {
   std::mutex mutex_;  // Never held during I/O.
   PartitionContents contents_;
   std::deque<std::pair<std::uint64_t, CachedWrite>> cached_writes_;  // By first offset.
+  std::size_t cached_writes_after_pruning_ = 0;
   std::optional<ProducerTable> producers_;  // A writer's, once it is known.
 };
 

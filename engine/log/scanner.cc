@@ -61,7 +61,7 @@ class Scanner {
           ScanBounds bounds, const std::function<Result<>(const index::Page&)>& on_run)
       : segment_(segment),
         file_bytes_(file_bytes),
-        window_(*segment.file, file_bytes),
+        window_(*segment.file, file_bytes, bounds.bad_blocks),
         end_offset_(bounds.end_offset),
         on_run_(on_run),
         at_(from),

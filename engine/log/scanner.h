@@ -14,6 +14,7 @@
 #include <functional>
 #include <optional>
 
+#include "engine/log/file_window.h"
 #include "engine/log/segment_file.h"
 #include "index/page.h"
 
@@ -22,6 +23,7 @@ namespace sluice::engine {
 struct ScanBounds {
   std::uint64_t flushed_offset = 0;
   std::optional<std::uint64_t> end_offset;  // Where to stop, if it is known.
+  BadBlocks bad_blocks = BadBlocks::kFail;
 };
 
 struct ScanOutcome {

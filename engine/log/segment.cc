@@ -169,7 +169,8 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
   index_is_bad_ = false;
   remember_summary(*loaded.segment->index());
   if (loaded.scan.stray_bytes) stream_->notices.add(stray_damage_notice(path()));
-  if (!loaded.index_was_complete && loaded.segment->file().header && !summary_->has_loss()) {
+  if (!loaded.index_was_complete && loaded.segment->file().header && !summary_->has_loss() &&
+      loaded.segment->file().file->has_name()) {
     const bool stored =
         stream_->may_write() && store_whole_index(*stream_, partition_, *loaded.segment->index());
     stream_->notices.add("the index of " + path() +

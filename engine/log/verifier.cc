@@ -105,13 +105,14 @@ class Verifier {
     const std::uint64_t from_offset = offset_;
     bool lost_records = false;
     std::uint64_t digest = 0;
-    const ScanOutcome scan = SLUICE_TRY(scan_segment(
-        segment, segment.start(), {end_offset, end_offset}, [&](const index::Page& run) {
-          if (run.summary().end.offset <= stored.end_offset)
-            digest = extend_index_digest(digest, run);
-          lost_records |= run.summary().has_loss();
-          return count_run(segment, run, from_offset);
-        }));
+    const ScanOutcome scan = SLUICE_TRY(
+        scan_segment(segment, segment.start(), {end_offset, end_offset, BadBlocks::kReadAsZeros},
+                     [&](const index::Page& run) {
+                       if (run.summary().end.offset <= stored.end_offset)
+                         digest = extend_index_digest(digest, run);
+                       lost_records |= run.summary().has_loss();
+                       return count_run(segment, run, from_offset);
+                     }));
     lost_records |= scan.end.offset < end_offset;
     const bool clean_end =
         !finished || lost_records || SLUICE_TRY(ends_in_zeros(segment, scan.end));

@@ -262,8 +262,9 @@ void Caretaker::rewrite_step() {
 
 void Caretaker::note_failure(const Result<>& result) {
   if (result || result.error().code == ErrorCode::kClosed) return;
-  log_->context().notices.add("retention or a rewrite failed, and is tried again later: " +
-                              result.error().message);
+  log_->context().notices.add(
+      "retention or a rewrite failed, and is tried again by the next roll: " +
+      result.error().message);
 }
 
 }  // namespace sluice::engine

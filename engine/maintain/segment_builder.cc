@@ -149,6 +149,8 @@ Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset) {
   }
   // Also for an earlier swap that failed at its end: this one may drop a tombstone because of it.
   SLUICE_TRY(stream_.disk.sync_directory(directory));
+  log_.expect_rewrite(end_offset);
+  SLUICE_TRY(log_.publish());
   SLUICE_TRY(stream_.disk.rename(file_->path(), path(Layout::kLogSuffix)));
   // The old index is of another generation, so if this fails, one is rebuilt.
   std::ignore = stream_.disk.rename(index_file_->path(), path(Layout::kIndexSuffix));

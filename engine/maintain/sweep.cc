@@ -40,6 +40,7 @@ Result<> sweep(PartitionLog& log) {
 
   SLUICE_TRY(stream.disk.sync_directory(directory));
   // Followers learn that they must list the segments again before any goes.
+  if (!listing.merged_logs.empty()) log.expect_rewrite(0);
   SLUICE_TRY(log.publish());
   SLUICE_TRY(stream.state.sync());
   for (const std::uint64_t base_offset : unused_segments(listing, first_offset)) {

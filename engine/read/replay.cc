@@ -1,10 +1,12 @@
 #include "engine/read/replay.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <string>
 #include <utility>
 
 #include "engine/api/access.h"
+#include "engine/log/file_window.h"
 #include "engine/log/record_count.h"
 
 namespace sluice::engine {
@@ -243,7 +245,10 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
   PartitionLog& log = cursor.log();
   Place& from = window.from;
   PartitionState state = SLUICE_TRY(log.state(Look::kNot));
-  if (follow_ && from.offset >= state.confirmed_offset)
+  // Between segments too, or a follower that is far behind would hold deleted ones open.
+  const auto segment = log.stretch_at(from.offset).segment;
+  const bool at_end = from.offset >= state.confirmed_offset;
+  if (at_end ? follow_ : segment && segment->base_offset() == from.offset)
     state = SLUICE_TRY(log.state(Look::kIfTold));
   window.planned_from = state;
 
@@ -280,18 +285,22 @@ Result<> Replay::start_reads(Window& window) {
   window.buffer = SLUICE_TRY(queue_->buffers().acquire(window.read_bytes));
   for (Extent& extent : window.extents) {
     ++window.reads_in_flight;
-    queue_->submit(
-        {.kind = io::Request::Kind::kRead,
-         .file = window.segment->file().file,
-         .position = extent.position,
-         .buffer = window.buffer,
-         .bytes = window.buffer->bytes().subspan(extent.position_in_buffer, extent.size_bytes),
-         .on_done = [this, &window, &extent](const io::Result<std::size_t>& result) {
-           --window.reads_in_flight;
-           if (!result) window.error = as_error(result.error());
-           extent.filled_bytes = result.value_or(0);
-           stats_.bytes_read += extent.filled_bytes;
-         }});
+    const std::span<char> bytes =
+        window.buffer->bytes().subspan(extent.position_in_buffer, extent.size_bytes);
+    queue_->submit({.kind = io::Request::Kind::kRead,
+                    .file = window.segment->file().file,
+                    .position = extent.position,
+                    .buffer = window.buffer,
+                    .bytes = bytes,
+                    .on_done = [this, &window, &extent, bytes](io::Result<std::size_t> result) {
+                      --window.reads_in_flight;
+                      if (!result && result.error().number == EIO && skip_damaged_)
+                        result = read_around_bad_blocks(*window.segment->file().file,
+                                                        extent.position, bytes);
+                      if (!result) window.error = as_error(result.error());
+                      extent.filled_bytes = result.value_or(0);
+                      stats_.bytes_read += extent.filled_bytes;
+                    }});
   }
   return {};
 }

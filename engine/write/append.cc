@@ -32,6 +32,13 @@ void ProducerCore::report_in_turn(std::uint64_t turn, std::shared_ptr<Append> ap
   } while (--arrivals_ > 0);
 }
 
+void ProducerCore::offer_room(std::move_only_function<void()>& on_room) {
+  if (!wants_room_) return;
+  ++batches_in_flight_;
+  if (wants_room_) std::exchange(on_room, nullptr)();
+  if (--batches_in_flight_ == 0) idle_waiters.wake_all();
+}
+
 Append::Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> producer,
                ConfirmCallback on_confirm, WriteBudget& budget, std::size_t budget_bytes)
     : batch_(std::move(batch)),

@@ -39,6 +39,9 @@ struct ProducerCore {
   std::uint64_t take_turn();
   // From any worker. Reports the batch once those before it have been, and never two at once.
   void report_in_turn(std::uint64_t turn, std::shared_ptr<Append> append);
+  // Calls `on_room` unless the handle is going, which then waits for it as for a confirm.
+  void offer_room(std::move_only_function<void()>& on_room);
+  void stop_offering_room() { wants_room_ = false; }
   bool idle() const { return batches_in_flight_ == 0; }
 
   const std::string name;
@@ -50,6 +53,7 @@ struct ProducerCore {
   const std::shared_ptr<const std::atomic<unsigned>> losses_;
   const unsigned losses_at_start_;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> wants_room_ = true;
 
   std::atomic<std::uint64_t> next_turn_ = 0;
   std::atomic<std::uint64_t> batches_in_flight_ = 0;

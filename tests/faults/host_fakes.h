@@ -13,23 +13,31 @@
 
 namespace sluice::test {
 
-// Asks for direct I/O in blocks of 16 KiB and, as the kernel would, refuses any other.
-class LargeBlockDisk final : public io::LinuxDisk {
+// The real file system, but direct I/O is refused unless it is in blocks of the given size, and
+// reading the byte at `bad_position` of any segment fails. For the posix back end.
+class FussyDisk final : public io::LinuxDisk {
  public:
+  explicit FussyDisk(std::size_t block_bytes, std::optional<std::uint64_t> bad_position = {})
+      : block_bytes_(block_bytes), bad_position_(bad_position) {}
+
   io::Result<std::shared_ptr<io::File>> open(const std::string& path, io::Access access,
                                              io::Caching caching) override {
     auto file = LinuxDisk::open(path, access, caching);
     if (!file || caching != io::Caching::kDirect) return file;
-    return std::make_shared<StrictFile>(std::move(*file));
+    return std::make_shared<StrictFile>(std::move(*file), *this);
   }
 
  private:
   class StrictFile final : public io::File {
    public:
-    explicit StrictFile(std::shared_ptr<io::File> real)
-        : File(real->path(), std::size_t{16} << 10), real_(std::move(real)) {}
+    StrictFile(std::shared_ptr<io::File> real, const FussyDisk& disk)
+        : File(real->path(), disk.block_bytes_),
+          real_(std::move(real)),
+          bad_position_(disk.bad_position_) {}
 
     std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
+      if (bad_position_ && position <= *bad_position_ && *bad_position_ < position + into.size())
+        return -EIO;
       return aligned(position, into) ? real_->read_some(position, into) : -EINVAL;
     }
     std::int64_t write_some(std::uint64_t position, std::string_view bytes) override {
@@ -52,7 +60,11 @@ class LargeBlockDisk final : public io::LinuxDisk {
     }
 
     std::shared_ptr<io::File> real_;
+    std::optional<std::uint64_t> bad_position_;
   };
+
+  std::size_t block_bytes_;
+  std::optional<std::uint64_t> bad_position_;
 };
 
 // Tells the time that the test has set.

@@ -176,8 +176,8 @@ TEST(Host, WithAFileSizeLimitRefusesTheAppendAndResumesOnceItIsRaised) {
 
 // The posix back end, because a ring would go past the disk's checks to the descriptor.
 Engine engine_with_large_blocks() {
-  return ok(
-      engine::start_engine(std::make_unique<LargeBlockDisk>(), {.io_backend = IoBackend::kPosix}));
+  return ok(engine::start_engine(std::make_unique<FussyDisk>(16 << 10),
+                                 {.io_backend = IoBackend::kPosix}));
 }
 
 TEST(Host, WithSixteenKibibyteBlocksGetsAlignedIoAndSaysSo) {

@@ -80,7 +80,7 @@ class Producer {
   [[nodiscard]] Result<> append(Batch&& batch, ConfirmCallback on_confirm, Timeout timeout = {});
 
   // As above, but never waits: fails with kWouldBlock if the write budget is spent, and then calls
-  // `on_room` once, from any thread, when it is worth trying again.
+  // `on_room` once, as a callback, when it is worth trying again, unless the Producer has gone.
   [[nodiscard]] Result<> try_append(Batch&& batch, ConfirmCallback on_confirm,
                                     std::move_only_function<void()> on_room = {});
 
