@@ -13,7 +13,5 @@ function(sluice_add_tests name)
 endfunction()
 
 foreach(area support io filter index engine faults consumers simulation tools fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${area}/CMakeLists.txt)
-    add_subdirectory(${area})
-  endif()
+  add_subdirectory(${area})
 endforeach()

@@ -17,11 +17,11 @@ constexpr std::size_t kHeaderCopyBytes = StateFile::kHeaderBytes / 2;
 // A read that overlaps a write can see part of each version.
 constexpr int kReadTries = 8;
 
-struct Copy {
+struct SlotCopy {
   std::uint64_t checksum = 0;  // Seeded like the partition's chunks.
   PartitionState state;
 };
-static_assert(2 * sizeof(Copy) == StateFile::kSlotBytes, "the stored format changed");
+static_assert(2 * sizeof(SlotCopy) == StateFile::kSlotBytes, "the stored format changed");
 
 std::string header_bytes(std::uint64_t stream_id) {
   return io::wrap_twice(kStateMagic, io::bytes_of(stream_id), kHeaderCopyBytes);
@@ -29,8 +29,8 @@ std::string header_bytes(std::uint64_t stream_id) {
 
 std::string slot_bytes(std::uint64_t stream_id, std::uint32_t partition,
                        const PartitionState& state) {
-  const Copy copy =
-      io::sealed(Copy{.state = state}, std::to_underlying(chunk_seed(stream_id, partition)));
+  const SlotCopy copy =
+      io::sealed(SlotCopy{.state = state}, std::to_underlying(chunk_seed(stream_id, partition)));
   return std::string(io::bytes_of(std::array{copy, copy}));
 }
 
@@ -41,7 +41,7 @@ std::uint64_t slot_position(std::uint32_t partition) {
 std::optional<PartitionState> parse_slot(std::string_view bytes, std::uint64_t stream_id,
                                          std::uint32_t partition) {
   for (io::ByteReader reader(bytes); !reader.empty();) {
-    const auto copy = reader.take<Copy>();
+    const auto copy = reader.take<SlotCopy>();
     if (reader.ok() &&
         io::is_sealed(io::bytes_of(copy), std::to_underlying(chunk_seed(stream_id, partition))) &&
         copy.state.first_offset <= copy.state.flushed_offset &&

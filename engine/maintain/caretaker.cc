@@ -39,10 +39,16 @@ void Caretaker::stop() {
 }
 
 void Caretaker::reconfigure(const StreamConfig& config) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const bool regroups_now = config.regroup && !config_.regroup;
   config_ = config;
   ++limits_round_;
   if (config.max_age || config.max_bytes) check_limits_after({}, limits_round_);
+  lock.unlock();
+  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
+    writers_[number]->set_segment_bytes(segment_limit_bytes(config));
+    if (regroups_now) consider_rewrite(number);
+  }
 }
 
 void Caretaker::on_rolled(std::uint32_t number, io::Worker& housekeeper) {
@@ -108,6 +114,19 @@ Result<> Caretaker::apply_retention() {
 
 Result<std::uint64_t> Caretaker::compact(const std::function<bool(std::uint64_t)>& on_progress) {
   const std::scoped_lock one_at_a_time(compact_mutex_);
+  const auto hand_job_to = [&](bool caller) {
+    const std::scoped_lock lock(step_mutex_);
+    job_.reset();
+    job_is_callers_ = caller;
+  };
+  hand_job_to(/*caller=*/true);
+  auto dropped = without_exceptions([&] { return seal_and_rewrite(on_progress); });
+  hand_job_to(/*caller=*/false);
+  return dropped;
+}
+
+Result<std::uint64_t> Caretaker::seal_and_rewrite(
+    const std::function<bool(std::uint64_t)>& on_progress) {
   std::vector<std::uint32_t> unsealed;
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
     const PartitionState state = SLUICE_TRY(partition(number).state(Look::kNot));
@@ -117,10 +136,9 @@ Result<std::uint64_t> Caretaker::compact(const std::function<bool(std::uint64_t)
 
   std::uint64_t records_dropped = 0;
   std::uint64_t done_bytes = 0;
-  const auto rewrite = [&](std::uint32_t number) -> Result<> {
+  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
     SLUICE_TRY(exclusively([&] {
       job_.emplace(core_, log_, number, config(), RewriteJob::Effort::kAll);
-      job_is_callers_ = true;
       return Result<>();
     }));
     bool more = true;
@@ -138,16 +156,8 @@ Result<std::uint64_t> Caretaker::compact(const std::function<bool(std::uint64_t)
                     "the compaction of " + log_->context().layout.directory() + " was stopped");
       }
     }
-    return {};
-  };
-  Result<> outcome;
-  for (std::uint32_t number = 0; outcome && number < writers_.size(); ++number) {
-    outcome = without_exceptions([&] { return rewrite(number); });
   }
-  const std::scoped_lock lock(step_mutex_);
-  job_.reset();
-  job_is_callers_ = false;
-  return outcome ? Result<std::uint64_t>(records_dropped) : std::unexpected(outcome.error());
+  return records_dropped;
 }
 
 StreamConfig Caretaker::config() const {
@@ -181,7 +191,7 @@ Result<bool> Caretaker::apply_limits(std::uint32_t number, const StreamConfig& c
   }
   SLUICE_TRY(trim_to_size(log, config.max_bytes));
   const PartitionState state = SLUICE_TRY(log.state(Look::kNot));
-  return config.max_age && state.first_offset > state.segment_base;
+  return (config.max_age || config.max_bytes) && state.first_offset > state.segment_base;
 }
 
 // The records are hidden already, so a disk that is too full for a new segment is no failure.

@@ -51,6 +51,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
 
   // True if the last segment holds trimmed records, so that sealing it leads to their deletion.
   Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config);
+  Result<std::uint64_t> seal_and_rewrite(const std::function<bool(std::uint64_t)>& on_progress);
   Result<> seal_trimmed(std::span<const std::uint32_t> partitions);
   // With a delay, only from the maintainer.
   void in_background(io::Duration delay, std::function<void(Caretaker&)> task);

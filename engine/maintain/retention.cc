@@ -46,10 +46,28 @@ Result<bool> ended_before(PartitionLog& log, const Loss& loss, Time cutoff) {
   return header && header->append_time_ns < cutoff.time_since_epoch().count();
 }
 
-}  // namespace
+Result<> free_trimmed_blocks(PartitionLog& log) {
+  StreamContext& stream = *log.stream();
+  const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNot));
+  const auto segments = log.segments();
+  if (segments.empty() || segments.front()->base_offset() >= state.first_offset) {
+    return {};
+  }
+  const auto open = SLUICE_TRY(segments.front()->open());
+  const std::vector<io::ByteRange> ranges = SLUICE_TRY(trimmed_ranges(*open, state.first_offset));
+  const auto file = SLUICE_TRY(
+      stream.disk.open(segments.front()->path(), io::Access::kWrite, io::Caching::kDirect));
+  for (const io::ByteRange range : ranges) {
+    const std::uint64_t from = io::align_up(range.position, file->alignment_bytes());
+    const std::uint64_t to =
+        io::align_down(range.position + range.size_bytes, file->alignment_bytes());
+    // Not every file system can, and the records are hidden either way.
+    if (from < to && !file->discard({from, to - from})) break;
+  }
+  return {};
+}
 
-Result<> trim_partition(PartitionLog& log, std::uint64_t offset) {
-  const std::scoped_lock lock(log.structure_mutex());
+Result<> trim_durably(PartitionLog& log, std::uint64_t offset) {
   SLUICE_TRY(log.state(PartitionLog::Look::kNot));
   log.trim(offset);
   // Even if nothing has changed: the call that changed it may have failed here.
@@ -58,26 +76,68 @@ Result<> trim_partition(PartitionLog& log, std::uint64_t offset) {
   return sweep(log);
 }
 
+std::uint64_t files_bytes(StreamContext& stream, std::uint32_t partition, const Segment& segment) {
+  std::uint64_t total_bytes = 0;
+  for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
+    total_bytes +=
+        stream.disk.size_bytes(stream.layout.segment(partition, segment.base_offset(), suffix))
+            .value_or(0);
+  }
+  return total_bytes;
+}
+
+// Where the runs begin that fit in the last `room_bytes` of a segment.
+Result<std::uint64_t> first_run_within(Segment& segment, std::uint64_t end_offset,
+                                       std::uint64_t room_bytes, bool keep_last_run) {
+  const auto open = SLUICE_TRY(segment.open());
+  const std::uint64_t end_position = open->index()->end().position;
+  std::uint64_t offset = end_offset;
+  const auto note_run = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
+    if (run.position + room_bytes >= end_position ||
+        (keep_last_run && run.end_offset() >= end_offset)) {
+      offset = std::min(offset, run.first_offset);
+    }
+    return Result<>();
+  };
+  SLUICE_TRY(open->for_each_run(0, end_offset, {}, note_run));
+  return offset;
+}
+
+}  // namespace
+
+Result<> trim_partition(PartitionLog& log, std::uint64_t offset) {
+  const std::scoped_lock lock(log.structure_mutex());
+  return trim_durably(log, offset);
+}
+
 Result<> trim_to_size(PartitionLog& log, std::optional<std::uint64_t> max_bytes) {
   StreamContext& stream = *log.stream();
   const std::scoped_lock lock(log.structure_mutex());
   const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNot));
   const auto segments = log.segments();
-  if (segments.empty()) return {};
   std::uint64_t first_offset = state.first_offset;
-  std::uint64_t kept_bytes = log.last_index()->end().position;
-  for (std::size_t kept = segments.size() - 1; max_bytes && kept > 0; --kept) {
-    for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
-      const std::uint64_t base_offset = segments[kept - 1]->base_offset();
-      kept_bytes +=
-          stream.disk.size_bytes(stream.layout.segment(log.partition(), base_offset, suffix))
-              .value_or(0);
+  bool cut_inside = false;
+  std::uint64_t room_bytes = max_bytes.value_or(0);
+  for (std::size_t left = segments.size(); max_bytes && left > 0; --left) {
+    Segment& segment = *segments[left - 1];
+    const bool last = left == segments.size();
+    const std::uint64_t size_bytes =
+        last ? log.last_index()->end().position : files_bytes(stream, log.partition(), segment);
+    if (size_bytes <= room_bytes) {
+      room_bytes -= size_bytes;
+      continue;
     }
-    if (kept_bytes <= *max_bytes) continue;
-    first_offset = segments[kept]->base_offset();
+    // One that was written before the limit was set would take too much with it.
+    cut_inside = size_bytes > *max_bytes / 2;
+    const std::uint64_t end_offset = last ? state.confirmed_offset : segments[left]->base_offset();
+    first_offset = cut_inside ? SLUICE_TRY(first_run_within(segment, end_offset, room_bytes, last))
+                              : end_offset;
     break;
   }
-  return log.trim(first_offset) ? sweep(log) : Result<>();
+  if (!cut_inside || first_offset <= state.first_offset)
+    return log.trim(first_offset) ? sweep(log) : Result<>();
+  SLUICE_TRY(trim_durably(log, first_offset));
+  return free_trimmed_blocks(log);
 }
 
 Result<AgeCut> find_age_cut(const std::shared_ptr<StreamLog>& log, ReadPool& pool,
@@ -107,26 +167,12 @@ Result<AgeCut> find_age_cut(const std::shared_ptr<StreamLog>& log, ReadPool& poo
 }
 
 Result<> free_trimmed_blocks_if_tight(PartitionLog& log) {
-  StreamContext& stream = *log.stream();
+  const StreamContext& stream = *log.stream();
+  if (SLUICE_TRY(stream.disk.free_bytes(stream.layout.directory())) >= kTightFreeBytes) return {};
   const std::scoped_lock lock(log.structure_mutex());
-  const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNot));
-  const auto segments = log.segments();
-  if (segments.empty() || segments.front()->base_offset() >= state.first_offset ||
-      SLUICE_TRY(stream.disk.free_bytes(stream.layout.directory())) >= kTightFreeBytes) {
-    return {};
-  }
-  const auto open = SLUICE_TRY(segments.front()->open());
-  const std::vector<io::ByteRange> ranges = SLUICE_TRY(trimmed_ranges(*open, state.first_offset));
-  const auto file = SLUICE_TRY(
-      stream.disk.open(segments.front()->path(), io::Access::kWrite, io::Caching::kDirect));
-  for (const io::ByteRange range : ranges) {
-    const std::uint64_t from = io::align_up(range.position, file->alignment_bytes());
-    const std::uint64_t to =
-        io::align_down(range.position + range.size_bytes, file->alignment_bytes());
-    // Not every file system can, and the records are hidden either way.
-    if (from < to && !file->discard({from, to - from})) break;
-  }
-  return {};
+  // The trim may have been left unflushed by a failure.
+  SLUICE_TRY(trim_durably(log, 0));
+  return free_trimmed_blocks(log);
 }
 
 }  // namespace sluice::engine

@@ -133,8 +133,7 @@ bool PartitionWriter::segment_is_too_full_for(std::size_t size_bytes) const {
   if (!head_->segment) return false;
   const index::Boundary start = head_->segment->start();
   const index::Boundary end = head_->tail.end;
-  return end.offset > start.offset &&
-         end.position - start.position + size_bytes > settings_.segment_bytes;
+  return end.offset > start.offset && end.position - start.position + size_bytes > segment_bytes_;
 }
 
 void PartitionWriter::dispatch_run() {
@@ -153,8 +152,9 @@ void PartitionWriter::dispatch_run() {
 
 void PartitionWriter::gather(Flight& flight) {
   const std::uint64_t used_bytes = head_->tail.end.position - head_->segment->start().position;
+  const std::uint64_t segment_bytes = segment_bytes_;
   const std::uint64_t room_bytes = std::min<std::uint64_t>(
-      kMaxGatheredBytes, settings_.segment_bytes - std::min(settings_.segment_bytes, used_bytes));
+      kMaxGatheredBytes, segment_bytes - std::min(segment_bytes, used_bytes));
   context_.encoder.clear();
   context_.marks_scratch.clear();
   std::size_t gathered_bytes = 0;
@@ -293,8 +293,7 @@ void PartitionWriter::ask_for_space() {
   // From the end of the data, since the last step may have got less than it asked for.
   const std::uint64_t from = io::align_up(end, alignment);
   const std::uint64_t to = io::align_up(
-      std::min(from + step_bytes, head_->segment->start().position + settings_.segment_bytes),
-      alignment);
+      std::min(from + step_bytes, head_->segment->start().position + segment_bytes_), alignment);
   if (to <= std::max(from, head_->allocated_bytes)) return;
   head_->allocated_bytes = to;
   context_.housekeeper.post([&disk = log_->stream()->disk, file = head_->file, from, to,
@@ -440,7 +439,7 @@ Result<> PartitionWriter::recover() {
 Result<> PartitionWriter::prepare(std::size_t first_bytes, bool seal) {
   if (!head_) SLUICE_TRY(recover());
   const auto open_segment = [&]() -> Result<> {
-    if (!head_->segment || segment_is_too_full_for(seal ? settings_.segment_bytes : first_bytes)) {
+    if (!head_->segment || segment_is_too_full_for(seal ? limits::kMaxSegmentBytes : first_bytes)) {
       SLUICE_TRY(roll_segment(*log_, *head_));
       restart_from_head();
       settings_.on_rolled(log_->partition(), context_.housekeeper);

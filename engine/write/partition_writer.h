@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -20,7 +21,6 @@ namespace sluice::engine {
 
 struct WriterSettings {
   Durability durability = Durability::kSync;
-  std::uint64_t segment_bytes = 0;
   std::uint32_t partition_count = 1;
   std::chrono::milliseconds flush_interval{};
   Codec codec = Codec::kNone;
@@ -48,6 +48,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
 
   // From any thread.
   void append(Share share);
+  void set_segment_bytes(std::uint64_t size_bytes) { segment_bytes_ = size_bytes; }
   // Flushes what is confirmed, and calls back on the worker.
   void settle(Settle how, std::move_only_function<void(Result<>)> on_done);
   // Finishes the shares that came first, flushes, and calls back on the worker.
@@ -112,6 +113,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   const std::shared_ptr<PartitionLog> log_;
   WorkerContext& context_;
   const WriterSettings settings_;
+  std::atomic<std::uint64_t> segment_bytes_ = limits::kMaxSegmentBytes;
   const ChunkSeed seed_;
   const std::shared_ptr<Publisher> publisher_;
 

@@ -84,12 +84,8 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
                                                                     io::Worker& housekeeper) {
     if (const auto caretaker = weak.lock()) caretaker->on_rolled(partition, housekeeper);
   };
-  const WriterSettings settings{config.durability,
-                                segment_limit_bytes(config),
-                                config.partitions,
-                                core.options().flush_interval,
-                                codec_for(config.compression),
-                                on_rolled};
+  const WriterSettings settings{config.durability, config.partitions, core.options().flush_interval,
+                                codec_for(config.compression), on_rolled};
   const auto idle_sync = std::make_shared<IdleSync>(log.partitions().front()->stream());
   const std::size_t first_worker = core.claim_workers(config.partitions);
   for (const auto& partition : log.partitions()) {

@@ -118,7 +118,7 @@ class Stream {
       const std::function<bool(std::uint64_t)>& on_progress = {}) const;
 
   // Replaces the config, durably. `partitions`, `binding_keys` and `compact` cannot change. Appends
-  // take up a new durability, compression or segment size when the stream is next opened.
+  // take up a new durability or compression when the stream is next opened.
   [[nodiscard]] Result<> alter(const StreamConfig& config) const;
 
   // Removes the partition's records before `before_offset`: exactly those, and for good. Their
