@@ -40,6 +40,7 @@ auto without_exceptions(Body body) noexcept -> decltype(body()) {
 }  // namespace sluice::engine
 
 // Yields the value of a Result or io::Result, or returns its error from the enclosing function.
+// Not within braces that have built a member already: returning from there leaks it.
 #define SLUICE_TRY(...)                                                                    \
   __extension__({                                                                          \
     auto sluice_tried = (__VA_ARGS__);                                                     \

@@ -25,6 +25,7 @@ inline std::string describe(int number) { return std::generic_category().message
 }  // namespace sluice::io
 
 // Yields the value of an io::Result, or returns its error from the enclosing function.
+// Not within braces that have built a member already: returning from there leaks it.
 #define SLUICE_IO_TRY(...)                                                 \
   __extension__({                                                          \
     auto sluice_io_tried = (__VA_ARGS__);                                  \

@@ -8,6 +8,7 @@ namespace {
 // Below these average run sizes, regrouping makes filters, or at least the index, markedly better.
 constexpr std::uint64_t kSmallTaggedRunBytes = std::uint64_t{512} << 10;
 constexpr std::uint64_t kSmallUntaggedRunBytes = std::uint64_t{16} << 10;
+constexpr std::uint64_t kRoomForAppendsBytes = std::uint64_t{64} << 20;
 
 }  // namespace
 
@@ -109,8 +110,20 @@ Result<> RewriteJob::choose() {
     return finish_output();
   }
   if (!in_pass) return finish_pass();
+  if (wanted && effort_ == Effort::kWhereItPays && !SLUICE_TRY(disk_has_room_for(*input))) {
+    builder_.reset();
+    phase_ = Phase::kDone;
+    return {};
+  }
   offset_ = input->end_offset;
   return wanted ? begin_copy(*input) : Result<>();
+}
+
+// The copy must not take the space that appends need. The next roll tries again.
+Result<bool> RewriteJob::disk_has_room_for(const Input& input) {
+  const StreamContext& stream = *log_.stream();
+  return SLUICE_TRY(stream.disk.free_bytes(stream.layout.directory())) >=
+         2 * input.size_bytes + kRoomForAppendsBytes;
 }
 
 Result<bool> RewriteJob::is_wanted(const Input& input) {

@@ -57,6 +57,7 @@ class RewriteJob {
   Result<> begin_pass();
   Result<> map_keys();
   Result<> choose();
+  Result<bool> disk_has_room_for(const Input& input);
   Result<bool> is_wanted(const Input& input);
   Result<> begin_copy(const Input& input);
   Result<> copy();

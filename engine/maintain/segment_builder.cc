@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t kRewrittenRunBytes = std::size_t{1} << 20;
 constexpr std::uint64_t kMaxRunOffsets = std::numeric_limits<std::uint32_t>::max();
+// Far more than any segment has stood for, so a name or a header that claims it is wrong.
+constexpr std::uint64_t kMaxSegmentOffsets = std::uint64_t{1} << 42;
 
 }  // namespace
 
@@ -77,6 +79,11 @@ Result<> SegmentBuilder::add(const RecordView& record) {
 
 // Runs cover every offset, those of dropped records too, so that a gap still means damage.
 Result<> SegmentBuilder::write_runs_up_to(std::uint64_t end_offset) {
+  if (end_offset > base_offset() && end_offset - base_offset() > kMaxSegmentOffsets) {
+    return fail(ErrorCode::kDamaged,
+                stream_.layout.segment(log_.partition(), base_offset(), Layout::kLogSuffix) +
+                    " claims more offsets than a segment can have, and is not rewritten");
+  }
   while (end_.offset < end_offset) {
     SLUICE_TRY(
         write_run(static_cast<std::uint32_t>(std::min(end_offset - end_.offset, kMaxRunOffsets))));

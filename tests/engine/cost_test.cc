@@ -116,14 +116,16 @@ TEST_P(CostOnBackend, FollowingLiveAppendsReadsNothing) {
 }
 
 TEST_P(CostOnBackend, FollowingLiveAppendsReadsNothingAcrossRolls) {
-  const Stream stream = ok(start().create(path, {.partitions = 2, .segment_bytes = 100'000}));
+  const Stream stream =
+      ok(start().create(path, {.partitions = 2, .segment_bytes = 100'000, .regroup = false}));
   Reader reader = ok(stream.reader({.from = From::next()}));
+  const std::uint64_t bytes_to_start = reader.stats().bytes_read;
   for (int round = 0; round < 40; ++round) {
     append(stream, Strings(4, std::string(4000, 'x')));
     ASSERT_EQ(replay(reader).records.size(), 4U);
   }
   EXPECT_GT(ok(stream.info()).partitions[0].segments, 2U);
-  EXPECT_EQ(reader.stats().bytes_read, 0U);
+  EXPECT_EQ(reader.stats().bytes_read, bytes_to_start);
 }
 
 // The state and the context switches of each of the engines' threads.

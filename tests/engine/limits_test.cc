@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tests/engine/fixture.h"
+#include "tests/support/sanitized.h"
 
 namespace sluice::test {
 namespace {
@@ -157,8 +158,8 @@ TEST_F(Limits, OnAProducersNameAndAFiltersTags) {
       refused(stream.reader({.filter = filter}), "tag count", kMaxFilterTags + 1, kMaxFilterTags));
 }
 
-// Too slow for every run: ask for it with --gtest_also_run_disabled_tests.
-TEST_F(Limits, DISABLED_OnProducerNamesRefusesOnlyTheNewName) {
+TEST_F(Limits, OnProducerNamesRefusesOnlyTheNewName) {
+  if (kSanitized) GTEST_SKIP() << "a million names take too long under a sanitizer";
   const Stream stream = create();
   const auto record = [](std::uint64_t id) {
     Batch batch;

@@ -226,7 +226,7 @@ TEST_F(NamedProducer, TenThousandNamesSurviveRollsAndARestart) {
     return stored;
   };
   {
-    const Stream stream = create({.segment_bytes = 100'000});
+    const Stream stream = create({.segment_bytes = 100'000, .regroup = false});
     EXPECT_EQ(send_all(stream), kNames);
     for (int roll = 0; roll < 3; ++roll) append(stream, {std::string(100'000, 'x')});
     EXPECT_GT(ok(stream.info()).partitions[0].segments, 3U);

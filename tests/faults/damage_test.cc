@@ -63,8 +63,8 @@ class Damage : public testing::Test {
  protected:
   // Four segments, each of several runs. Closing flushes them, which is quicker than sync mode.
   void SetUp() override {
-    const Stream stream =
-        ok(engine.create(path, {.durability = Durability::kWritten, .segment_bytes = 12 << 10}));
+    const Stream stream = ok(engine.create(
+        path, {.durability = Durability::kWritten, .segment_bytes = 12 << 10, .regroup = false}));
     Producer producer = ok(stream.producer({.name = "relay"}));
     for (std::uint64_t offset = 0; offset < 50; offset += 2) {
       ok(producer.append(numbered_batch(offset, 2)));

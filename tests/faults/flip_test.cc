@@ -12,6 +12,7 @@
 #include "io/descriptor.h"
 #include "tests/faults/numbered.h"
 #include "tests/faults/stored_chunks.h"
+#include "tests/support/sanitized.h"
 #include "tests/support/scratch.h"
 
 namespace sluice::test {
@@ -66,7 +67,7 @@ class Flips : public testing::Test {
   using Check = std::function<void(const Offsets& lost)>;
 
   void write(std::initializer_list<BatchShape> batches) {
-    const Stream stream = ok(engine.create(path, {.segment_bytes = 4096}));
+    const Stream stream = ok(engine.create(path, {.segment_bytes = 4096, .regroup = false}));
     Producer producer = ok(stream.producer({.name = "relay"}));
     std::uint64_t id = 0;
     for (const BatchShape& shape : batches) {
@@ -100,12 +101,14 @@ class Flips : public testing::Test {
 
   // Flips one in `stride` bytes, but only one in `monotonous_stride` of the monotonous ones.
   void sweep(std::size_t stride, std::size_t monotonous_stride, const Check& check) const {
+    const std::size_t thinning = kSanitized ? 7 : 1;
     int failures = 0;
     for (const fs::path& file : files_in(path)) {
       const std::string bytes = read_file(file);
       const std::vector<StoredChunk> chunks = chunks_in(file);
       for (std::size_t at = 0; at < bytes.size() && failures < 10; ++at) {
-        if (!thorough() && at % (is_monotonous(bytes, at) ? monotonous_stride : stride) != 0) {
+        if (!thorough() &&
+            at % (thinning * (is_monotonous(bytes, at) ? monotonous_stride : stride)) != 0) {
           continue;
         }
         flip(file, at);

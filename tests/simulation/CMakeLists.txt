@@ -8,9 +8,3 @@ add_library(sluice_simulation STATIC
 target_link_libraries(sluice_simulation PUBLIC sluice_test_support sluice_index)
 
 sluice_add_tests(simulation_tests SOURCES simulation_test.cc LIBRARIES sluice_simulation)
-# It runs on one thread, so the sanitizers need only a sample of it.
-if(SLUICE_SANITIZE)
-  target_compile_definitions(simulation_tests PRIVATE SLUICE_DEFAULT_SCHEDULES=200)
-else()
-  target_compile_definitions(simulation_tests PRIVATE SLUICE_DEFAULT_SCHEDULES=2000)
-endif()

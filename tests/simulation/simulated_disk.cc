@@ -265,7 +265,8 @@ io::Result<> SimulatedDisk::sync_directory(const std::string& path) {
 }
 
 io::Result<> SimulatedDisk::rename(const std::string& from, const std::string& to) {
-  return change_names(to, {name_of(from), name_of(to), SLUICE_IO_TRY(reach(from, 0))});
+  auto node = SLUICE_IO_TRY(reach(from, 0));
+  return change_names(to, {name_of(from), name_of(to), std::move(node)});
 }
 
 io::Result<> SimulatedDisk::remove(const std::string& path) {
@@ -275,7 +276,8 @@ io::Result<> SimulatedDisk::remove(const std::string& path) {
 }
 
 io::Result<std::uint64_t> SimulatedDisk::free_bytes(const std::string& /*path*/) {
-  return dice_.pick<std::uint64_t>({0, std::uint64_t{1} << 20, std::uint64_t{1} << 30});
+  return dice_.pick<std::uint64_t>(
+      {0, std::uint64_t{1} << 20, std::uint64_t{1} << 30, std::uint64_t{1} << 30});
 }
 
 io::Result<std::unique_ptr<io::Watch>> SimulatedDisk::watch(const std::string& directory,

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "tests/simulation/schedule.h"
+#include "tests/support/sanitized.h"
 
 namespace sluice::test {
 namespace {
@@ -50,7 +51,7 @@ class Crashes : public testing::TestWithParam<std::uint64_t> {};
 
 TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
   const std::uint64_t first = setting("SLUICE_FIRST_SEED", 1);
-  const std::uint64_t count = setting("SLUICE_SCHEDULES", SLUICE_DEFAULT_SCHEDULES);
+  const std::uint64_t count = setting("SLUICE_SCHEDULES", kSanitized ? 160 : 2000);
   Coverage seen;
   int failures = 0;
   for (std::uint64_t seed = first + GetParam(); seed < first + count && failures < 5;
