@@ -138,7 +138,8 @@ Result<Position> Copy::find_start(std::uint32_t partition, bool has_copied) cons
     return fail(ErrorCode::kInvalidArgument,
                 "the copy to " + context_of(destination_).layout.directory() + " was begun with " +
                     saved->filter->describe() + ", and now has " + filter_.describe() +
-                    "; keep the filter, copy to a new stream, or give this copy another name");
+                    "; keep the filter, copy to a new stream, or give this copy another name" +
+                    " (which stores again what both filters match)");
   }
   if (!saved) return locate(source_, partition, options_.reading.from);
   // A restored backup can end before a checkpoint that passed over its last records.

@@ -77,6 +77,16 @@ class Consuming : public testing::Test {
   std::string derived = scratch.path("derived");
 };
 
+TEST_F(Consuming, AProducerWithIdsIsRefusedAnotherKey) {
+  const std::string ids = scratch.path("ids");
+  expect_status(0, {"create", ids, "--partitions", "4"});
+  expect_status(0, {"append", ids, "--producer", "p", "--id", "n"}, events(0, 20));
+  const Finished rekeyed = expect_status(
+      1, {"append", ids, "--producer", "p", "--id", "n", "--key", "n"}, events(0, 30));
+  EXPECT_THAT(rekeyed.err, HasSubstr("another --key"));
+  EXPECT_EQ(expect_status(0, {"read", ids, "--count"}).out, "20\n");
+}
+
 TEST_F(Consuming, ResumesAfterWhatWasPrintedAndShowsItsLag) {
   append(0, 3);
   EXPECT_EQ(read({"--consumer", "audit", "--limit", "2"}), events(0, 2));
@@ -91,12 +101,29 @@ TEST_F(Consuming, ResumesAfterWhatWasPrintedAndShowsItsLag) {
               HasSubstr("--count"));
 }
 
+TEST_F(Consuming, ACopyKeepsTheWarningOfALateTag) {
+  const std::string late = scratch.path("late");
+  const std::string copied = scratch.path("late-copy");
+  expect_status(0, {"append", late}, events(0, 4));
+  expect_status(0, {"append", late, "--tag", "key"}, events(4, 8));
+  expect_status(0, {"copy", late, copied});
+  EXPECT_THAT(expect_status(0, {"read", copied, "--tag", "key:1"}).err,
+              HasSubstr("did not always tag"));
+}
+
 TEST_F(Consuming, StoresNothingThatCouldNotBePrinted) {
   append(0, 3);
   EXPECT_EQ(
       run_sluice({"read", stream, "--consumer", "a"}, {}, {.output_path = "/dev/full"}).status, 1);
   EXPECT_THAT(info(), HasSubstr(R"("offset":null,"lag":3,)"));
   EXPECT_EQ(read({"--consumer", "a"}), events(0, 3));
+}
+
+TEST_F(Consuming, AStartPastTheEndIsWarnedOf) {
+  const std::string few = scratch.path("few");
+  expect_status(0, {"append", few}, events(0, 4));
+  EXPECT_THAT(expect_status(0, {"read", few, "--consumer", "c", "--from", "10"}).err,
+              HasSubstr("will skip its next 6 records"));
 }
 
 TEST_F(Consuming, PassesWhatItsFilterLeavesOutAndRefusesAnother) {
@@ -108,6 +135,14 @@ TEST_F(Consuming, PassesWhatItsFilterLeavesOutAndRefusesAnother) {
   EXPECT_THAT(expect_status(2, {"read", stream, "--consumer", "a", "--where", "n > 0"}).err,
               AllOf(HasSubstr("--tag key:0 --since 1h"), HasSubstr("--from")));
   EXPECT_EQ(read({"--consumer", "a", "--where", "n > 0", "--from", "first"}), events(1, 4));
+}
+
+TEST_F(Consuming, DeleteRefusesAStreamWithARunningConsumer) {
+  const std::string used = scratch.path("used");
+  expect_status(0, {"append", used}, events(0, 1));
+  Process member({"read", used, "--consumer", "c", "--follow"});
+  member.read_line();
+  EXPECT_THAT(expect_status(1, {"delete", used}).err, HasSubstr("in use by consumer 'c'"));
 }
 
 TEST_F(Consuming, IsResetAndDeletedOnlyWhileNotRunning) {

@@ -95,8 +95,16 @@ Outcome<std::optional<PrefixCheck>> plan_deduplication(const AppendOptions& opti
     return fail("producer '{}' stored its records {} --id; do the same now, or use a new name",
                 *options.producer, by_position ? "with" : "without");
   }
-  if (!by_position) return std::nullopt;
-  return PrefixCheck(std::move(marks), partitions, partitions > 1 ? fields.key.value_or("") : "");
+  const std::string routing = partitions > 1 ? fields.key.value_or("") : "";
+  if (by_position) return PrefixCheck(std::move(marks), partitions, routing);
+  // With another key, a record would meet a partition whose mark does not speak for it.
+  if (!marks.empty() && marks.front().token != PrefixCheck::token_with_id(routing)) {
+    return fail(
+        "producer '{}' stored its records with another --key, so its ids cannot tell what is "
+        "stored; keep the key, or use a new name for records that are new",
+        *options.producer);
+  }
+  return std::nullopt;
 }
 
 void warn_of_missing_fields(const FieldExtractor& extractor, std::string_view directory) {

@@ -35,7 +35,8 @@ class Rekeyer {
     }
     if (faults_.empty()) return true;
     return std::unexpected(Error{ErrorCode::kInvalidArgument,
-                                 faults_.front() + "; leave such records out with a filter"});
+                                 faults_.front() + "; leave such records out with a filter, " +
+                                     "in a copy to a new stream if this one has stored any"});
   }
 
   void warn_of_missing_keys() const {
@@ -141,6 +142,7 @@ Outcome<> run(const CopyRequest& options) {
   CLI_ASSIGN(Copier copier, blame_arguments(Copier::start(*source, *destination, wanted)));
   StreamConfig config = destination->config();
   CLI_TRY(remember_fields(*destination, fields, config));
+  inherit_late_tags(source->config(), config);
   if (config != destination->config()) CLI_TRY(destination->alter(config));
 
   // Each step is taken whatever happened before it, so that what was read is stored and counted.

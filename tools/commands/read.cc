@@ -137,6 +137,18 @@ class Replay {
   bool hinted_ = false;
 };
 
+Outcome<> warn_of_positions_past_the_end(const Stream& stream, const std::string& name) {
+  CLI_ASSIGN(const StreamInfo info, stream.info());
+  for (const auto& each : info.partitions) {
+    const auto stored = stored_position(stream, name, each.partition);
+    if (!stored || !*stored || (*stored)->offset <= each.next_offset) continue;
+    warn(fmt::format("partition {} ends at offset {}, so '{}' will skip its next {}",
+                     each.partition, each.next_offset, name,
+                     counted((*stored)->offset - each.next_offset, "record")));
+  }
+  return {};
+}
+
 Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream,
                                 const ReaderOptions& wanted) {
   const std::string& name = *options.consumer;
@@ -147,6 +159,7 @@ Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream
       return fail("{}, or leave out --from to join it", reset.error().message);
     }
     CLI_TRY(blame_arguments(reset));
+    CLI_TRY(warn_of_positions_past_the_end(stream, name));
   }
   Result<Consumer> consumer = Consumer::join(stream, {.name = name,
                                                       .reading = wanted,

@@ -134,6 +134,17 @@ Outcome<> remember_fields(const Stream& stream, const Fields& fields, StreamConf
   return {};
 }
 
+void inherit_late_tags(const StreamConfig& source, StreamConfig& config) {
+  const Paths tagged_in_source = load_list(source, kTags);
+  const Paths late_in_source = load_list(source, kLateTags);
+  Paths late = load_list(config, kLateTags);
+  for (const std::string& tag : load_list(config, kTags)) {
+    const bool may_lack = !contains(tagged_in_source, tag) || contains(late_in_source, tag);
+    if (may_lack && !contains(late, tag)) late.push_back(tag);
+  }
+  store(config, kLateTags, join(late, "\n"));
+}
+
 Outcome<Fields> complete_fields(Fields given, const Fields& remembered,
                                 std::string_view directory) {
   CLI_TRY(check_same("--tag", given.tags, remembered.tags, directory));

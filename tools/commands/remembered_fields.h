@@ -23,6 +23,9 @@ Fields remembered_fields(const StreamConfig& config);
 [[nodiscard]] Outcome<> remember_fields(const Stream& stream, const Fields& fields,
                                         StreamConfig& config);
 
+// Notes in `config` which of its tags the records copied from `source` may lack.
+void inherit_late_tags(const StreamConfig& source, StreamConfig& config);
+
 // `given`, completed from what is remembered. Refuses any that differs from it.
 [[nodiscard]] Outcome<Fields> complete_fields(Fields given, const Fields& remembered,
                                               std::string_view directory);

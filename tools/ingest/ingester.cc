@@ -28,6 +28,9 @@ Ingester::Ingester(const Stream& stream, BatchWriter& writer, IngestOptions opti
       config_(stream.config()),
       writer_(writer),
       options_(std::move(options)),
+      id_token_(options_.id_field && config_.partitions > 1
+                    ? PrefixCheck::token_with_id(options_.fields.key.value_or(""))
+                    : 0),
       extractor_(options_.fields, options_.id_field, options_.envelope) {}
 
 Outcome<> Ingester::run(std::span<const InputFile> inputs) {
@@ -187,6 +190,8 @@ Record Ingester::make_record(std::string_view body, const Attributes& attributes
     if (!record.key) {
       record.partition = static_cast<std::uint32_t>((position - 1) % config_.partitions);
     }
+  } else {
+    record.token = id_token_;
   }
   return record;
 }

@@ -70,6 +70,7 @@ class Ingester {
   const StreamConfig config_;
   BatchWriter& writer_;
   IngestOptions options_;
+  std::uint64_t id_token_;
   JsonParser parser_;
   FieldExtractor extractor_;
   Spool lagging_;

@@ -18,6 +18,10 @@ PrefixCheck::PrefixCheck(std::vector<ProducerMark> marks, std::uint32_t partitio
   for (const ProducerMark& mark : marks_) last_stored_[mark.partition] = mark.publishing_id;
 }
 
+std::uint64_t PrefixCheck::token_with_id(std::string_view routing) {
+  return routing.empty() ? 0 : XXH3_64bits(routing.data(), routing.size()) << 1;
+}
+
 // Tokens are stored, so this formula cannot change.
 std::uint64_t PrefixCheck::token_for(std::uint64_t position, std::string_view body) const {
   // Chained in a second step, since XXH3 is slow to take a new seed for a long input.

@@ -18,8 +18,10 @@ namespace sluice::cli {
 // partitions that lagged; those must wait until it has been checked.
 class PrefixCheck {
  public:
-  // Whether this class could have made the mark's token. One from an append with --id is 0.
-  static bool made(const ProducerMark& mark) { return mark.token != 0; }
+  // Whether this class could have made the mark's token. One from an append with --id is even.
+  static bool made(const ProducerMark& mark) { return mark.token % 2 == 1; }
+  // The token of every record of an append with --id. `routing` is as below.
+  static std::uint64_t token_with_id(std::string_view routing);
 
   // `routing` stands for whatever decides a record's partition: with another, the marks would no
   // longer tell which records are stored.
