@@ -36,8 +36,8 @@ class UringQueue final : public Queue {
   ~UringQueue() override {
     if (!open_) return;
     drain();
-    io_uring_queue_exit(&ring_);
     registered_bytes_in_process -= registered_bytes_;
+    io_uring_queue_exit(&ring_);
   }
 
   Result<> open(Issuer issuer, std::span<const int> helper_cpus) {
@@ -52,6 +52,9 @@ class UringQueue final : public Queue {
     }
     if (result < 0) return fail(-result, "set up io_uring");
     open_ = true;
+    // liburing maps rings with raw system calls, so ThreadSanitizer cannot tell that an address has
+    // a new one. This orders what follows after the destruction of any earlier ring.
+    std::ignore = registered_bytes_in_process.load();
     // This feature came with the multishot poll that wait() needs, in Linux 5.13.
     if ((ring_.features & IORING_FEAT_RSRC_TAGS) == 0) return fail(ENOSYS, "set up io_uring");
     // A seccomp filter can allow one of the calls and refuse another.

@@ -11,6 +11,20 @@ namespace sluice {
 namespace engine {
 namespace {
 
+// What lies before the run that holds `first_offset`, in its segment.
+Result<std::uint64_t> trimmed_bytes(PartitionLog& log, std::uint64_t first_offset) {
+  const auto segment = log.stretch_at(first_offset).segment;
+  if (!segment || segment->base_offset() == first_offset) return 0;
+  const auto open = SLUICE_TRY(segment->open());
+  std::uint64_t position = open->index()->end().position;
+  const auto note_run = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
+    position = run.position;
+    return Result<>();
+  };
+  SLUICE_TRY(open->for_each_run(first_offset, first_offset + 1, {}, note_run));
+  return position;
+}
+
 Result<PartitionInfo> describe_partition(PartitionLog& log, const PartitionState& state) {
   const auto last_index = log.last_index();
   PartitionInfo info{.partition = log.partition(),
@@ -23,6 +37,7 @@ Result<PartitionInfo> describe_partition(PartitionLog& log, const PartitionState
                           : SLUICE_TRY(log.stream()->disk.size_bytes(segment->path()));
     ++info.segments;
   }
+  info.bytes -= std::min(info.bytes, SLUICE_TRY(trimmed_bytes(log, state.first_offset)));
   return info;
 }
 

@@ -51,13 +51,13 @@ void Caretaker::reconfigure(const StreamConfig& config) {
   }
 }
 
-void Caretaker::on_rolled(std::uint32_t number, io::Worker& housekeeper) {
-  housekeeper.post([self = shared_from_this(), number] {
-    if (!self->log_->context().may_write()) return;
-    const std::optional<std::uint64_t> max_bytes = self->config().max_bytes;
-    self->note_failure(
-        without_exceptions([&] { return trim_to_size(self->partition(number), max_bytes); }));
-  });
+// Appends wait for this, so no rate of them can outrun it. It leaves half a segment spare, since
+// the new one and a rewrite's copy come on top.
+void Caretaker::on_rolled(std::uint32_t number) {
+  const StreamConfig limits = config();
+  const std::optional<std::uint64_t> max_bytes = limits.max_bytes.transform(
+      [&](std::uint64_t bytes) { return bytes - segment_limit_bytes(limits) / 2; });
+  note_failure(without_exceptions([&] { return trim_to_size(partition(number), max_bytes); }));
   consider_rewrite(number);
 }
 

@@ -31,7 +31,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   void reconfigure(const StreamConfig& config);
 
   // From the partition's housekeeper.
-  void on_rolled(std::uint32_t number, io::Worker& housekeeper);
+  void on_rolled(std::uint32_t number);
   // Has the partition rewritten in the background, where that pays.
   void consider_rewrite(std::uint32_t number);
 

@@ -90,7 +90,8 @@ std::uint64_t files_bytes(StreamContext& stream, std::uint32_t partition, const 
 Result<std::uint64_t> first_run_within(Segment& segment, std::uint64_t end_offset,
                                        std::uint64_t room_bytes, bool keep_last_run) {
   const auto open = SLUICE_TRY(segment.open());
-  const std::uint64_t end_position = open->index()->end().position;
+  const std::uint64_t end_position =
+      io::align_up(open->index()->end().position, open->file().file->alignment_bytes());
   std::uint64_t offset = end_offset;
   const auto note_run = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
     if (run.position + room_bytes >= end_position ||

@@ -442,7 +442,7 @@ Result<> PartitionWriter::prepare(std::size_t first_bytes, bool seal) {
     if (!head_->segment || segment_is_too_full_for(seal ? limits::kMaxSegmentBytes : first_bytes)) {
       SLUICE_TRY(roll_segment(*log_, *head_));
       restart_from_head();
-      settings_.on_rolled(log_->partition(), context_.housekeeper);
+      settings_.on_rolled(log_->partition());
     } else if (!head_->file) {
       head_->file = SLUICE_TRY(open_segment_for_writing(*log_->stream(), log_->partition(),
                                                         head_->segment->base_offset));

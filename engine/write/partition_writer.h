@@ -25,7 +25,7 @@ struct WriterSettings {
   std::chrono::milliseconds flush_interval{};
   Codec codec = Codec::kNone;
   // Called on the housekeeper when a partition has begun a new segment.
-  std::function<void(std::uint32_t partition, io::Worker& housekeeper)> on_rolled;
+  std::function<void(std::uint32_t partition)> on_rolled;
 };
 
 // Group commit for one partition: gathers batches into runs, keeps several writes in flight, and

@@ -80,9 +80,8 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
 
   std::unique_ptr<StreamWriter> writer(new StreamWriter(core, log, std::move(lock)));
   writer->caretaker_ = std::make_shared<Caretaker>(core, shared_log, config);
-  const auto on_rolled = [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition,
-                                                                    io::Worker& housekeeper) {
-    if (const auto caretaker = weak.lock()) caretaker->on_rolled(partition, housekeeper);
+  const auto on_rolled = [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition) {
+    if (const auto caretaker = weak.lock()) caretaker->on_rolled(partition);
   };
   const WriterSettings settings{config.durability, config.partitions, core.options().flush_interval,
                                 codec_for(config.compression), on_rolled};

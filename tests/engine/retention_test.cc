@@ -116,6 +116,7 @@ TEST_F(Retention, FilesStayWithinTheSizeLimitAndTwoSegmentsAtFullSpeed) {
   constexpr std::uint64_t kMaxBytes = 4 * kSegmentBytes;
   const Stream stream =
       create({.segment_bytes = kSegmentBytes, .max_bytes = kMaxBytes}, Background::kOn);
+  std::filesystem::create_directory(path / "partition-0");
   auto appending = std::async(std::launch::async, [&] {
     Producer producer = ok(stream.producer());
     const std::string body(1000, 'x');
@@ -128,10 +129,18 @@ TEST_F(Retention, FilesStayWithinTheSizeLimitAndTwoSegmentsAtFullSpeed) {
   });
   std::uint64_t peak_bytes = 0;
   do {
-    peak_bytes = std::max(peak_bytes, allocated_bytes(path));
+    // Files that were never there together must not be added up.
+    const auto names = [&] {
+      return std::set<std::filesystem::path>(
+          std::filesystem::directory_iterator(path / "partition-0"), {});
+    };
+    const auto before = names();
+    const std::uint64_t sampled_bytes = allocated_bytes(path);
+    if (names() == before) peak_bytes = std::max(peak_bytes, sampled_bytes);
   } while (appending.wait_for(200us) != std::future_status::ready);
   appending.get();
 
+  EXPECT_GT(peak_bytes, 0U);
   EXPECT_LE(peak_bytes, kMaxBytes + 2 * kSegmentBytes);
   const PartitionInfo info = first_partition(stream);
   EXPECT_EQ(info.next_offset, 30'000U);

@@ -65,7 +65,8 @@ struct PartitionInfo {
   std::uint64_t first_offset = 0;
   std::uint64_t next_offset = 0;
   std::uint64_t records = 0;
-  std::uint64_t bytes = 0;  // Of its segments, without indexes or space set aside for later writes.
+  // Of its segments, without indexes, trimmed writes, or space set aside for later ones.
+  std::uint64_t bytes = 0;
   std::uint64_t segments = 0;
 };
 
