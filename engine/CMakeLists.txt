@@ -51,5 +51,4 @@ target_include_directories(sluice PUBLIC include)
 target_compile_features(sluice PUBLIC cxx_std_23)
 target_link_libraries(sluice PRIVATE sluice_index sluice_expression PkgConfig::codecs)
 add_subdirectory(consume)
-set_source_files_properties(api/engine.cc PROPERTIES
-  COMPILE_DEFINITIONS SLUICE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")

@@ -29,7 +29,7 @@ inline Error as_error(Error error) { return error; }
 
 // For the public entry points: the standard library throws when memory or threads run out.
 template <typename Body>
-auto without_exceptions(Body body) noexcept -> decltype(body()) {
+auto without_exceptions(const Body& body) noexcept -> decltype(body()) {
   try {
     return body();
   } catch (const std::exception&) {

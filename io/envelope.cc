@@ -22,7 +22,7 @@ static_assert(sizeof(Envelope) == kEnvelopeBytes);
 }  // namespace
 
 std::string wrap(std::string_view magic, std::string_view payload) {
-  std::string bytes(bytes_of(Envelope{.magic = load<std::uint64_t>(magic.data()),
+  std::string bytes(bytes_of(Envelope{.magic = load<std::uint64_t>(&magic.front()),
                                       .version = kFormatVersion,
                                       .payload_bytes = payload.size()}));
   bytes += payload;

@@ -47,8 +47,8 @@ DirectSupport enable_direct_io(int descriptor) {
   struct statx status{};
   if (::statx(descriptor, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
       (status.stx_mask & STATX_DIOALIGN) != 0) {
-    alignment_bytes = std::max<std::size_t>(
-        {alignment_bytes, status.stx_dio_offset_align, status.stx_dio_mem_align});
+    alignment_bytes = std::max({alignment_bytes, std::size_t{status.stx_dio_offset_align},
+                                std::size_t{status.stx_dio_mem_align}});
     if (status.stx_dio_offset_align == 0 || alignment_bytes > kMaxAlignmentBytes ||
         !std::has_single_bit(alignment_bytes)) {
       return {kMinAlignmentBytes, "the file system reports no usable alignment for it"};

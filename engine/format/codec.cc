@@ -35,9 +35,10 @@ std::optional<std::size_t> Codecs::compress(Codec codec, std::string_view plain,
 
 bool Codecs::decompress(Codec codec, std::string_view stored, std::span<char> into) {
   if (codec == Codec::kLz4) {
-    return std::cmp_equal(LZ4_decompress_safe(stored.data(), into.data(), static_cast<int>(stored.size()),
-                                              static_cast<int>(into.size())),
-                          into.size());
+    return std::cmp_equal(
+        LZ4_decompress_safe(stored.data(), into.data(), static_cast<int>(stored.size()),
+                            static_cast<int>(into.size())),
+        into.size());
   }
   if (!zstd_decompressor_) zstd_decompressor_.reset(ZSTD_createDCtx());
   if (!zstd_decompressor_) throw std::bad_alloc();  // False would be taken for damage.

@@ -76,7 +76,8 @@ const char* StoredRecord::tags_end() const {
 
 std::string_view StoredRecord::stored_headers() const {
   const std::optional<std::string_view> stored_key = key();
-  return {stored_key ? stored_key->data() + stored_key->size() : tags_end(), body().data()};
+  return {stored_key ? stored_key->data() + stored_key->size() : tags_end(),
+          stored_ + prefix_bytes()};
 }
 
 void StoredRecord::copy_with_append_time(std::int64_t append_time_ns, std::string& to) const {

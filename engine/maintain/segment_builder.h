@@ -23,15 +23,16 @@ class SegmentBuilder {
   SegmentBuilder& operator=(const SegmentBuilder&) = delete;
   ~SegmentBuilder();
 
-  // These two in offset order. A run never spans epochs, since positions depend on where each began.
+  // These two in offset order. A run never spans epochs, since positions depend on where each
+  // began.
   Result<> begin_epoch(std::uint64_t offset, std::uint32_t epoch);
   Result<> add(const RecordView& record);
 
   std::uint64_t base_offset() const { return header_.base_offset; }
   std::uint64_t size_bytes() const { return index_->end().position + staged_.size(); }
 
-  // Replaces the segments from the base offset up to `end_offset`, atomically for readers and across
-  // a crash. False if retention has taken the first of them meanwhile.
+  // Replaces the segments from the base offset up to `end_offset`, atomically for readers and
+  // across a crash. False if retention has taken the first of them meanwhile.
   Result<bool> swap_in(std::uint64_t end_offset);
 
   // Removes what a builder leaves if its process dies.
@@ -45,7 +46,8 @@ class SegmentBuilder {
     filter::TagHash first_tag;
   };
 
-  SegmentBuilder(PartitionLog& log, Codec codec) : log_(log), stream_(*log.stream()), codec_(codec) {}
+  SegmentBuilder(PartitionLog& log, Codec codec)
+      : log_(log), stream_(*log.stream()), codec_(codec) {}
 
   Result<> write_runs_up_to(std::uint64_t end_offset);
   Result<> write_run(std::uint32_t offset_count);

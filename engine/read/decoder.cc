@@ -95,9 +95,9 @@ void Decoder::inflate_chunks(SliceStorage& storage) {
   std::size_t total_bytes = 0;
   for (const std::optional<Chunk>& chunk : chunks_)
     total_bytes += is_compressed(chunk) ? chunk->header.plain_bytes : 0;
+  total_bytes += io::Buffer::kPaddingBytes;
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  storage.inflated =
-      std::make_unique_for_overwrite<char[]>(total_bytes + io::Buffer::kPaddingBytes);
+  storage.inflated = std::make_unique_for_overwrite<char[]>(total_bytes);
   char* to = storage.inflated.get();
   for (std::optional<Chunk>& chunk : chunks_) {
     if (!is_compressed(chunk)) continue;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <future>
+#include <set>
 
 #include "tests/engine/upkeep_fixture.h"
 

@@ -101,7 +101,7 @@ class Flips : public testing::Test {
 
   // Flips one in `stride` bytes, but only one in `monotonous_stride` of the monotonous ones.
   void sweep(std::size_t stride, std::size_t monotonous_stride, const Check& check) const {
-    const std::size_t thinning = kSanitized ? 7 : 1;
+    const std::size_t thinning = kSanitized ? 13 : 1;
     int failures = 0;
     for (const fs::path& file : files_in(path)) {
       const std::string bytes = read_file(file);

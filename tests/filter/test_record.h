@@ -25,7 +25,7 @@ class TestRecord final : public Record {
   // an answer changes if it is parsed.
   explicit TestRecord(RecordParts parts)
       : parts_(std::move(parts)), padded_body_(parts_.body.size() + kBodyPaddingBytes, '7') {
-    parts_.body.copy(padded_body_.data(), parts_.body.size());
+    std::ranges::copy(parts_.body, padded_body_.begin());
   }
 
   std::optional<HeaderValue> header(std::string_view name) const noexcept override {

@@ -26,7 +26,8 @@ bool SimulatedRuntime::step() {
   bool chose_task = false;
   std::uint64_t total_weight = 0;
   const auto consider = [&](Thread& thread, bool task, std::uint64_t weight) {
-    if (dice_.below(total_weight += weight) >= weight) return;
+    total_weight += weight;
+    if (dice_.below(total_weight) >= weight) return;
     chosen = &thread;
     chose_task = task;
   };

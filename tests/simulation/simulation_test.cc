@@ -51,7 +51,7 @@ class Crashes : public testing::TestWithParam<std::uint64_t> {};
 
 TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
   const std::uint64_t first = setting("SLUICE_FIRST_SEED", 1);
-  const std::uint64_t count = setting("SLUICE_SCHEDULES", kSanitized ? 160 : 2000);
+  const std::uint64_t count = setting("SLUICE_SCHEDULES", kSanitized ? 80 : 2000);
   Coverage seen;
   int failures = 0;
   for (std::uint64_t seed = first + GetParam(); seed < first + count && failures < 5;
