@@ -78,7 +78,14 @@ class ProducerHandle {
   Result<> wait() {
     SLUICE_TRY(stream_->core->check_may_wait("wait"));
     core_->idle_waiters.wait_until(runtime(), io::kNever, [&] { return core_->idle(); });
+    for (const auto& partition : stream_->log->partitions()) partition->publish_confirms();
     return {};
+  }
+
+  // On the caller's thread, which can afford the write that a worker cannot.
+  void publish(const Receipt& receipt) const {
+    for (const PartitionReceipt& part : receipt.partitions)
+      stream_->log->partitions()[part.partition]->publish_confirms();
   }
 
   Result<std::vector<ProducerMark>> marks() const {
@@ -124,6 +131,7 @@ Result<Receipt> Producer::append(Batch&& batch, Timeout timeout) {
     };
     SLUICE_TRY(state_->submit_when_room(batch, on_confirm, timeout));
     state_->runtime().wait(confirmed, io::kNever);
+    if (receipt) state_->publish(*receipt);
     return receipt;
   });
 }

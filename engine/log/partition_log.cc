@@ -194,7 +194,18 @@ Result<PartitionState> PartitionLog::publish() {
   const std::scoped_lock publish_lock(publish_mutex_);
   const PartitionState current = SLUICE_TRY(state(Look::kNot));
   SLUICE_TRY(stream_->state.write(partition_, current));
+  published_offset_ = current.confirmed_offset;
   return current;
+}
+
+void PartitionLog::publish_confirms() {
+  const std::optional<PartitionState> known = known_state();
+  if (known && known->open() && known->confirmed_offset != published_offset_)
+    std::ignore = publish();
+}
+
+void PartitionLog::close_idle_files() {
+  for (const auto& segment : segments()) segment->close_if_idle();
 }
 
 Result<> PartitionLog::refresh() {

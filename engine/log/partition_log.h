@@ -117,6 +117,10 @@ class PartitionLog {
 
   // Writes the partition's slot in the state file, and returns what it wrote.
   Result<PartitionState> publish();
+  // The same, if records have been confirmed since. A failure is the Publisher's to report.
+  void publish_confirms();
+  // Closes the files that no reader is using.
+  void close_idle_files();
 
  private:
   struct Observed {
@@ -146,6 +150,7 @@ class PartitionLog {
 
   std::mutex structure_mutex_;
   std::mutex publish_mutex_;
+  std::atomic<std::uint64_t> published_offset_ = 0;
 
   std::mutex load_mutex_;  // Held during I/O, and taken before `mutex_`.
   std::atomic<bool> loaded_ = false;

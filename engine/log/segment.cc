@@ -137,7 +137,10 @@ Segment::Segment(std::shared_ptr<StreamContext> stream, std::uint32_t partition,
       growing_index_(std::move(index)),
       growing_header_(header) {}
 
-Segment::~Segment() {
+Segment::~Segment() { close_if_idle(); }
+
+void Segment::close_if_idle() {
+  const std::scoped_lock lock(mutex_);
   if (const auto open = open_.lock()) stream_->segment_cache.drop(open);
 }
 

@@ -95,6 +95,8 @@ class Segment {
   // Has the next open() of a sealed segment rebuild its index.
   void report_bad_index();
 
+  void close_if_idle();
+
   // It has a successor now.
   void seal(std::uint64_t end_offset);
 

@@ -147,6 +147,8 @@ Result<> StreamWriter::close() {
   if (const Result<> synced = stream.state.sync(); close_result_) close_result_ = synced;
   stream.closed = true;
   stream.state.end_writing();
+  // The next writer may delete them, and the space must then come back.
+  for (const auto& partition : log_.partitions()) partition->close_idle_files();
   lock_.reset();
   log_.wake_all_readers();
   return close_result_;

@@ -24,9 +24,7 @@ class TestRecord final : public Record {
   // The padding is exact, so that a sanitizer sees a read beyond it, and looks like JSON, so that
   // an answer changes if it is parsed.
   explicit TestRecord(RecordParts parts)
-      : parts_(std::move(parts)), padded_body_(parts_.body.size() + kBodyPaddingBytes, '7') {
-    std::ranges::copy(parts_.body, padded_body_.begin());
-  }
+      : parts_(std::move(parts)), padded_body_(exactly_padded(parts_.body)) {}
 
   std::optional<HeaderValue> header(std::string_view name) const noexcept override {
     for (const auto& [header_name, value] : parts_.headers)
@@ -43,6 +41,11 @@ class TestRecord final : public Record {
   }
 
  private:
+  static std::vector<char> exactly_padded(const std::string& body) {
+    const std::string padded = body + std::string(kBodyPaddingBytes, '7');
+    return {padded.begin(), padded.end()};
+  }
+
   RecordParts parts_;
   std::vector<char> padded_body_;
 };

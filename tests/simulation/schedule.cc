@@ -197,7 +197,11 @@ class Schedule {
     // Appends and a reader go on between its steps.
     const auto meanwhile = [&](std::uint64_t) {
       if (dice_.percent(10)) send(dice_.below(senders_.size()), /*may_invent=*/true);
-      if (dice_.percent(20)) witness_.read_one(coverage_);
+      try {
+        if (dice_.percent(20)) witness_.read_one(coverage_);
+      } catch (const std::runtime_error& error) {
+        broken_promise_ = error.what();
+      }
       while (dice_.percent(60) && runtime_->step()) {
       }
       return true;
