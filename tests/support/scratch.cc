@@ -31,7 +31,7 @@ std::string read_file(const fs::path& path) {
 
 void write_file(const fs::path& path, std::string_view bytes) {
   std::ofstream file(path, std::ios::binary);
-  if (!file.write(bytes.data(), std::ssize(bytes)).flush()) {
+  if (!(file << bytes).flush()) {
     throw std::runtime_error("cannot write " + path.string());
   }
 }
