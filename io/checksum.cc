@@ -28,7 +28,7 @@ std::uint64_t seal(char* structure, std::size_t size_bytes, std::uint64_t seed) 
 
 bool is_sealed(std::string_view structure, std::uint64_t seed) noexcept {
   return structure.size() >= sizeof(std::uint64_t) &&
-         checksums_match(load<std::uint64_t>(structure.data()),
+         checksums_match(load<std::uint64_t>(&structure.front()),
                          checksum(structure.substr(sizeof(std::uint64_t)), seed));
 }
 
