@@ -94,6 +94,10 @@ class Verifier {
   }
 
   Result<> verify_segment(std::uint64_t base_offset, std::uint64_t end_offset, bool finished) {
+    // A rewrite, or what a crash left of one, may have this segment's index under its own name.
+    const bool rewriting =
+        stream_.disk.size_bytes(stream_.layout.partition_file(partition_, Layout::kRewrittenIndex))
+            .has_value();
     const SegmentFile segment = SLUICE_TRY(SegmentFile::open(stream_, partition_, base_offset));
     path_ = segment.file->path();
     const auto marks = SLUICE_TRY(segment.read_marks());
@@ -121,8 +125,9 @@ class Verifier {
       warn(path_, "has damage outside its records");
     }
     const bool comparable = !lost_records && stored.end_offset <= end_offset;
+    const bool incomplete = !stored.complete || stored.end_offset < scan.end.offset;
     if ((comparable && stored.digest != digest) ||
-        (finished && !lost_records && (!stored.complete || stored.end_offset < scan.end.offset))) {
+        (finished && incomplete && !lost_records && !rewriting)) {
       warn(index_path,
            "is missing, stale or damaged; readers do without it, and once it is deleted the next "
            "writer rebuilds it");

@@ -158,8 +158,10 @@ Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset) {
   SLUICE_TRY(stream_.disk.sync_directory(directory));
   log_.expect_rewrite(end_offset);
   SLUICE_TRY(log_.publish());
+  // So that a crash between the renames leaves no index, which the next writer notices.
+  SLUICE_TRY(remove_if_present(stream_.disk, path(Layout::kIndexSuffix)));
   SLUICE_TRY(stream_.disk.rename(file_->path(), path(Layout::kLogSuffix)));
-  // The old index is of another generation, so if this fails, one is rebuilt.
+  // If this fails, the index is rebuilt.
   std::ignore = stream_.disk.rename(index_file_->path(), path(Layout::kIndexSuffix));
   log_.note_rewritten(base_offset(), end_offset);
   SLUICE_TRY(log_.publish());
