@@ -86,7 +86,7 @@ class Append : public std::enable_shared_from_this<Append> {
 
   const BatchData& batch() const { return batch_; }
   const Routes& routes() const { return routes_; }
-  std::chrono::nanoseconds age() const { return std::chrono::steady_clock::now() - accepted_at_; }
+  std::chrono::steady_clock::time_point accepted_at() const { return accepted_at_; }
   ProducerCore& producer() const { return *producer_; }
 
   // For the part's worker alone.
@@ -126,6 +126,9 @@ struct Share {
   std::uint64_t untagged_records = 0;
 
   std::size_t size_bytes() const { return append->routes().parts[part].size_bytes; }
+  void finish(const std::optional<Error>& error) const {
+    append->finish_part(refusal ? refusal : error);
+  }
 
   template <typename Visit>
   void for_each_record(Visit visit) const {

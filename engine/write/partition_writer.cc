@@ -21,28 +21,6 @@ constexpr std::uint64_t kMaxUnflushedBytes = std::uint64_t{64} << 20;
 constexpr std::uint64_t kMinPreallocationBytes = std::uint64_t{64} << 10;
 constexpr std::uint64_t kMaxPreallocationBytes = std::uint64_t{64} << 20;
 
-// The bytes of a run's last block, from the buffer that it was written from.
-void take_tail(const io::Buffer& buffer, std::uint64_t buffer_position, index::Boundary end,
-               std::size_t alignment_bytes, Tail& into) {
-  const std::uint64_t block = io::align_down(end.position, alignment_bytes);
-  into.end = end;
-  into.block.assign(buffer.data() + (block - buffer_position), end.position - block);
-}
-
-void finish(const Share& share, const std::optional<Error>& error) {
-  share.append->finish_part(share.refusal ? share.refusal : error);
-}
-
-void count_confirmed(const Share& share, PartitionCounters& counters) {
-  if (share.refusal) return;
-  const PartitionReceipt& receipt = share.append->receipt(share.part);
-  counters.records_in.add(receipt.stored);
-  counters.bytes_in.add(share.body_bytes);
-  counters.duplicates.add(receipt.duplicates.size());
-  counters.untagged_records.add(share.untagged_records);
-  counters.note_confirm(share.append->age());
-}
-
 }  // namespace
 
 PartitionWriter::PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContext& context,
@@ -56,7 +34,7 @@ PartitionWriter::PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContex
 void PartitionWriter::append(Share share) {
   context_.worker.post([self = shared_from_this(), share = std::move(share)]() mutable {
     if (self->phase_ != Phase::kOpen) {
-      finish(share, closed_error(self->log_->stream()->layout.directory()).error());
+      share.finish(closed_error(self->log_->stream()->layout.directory()).error());
       return;
     }
     self->pending_bytes_ += share.size_bytes();
@@ -235,8 +213,7 @@ Result<> PartitionWriter::encode(Flight& flight) {
                                         .append_time_ns = head_->append_time_ns,
                                         .flushed_offset = promised_->flushed_offset},
                                        io::store_bytes(flight.buffer->data(), kept));
-  take_tail(*flight.buffer, flight.buffer_position, flight.page.summary().end, alignment,
-            head_->tail);
+  flight.copy_tail(alignment, head_->tail);
   return {};
 }
 
@@ -251,6 +228,7 @@ void PartitionWriter::submit_write(Flight& flight) {
   const bool durably =
       settings_.durability == Durability::kSync && flights_.size() == 1 && pending_.empty();
   flight.written = false;
+  flight.encoded_at = Flight::Clock::now();
   ++writes_in_flight_;
   context_.worker.queue().submit(
       {.kind = durably ? io::Request::Kind::kWriteDurably : io::Request::Kind::kWrite,
@@ -270,6 +248,7 @@ void PartitionWriter::on_written(Flight& flight, bool durably,
   if (!result && !failure_) failure_ = as_error(result.error());
   if (!failure_) {
     flight.written = true;
+    flight.written_at = Flight::Clock::now();
     if (durably) {
       promised_->flushed_offset = flight.end_offset();
       dispatched_bytes_at_flush_ = dispatched_bytes_;
@@ -356,8 +335,7 @@ void PartitionWriter::confirm_ready_flights() {
     }
     ++ready;
     if (!flight.buffer) continue;
-    take_tail(*flight.buffer, flight.buffer_position, flight.page.summary().end,
-              head_->file->alignment_bytes(), promised_->tail);
+    flight.copy_tail(head_->file->alignment_bytes(), promised_->tail);
     CachedWrite cached;
     if (log_->reader_count() > 0) {
       cached = {flight.buffer, flight.buffer_position};
@@ -368,10 +346,7 @@ void PartitionWriter::confirm_ready_flights() {
   // Readers first: whoever is told of a confirm must be able to read the record.
   if (log_->set_flushed(promised_->flushed_offset) || ready > 0) publisher_->poke();
   for (std::size_t left = ready; left > 0; --left, flights_.pop_front()) {
-    for (const Share& share : flights_.front().shares) {
-      count_confirmed(share, log_->counters());
-      finish(share, std::nullopt);
-    }
+    flights_.front().confirm(log_->counters());
   }
   if (ready > 0) log_->waiters().wake_all();
 }
@@ -472,7 +447,7 @@ void PartitionWriter::handle_failure() {
               const std::optional<Error> failure = std::exchange(failure_, std::nullopt);
               dispatched_bytes_at_flush_ = dispatched_bytes_;
               for (; !flights_.empty(); flights_.pop_front()) {
-                for (const Share& share : flights_.front().shares) finish(share, failure);
+                for (const Share& share : flights_.front().shares) share.finish(failure);
               }
               on_prepared(recovered);
             });
@@ -481,7 +456,7 @@ void PartitionWriter::handle_failure() {
 // After a failure here, the next batch to arrive has the partition try again.
 void PartitionWriter::on_prepared(const Result<>& result) {
   if (result) return;
-  for (; !pending_.empty(); pending_.pop_front()) finish(pending_.front(), result.error());
+  for (; !pending_.empty(); pending_.pop_front()) pending_.front().finish(result.error());
   pending_bytes_ = 0;
   give_back_slot();
 }

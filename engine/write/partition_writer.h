@@ -12,6 +12,7 @@
 
 #include "engine/log/partition_log.h"
 #include "engine/write/append.h"
+#include "engine/write/flight.h"
 #include "engine/write/publisher.h"
 #include "engine/write/worker_context.h"
 #include "engine/write/write_head.h"
@@ -55,17 +56,6 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   void close(std::move_only_function<void(Result<>)> on_closed);
 
  private:
-  // A run from its dispatch to its confirm. One made of duplicates alone has nothing to write.
-  struct Flight {
-    std::vector<Share> shares;
-    std::shared_ptr<io::Buffer> buffer;
-    std::uint64_t buffer_position = 0;
-    index::Page page;
-    bool written = true;
-
-    std::uint64_t end_offset() const { return page.summary().end.offset; }
-  };
-
   struct Settling {
     Settle how;
     std::move_only_function<void(Result<>)> on_done;

@@ -10,6 +10,7 @@ namespace sluice::test {
 namespace {
 
 using Numbers = std::vector<std::uint64_t>;
+using Receipts = WithEngine;
 using Routing = WithEngine;
 using NamedProducer = WithEngine;
 
@@ -32,6 +33,21 @@ Batch with_ids(const Numbers& ids) {
     ok(batch.add({.body = std::to_string(id), .publishing_id = id, .token = ~id}));
   }
   return batch;
+}
+
+TEST_F(Receipts, AccountForAllOfTheirConfirmTime) {
+  const Stream stream = create();
+  Producer producer = ok(stream.producer({.name = "p"}));
+  const ConfirmTimes stored = ok(producer.append(with_ids({1}))).partitions.at(0).times;
+  const ConfirmTimes duplicate = ok(producer.append(with_ids({1}))).partitions.at(0).times;
+
+  EXPECT_GT(stored.write.count(), 0);
+  EXPECT_EQ(duplicate.write.count(), 0);
+  std::chrono::nanoseconds sum{};
+  for (const ConfirmTimes& times : {stored, duplicate}) {
+    sum += times.queue + times.encode + times.write + times.flush;
+  }
+  EXPECT_EQ(sum, ok(metrics(stream)).at(0).confirm_latency.sum);
 }
 
 TEST_F(Routing, KeysGoWhereRabbitMqsClientsSendThem) {

@@ -13,16 +13,11 @@
 
 #include "sluice/engine.h"
 #include "sluice/error.h"
+#include "sluice/limits.h"
 #include "sluice/reader.h"
 #include "sluice/stream.h"
 
 namespace sluice {
-
-namespace limits {
-inline constexpr std::uint32_t kMaxConsumerMembers = 1024;
-// A longer reason is cut to this, not refused.
-inline constexpr std::size_t kMaxReasonBytes = 1024;
-}  // namespace limits
 
 // Positions are stored when either is reached. A slice counts as processed once the next one is
 // asked for, and slices are cut so that a crash repeats at most `every_records` records.

@@ -12,14 +12,11 @@
 
 #include "sluice/batch.h"
 #include "sluice/error.h"
+#include "sluice/limits.h"
 #include "sluice/reader.h"
 #include "sluice/stream.h"
 
 namespace sluice {
-
-namespace limits {
-inline constexpr std::size_t kMaxCopyNameBytes = 200;
-}  // namespace limits
 
 // A record on its way to the destination. What it points to must last until the next Transform
 // call. The Copier sets the record's publishing id and token.

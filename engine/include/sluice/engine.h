@@ -66,6 +66,8 @@ struct OpenOptions {
 // Threads: any number of callers at once.
 class Engine {
  public:
+  // Starts its own threads, and changes nothing else about the process. Fails with kUnsupported if
+  // io_uring is forced and refused, and with kInvalidArgument for an option out of range.
   [[nodiscard]] static Result<Engine> start(const EngineOptions& options = {});
 
   // Makes `directory`, with its parents, and opens the new stream for writing. Fails with

@@ -34,7 +34,7 @@ struct Error {
   int system_error = 0;
 };
 
-// No exception crosses the API: every failure is one of these.
+// Failures are returned, never thrown.
 template <typename T = void>
 using Result = std::expected<T, Error>;
 

@@ -19,7 +19,7 @@ inline constexpr std::size_t kMaxHeaders = 256;
 // A record's key, tags and headers together, with up to 10 bytes of framing for each.
 inline constexpr std::size_t kMaxAttributeBytes = 65'000;
 
-// Names of headers, producers and metadata entries, and binding keys.
+// Names of headers, producers, consumers and metadata entries, and binding keys.
 inline constexpr std::size_t kMaxNameBytes = 255;
 // Names and values of StreamConfig::metadata together.
 inline constexpr std::size_t kMaxMetadataBytes = std::size_t{64} << 10;
@@ -33,5 +33,11 @@ inline constexpr std::uint64_t kMinRetainedBytes = 4 * kMinSegmentBytes;
 inline constexpr std::chrono::hours kMaxAge{24 * 36'525};
 // Tags in one Filter.
 inline constexpr std::size_t kMaxFilterTags = 4096;
+// Consumers that share one name.
+inline constexpr std::uint32_t kMaxConsumerMembers = 1024;
+// Of CopyOptions::name.
+inline constexpr std::size_t kMaxCopyNameBytes = 200;
+// Why a record was quarantined. A longer reason is cut to this, not refused.
+inline constexpr std::size_t kMaxReasonBytes = 1024;
 
 }  // namespace sluice::limits

@@ -23,6 +23,18 @@ struct ProducerOptions {
   bool stop_after_error = false;
 };
 
+// Where the time went between a batch's acceptance and its confirm in one partition.
+struct ConfirmTimes {
+  // Waiting for the worker, for the writes before it, or for a new segment.
+  std::chrono::nanoseconds queue{};
+  // Grouping, compressing and checksumming the run that took it.
+  std::chrono::nanoseconds encode{};
+  // The run's write. One that has the device to itself flushes too.
+  std::chrono::nanoseconds write{};
+  // Waiting for the runs before it, and for the flush that they share.
+  std::chrono::nanoseconds flush{};
+};
+
 // What one partition did with its share of a batch.
 struct PartitionReceipt {
   std::uint32_t partition = 0;
@@ -31,6 +43,7 @@ struct PartitionReceipt {
   std::uint64_t stored = 0;
   // The publishing ids that were not stored, because they had been.
   std::vector<std::uint64_t> duplicates;
+  ConfirmTimes times;
 };
 
 struct Receipt {

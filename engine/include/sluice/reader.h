@@ -175,6 +175,7 @@ class Reader {
   // A read that finishes can make the calling thread's epoll_wait return EINTR.
   [[nodiscard]] Result<int> descriptor();
 
+  // Since the reader was made.
   ReaderStats stats() const noexcept;
 
   // The names in Filter::where that no record so far has had: likely slips, worth a hint.

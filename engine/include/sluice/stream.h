@@ -94,6 +94,7 @@ class Stream {
  public:
   // Random, and fixed when the stream is created.
   std::uint64_t id() const noexcept;
+  // As it was given to create or open. Valid for as long as this handle.
   const std::filesystem::path& path() const noexcept;
   StreamConfig config() const;
 
@@ -104,19 +105,24 @@ class Stream {
   // Fails with kReadOnly, or with kInUse if the name has a live Producer.
   [[nodiscard]] Result<Producer> producer(const ProducerOptions& options = {}) const;
 
-  // The Reader may outlive the Stream, and does not keep other writers out.
+  // The Reader may outlive the Stream, and does not keep other writers out. Fails with
+  // kInvalidArgument for a partition that the stream lacks, or a position from another stream.
   [[nodiscard]] Result<Reader> reader(const ReaderOptions& options = {}) const;
 
   // The partition that a record with this key goes to. Fails with kInvalidArgument if the stream
   // has binding keys and this is none of them.
   [[nodiscard]] Result<std::uint32_t> route(std::string_view key) const;
 
+  // Of what is confirmed now.
   [[nodiscard]] Result<StreamInfo> info() const;
 
   // Reads and checks every stored byte, and changes nothing. `on_progress` is told the bytes
   // checked so far, and stops the check (with kClosed) by returning false.
   [[nodiscard]] Result<Verification> verify(
       const std::function<bool(std::uint64_t)>& on_progress = {}) const;
+
+  // alter, trim, apply_retention and compact fail with kReadOnly or kClosed unless this is the
+  // stream's writer.
 
   // Replaces the config, durably. `partitions`, `binding_keys` and `compact` cannot change. Appends
   // take up a new durability or compression when the stream is next opened.
