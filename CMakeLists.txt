@@ -37,10 +37,17 @@ find_package(Threads REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Each layer links only those below it: engine -> index -> filter, io.
-add_subdirectory(io)
-add_subdirectory(filter)
-add_subdirectory(index)
-add_subdirectory(engine)
+block()
+  # One set of objects serves the static and the shared library. Nothing in them can be interposed,
+  # so they are inlined as freely as a program's.
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+  string(APPEND CMAKE_CXX_FLAGS " -fno-semantic-interposition")
+  add_subdirectory(io)
+  add_subdirectory(filter)
+  add_subdirectory(index)
+  add_subdirectory(engine)
+endblock()
 
 if(SLUICE_BUILD_TOOLS)
   add_subdirectory(tools)

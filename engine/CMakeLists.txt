@@ -47,8 +47,35 @@ add_library(sluice STATIC
   write/segment_upkeep.cc
   write/stream_writer.cc)
 add_library(sluice::sluice ALIAS sluice)
-target_include_directories(sluice PUBLIC include)
+add_library(sluice::static ALIAS sluice)
+set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(sluice PUBLIC ${public_headers})
 target_compile_features(sluice PUBLIC cxx_std_23)
-target_link_libraries(sluice PRIVATE sluice_index sluice_expression PkgConfig::codecs)
+set(dependencies sluice_index sluice_expression PkgConfig::codecs)
+target_link_libraries(sluice PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
 add_subdirectory(consume)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
+
+# Both libraries hold every layer, so that each is one file to install and link.
+set(layers sluice_io sluice_filter sluice_expression sluice_index)
+list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE layer_objects)
+target_sources(sluice PRIVATE ${layer_objects})
+
+add_library(sluice_shared SHARED $<TARGET_OBJECTS:sluice> ${layer_objects})
+target_include_directories(sluice_shared INTERFACE ${public_headers})
+target_compile_features(sluice_shared INTERFACE cxx_std_23)
+target_link_libraries(sluice_shared PRIVATE ${dependencies})
+configure_file(exports.map.in exports.map @ONLY)
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+# nodelete: a thread that closes an engine may still be in this code when its host calls dlclose.
+target_link_options(sluice_shared PRIVATE
+  LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+set_target_properties(sluice_shared PROPERTIES
+  OUTPUT_NAME sluice
+  VERSION ${PROJECT_VERSION}
+  SOVERSION 0
+  LINKER_LANGUAGE CXX
+  LINK_DEPENDS ${exports})
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT SLUICE_INSTALL)
+  set_target_properties(sluice_shared PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
