@@ -7,6 +7,9 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 # Everything but the command line and the commands, so that tests can link it.
 add_library(sluice-cli-support STATIC
+  commands/config_changes.cc
+  commands/stream_access.cc
+  commands/table.cc
   common/console.cc
   common/output.cc
   common/quantities.cc
@@ -36,12 +39,13 @@ target_link_libraries(sluice-cli-support
   PUBLIC sluice::sluice fmt::fmt
   PRIVATE date::date simdjson::simdjson ZLIB::ZLIB PkgConfig::xxhash PkgConfig::zstd)
 
+add_subdirectory(perf)
+
 add_executable(sluice-cli
   command_line.cc
   commands/alter.cc
   commands/append.cc
   commands/compact.cc
-  commands/config_changes.cc
   commands/consumer.cc
   commands/copy.cc
   commands/create.cc
@@ -53,13 +57,11 @@ add_executable(sluice-cli
   commands/read_report.cc
   commands/record_printer.cc
   commands/remembered_fields.cc
-  commands/stream_access.cc
-  commands/table.cc
   commands/trim.cc
   commands/verify.cc
   main.cc)
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
-target_link_libraries(sluice-cli PRIVATE sluice-cli-support CLI11::CLI11)
+target_link_libraries(sluice-cli PRIVATE sluice-cli-support sluice-perf CLI11::CLI11)
 # Runs once, and takes three times as long to compile when optimized.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 

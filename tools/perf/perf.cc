@@ -1,0 +1,254 @@
+#include "perf/perf.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "commands/stream_access.h"
+#include "common/console.h"
+#include "common/descriptor.h"
+#include "common/output.h"
+#include "common/stop.h"
+#include "perf/hardware.h"
+#include "perf/load.h"
+#include "perf/reads.h"
+#include "perf/settings.h"
+
+namespace sluice::cli {
+namespace perf {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Holds the streams that are not kept. It is made on first use, and removed with all in it.
+class ScratchDirectory {
+ public:
+  explicit ScratchDirectory(fs::path parent) : parent_(std::move(parent)) {}
+  ScratchDirectory(const ScratchDirectory&) = delete;
+  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
+  ~ScratchDirectory() {
+    std::error_code ignored;
+    if (!root_.empty()) fs::remove_all(root_, ignored);
+  }
+
+  Outcome<fs::path> path(const char* name) {
+    if (root_.empty()) {
+      std::string pattern = parent_ / "sluice-perf-XXXXXX";
+      if (::mkdtemp(pattern.data()) == nullptr) {
+        return fail("cannot make a directory in {}: {}; give a --directory on the drive to measure",
+                    parent_.string(), describe_errno(errno));
+      }
+      root_ = pattern;
+    }
+    return root_ / name;
+  }
+
+ private:
+  fs::path parent_;
+  fs::path root_;
+};
+
+// On the drive that is measured.
+fs::path working_directory(const PerfOptions& options) {
+  if (!options.stream.empty()) return options.stream;
+  return options.directory.empty() ? "." : options.directory;
+}
+
+class Session {
+ public:
+  Session(const PerfOptions& options, Engine engine, StreamConfig config)
+      : options_(options),
+        scratch_(working_directory(options)),
+        engine_(std::move(engine)),
+        config_(std::move(config)),
+        workload_(new_workload(options)),
+        path_(options.stream) {}
+
+  Outcome<Report> run() {
+    const Outcome<> outcome = run_phases();
+    if (!outcome && outcome.error().kind != Failure::Kind::kStopped) {
+      return std::unexpected(outcome.error());
+    }
+    report_.complete = outcome.has_value();
+    report_.setting = {describe_hardware(working_directory(options_), engine_.info()),
+                       describe_configuration()};
+    return std::move(report_);
+  }
+
+ private:
+  bool runs(PerfPhase phase) const { return runs_phase(options_, phase); }
+
+  Outcome<> run_phases() {
+    if (!options_.beside_replay.empty()) {
+      CLI_ASSIGN(replayed_beside_, FilledStream::open(engine_, options_.beside_replay));
+    }
+    const bool reads =
+        runs(PerfPhase::kReplay) || runs(PerfPhase::kFilter) || runs(PerfPhase::kSeek);
+    const bool appends = runs(PerfPhase::kAppend) || (reads && path_.empty());
+    if (appends) CLI_TRY(append());
+    if (runs(PerfPhase::kLive)) CLI_TRY(live());
+    if (!reads) return {};
+
+    CLI_ASSIGN(const FilledStream stream, FilledStream::open(engine_, path_));
+    if (!appends) {
+      workload_ = stream.workload();
+      config_ = stream.config();
+      stored_bytes_ = stream.stored_bytes();
+      CLI_TRY(check_describes(options_, workload_, config_));
+    }
+    return read(stream);
+  }
+
+  Outcome<> append() {
+    if (path_.empty()) {
+      CLI_ASSIGN(path_, scratch_.path("stream"));
+    }
+    CLI_ASSIGN(OpenStream stream, create(path_));
+    std::error_code unknown;  // Then there seems to be room for anything.
+    const LoadPlan plan = append_plan(options_, fs::space(path_, unknown).available);
+    CLI_ASSIGN(LoadResult result, load("append", stream, plan));
+    workload_.records = result.appended_records;
+    CLI_TRY(workload_.store(*stream));
+    CLI_ASSIGN(const StreamInfo info, stream->info());
+    CLI_TRY(stream.close());
+    stored_bytes_ = add_up(info).bytes;
+    appended_per_second_ = result.records_per_second;
+    return finish_load(std::move(result.section), "Append", runs(PerfPhase::kAppend));
+  }
+
+  Outcome<> live() {
+    CLI_ASSIGN(const fs::path path, scratch_.path("live"));
+    CLI_ASSIGN(OpenStream stream, create(path));
+    CLI_ASSIGN(LoadResult result, load("live", stream, live_plan(options_, appended_per_second_)));
+    CLI_TRY(stream.close());
+    return finish_load(std::move(result.section), "Live, at a fixed rate", true);
+  }
+
+  Outcome<OpenStream> create(const fs::path& path) const {
+    Result<Stream> created = engine_.create(path, config_);
+    if (!created && created.error().code == ErrorCode::kAlreadyExists) {
+      return fail(
+          "{} exists, and perf appends only to a new stream; name another, or read this one with "
+          "--only replay, filter or seek",
+          path.string());
+    }
+    CLI_ASSIGN(Stream stream, blame_arguments(std::move(created)));
+    return OpenStream(engine_, std::move(stream));
+  }
+
+  Outcome<LoadResult> load(const char* name, const OpenStream& stream, LoadPlan plan) const {
+    if (replayed_beside_) plan.replayed_beside = &*replayed_beside_;
+    CLI_ASSIGN(LoadResult result, run_load(name, *stream, workload_, plan));
+    if (plan.rate && !stop_requested() && result.records_per_second > 0 &&
+        result.records_per_second < 0.9 * static_cast<double>(*plan.rate)) {
+      warn(fmt::format("{} reached {} of {} records/s, so its latencies are those of a backlog",
+                       name, readable(result.records_per_second), *plan.rate));
+    }
+    return result;
+  }
+
+  Outcome<> finish_load(Section section, const char* title, bool reported) {
+    const bool measured = !section.figures.empty();
+    section.title = title;
+    if (measured && reported) report_.results.push_back(std::move(section));
+    if (stop_requested()) return stopped({});
+    if (measured) return {};
+    return wrong_call("no batch was sent within --duration; raise it or --rate, or lower --batch");
+  }
+
+  Outcome<> read(const FilledStream& stream) {
+    const auto keep = [&](const Outcome<std::vector<Section>>& passes) -> Outcome<> {
+      if (!passes) return std::unexpected(passes.error());
+      report_.results.insert(report_.results.end(), passes->begin(), passes->end());
+      return {};
+    };
+    if (runs(PerfPhase::kReplay)) CLI_TRY(keep(stream.replay()));
+    if (runs(PerfPhase::kFilter) && workload_.cardinality > 0) {
+      CLI_TRY(keep(stream.filter(filter_values(options_, workload_.cardinality))));
+    }
+    if (runs(PerfPhase::kSeek)) {
+      CLI_ASSIGN(Section seeks, stream.seek(options_.seeks));
+      report_.results.push_back(std::move(seeks));
+    }
+    return {};
+  }
+
+  Section describe_configuration() const {
+    std::error_code unknown;
+    return {.key = "configuration",
+            .title = "Configuration",
+            .figures = {
+                Figure::words("directory", "directory",
+                              fs::weakly_canonical(working_directory(options_), unknown).string()),
+                Figure::size("size_bytes", "record size", workload_.size_bytes),
+                Figure::flag("compressible", "compressible", workload_.compressible),
+                Figure::count("cardinality", "distinct tags", workload_.cardinality),
+                Figure::words("arrival", "arrival",
+                              workload_.arrival == Arrival::kMixed ? "mixed" : "grouped"),
+                Figure::count("partitions", "partitions", config_.partitions),
+                Figure::count("workers", "workers", engine_.info().cpus.size()),
+                Figure::words("durability", "durability", durability_name(config_.durability)),
+                Figure::words("compression", "compression", compression_name(config_.compression)),
+                Figure::size("segment_bytes", "segment size", config_.segment_bytes),
+                Figure::flag("regroup", "regroup", config_.regroup),
+                Figure::words("beside_replay", "beside a replay of", options_.beside_replay),
+                Figure::count("stream_records", "records in the stream", workload_.records),
+                Figure::size("stream_bytes", "stream size", stored_bytes_)}};
+  }
+
+  const PerfOptions& options_;
+  ScratchDirectory scratch_;  // Before the engine, so that it is removed after.
+  Engine engine_;
+  StreamConfig config_;
+  Workload workload_;
+  fs::path path_;
+  std::optional<FilledStream> replayed_beside_;
+  std::optional<double> appended_per_second_;
+  std::uint64_t stored_bytes_ = 0;
+  Report report_;
+};
+
+Outcome<Report> measure(const PerfOptions& options) {
+  CLI_ASSIGN(const EngineOptions wanted, engine_options(options));
+  CLI_ASSIGN(StreamConfig config, stream_config(options));
+  CLI_ASSIGN(Engine engine, blame_arguments(Engine::start(wanted)));
+  for (const std::string& notice : engine.info().notices) say(notice);
+  return Session(options, std::move(engine), std::move(config)).run();
+}
+
+// Before the run, so that a wrong path does not cost it. What the file holds stays until the end.
+Outcome<Descriptor> open_html(const std::string& path) {
+  if (path.empty()) return Descriptor();
+  Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (file) return file;
+  return fail("cannot write {}: {}; give another --html", path, describe_errno(errno));
+}
+
+Outcome<> write_html(const Descriptor& file, const std::string& path, const Report& report) {
+  if (!file) return {};
+  // A pipe has nothing to cut.
+  if (::ftruncate(file.get(), 0) != 0 && errno != EINVAL) {
+    return fail("cannot write {}: {}", path, describe_errno(errno));
+  }
+  Output output(file.get(), path);
+  output.buffer() = as_html(report);
+  return output.flush();
+}
+
+}  // namespace
+}  // namespace perf
+
+Outcome<> run(const PerfOptions& options) {
+  CLI_TRY(perf::check_options(options));
+  CLI_ASSIGN(const Descriptor html, perf::open_html(options.html));
+  CLI_ASSIGN(const perf::Report report, perf::measure(options));
+  const Outcome<> written = perf::write_html(html, options.html, report);
+  const Outcome<> printed = print(options.json ? as_json(report) : as_text(report));
+  CLI_TRY(written);
+  CLI_TRY(printed);
+  if (!report.complete) return stopped("stopped early; the figures are of what had been done");
+  return {};
+}
+
+}  // namespace sluice::cli

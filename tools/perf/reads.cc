@@ -1,0 +1,221 @@
+#include "perf/reads.h"
+
+#include <fcntl.h>
+
+#include <random>
+
+#include "common/console.h"
+#include "common/descriptor.h"
+#include "common/stop.h"
+
+namespace sluice::cli::perf {
+namespace {
+
+std::unexpected<Failure> stopped_reading() { return stopped("stopped before the reads were done"); }
+
+void add_slice(Tally& tally, const Slice& slice) {
+  for (const RecordView& record : slice) {
+    tally.add(Stamp::of(record.body()).sequence, record.body().size());
+  }
+}
+
+// One timed read of all that passes the filter.
+Outcome<std::vector<Figure>> timed_pass(const Stream& stream, const std::string& name,
+                                        const Filter& filter, const Tally& expected) {
+  const Nanoseconds cpu_before = process_cpu_time();
+  const Clock::time_point start = Clock::now();
+  CLI_ASSIGN(Reader reader, stream.reader({.filter = filter, .follow = false}));
+  Tally found;
+  for (std::chrono::seconds next_line{1};;) {
+    if (stop_requested()) return stopped_reading();
+    CLI_ASSIGN(const Slice slice, reader.next());
+    if (slice.caught_up()) break;
+    add_slice(found, slice);
+    if (Clock::now() - start < next_line) continue;
+    print_error_line(fmt::format("{} {:3} s: {} of {} records", name, next_line++.count(),
+                                 found.records, expected.records));
+  }
+  const Nanoseconds elapsed = Clock::now() - start;
+  std::vector<Figure> figures =
+      rate_figures(found.records, found.bytes, elapsed, process_cpu_time() - cpu_before);
+  CLI_TRY(check_tally(found, expected, name));
+
+  const ReaderStats stats = reader.stats();
+  figures.push_back(Figure::size("bytes_read", "read", stats.bytes_read));
+  figures.push_back(Figure::count("chunks", "chunks", stats.chunks));
+  figures.push_back(Figure::count("chunks_skipped", "skipped", stats.chunks - stats.chunks_read));
+  figures.push_back(
+      Figure::count("bloom_false_positives", "false positives", stats.bloom_false_positives));
+  return figures;
+}
+
+// The first record that a new reader returned, and what that cost.
+struct Landing {
+  std::uint32_t partition = 0;
+  std::uint64_t offset = 0;
+  Time time;
+  Nanoseconds elapsed{};
+  std::uint64_t bytes_read = 0;
+};
+
+Outcome<Landing> land(const Stream& stream, std::uint32_t partition, From from) {
+  if (stop_requested()) return stopped_reading();
+  const Clock::time_point start = Clock::now();
+  CLI_ASSIGN(Reader reader,
+             stream.reader({.from = from, .partitions = {partition}, .follow = false}));
+  while (true) {
+    CLI_ASSIGN(const Slice slice, reader.next());
+    if (slice.caught_up()) return fail("a seek in partition {} found no record", partition);
+    if (slice.empty()) continue;
+    const Nanoseconds elapsed = Clock::now() - start;
+    const RecordView& record = slice.records().front();
+    return Landing{partition, record.offset(), record.time(), elapsed, reader.stats().bytes_read};
+  }
+}
+
+std::unexpected<Failure> wrong_landing(const Landing& landing) {
+  return fail("a seek returned the wrong record, {} of partition {}; run sluice verify",
+              landing.offset, landing.partition);
+}
+
+// Records that were written together share a time, and the first of them is the wanted one.
+Outcome<> check_first_of_its_time(const Stream& stream, const Landing& landing,
+                                  const Landing& target) {
+  if (landing.time != target.time || landing.offset > target.offset) return wrong_landing(landing);
+  if (landing.offset == 0) return {};
+  CLI_ASSIGN(const Landing before,
+             land(stream, landing.partition, From::offset(landing.offset - 1)));
+  if (before.time >= target.time) return wrong_landing(landing);
+  return {};
+}
+
+}  // namespace
+
+Outcome<FilledStream> FilledStream::open(const Engine& engine, const std::filesystem::path& path) {
+  FilledStream filled(engine, path);
+  CLI_ASSIGN(const Stream stream, engine.open(path, {.read_only = true}));
+  CLI_ASSIGN(filled.workload_, Workload::of(stream));
+  filled.config_ = stream.config();
+  CLI_ASSIGN(const StreamInfo info, stream.info());
+  std::uint64_t records = 0;
+  for (const PartitionInfo& partition : info.partitions) {
+    records += partition.records;
+    filled.stored_bytes_ += partition.bytes;
+    if (partition.records > 0) filled.partitions_.push_back(partition);
+  }
+  if (records != filled.workload_.records) {
+    return fail("{} holds {} records, where perf appended {}; fill a new stream", path.string(),
+                records, filled.workload_.records);
+  }
+  filled.all_records_ = filled.workload_.tally();
+
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(path, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (!entry->is_regular_file(error)) continue;
+    filled.files_.push_back(entry->path());
+    // Only clean pages can be dropped.
+    const Descriptor file(::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC));
+    if (file) ::fdatasync(file.get());
+  }
+  if (error) return fail("cannot list the files of {}: {}", path.string(), error.message());
+  return filled;
+}
+
+Outcome<Stream> FilledStream::open_cold() const {
+  for (const std::filesystem::path& path : files_) {
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (file) ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+  }
+  return engine_.open(path_, {.read_only = true});
+}
+
+Outcome<std::vector<Section>> FilledStream::read_twice(const char* key, const char* title,
+                                                       const Filter& filter,
+                                                       const Tally& expected) const {
+  std::vector<Section> passes = {
+      {.key = key, .title = fmt::format("{}, cold", title)},
+      {.key = fmt::format("{}_warm", key), .title = fmt::format("{}, warm", title)}};
+  CLI_ASSIGN(const Stream stream, open_cold());
+  for (Section& pass : passes) {
+    CLI_ASSIGN(pass.figures, timed_pass(stream, key, filter, expected));
+  }
+  return passes;
+}
+
+Outcome<std::vector<Section>> FilledStream::replay() const {
+  return read_twice("replay", "Replay", {}, all_records_);
+}
+
+Outcome<std::vector<Section>> FilledStream::filter(std::uint64_t value_count) const {
+  // From the middle record's value on, so that at least one record matches.
+  const std::uint64_t first_value = workload_.value_of(workload_.records / 2);
+  std::vector<bool> wanted(workload_.cardinality);
+  Filter filter;
+  for (std::uint64_t value = first_value; value < first_value + value_count; ++value) {
+    wanted[value % wanted.size()] = true;
+    filter.any_tag.push_back(Workload::tag(value % wanted.size()));
+  }
+  const Tally expected = workload_.tally(wanted);
+  CLI_ASSIGN(std::vector<Section> passes,
+             read_twice("filter", "Filtered replay", filter, expected));
+  for (Section& pass : passes) {
+    pass.figures.push_back(Figure::count("tags", "tags asked for", value_count));
+    pass.figures.push_back(Figure::number(
+        "matched_percent", "% matched",
+        100 * static_cast<double>(expected.records) / static_cast<double>(workload_.records)));
+  }
+  return passes;
+}
+
+Outcome<Section> FilledStream::seek(std::uint64_t count) const {
+  Histogram by_offset;
+  Histogram by_time;
+  std::uint64_t bytes_read = 0;
+  std::vector<Landing> targets;
+  std::minstd_rand random;
+  while (targets.size() < count) {
+    const PartitionInfo& partition = partitions_[random() % partitions_.size()];
+    const std::uint64_t offset = std::uniform_int_distribution<std::uint64_t>(
+        partition.first_offset, partition.next_offset - 1)(random);
+    CLI_ASSIGN(const Stream stream, open_cold());
+    CLI_ASSIGN(const Landing landing, land(stream, partition.partition, From::offset(offset)));
+    if (landing.offset != offset) return wrong_landing(landing);
+    by_offset.add(landing.elapsed);
+    bytes_read += landing.bytes_read;
+    targets.push_back(landing);
+  }
+  for (const Landing& target : targets) {
+    CLI_ASSIGN(const Stream stream, open_cold());
+    CLI_ASSIGN(const Landing landing, land(stream, target.partition, From::time(target.time)));
+    CLI_TRY(check_first_of_its_time(stream, landing, target));
+    by_time.add(landing.elapsed);
+    bytes_read += landing.bytes_read;
+  }
+  return Section{
+      .key = "seek",
+      .title = "Seek to the wanted record, cold",
+      .figures = {Figure::count("seeks", "seeks of each kind", count),
+                  Figure::size("bytes_read_per_seek", "read for each", bytes_read / (2 * count))},
+      .latencies = {{"by_offset_us", "by offset", by_offset}, {"by_time_us", "by time", by_time}}};
+}
+
+Outcome<> FilledStream::replay_until(const std::atomic<bool>& done,
+                                     std::atomic<std::uint64_t>& body_bytes) const {
+  while (!done) {
+    CLI_ASSIGN(const Stream stream, open_cold());
+    CLI_ASSIGN(Reader reader, stream.reader({.follow = false}));
+    Tally found;
+    for (bool caught_up = false; !caught_up;) {
+      if (done) return {};
+      CLI_ASSIGN(const Slice slice, reader.next());
+      add_slice(found, slice);
+      body_bytes += slice.size() * workload_.size_bytes;
+      caught_up = slice.caught_up();
+    }
+    CLI_TRY(check_tally(found, all_records_, "the replay beside the appends"));
+  }
+  return {};
+}
+
+}  // namespace sluice::cli::perf
