@@ -4,6 +4,7 @@ find_package(simdjson REQUIRED)
 add_executable(sluice-bench
   append_bench.cc
   expression_bench.cc
+  json_bench.cc
   main.cc
   probe_bench.cc
   replay_bench.cc
@@ -28,3 +29,10 @@ foreach(program sluice-trickle sluice-confirm-times)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${program} PRIVATE sluice::sluice)
 endforeach()
+
+# A peer for bench/peers.
+pkg_check_modules(rocksdb QUIET IMPORTED_TARGET rocksdb)
+if(rocksdb_FOUND)
+  add_executable(sluice-rocksdb-log rocksdb_log.cc)
+  target_link_libraries(sluice-rocksdb-log PRIVATE PkgConfig::rocksdb Threads::Threads)
+endif()

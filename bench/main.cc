@@ -1,4 +1,4 @@
-// Google Benchmark's command line, with two more flags for the streams.
+// Google Benchmark's command line, with more flags for the streams and the input.
 #include <benchmark/benchmark.h>
 
 #include <cerrno>
@@ -10,6 +10,7 @@
 #include <string_view>
 #include <system_error>
 
+#include "bench/json_bench.h"
 #include "bench/workload.h"
 
 namespace sluice::bench {
@@ -17,12 +18,15 @@ namespace {
 
 constexpr std::string_view kDirectoryFlag = "--directory=";
 constexpr std::string_view kSizeFlag = "--stream_mb=";
+constexpr std::string_view kJsonFlag = "--json_file=";
 
 void print_usage() {
   std::puts(
-      "sluice-bench [--directory=DIR] [--stream_mb=N] [Google Benchmark's flags]\n"
+      "sluice-bench [--directory=DIR] [--stream_mb=N] [--json_file=FILE] [Google Benchmark's "
+      "flags]\n"
       "  --directory  where streams are made, and removed afterwards (/var/tmp)\n"
-      "  --stream_mb  the size of each stream's bodies (256)\n");
+      "  --stream_mb  the size of each stream's bodies (256)\n"
+      "  --json_file  JSON Lines for the validate_json benchmarks, which need it\n");
   benchmark::PrintDefaultHelp();
 }
 
@@ -32,6 +36,8 @@ void apply_flags(std::span<char*> flags) {
   for (const std::string_view flag : flags) {
     if (flag.starts_with(kDirectoryFlag)) {
       parent = flag.substr(kDirectoryFlag.size());
+    } else if (flag.starts_with(kJsonFlag)) {
+      register_json_benchmarks(std::string(flag.substr(kJsonFlag.size())));
     } else if (flag.starts_with(kSizeFlag)) {
       const auto [end, error] =
           std::from_chars(flag.begin() + kSizeFlag.size(), flag.end(), stream_mb);

@@ -22,6 +22,7 @@ constexpr std::string_view kPageHead = R"(<!DOCTYPE html>
 body { font: 15px/1.4 system-ui, sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em; }
 h2 { font-size: 1.2em; margin-top: 1.8em; border-bottom: 1px solid var(--faint); }
 dl, .row { display: flex; flex-wrap: wrap; gap: .8em 2.2em; align-items: start; margin: 1em 0; }
+.row:empty { display: none; }
 dt { color: var(--quiet); font-size: .85em; }
 dd { margin: 0; overflow-wrap: anywhere; }
 .result dl div:nth-child(-n+3) dd { font-size: 1.4em; font-weight: 600; line-height: 1.1; }

@@ -1,0 +1,81 @@
+"""What an experiment is, and how its rounds are run."""
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from .programs import Json, Programs, say, settle
+
+Measures = dict[str, float]
+Trial = Callable[[], Measures]
+
+
+@dataclass(frozen=True)
+class Row:
+    """Compares two measures of the same round."""
+
+    work: str
+    ours: str
+    against: str
+    theirs: str
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+@dataclass
+class Bench:
+    """What an experiment works with."""
+
+    programs: Programs
+    hardware: Json
+    records: int
+    seconds: float
+    # Each peer's best flags. Those that are here already are not searched for again.
+    modes: dict[str, str]
+    skipped: list[str] = field(default_factory=list)
+
+    def has(self, peer: str) -> bool:
+        reason = self.programs.why_missing(peer)
+        if reason and peer not in self.skipped:
+            self.skipped.append(peer)
+            say(f"skipping {peer}: {reason}")
+        return reason is None
+
+    def best_mode(self, name: str, modes: Sequence[str], score: Callable[[str], float]) -> str:
+        """The one that scores highest, each being tried once."""
+        if name not in self.modes:
+            scores = {}
+            for mode in modes:
+                settle()
+                scores[mode] = score(mode)
+                say(f"  {name}, {mode}: {abs(scores[mode]):.4g}")
+            self.modes[name] = max(modes, key=scores.__getitem__)
+        return self.modes[name]
+
+    def share(self, divisor: int) -> int:
+        """Of the records, for a slow peer or a search for its best mode."""
+        return max(1000, self.records // divisor)
+
+    def duration(self, share: float = 1) -> str:
+        return f"{max(1, round(self.seconds * share * 1000))}ms"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    # Makes the files that the rounds share, and returns the trials of one round.
+    prepare: Callable[[Bench], list[Trial]]
+    rows: Sequence[Row]
+
+    def run(self, bench: Bench, round_count: int) -> list[Measures]:
+        trials = self.prepare(bench)
+        rounds = []
+        for _ in range(round_count):
+            measures: Measures = {}
+            for trial in trials:
+                settle()
+                measures |= trial()
+            rounds.append(measures)
+            if measures:
+                say("  " + ", ".join(f"{name} {measures[name]:.5g}" for name in sorted(measures)))
+            trials.reverse()  # Neither side always goes first.
+        return rounds

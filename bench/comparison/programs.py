@@ -1,0 +1,133 @@
+"""Runs Sluice and each peer once, and returns what it printed."""
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+Word = str | int | Path
+
+
+class Failure(Exception):
+    """Ends the command with this message."""
+
+
+def say(message: str) -> None:
+    print(f"peers: {message}", file=sys.stderr, flush=True)
+
+
+def run(*words: Word, cwd: Path | None = None) -> str:
+    """Returns standard output. Standard error is shown only if the program fails."""
+    command = [str(word) for word in words]
+    done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True,
+                          text=True, errors="replace")
+    if done.returncode != 0:
+        raise Failure(f"{' '.join(command)} ended with status {done.returncode}: "
+                      f"{done.stderr.strip() or done.stdout.strip()}")
+    return done.stdout
+
+
+def parse(text: str, program: str) -> Json:
+    try:
+        parsed = json.loads(text)
+    except ValueError:
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise Failure(f"{program} did not print a JSON object, but {text[:200]!r}")
+    return parsed
+
+
+def raise_descriptor_limit() -> None:
+    """For 100 readers, and RocksDB's files."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+@dataclass
+class Programs:
+    """Flags come as one string, and paths, which may hold spaces, apart from it."""
+
+    bin: Path
+    work: Path
+    osiris_driver: Path | None
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def why_missing(self, peer: str) -> str | None:
+        if peer == "fio":
+            return None if shutil.which("fio") else "fio is not on PATH"
+        if peer == "Osiris":
+            return None if self.osiris_driver else "give its driver as --osiris or OSIRIS_BENCH"
+        program = self.bin / {"RocksDB": "sluice-rocksdb-log"}.get(peer, peer)
+        return None if program.exists() else f"{program} is not built"
+
+    @contextmanager
+    def temporary(self, name: str) -> Iterator[Path]:
+        """A path that is removed afterwards."""
+        path = self.work / name
+        try:
+            yield path
+        finally:
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+
+    def perf(self, flags: str, *paths: Word) -> Json:
+        output = run(self.bin / "sluice", "perf", "--json", *flags.split(), *paths, cwd=self.work)
+        return parse(output, "sluice perf")
+
+    def append_seconds(self, flags: str, file: Path, records: int) -> float:
+        """Of the whole `sluice append` process, which makes a new stream."""
+        with self.temporary("appended") as stream:
+            start = time.perf_counter()
+            output = run(self.bin / "sluice", "append", stream, file, "--json", *flags.split())
+            seconds = time.perf_counter() - start
+        if parse(output, "sluice append")["appended"] != records:
+            raise Failure(f"sluice append of {records} records printed {output}")
+        return seconds
+
+    def benchmarks(self, pattern: str, *flags: str) -> dict[str, Json]:
+        output = run(self.bin / "sluice-bench", f"--directory={self.work}", *flags,
+                     f"--benchmark_filter={pattern}", "--benchmark_format=json",
+                     "--benchmark_min_time=0.1")
+        return {case["name"]: case for case in parse(output, "sluice-bench")["benchmarks"]}
+
+    def fio(self, *jobs: str) -> list[Json]:
+        """Runs the jobs at once. Their files are named from the working directory."""
+        words = ["--thread", "--output-format=json", "--output=fio.json", "--lat_percentiles=1",
+                 "--percentile_list=50:99"]
+        for number, job in enumerate(jobs):
+            words += [f"--name=job{number}", *job.split()]
+        run("fio", *words, cwd=self.work)
+        text = (self.work / "fio.json").read_text()
+        report = parse(text[text.find("{"):], "fio")  # Notes may come first.
+        self.versions["fio"] = report["fio version"].removeprefix("fio-")
+        return list(report["jobs"])
+
+    def osiris(self, flags: str, repeat: int = 1) -> list[Json]:
+        assert self.osiris_driver
+        output = run(self.osiris_driver, *flags.split(), "--repeat", repeat, "--dir", self.work)
+        results = [parse(line, "the Osiris driver") for line in output.splitlines()]
+        if not results:
+            raise Failure("the Osiris driver printed nothing")
+        self.versions["Osiris"] = results[0]["version"]
+        return results
+
+    def rocksdb(self, flags: str) -> Json:
+        with self.temporary("rocksdb") as database:
+            output = run(self.bin / "sluice-rocksdb-log", database, *flags.split())
+        result = parse(output, "sluice-rocksdb-log")
+        self.versions["RocksDB"] = result["version"]
+        return result
+
+
+def settle() -> None:
+    """So that no run pays for what the one before it left unwritten."""
+    os.sync()
