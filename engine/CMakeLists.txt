@@ -56,8 +56,20 @@ target_link_libraries(sluice PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
 add_subdirectory(consume)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
 
+# The C API, on the public C++ headers alone.
+add_library(sluice_c_api OBJECT
+  c/boundary.cc
+  c/consumer.cc
+  c/engine.cc
+  c/producer.cc
+  c/reader.cc
+  c/slice.cc
+  c/stream.cc)
+target_include_directories(sluice_c_api PRIVATE include ${PROJECT_SOURCE_DIR})
+target_compile_definitions(sluice_c_api PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
+
 # Both libraries hold every layer, so that each is one file to install and link.
-set(layers sluice_io sluice_filter sluice_expression sluice_index)
+set(layers sluice_io sluice_filter sluice_expression sluice_index sluice_c_api)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE layer_objects)
 target_sources(sluice PRIVATE ${layer_objects})
 
@@ -79,3 +91,9 @@ set_target_properties(sluice_shared PROPERTIES
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT SLUICE_INSTALL)
   set_target_properties(sluice_shared PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
+
+# The shared library, for a host that is not to be compiled as C++23.
+add_library(sluice_c INTERFACE)
+add_library(sluice::c ALIAS sluice_c)
+target_include_directories(sluice_c INTERFACE ${public_headers})
+target_link_libraries(sluice_c INTERFACE $<LINK_ONLY:sluice_shared>)

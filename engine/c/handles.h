@@ -1,0 +1,63 @@
+// What the parts of the C API share. A result is a C struct that derives into the C++ object that
+// owns what it points to, and which is therefore never copied.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/c/boundary.h"
+#include "sluice/sluice.h"
+
+struct sluice_engine {
+  sluice::Engine engine;
+};
+
+struct sluice_stream {
+  sluice::Engine engine;  // For a consumer's quarantine.
+  sluice::Stream stream;
+};
+
+namespace sluice::c {
+
+struct OwnedSlice : sluice_slice {
+  Slice slice;
+};
+
+inline const Engine& engine_of(const sluice_engine* engine) {
+  return required(engine, "engine").engine;
+}
+inline const Stream& stream_of(const sluice_stream* stream) {
+  return required(stream, "stream").stream;
+}
+inline const Slice& slice_of(const sluice_slice* slice) {
+  return static_cast<const OwnedSlice&>(required(slice, "slice")).slice;
+}
+
+inline Time time_of(std::int64_t time_ns) { return Time(std::chrono::nanoseconds(time_ns)); }
+
+inline Position from_c(const sluice_position& position) {
+  return {position.stream_id, position.partition, position.epoch, position.offset};
+}
+inline sluice_position to_c(const Position& position) {
+  return {position.stream_id, position.partition, position.epoch, position.offset};
+}
+
+From from_c(const sluice_from& from);
+ReaderOptions from_c(const sluice_reader_options* given);
+sluice_reader_stats to_c(const ReaderStats& stats);
+// The names point into `marks`.
+std::vector<sluice_producer_mark> to_c(const std::vector<ProducerMark>& marks);
+
+void fill(OwnedSlice& owned, Slice slice) noexcept;
+
+// The memory comes first: failing to get it after `step` would skip that step's records.
+template <typename Step>
+sluice_error* take_step(sluice_slice** slice, const Step& step) noexcept {
+  return guarded_new(slice, [&] {
+    auto owned = std::make_unique<OwnedSlice>();
+    fill(*owned, value_of(step()));
+    return owned;
+  });
+}
+
+}  // namespace sluice::c

@@ -1,0 +1,164 @@
+#include "engine/c/handles.h"
+
+namespace sluice::c {
+namespace {
+
+static_assert(SLUICE_DURABILITY_WRITTEN == static_cast<int>(Durability::kWritten) &&
+              SLUICE_COMPRESSION_LZ4 == static_cast<int>(Compression::kLz4) &&
+              SLUICE_COMPRESSION_ZSTD == static_cast<int>(Compression::kZstd));
+
+StreamConfig config_of(const sluice_stream_config& given) {
+  check_flags(given.flags, SLUICE_STREAM_COMPACT | SLUICE_STREAM_NO_REGROUP, "config");
+  StreamConfig config;
+  config.compact = (given.flags & SLUICE_STREAM_COMPACT) != 0;
+  config.regroup = (given.flags & SLUICE_STREAM_NO_REGROUP) == 0;
+  config.durability = enum_of(given.durability, Durability::kWritten, "durability");
+  config.compression = enum_of(given.compression, Compression::kZstd, "compression");
+  config.binding_keys = strings_of(given.binding_keys, given.binding_key_count, "binding_keys");
+  set_unless_zero(config.partitions, given.partitions);
+  set_unless_zero(config.segment_bytes, given.segment_bytes);
+  set_unless_zero(config.max_record_bytes, given.max_record_bytes);
+  if (given.max_age_ns != 0) config.max_age = std::chrono::nanoseconds(given.max_age_ns);
+  if (given.max_bytes != 0) config.max_bytes = given.max_bytes;
+  set_or_none(config.tombstone_grace, given.tombstone_grace_ns, "tombstone_grace_ns");
+  for (const sluice_metadata& entry : span_of(given.metadata, given.metadata_count, "metadata")) {
+    const std::string name(view_of(entry.name, "a metadata name"));
+    if (!config.metadata.emplace(name, view_of(entry.value, "a metadata value")).second) {
+      refuse("metadata", "has one name twice");
+    }
+  }
+  return config;
+}
+
+struct OwnedConfig : sluice_stream_config {
+  explicit OwnedConfig(StreamConfig the_config)
+      : sluice_stream_config(), config(std::move(the_config)) {
+    for (const std::string& key : config.binding_keys) keys.push_back(bytes_of(key));
+    for (const auto& [name, value] : config.metadata) {
+      entries.push_back({bytes_of(name), bytes_of(value)});
+    }
+    if (config.compact) flags |= SLUICE_STREAM_COMPACT;
+    if (!config.regroup) flags |= SLUICE_STREAM_NO_REGROUP;
+    partitions = config.partitions;
+    durability = static_cast<std::uint32_t>(config.durability);
+    compression = static_cast<std::uint32_t>(config.compression);
+    binding_keys = keys.data();
+    binding_key_count = keys.size();
+    segment_bytes = config.segment_bytes;
+    max_record_bytes = config.max_record_bytes;
+    max_age_ns = config.max_age ? config.max_age->count() : 0;
+    max_bytes = config.max_bytes.value_or(0);
+    tombstone_grace_ns = config.tombstone_grace.count();
+    if (tombstone_grace_ns == 0) tombstone_grace_ns = SLUICE_NONE;
+    metadata = entries.data();
+    metadata_count = entries.size();
+  }
+  const StreamConfig config;
+  std::vector<sluice_bytes> keys;
+  std::vector<sluice_metadata> entries;
+};
+
+struct OwnedStreamInfo : sluice_stream_info {
+  explicit OwnedStreamInfo(const Stream& stream)
+      : sluice_stream_info(),
+        settings(stream.config()),
+        info(value_of(stream.info())),
+        marks(to_c(info.producers)),
+        texts(stream.notices()),
+        lines(pointers_to(texts)) {
+    for (const PartitionInfo& part : info.partitions) {
+      parts.push_back(
+          {part.first_offset, part.next_offset, part.records, part.bytes, part.segments});
+    }
+    id = stream.id();
+    config = &settings;
+    partitions = parts.data();
+    partition_count = parts.size();
+    producers = marks.data();
+    producer_count = marks.size();
+    notices = lines.data();
+    notice_count = lines.size();
+  }
+  const OwnedConfig settings;
+  const StreamInfo info;
+  const std::vector<sluice_producer_mark> marks;
+  const std::vector<std::string> texts;
+  const std::vector<const char*> lines;
+  std::vector<sluice_partition_info> parts;
+};
+
+}  // namespace
+
+extern "C" {
+
+sluice_error* sluice_stream_create(const sluice_engine* engine, const char* directory,
+                                   const sluice_stream_config* config, sluice_stream** stream) {
+  return guarded_new(stream, [&] {
+    Stream created = value_of(engine_of(engine).create(text_of(directory, "directory"),
+                                                       config_of(read_struct(config, "config"))));
+    return std::make_unique<sluice_stream>(engine_of(engine), std::move(created));
+  });
+}
+
+sluice_error* sluice_stream_open(const sluice_engine* engine, const char* directory, uint32_t flags,
+                                 sluice_stream** stream) {
+  return guarded_new(stream, [&] {
+    check_flags(flags, SLUICE_OPEN_READ_ONLY, "the call");
+    Stream opened = value_of(engine_of(engine).open(
+        text_of(directory, "directory"), {.read_only = (flags & SLUICE_OPEN_READ_ONLY) != 0}));
+    return std::make_unique<sluice_stream>(engine_of(engine), std::move(opened));
+  });
+}
+
+sluice_error* sluice_stream_remove(const sluice_engine* engine, const char* directory) {
+  return guarded([&] { value_of(engine_of(engine).remove(text_of(directory, "directory"))); });
+}
+
+sluice_error* sluice_stream_close(sluice_stream* stream) {
+  return guarded([&] { value_of(stream_of(stream).close()); });
+}
+
+void sluice_stream_free(sluice_stream* stream) { delete stream; }
+
+sluice_error* sluice_stream_describe(const sluice_stream* stream, sluice_stream_info** info) {
+  return guarded_new(info, [&] { return std::make_unique<OwnedStreamInfo>(stream_of(stream)); });
+}
+
+void sluice_stream_info_free(sluice_stream_info* info) {
+  delete static_cast<OwnedStreamInfo*>(info);
+}
+
+sluice_error* sluice_stream_route(const sluice_stream* stream, const char* key, size_t key_size,
+                                  uint32_t* partition) {
+  return guarded([&] {
+    required(partition, "partition") =
+        value_of(stream_of(stream).route(view_of({key, key_size}, "key")));
+  });
+}
+
+sluice_error* sluice_stream_alter(sluice_stream* stream, const sluice_stream_config* config) {
+  return guarded([&] {
+    const OwnedConfig current(stream_of(stream).config());
+    value_of(stream_of(stream).alter(config_of(
+        read_struct<sluice_stream_config>(&required(config, "config"), "config", current))));
+  });
+}
+
+sluice_error* sluice_stream_trim(sluice_stream* stream, uint32_t partition,
+                                 uint64_t before_offset) {
+  return guarded([&] { value_of(stream_of(stream).trim(partition, before_offset)); });
+}
+
+sluice_error* sluice_stream_apply_retention(sluice_stream* stream) {
+  return guarded([&] { value_of(stream_of(stream).apply_retention()); });
+}
+
+sluice_error* sluice_stream_compact(sluice_stream* stream, uint64_t* dropped) {
+  return guarded([&] {
+    const std::uint64_t records = value_of(stream_of(stream).compact());
+    if (dropped) *dropped = records;
+  });
+}
+
+}  // extern "C"
+}  // namespace sluice::c
