@@ -12,6 +12,18 @@ function(sluice_add_tests name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(area support io filter index engine faults consumers simulation tools fuzz)
+# Adds a test for each check, which runs `script check argument...`:
+# sluice_add_script_tests(SUITE script CHECKS check... ARGUMENTS argument...)
+function(sluice_add_script_tests suite script)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "CHECKS;ARGUMENTS")
+  foreach(check IN LISTS arg_CHECKS)
+    add_test(NAME ${suite}.${check}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${check} ${arg_ARGUMENTS})
+    set_tests_properties(${suite}.${check} PROPERTIES TIMEOUT 600)
+  endforeach()
+endfunction()
+
+foreach(area support io filter index engine faults consumers simulation tools fuzz
+             c_api examples package)
   add_subdirectory(${area})
 endforeach()

@@ -1,0 +1,43 @@
+# A project that uses Sluice: fetched from SLUICE_URL if that is given, else as installed.
+cmake_minimum_required(VERSION 3.25)
+project(host LANGUAGES C CXX)
+
+function(note_settings variable)
+  foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES LINK_OPTIONS)
+    get_directory_property(value ${property})
+    string(APPEND settings "${property}=${value}\n")
+  endforeach()
+  foreach(name BUILD_TYPE C_FLAGS CXX_FLAGS CXX_STANDARD CXX_EXTENSIONS POSITION_INDEPENDENT_CODE
+               RUNTIME_OUTPUT_DIRECTORY EXPORT_COMPILE_COMMANDS VISIBILITY_INLINES_HIDDEN)
+    string(APPEND settings "${name}=${CMAKE_${name}}\n")
+  endforeach()
+  set(${variable} "${settings}" PARENT_SCOPE)
+endfunction()
+
+note_settings(before)
+if(SLUICE_URL)
+  include(FetchContent)
+  FetchContent_Declare(sluice GIT_REPOSITORY ${SLUICE_URL} GIT_TAG ${SLUICE_COMMIT})
+  FetchContent_MakeAvailable(sluice)
+else()
+  find_package(sluice 0.1 REQUIRED)
+endif()
+note_settings(after)
+if(NOT before STREQUAL after)
+  message(FATAL_ERROR "Sluice changed its host's settings from\n${before}to\n${after}")
+endif()
+
+add_library(relay_code OBJECT ${EXAMPLES}/outbox_relay.cc)
+target_link_libraries(relay_code PRIVATE sluice::sluice)
+add_executable(relay $<TARGET_OBJECTS:relay_code>)
+target_link_libraries(relay PRIVATE sluice::sluice)
+add_executable(relay_static $<TARGET_OBJECTS:relay_code>)
+target_link_libraries(relay_static PRIVATE sluice::static)
+
+add_executable(from_c ${EXAMPLES}/from_c.c)
+target_link_libraries(from_c PRIVATE sluice::c)
+
+add_executable(old_cxx old_cxx.cc)
+set_target_properties(old_cxx PROPERTIES CXX_STANDARD 98)
+target_compile_options(old_cxx PRIVATE -Wall -Wextra -pedantic-errors -DEXPECTED_STANDARD=199711L)
+target_link_libraries(old_cxx PRIVATE sluice::c)

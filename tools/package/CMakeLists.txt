@@ -1,0 +1,58 @@
+# What `cmake --install` and `cpack` make.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# What a program that links libsluice.a needs after it. The shared library needs nothing.
+pkg_check_modules(sluice_needs REQUIRED QUIET liburing libxxhash libhwy simdjson liblz4 libzstd)
+set(static_link_flags ${sluice_needs_LDFLAGS} -lstdc++ -lm -pthread)
+set_property(TARGET sluice APPEND PROPERTY INTERFACE_LINK_LIBRARIES
+  "$<INSTALL_INTERFACE:${static_link_flags}>")
+
+set_target_properties(sluice PROPERTIES EXPORT_NAME static)
+set_target_properties(sluice_shared PROPERTIES EXPORT_NAME sluice)
+set_target_properties(sluice_c PROPERTIES EXPORT_NAME c)
+install(TARGETS sluice sluice_shared sluice_c EXPORT sluice
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/engine/include/sluice TYPE INCLUDE)
+
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/sluice)
+install(EXPORT sluice FILE sluice-config.cmake NAMESPACE sluice:: DESTINATION ${package_directory})
+write_basic_package_version_file(sluice-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sluice-config-version.cmake
+  DESTINATION ${package_directory})
+
+# Relative to sluice.pc, so that it holds under any --prefix.
+file(RELATIVE_PATH from_libraries_to_headers
+  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(JOIN static_link_flags " " static_link_line)
+configure_file(sluice.pc.in sluice.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sluice.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(TARGET sluice-cli)
+  install(TARGETS sluice-cli)
+  install(FILES completion.bash RENAME sluice
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_SOURCE_GENERATOR "")
+  set(CPACK_PACKAGE_CONTACT "The Sluice project")
+  set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION database)
+  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "An append-only, partitioned log with filtered replay: the sluice command,\n"
+    "the shared and static libraries, and their C++ and C headers.")
+  list(JOIN CPACK_DEBIAN_PACKAGE_DESCRIPTION "" CPACK_DEBIAN_PACKAGE_DESCRIPTION)
+  # Depends comes from what the binaries link. The rest is for linking libsluice.a.
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "liburing-dev, libxxhash-dev, libhwy-dev, libsimdjson-dev, liblz4-dev, libzstd-dev")
+  # Also runs ldconfig on installing.
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+  set(CPACK_VERBATIM_VARIABLES ON)
+  include(CPack)
+endif()
