@@ -14,13 +14,16 @@ namespace sluice::io {
 namespace {
 
 constexpr std::size_t kSizeStepBytes = std::size_t{256} << 10;
-constexpr std::size_t kMaxIdleBytes = std::size_t{16} << 20;
+// A run in one huge page is one piece for the device, and costs one fault and one TLB entry.
+constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+constexpr std::size_t kMaxIdleBytes = std::size_t{24} << 20;
 // Registering a smaller buffer saves too little to be worth a slot.
 constexpr std::size_t kMinRegisteredBytes = std::size_t{128} << 10;
 constexpr std::size_t kMaxRegisteredBytes = std::size_t{4} << 20;
 
 // Few sizes, so that buffers are reused.
 std::size_t size_class(std::size_t size_bytes) {
+  if (size_bytes >= kHugePageBytes / 2) return align_up(size_bytes, kHugePageBytes);
   if (size_bytes > kSizeStepBytes) return align_up(size_bytes, kSizeStepBytes);
   return std::bit_ceil(std::max(size_bytes, kMinAlignmentBytes));
 }
@@ -28,8 +31,10 @@ std::size_t size_class(std::size_t size_bytes) {
 }  // namespace
 
 Result<std::unique_ptr<Buffer>> Buffer::map(std::size_t size_bytes) {
+  const bool huge = size_bytes >= kHugePageBytes;
   const std::size_t alignment_bytes =
-      std::clamp(std::bit_floor(size_bytes), kMinAlignmentBytes, kMaxAlignmentBytes);
+      huge ? kHugePageBytes
+           : std::clamp(std::bit_floor(size_bytes), kMinAlignmentBytes, kMaxAlignmentBytes);
   const std::size_t mapped_bytes = size_bytes + alignment_bytes + kPaddingBytes;
   void* const address =
       ::mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -39,6 +44,8 @@ Result<std::unique_ptr<Buffer>> Buffer::map(std::size_t size_bytes) {
   std::unique_ptr<Buffer> buffer(
       new Buffer(mapping, mapping.subspan(align_up(start, alignment_bytes) - start, size_bytes)));
   if (::madvise(address, mapped_bytes, MADV_DONTFORK) != 0) return fail(errno, "map an I/O buffer");
+  // A hint: without huge pages it is only slower.
+  if (huge) ::madvise(buffer->data(), size_bytes, MADV_HUGEPAGE);
   return buffer;
 }
 

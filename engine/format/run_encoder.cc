@@ -1,5 +1,6 @@
 #include "engine/format/run_encoder.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -9,8 +10,17 @@ namespace sluice::engine {
 namespace {
 
 constexpr std::size_t kChunkPayloadBytes = (std::size_t{16} << 10) - sizeof(ChunkHeader);
-// Grouped records are gathered from all over their batches.
-constexpr std::size_t kPrefetchDistance = 8;
+// Grouped records are gathered from all over their batches, which another CPU wrote.
+constexpr std::size_t kPrefetchAheadBytes = 2048;
+constexpr std::size_t kCacheLineBytes = 64;
+
+// Of a longer record, the CPU fetches the rest by itself.
+void prefetch(const char* stored, std::size_t size_bytes) {
+  const std::size_t wanted_bytes = std::min(size_bytes, kPrefetchAheadBytes);
+  for (std::size_t at = 0; at < wanted_bytes; at += kCacheLineBytes)
+    __builtin_prefetch(stored + at);
+  __builtin_prefetch(stored + wanted_bytes - 1);
+}
 
 // The payload is in place. Returns the chunk's checksum.
 std::uint64_t seal_chunk(const ChunkHeader& header, ChunkSeed seed, char* chunk) {
@@ -112,10 +122,10 @@ void RunEncoder::compress_chunks(Codec codec) {
 
 void RunEncoder::gather(std::size_t first_record, const Cut& cut, char* to) const {
   const std::span<const Source> records = records_;
+  const std::size_t distance = 1 + kPrefetchAheadBytes * cut.record_count / (cut.payload_bytes + 1);
   for (std::size_t number = first_record; number < first_record + cut.record_count; ++number) {
-    if (number + kPrefetchDistance < records.size()) {
-      __builtin_prefetch(records[number + kPrefetchDistance].stored);
-      __builtin_prefetch(records[number + kPrefetchDistance].stored + 64);
+    if (number + distance < records.size()) {
+      prefetch(records[number + distance].stored, records[number + distance].size_bytes);
     }
     const Source source = records[number];
     std::memcpy(to, source.stored, source.size_bytes);

@@ -47,6 +47,7 @@ Append::Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> pro
       on_confirm_(std::move(on_confirm)),
       budget_(budget),
       budget_bytes_(budget_bytes),
+      parts_to_encode_(routes_.parts.size()),
       parts_left_(routes_.parts.size()) {
   receipt_.partitions.reserve(routes_.parts.size());
   for (const Routes::Part& part : routes_.parts) {

@@ -92,6 +92,10 @@ class Append : public std::enable_shared_from_this<Append> {
   // For the part's worker alone.
   PartitionReceipt& receipt(std::size_t part) { return receipt_.partitions[part]; }
 
+  // The part has no more use for the batch, whose memory goes after the last such call.
+  void note_part_encoded() {
+    if (--parts_to_encode_ == 0) batch_ = {};
+  }
   // Once for each part, from its worker. The last call reports to the producer.
   void finish_part(const std::optional<Error>& error);
   // For a batch with no parts, or after the last.
@@ -109,6 +113,7 @@ class Append : public std::enable_shared_from_this<Append> {
 
   std::uint64_t turn_ = 0;
   Receipt receipt_;
+  std::atomic<std::size_t> parts_to_encode_;
   std::atomic<std::size_t> parts_left_;
   // A part that was stopped only follows from one that failed, which has the better message.
   std::atomic<bool> stopped_ = false;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "engine/log/counters.h"
@@ -19,9 +20,10 @@ struct Flight {
   using Clock = std::chrono::steady_clock;
 
   std::vector<Share> shares;
-  std::shared_ptr<io::Buffer> buffer;
+  std::shared_ptr<io::Buffer> buffer;  // Once it is written, kept only for live readers.
   std::uint64_t buffer_position = 0;
   index::Page page;
+  std::optional<Tail> tail;  // Empty if there is nothing to write.
   bool written = true;
 
   Clock::time_point dispatched_at = Clock::now();
@@ -29,13 +31,6 @@ struct Flight {
   Clock::time_point written_at = dispatched_at;
 
   std::uint64_t end_offset() const { return page.summary().end.offset; }
-
-  // The bytes of the run's last block, from the buffer that it is written from.
-  void copy_tail(std::size_t alignment_bytes, Tail& into) const {
-    into.end = page.summary().end;
-    const std::uint64_t block = io::align_down(into.end.position, alignment_bytes);
-    into.block.assign(buffer->data() + (block - buffer_position), into.end.position - block);
-  }
 
   // Counts its shares, and tells their producers.
   void confirm(PartitionCounters& counters) const {

@@ -84,9 +84,11 @@ void PartitionWriter::schedule_pump() {
 
 void PartitionWriter::pump() {
   if (handed_over_ || phase_ == Phase::kClosed) return;
-  while (may_dispatch()) {
+  if (may_dispatch()) {
     dispatch_run();
     confirm_ready_flights();
+    // One at a time, so that the device begins on this run while the next is encoded.
+    if (may_dispatch()) schedule_pump();
   }
   if (failure_) {
     if (writes_in_flight_ == 0 && !flush_in_flight_) handle_failure();
@@ -94,7 +96,7 @@ void PartitionWriter::pump() {
   }
   if (head_) flush_if_due();
   if (flights_.empty() && (!head_ || promised_->flushed_offset == written_offset_) &&
-      !flush_in_flight_) {
+      !flush_in_flight_ && !may_dispatch()) {
     when_drained();
   }
 }
@@ -125,6 +127,7 @@ void PartitionWriter::dispatch_run() {
     return;
   }
   submit_write(flight);
+  for (const Share& share : flight.shares) share.append->note_part_encoded();
   ask_for_space();
 }
 
@@ -213,7 +216,11 @@ Result<> PartitionWriter::encode(Flight& flight) {
                                         .append_time_ns = head_->append_time_ns,
                                         .flushed_offset = promised_->flushed_offset},
                                        io::store_bytes(flight.buffer->data(), kept));
-  flight.copy_tail(alignment, head_->tail);
+  const index::Boundary end = flight.page.summary().end;
+  const std::uint64_t last_block = io::align_down(end.position, alignment);
+  flight.tail = {end, std::string(flight.buffer->data() + (last_block - flight.buffer_position),
+                                  end.position - last_block)};
+  head_->tail = *flight.tail;
   return {};
 }
 
@@ -249,6 +256,8 @@ void PartitionWriter::on_written(Flight& flight, bool durably,
   if (!failure_) {
     flight.written = true;
     flight.written_at = Flight::Clock::now();
+    // The next run then finds it still in the CPU's cache.
+    if (log_->reader_count() == 0) flight.buffer.reset();
     if (durably) {
       promised_->flushed_offset = flight.end_offset();
       dispatched_bytes_at_flush_ = dispatched_bytes_;
@@ -334,10 +343,10 @@ void PartitionWriter::confirm_ready_flights() {
       continue;
     }
     ++ready;
-    if (!flight.buffer) continue;
-    flight.copy_tail(head_->file->alignment_bytes(), promised_->tail);
+    if (!flight.tail) continue;
+    promised_->tail = *std::move(flight.tail);
     CachedWrite cached;
-    if (log_->reader_count() > 0) {
+    if (flight.buffer) {
       cached = {flight.buffer, flight.buffer_position};
       context_.cache.keep(flight.buffer);
     }
