@@ -18,6 +18,7 @@ add_library(sluice-cli-support STATIC
   ingest/batch_writer.cc
   ingest/confirmations.cc
   ingest/ingester.cc
+  ingest/look_ahead.cc
   ingest/prefix_check.cc
   ingest/rejects_file.cc
   ingest/spool.cc

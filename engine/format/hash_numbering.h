@@ -16,13 +16,8 @@ namespace sluice::engine {
 class HashNumbering {
  public:
   std::uint32_t number(filter::TagHash hash) {
-    if (2 * distinct_.size() >= slots_.size()) grow();
-    std::uint32_t& slot = find(hash);
-    if (slot == kEmpty) {
-      slot = static_cast<std::uint32_t>(distinct_.size());
-      distinct_.push_back(hash);
-    }
-    return slot;
+    const std::uint32_t known = find(hash);
+    return known != kEmpty ? known : add(hash);
   }
 
   std::span<const filter::TagHash> distinct() const { return distinct_; }
@@ -34,7 +29,7 @@ class HashNumbering {
 
  private:
   static constexpr std::uint32_t kEmpty = ~std::uint32_t{0};
-  static constexpr std::size_t kMinSlots = 1024;
+  static constexpr std::size_t kMinSlots = 4096;
 
   std::uint32_t& find(filter::TagHash hash) {
     const std::size_t mask = slots_.size() - 1;
@@ -43,12 +38,18 @@ class HashNumbering {
     return slots_[at];
   }
 
-  void grow() {
-    slots_.assign(std::max(kMinSlots, 4 * slots_.size()), kEmpty);
-    for (std::uint32_t each = 0; each < distinct_.size(); ++each) find(distinct_[each]) = each;
+  // Apart, so that number() is small enough to be inlined.
+  [[gnu::noinline]] std::uint32_t add(filter::TagHash hash) {
+    if (4 * distinct_.size() >= slots_.size()) {
+      slots_.assign(4 * slots_.size(), kEmpty);
+      for (std::uint32_t each = 0; each < distinct_.size(); ++each) find(distinct_[each]) = each;
+    }
+    std::uint32_t& slot = find(hash);
+    distinct_.push_back(hash);
+    return slot = static_cast<std::uint32_t>(distinct_.size() - 1);
   }
 
-  std::vector<std::uint32_t> slots_;
+  std::vector<std::uint32_t> slots_ = std::vector<std::uint32_t>(kMinSlots, kEmpty);
   std::vector<filter::TagHash> distinct_;
 };
 

@@ -146,11 +146,16 @@ void encode_record(const Record& record, std::span<const std::string_view> tags,
                     (record.key ? RecordHeader::kHasKey : 0) |
                     (record.tombstone ? RecordHeader::kTombstone : 0) |
                     (record.encoding == Encoding::kAmqp10 ? RecordHeader::kAmqp10 : 0);
-  to = io::store(to, RecordHeader{.body_bytes = static_cast<std::uint32_t>(record.body.size()),
-                                  .attribute_bytes = static_cast<std::uint16_t>(
-                                      size_bytes - sizeof(RecordHeader) - record.body.size()),
-                                  .flags = static_cast<std::uint8_t>(flags),
-                                  .tag_count = static_cast<std::uint8_t>(tags.size())});
+  // Field by field: built whole, the header is loaded before its stores can be forwarded, and
+  // stalls.
+  io::store(to + offsetof(RecordHeader, offset_delta), std::uint32_t{0});
+  io::store(to + offsetof(RecordHeader, body_bytes),
+            static_cast<std::uint32_t>(record.body.size()));
+  io::store(to + offsetof(RecordHeader, attribute_bytes),
+            static_cast<std::uint16_t>(size_bytes - sizeof(RecordHeader) - record.body.size()));
+  io::store(to + offsetof(RecordHeader, flags), static_cast<std::uint8_t>(flags));
+  io::store(to + offsetof(RecordHeader, tag_count), static_cast<std::uint8_t>(tags.size()));
+  to += sizeof(RecordHeader);
   if (record.time) to = io::store(to, std::int64_t{record.time->time_since_epoch().count()});
   for (const std::string_view tag : tags) to = store_counted<std::uint16_t>(to, tag);
   if (record.key) to = store_counted<std::uint16_t>(to, *record.key);

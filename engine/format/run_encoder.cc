@@ -12,12 +12,10 @@ namespace {
 constexpr std::size_t kChunkPayloadBytes = (std::size_t{16} << 10) - sizeof(ChunkHeader);
 // Grouped records are gathered from all over their batches, which another CPU wrote.
 constexpr std::size_t kPrefetchAheadBytes = 2048;
-constexpr std::size_t kCacheLineBytes = 64;
-
 // Of a longer record, the CPU fetches the rest by itself.
 void prefetch(const char* stored, std::size_t size_bytes) {
   const std::size_t wanted_bytes = std::min(size_bytes, kPrefetchAheadBytes);
-  for (std::size_t at = 0; at < wanted_bytes; at += kCacheLineBytes)
+  for (std::size_t at = 0; at < wanted_bytes; at += io::kCacheLineBytes)
     __builtin_prefetch(stored + at);
   __builtin_prefetch(stored + wanted_bytes - 1);
 }

@@ -35,8 +35,8 @@ class RunEncoder {
   // In offset order. `stored` is an encoded record, and stays valid until write() has returned.
   // `first_tag` is the hash of its first tag, or 0 if it has none.
   void add(std::string_view stored, std::uint32_t offset_delta, filter::TagHash first_tag) {
-    records_.push_back(
-        {stored.data(), static_cast<std::uint32_t>(stored.size()), offset_delta, first_tag});
+    records_.emplace_back(stored.data(), static_cast<std::uint32_t>(stored.size()), offset_delta,
+                          first_tag);
   }
   std::uint32_t record_count() const { return static_cast<std::uint32_t>(records_.size()); }
 

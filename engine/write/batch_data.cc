@@ -9,6 +9,7 @@ namespace sluice::engine {
 namespace {
 
 constexpr std::size_t kMinCapacityBytes = 256;
+constexpr std::size_t kWriteAheadBytes = 1024;
 constexpr std::size_t kMaxExpectedBytes = std::size_t{32} << 20;
 
 }  // namespace
@@ -29,11 +30,17 @@ Result<> BatchData::add(const Record& record, std::span<const std::string_view> 
     directions_.push_back({record.publishing_id, record.token, record.partition});
   }
 
+  // A worker read this memory last, so a store would wait for it.
+  const std::size_t ahead_end = std::min(needed_bytes + kWriteAheadBytes, capacity_bytes_);
+  for (std::size_t at = std::max(needed_bytes, size_bytes_ + kWriteAheadBytes); at < ahead_end;
+       at += io::kCacheLineBytes) {
+    __builtin_prefetch(bytes_.get() + at, /*rw=*/1);
+  }
   encode_record(record, tags, headers, record_bytes, bytes_.get() + size_bytes_);
-  entries_.push_back({static_cast<std::uint32_t>(size_bytes_),
-                      static_cast<std::uint32_t>(record_bytes),
-                      static_cast<std::uint32_t>(record.body.size()),
-                      tags.empty() ? filter::TagHash{} : filter::hash_tag(tags.front())});
+  entries_.emplace_back(static_cast<std::uint32_t>(size_bytes_),
+                        static_cast<std::uint32_t>(record_bytes),
+                        static_cast<std::uint32_t>(record.body.size()),
+                        tags.empty() ? filter::TagHash{} : filter::hash_tag(tags.front()));
   size_bytes_ = needed_bytes;
   all_have_keys_ &= record.key.has_value();
   largest_body_bytes_ = std::max(largest_body_bytes_, record.body.size());

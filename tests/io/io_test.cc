@@ -237,7 +237,7 @@ TEST(BufferPool, ReusesOnlyABufferThatWasDroppedOnWhateverThread) {
 }
 
 TEST(BufferPool, RegistersALargeBufferAtItsSecondUseAndUnregistersItBeforeItGoes) {
-  constexpr std::size_t kLarge = std::size_t{1} << 20;
+  constexpr std::size_t kLarge = std::size_t{2} << 20;
   CountingRegistry registry;
   BufferPool pool(registry);
   for (int use = 0; use < 3; ++use) EXPECT_FALSE(pool.acquire(4096).value()->slot());

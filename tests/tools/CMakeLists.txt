@@ -15,5 +15,5 @@ add_dependencies(sluice-test-process sluice-cli)
 sluice_add_tests(input_tests SOURCES input_test.cc
   LIBRARIES sluice-cli-support ZLIB::ZLIB PkgConfig::zstd)
 sluice_add_tests(command_tests
-  SOURCES command_test.cc consumer_command_test.cc perf_test.cc upkeep_command_test.cc
+  SOURCES command_test.cc consumer_command_test.cc look_ahead_test.cc perf_test.cc upkeep_command_test.cc
   LIBRARIES sluice-cli-support sluice-perf sluice-test-process)

@@ -408,7 +408,7 @@ TEST_F(Extraction, HeadersKeepTheirTypesAndTimesTheirDigits) {
       {.time = "t", .headers = {"b", "i", "d", "s", "u"}}, false, "u");
   const std::vector<Header> expected{
       {"b", false}, {"i", 7}, {"d", 0.5}, {"s", "7"}, {"u", "18446744073709551615"}};
-  EXPECT_TRUE(found.headers == expected);
+  EXPECT_TRUE(std::ranges::equal(found.headers, expected));
   EXPECT_EQ(outcome_of(found.time.value()), outcome_of(kMoment + 1ns));
   EXPECT_EQ(found.id.value(), UINT64_MAX);
 }

@@ -110,9 +110,9 @@ Outcome<std::optional<PrefixCheck>> plan_deduplication(const AppendOptions& opti
 void warn_of_missing_fields(const FieldExtractor& extractor, std::string_view directory) {
   using Role = FieldExtractor::Field::Role;
   for (const FieldExtractor::Field& field : extractor.fields()) {
-    const std::uint64_t missing = extractor.records_seen() - field.records_with_value;
-    if (missing == 0 || field.role == Role::kId) continue;
-    if (field.records_with_value == 0) {
+    const std::uint64_t missing = field.records_without;
+    if (missing == 0) continue;
+    if (missing == extractor.records_seen()) {
       warn(fmt::format(
           "{}: no record had this field; if it is misspelled, correct it with sluice alter {}",
           field.flag(), directory));

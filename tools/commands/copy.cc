@@ -29,7 +29,9 @@ class Rekeyer {
   Result<bool> operator()(const RecordView& record, Draft& draft) {
     if (record.tombstone()) return true;  // It has no body to take another key from.
     if (parser_.parse(record.body())) {
-      draft.record.key = extractor_.extract(parser_, faults_).key;
+      const Attributes& attributes = extractor_.extract(parser_, faults_);
+      extractor_.count(attributes);
+      draft.record.key = attributes.key;
     } else {
       faults_.push_back("--key needs JSON, and its body is " + parser_.fault());
     }
@@ -41,7 +43,7 @@ class Rekeyer {
 
   void warn_of_missing_keys() const {
     const FieldExtractor::Field& field = extractor_.fields().front();
-    if (const std::uint64_t missing = extractor_.records_seen() - field.records_with_value) {
+    if (const std::uint64_t missing = field.records_without) {
       warn(fmt::format("{}: {} had no such field, and got no key", field.flag(),
                        counted(missing, "record")));
     }

@@ -4,6 +4,7 @@
 
 #include "common/quantities.h"
 #include "common/text.h"
+#include "ingest/look_ahead.h"
 #include "input/decoding.h"
 
 namespace sluice::cli {
@@ -66,13 +67,17 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
   // --rejects is for bad records. An input that is not JSON at all is still a failure.
   std::string foreign_reason;
   std::uint64_t valid_records = 0;
+  LookAhead look_ahead(extractor_, config_.max_record_bytes);
   for (;;) {
+    for (const LookAhead::Prepared& prepared : look_ahead.advance(splitter.upcoming())) {
+      ++valid_records;
+      CLI_TRY(take_record(splitter.take_line(prepared.line), prepared.attributes));
+    }
     CLI_ASSIGN(const Piece piece, splitter.next());
     switch (piece.kind) {
       case Piece::Kind::kRecord:
-        ++position_;
         ++valid_records;
-        CLI_TRY(take_record(piece));
+        CLI_TRY(take_record(piece, extractor_.extract(parser_, faults_)));
         break;
       case Piece::Kind::kForeign:
         foreign_reason = fmt::format("line {}: {}", piece.line, piece.reason);
@@ -93,8 +98,9 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
   }
 }
 
-Outcome<> Ingester::take_record(const Piece& piece) {
-  const Attributes& attributes = extractor_.extract(parser_, faults_);
+Outcome<> Ingester::take_record(const Piece& piece, const Attributes& attributes) {
+  ++position_;
+  extractor_.count(attributes);
   check_key(attributes);
   if (attributes.id) check_id(attributes);
   if (!faults_.empty()) return reject(piece);

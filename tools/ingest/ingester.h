@@ -54,7 +54,7 @@ class Ingester {
  private:
   Outcome<> ingest(const InputFile& input);
   Outcome<> take_pieces(Splitter& splitter, const FileSource& source);
-  Outcome<> take_record(const Piece& piece);
+  Outcome<> take_record(const Piece& piece, const Attributes& attributes);
   void check_key(const Attributes& attributes);
   void check_id(const Attributes& attributes);
   Outcome<> take_stored_or_lagging(const Piece& piece, const Attributes& attributes);

@@ -43,8 +43,7 @@ class Scanner {
   explicit Scanner(std::string_view text) : rest_(text) {}
 
   std::optional<CalendarTime> scan() {
-    const std::size_t digits = count_digits();
-    const bool matched = digits == 4 || digits == 8 ? year_first(digits) : with_month_name();
+    const bool matched = rfc_3339_to_the_second() ? rest_of_rfc_3339() : any_form();
     if (!matched || !rest_.empty()) return std::nullopt;
     return time_;
   }
@@ -56,6 +55,35 @@ class Scanner {
   }
 
  private:
+  // What most files have. any_form() would come to the same, at three times the cost.
+  bool rfc_3339_to_the_second() {
+    constexpr std::string_view kShape = "0000-00-00T00:00:00";
+    if (rest_.size() < kShape.size()) return false;
+    bool fits = true;
+#pragma GCC unroll 19
+    for (std::size_t at = 0; at < kShape.size(); ++at) {
+      fits &= kShape[at] == '0' ? is_digit(rest_[at]) : rest_[at] == kShape[at];
+    }
+    if (!fits) return false;
+    const auto pair = [&](std::size_t at) {
+      return 10 * (rest_[at] - '0') + (rest_[at + 1] - '0');
+    };
+    time_ = {100 * pair(0) + pair(2), pair(5), pair(8), pair(11), pair(14), pair(17)};
+    time_.iso_8601 = true;
+    rest_.remove_prefix(kShape.size());
+    return true;
+  }
+
+  bool rest_of_rfc_3339() {
+    if (!fraction()) return false;
+    return rest_ == "Z" ? take('Z') : !is_digit(peek()) && half_of_day() && zone();
+  }
+
+  bool any_form() {
+    const std::size_t digits = count_digits();
+    return digits == 4 || digits == 8 ? year_first(digits) : with_month_name();
+  }
+
   // 2026-11-07T08:30:00Z, 2026/11/7 8:30, 2026-Nov-07, 20261107T083000Z
   bool year_first(std::size_t digits) {
     const std::size_t size_before = rest_.size();

@@ -72,20 +72,19 @@ FieldExtractor::FieldExtractor(const Fields& fields, const std::optional<std::st
 }
 
 const Attributes& FieldExtractor::extract(JsonParser& parser, std::vector<std::string>& faults) {
-  attributes_.tags.clear();
-  attributes_.headers.clear();
+  tags_.clear();
+  headers_.clear();
+  missing_fields_.clear();
   attributes_.key.reset();
   attributes_.time.reset();
   attributes_.id.reset();
-  ++records_seen_;
 
   if (envelope_) check_envelope(parser, faults);
   const std::size_t violations = faults.size();
-  for (Field& field : fields_) {
+  for (const Field& field : fields_) {
     const JsonValue value = parser.find(field.path);
-    if (value.type != Type::kMissing) {
-      ++field.records_with_value;
-    } else if (field.role != Role::kId) {
+    if (value.type == Type::kMissing && field.role != Role::kId) {
+      missing_fields_.push_back(&field - fields_.data());
       continue;
     }
     const Fault fault = take(field, value, parser);
@@ -95,6 +94,9 @@ const Attributes& FieldExtractor::extract(JsonParser& parser, std::vector<std::s
         [&](const std::string& violation) { return violation.starts_with(field.path + ' '); });
     if (!reported) faults.push_back(fmt::format("{}: {}", field.flag(), *fault));
   }
+  attributes_.tags = tags_;
+  attributes_.headers = headers_;
+  attributes_.missing_fields = missing_fields_;
   return attributes_;
 }
 
@@ -121,16 +123,16 @@ FieldExtractor::Fault FieldExtractor::take(const Field& field, const JsonValue& 
 
 FieldExtractor::Fault FieldExtractor::take_tag(const Field& field, const JsonValue& value) {
   if (is_container(value)) return not_a_scalar(value);
-  if (attributes_.tags.size() == limits::kMaxTags) {
+  if (tags_.size() == limits::kMaxTags) {
     return fmt::format("the record would have more than the limit of {} tags", limits::kMaxTags);
   }
   if (field.path.size() + 1 + value.text.size() > limits::kMaxTagBytes) {
     return fmt::format("the tag would be longer than the limit of {} bytes", limits::kMaxTagBytes);
   }
-  std::string& tag = tag_storage_[attributes_.tags.size()];
+  std::string& tag = tag_storage_[tags_.size()];
   tag.assign(field.path).push_back(':');
   append_scalar(tag, value);
-  attributes_.tags.emplace_back(tag);
+  tags_.emplace_back(tag);
   return std::nullopt;
 }
 
@@ -171,7 +173,7 @@ FieldExtractor::Fault FieldExtractor::take_header(const Field& field, const Json
   if (value.type == Type::kBoolean) typed = value.text == "true";
   if (value.type == Type::kInteger) typed = value.integer;
   if (value.type == Type::kNumber) typed = number_header(value.text);
-  attributes_.headers.push_back({field.path, typed});
+  headers_.emplace_back(field.path, typed);
   return std::nullopt;
 }
 

@@ -15,11 +15,12 @@ namespace sluice::cli {
 
 // What a record's fields gave. Its views last until the next extraction or parse.
 struct Attributes {
-  std::vector<std::string_view> tags;
+  std::span<const std::string_view> tags;
   std::optional<std::string_view> key;
   std::optional<Time> time;
-  std::vector<Header> headers;
+  std::span<const Header> headers;
   std::optional<std::uint64_t> id;
+  std::span<const std::size_t> missing_fields;  // Places in FieldExtractor::fields().
 };
 
 // Takes the chosen fields out of one record after another. For good records it allocates nothing,
@@ -30,7 +31,7 @@ class FieldExtractor {
     enum class Role { kTag, kKey, kTime, kHeader, kId };
     Role role;
     std::string path;
-    std::uint64_t records_with_value = 0;
+    std::uint64_t records_without = 0;
 
     // Such as "--tag region".
     std::string flag() const;
@@ -41,6 +42,11 @@ class FieldExtractor {
   // Works on the parser's latest text. Adds to `faults` every reason why it cannot be a record.
   const Attributes& extract(JsonParser& parser, std::vector<std::string>& faults);
 
+  // Counts a record that this extractor, or a copy of it, has been through.
+  void count(const Attributes& attributes) {
+    ++records_seen_;
+    for (const std::size_t field : attributes.missing_fields) ++fields_[field].records_without;
+  }
   std::span<const Field> fields() const { return fields_; }
   std::uint64_t records_seen() const { return records_seen_; }
 
@@ -59,6 +65,9 @@ class FieldExtractor {
   bool envelope_;
   std::uint64_t records_seen_ = 0;
   Attributes attributes_;
+  std::vector<std::string_view> tags_;
+  std::vector<Header> headers_;
+  std::vector<std::size_t> missing_fields_;
   std::vector<std::string> tag_storage_;  // Never resized, so that views of it stay good.
   std::string key_storage_;
 };

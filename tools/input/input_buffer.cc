@@ -6,8 +6,9 @@
 namespace sluice::cli {
 namespace {
 
-// Small enough that the parser finds what was read still in the CPU's cache.
-constexpr std::size_t kReadBytes = std::size_t{128} << 10;
+// Small enough that the parser finds what was read still in the CPU's cache, and large enough to be
+// worth sharing with a second thread.
+constexpr std::size_t kReadBytes = std::size_t{512} << 10;
 
 }  // namespace
 
@@ -19,6 +20,7 @@ Outcome<bool> InputBuffer::fill() {
   if (begin_ > 0) {
     std::memmove(storage_.data(), storage_.data() + begin_, end_ - begin_);
     end_ -= begin_;
+    dropped_bytes_ += begin_;
     begin_ = 0;
   }
   storage_.resize(std::max(storage_.size(), end_ + kReadBytes + kPaddingBytes));
@@ -53,11 +55,7 @@ Outcome<InputBuffer::Line> InputBuffer::peek_line(std::size_t max_text_bytes) {
     if (!more) break;
     newline = data().find('\n', searched_bytes);
   }
-  std::string_view text = data().substr(0, newline);
-  const std::size_t size_bytes = text.size() + (newline == std::string_view::npos ? 0 : 1);
-  if (text.ends_with('\r')) text.remove_suffix(1);
-  if (text.size() > max_text_bytes) return Line{text.substr(0, max_text_bytes), size_bytes, true};
-  return Line{text, size_bytes, false};
+  return first_line(data(), max_text_bytes);
 }
 
 Outcome<std::string_view> InputBuffer::take_part_of_line() {

@@ -39,12 +39,25 @@ class JsonSplitter final : public Splitter {
       : input_(std::move(input)), max_record_bytes_(max_record_bytes), parser_(parser) {}
 
   Outcome<Piece> next() override {
+    // The usual case, kept clear of the steps' nested results, which cost a third of a parse.
+    const InputBuffer::Line line = InputBuffer::first_line(upcoming().text, max_record_bytes_);
+    if (line.ended && !line.too_long && parser_.parse_padded(line.text)) return take_line(line);
     for (;;) {
       CLI_ASSIGN(const std::optional<Piece> piece, step());
       if (!piece) continue;
       at_first_record_ = false;
       return *piece;
     }
+  }
+
+  Upcoming upcoming() const override {
+    if (state_ != State::kAtLine || at_first_record_) return {};
+    return {input_.data(), input_.consumed_bytes()};
+  }
+
+  Piece take_line(const InputBuffer::Line& line) override {
+    input_.consume(line.size_bytes);
+    return {Piece::Kind::kRecord, line.text, line_++};
   }
 
  private:
@@ -94,10 +107,7 @@ class JsonSplitter final : public Splitter {
     }
     CLI_ASSIGN(const InputBuffer::Line line, input_.peek_line(max_record_bytes_));
     if (line.size_bytes == 0) return Piece{};
-    if (!line.too_long && parser_.parse_padded(line.text)) {
-      input_.consume(line.size_bytes);
-      return Piece{Piece::Kind::kRecord, line.text, line_++};
-    }
+    if (!line.too_long && parser_.parse_padded(line.text)) return take_line(line);
     if (line.text.starts_with(kUtf8ByteOrderMark)) {  // As when files are joined by cat.
       input_.consume(kUtf8ByteOrderMark.size());
       return std::nullopt;

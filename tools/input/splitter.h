@@ -41,6 +41,15 @@ class Splitter {
 
   // Fails if the input does, or if there is no telling where the next record begins.
   [[nodiscard]] virtual Outcome<Piece> next() = 0;
+
+  struct Upcoming {
+    std::string_view text;
+    std::uint64_t first_byte = 0;  // In the input.
+  };
+  // What has been read, if each line at its start that is valid JSON would be a record; else empty.
+  virtual Upcoming upcoming() const { return {}; }
+  // In place of next(), for such a line that was parsed elsewhere.
+  virtual Piece take_line(const InputBuffer::Line& /*line*/) { return {}; }
 };
 
 // Every line is a record, an empty one too.
