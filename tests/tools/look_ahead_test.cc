@@ -62,7 +62,7 @@ TEST(LookAhead, LeavesALargeMixedFileAsOneThreadWouldReadIt) {
   int line = 1;
   for (int number = 0; number < 60'000; ++number) {
     if (number % 9001 == 9000) {
-      rejections.push_back(fmt::format("line {}", line++));
+      rejections.push_back(fmt::format("\"line\":{},", line++));
       text += "{\"tag\":{}}\n";
     } else if (number % 20'000 == 15'000) {
       // Its inner lines are valid JSON, and so many that a share of the text begins among them.
@@ -80,8 +80,9 @@ TEST(LookAhead, LeavesALargeMixedFileAsOneThreadWouldReadIt) {
   }
   const Scratch scratch;
   const std::string stream = scratch.path("stream");
-  const Finished appended = run_sluice({"append", stream, scratch.write("in.jsonl", text), "--tag",
-                                        "tag", "--time", "n", "--rejects", scratch.path("rejects")});
+  const Finished appended =
+      run_sluice({"append", stream, scratch.write("in.jsonl", text), "--tag", "tag", "--time", "n",
+                  "--rejects", scratch.path("rejects")});
 
   ASSERT_EQ(appended.status, 0) << appended.err;
   EXPECT_THAT(appended.err, testing::HasSubstr("600 records had none"));
@@ -89,7 +90,7 @@ TEST(LookAhead, LeavesALargeMixedFileAsOneThreadWouldReadIt) {
   const std::vector<std::string> rejects = lines_of(scratch.read("rejects"));
   ASSERT_EQ(rejects.size(), 2 * rejections.size());
   for (std::size_t each = 0; each < rejections.size(); ++each) {
-    EXPECT_THAT(rejects[2 * each], testing::HasSubstr(rejections[each] + ':'));
+    EXPECT_THAT(rejects[2 * each], testing::HasSubstr(rejections[each]));
   }
 }
 

@@ -100,10 +100,10 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
 
 Outcome<> Ingester::take_record(const Piece& piece, const Attributes& attributes) {
   ++position_;
-  extractor_.count(attributes);
   check_key(attributes);
   if (attributes.id) check_id(attributes);
   if (!faults_.empty()) return reject(piece);
+  extractor_.count(attributes);
 
   std::optional<PrefixCheck>& check = options_.prefix_check;
   if (check && !check->passed()) return take_stored_or_lagging(piece, attributes);
