@@ -13,7 +13,7 @@ constexpr std::string_view kMarksMagic = "SLUICEpm";
 constexpr std::uint64_t kMaxMarksBytes =
     io::kEnvelopeBytes + limits::kMaxProducerNames * (1 + limits::kMaxNameBytes + sizeof(Mark));
 
-static_assert(sizeof(SegmentHeader) == 56, "the stored format changed");
+static_assert(sizeof(SegmentHeader) == 64, "the stored format changed");
 
 }  // namespace
 

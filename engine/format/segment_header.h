@@ -29,6 +29,8 @@ struct SegmentHeader {
   std::uint64_t marks_copy_bytes = 0;  // 0 if there are no marks.
   // 0 unless it was made by a rewrite: then it stands for all segments that begin before this.
   std::uint64_t rewritten_end_offset = 0;
+  // No record of an earlier segment has a later time. kLatestNs if damage has left that unknown.
+  std::int64_t earlier_max_time_ns = index::kLatestNs;
 
   // Where its runs begin.
   index::Boundary start() const;

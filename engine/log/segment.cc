@@ -137,7 +137,7 @@ Segment::Segment(std::shared_ptr<StreamContext> stream, std::uint32_t partition,
       partition_(partition),
       base_offset_(index->start().offset),
       growing_index_(std::move(index)),
-      growing_header_(header) {}
+      header_(header) {}
 
 Segment::~Segment() { close_if_idle(); }
 
@@ -163,7 +163,7 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
   if (growing_index_) {
     SegmentFile file{
         SLUICE_TRY(stream_->disk.open(path(), io::Access::kRead, io::Caching::kDirect)), partition_,
-        base_offset_, chunk_seed(stream_->id, partition_), growing_header_};
+        base_offset_, chunk_seed(stream_->id, partition_), header_};
     return std::make_shared<OpenSegment>(*stream_, std::move(file), growing_index_);
   }
 
@@ -188,6 +188,17 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
 std::optional<index::Summary> Segment::known_summary() const {
   const std::scoped_lock lock(mutex_);
   return summary_;
+}
+
+bool Segment::rules_out_earlier(const index::TimeBounds& times) {
+  const std::scoped_lock lock(mutex_);
+  if (!header_) {
+    // A failure is for whoever reads the segment to report.
+    if (const auto file = SegmentFile::open(*stream_, partition_, base_offset_))
+      header_ = file->header;
+  }
+  return header_ && header_->earlier_max_time_ns != index::kLatestNs &&
+         !times.admits(index::kEarliestNs, header_->earlier_max_time_ns, header_->append_time_ns);
 }
 
 void Segment::report_bad_index() {

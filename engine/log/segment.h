@@ -92,6 +92,9 @@ class Segment {
   // Of a sealed segment that has been open before. A gap at its end counts as loss.
   std::optional<index::Summary> known_summary() const;
 
+  // Whether its header proves that no earlier segment has a record within `times`.
+  bool rules_out_earlier(const index::TimeBounds& times);
+
   // Has the next open() of a sealed segment rebuild its index.
   void report_bad_index();
 
@@ -111,7 +114,7 @@ class Segment {
   mutable std::mutex mutex_;  // Held while it loads.
   std::uint64_t end_offset_ = 0;
   std::shared_ptr<index::SegmentIndex> growing_index_;
-  std::optional<SegmentHeader> growing_header_;
+  std::optional<SegmentHeader> header_;  // If it is intact, and has been seen.
   std::weak_ptr<OpenSegment> open_;
   std::optional<index::Summary> summary_;
   bool index_is_bad_ = false;

@@ -33,6 +33,13 @@ Result<std::unique_ptr<SegmentBuilder>> SegmentBuilder::start(PartitionLog& log,
             .generation = index::Generation{stream.runtime.random()},
             .base_offset = base_offset,
             .partition = partition};
+  if (const auto first = log.stretch_at(base_offset).segment) {
+    const auto open = SLUICE_TRY(first->open());
+    if (const std::optional<SegmentHeader>& old = open->file().header) {
+      header.append_time_ns = old->append_time_ns;
+      header.earlier_max_time_ns = old->earlier_max_time_ns;
+    }
+  }
   encode_segment_start(header, builder->producers_);
   builder->end_ = header.start();
   builder->index_ = std::make_unique<index::SegmentIndex>(header.generation, header.start());

@@ -40,6 +40,7 @@ class Cursor {
   Place planned;  // Where its next window starts.
   Place decoded;  // Where it goes back to if its windows are dropped.
   std::uint64_t stop_offset = std::numeric_limits<std::uint64_t>::max();
+  bool has_skipped_early_segments = false;
   bool in_rotation = false;
   bool paused = false;  // Its next window depends on one that is under way.
 

@@ -194,6 +194,25 @@ bool Planner::done() const {
          window.extents.size() >= kMaxExtents || window.chunks.size() >= kMaxChunks;
 }
 
+std::uint64_t skip_early_segments(PartitionLog& log, std::uint64_t offset,
+                                  const index::TimeBounds& times) {
+  if (times.min_time_ns == index::kEarliestNs && times.min_append_time_ns == index::kEarliestNs)
+    return offset;
+  const auto segments = log.segments();
+  auto low = std::ranges::upper_bound(segments, offset, {}, &Segment::base_offset);
+  // Not partition_point: a damaged header breaks the order, so only a proof may move the offset.
+  for (auto high = segments.end(); low < high;) {
+    const auto middle = low + (high - low) / 2;
+    if ((*middle)->rules_out_earlier(times)) {
+      offset = (*middle)->base_offset();
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return offset;
+}
+
 // Epochs only rise along a partition, so the histories part at the first run of a later one.
 Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& state, Place place) {
   std::uint64_t parting = std::min(place.offset, state.confirmed_offset);

@@ -47,6 +47,11 @@ class Planner {
   bool stopped_ = false;
 };
 
+// Passes over the segments from `offset` on that are too early for `times`, by a binary search of
+// their headers. Returns the offset after them.
+std::uint64_t skip_early_segments(PartitionLog& log, std::uint64_t offset,
+                                  const index::TimeBounds& times);
+
 // The offset at which the history that `place` was taken from parts from the partition's own.
 Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& state, Place place);
 

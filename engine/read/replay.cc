@@ -273,6 +273,11 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
                    state.first_offset - from.offset};
     return true;
   }
+  if (!std::exchange(cursor.has_skipped_early_segments, true)) {
+    window.end_offset = std::min(
+        end_offset, skip_early_segments(log, from.offset, from.seek.value_or(query_.times)));
+    if (window.end_offset > from.offset) return true;
+  }
   const std::size_t target_bytes =
       pool_.has_room() ? window_bytes_ : std::min(window_bytes_, kSmallWindowBytes);
   SLUICE_TRY(planner_.plan(log, end_offset, target_bytes, window));

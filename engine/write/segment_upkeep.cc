@@ -19,6 +19,14 @@ void store_last_index(PartitionLog& log) {
   }
 }
 
+std::int64_t max_time_so_far_ns(const WriteHead& head, const index::SegmentIndex* last_index) {
+  if (head.tail.end.offset == 0) return index::kEarliestNs;
+  if (!head.segment || last_index == nullptr) return index::kLatestNs;
+  const index::Summary summary = last_index->summary();
+  return summary.has_loss() ? index::kLatestNs
+                            : std::max(head.segment->earlier_max_time_ns, summary.max_time_ns);
+}
+
 }  // namespace
 
 Result<std::shared_ptr<io::File>> open_segment_for_writing(StreamContext& stream,
@@ -56,7 +64,8 @@ Result<> roll_segment(PartitionLog& log, WriteHead& head) {
                        .base_offset = base_offset,
                        .append_time_ns = head.append_time_ns,
                        .epoch = head.epoch,
-                       .partition = partition};
+                       .partition = partition,
+                       .earlier_max_time_ns = max_time_so_far_ns(head, last_index.get())};
   const std::string start = encode_segment_start(header, head.producers);
   SLUICE_TRY(replace_file(stream.disk, directory, path, start, io::Caching::kDirect));
   head.file = SLUICE_TRY(open_segment_for_writing(stream, partition, base_offset));

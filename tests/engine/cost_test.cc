@@ -44,6 +44,37 @@ TEST_F(Cost, TenThousandRecordsConfirmedOneByOneTakeUnderFiveMegabytes) {
   EXPECT_EQ(cost_of_reading(ok(engine.open(path)), {}).records_matched, 10'000U);
 }
 
+TEST_F(Cost, ATimeSeekOpensFewOfManySegments) {
+  constexpr std::int64_t kSegments = 128;
+  const Stream stream =
+      create({.durability = Durability::kWritten, .segment_bytes = 4096, .regroup = false});
+  Producer producer = ok(stream.producer());
+  for (std::int64_t number = 0; number < kSegments; ++number) {
+    Batch batch;
+    // One record is dated ahead of the nine after it.
+    ok(batch.add({.body = std::string(3000, 'x'), .time = at_ns(number == 100 ? 110 : number)}));
+    ok(producer.append(std::move(batch)));
+  }
+  ok(stream.close());
+  const auto cold = [&] { return ok(engine.open(path, {.read_only = true})); };
+  ASSERT_EQ(ok(cold().info()).partitions.at(0).segments, kSegments);
+  Reader by_offset = ok(cold().reader({.from = From::offset(120)}));
+  const Time appended = ok(by_offset.next()).records().front().append_time();
+
+  for (const auto& [options, offset] : std::vector<std::pair<ReaderOptions, std::uint64_t>>{
+           {{.from = From::time(at_ns(105))}, 100},
+           {{.from = From::time(at_ns(110))}, 100},
+           {{.from = From::time(at_ns(111))}, 111},
+           {{.from = From::append_time(appended)}, 120},
+           {{.filter = {.since = at_ns(127)}}, 127}}) {
+    Reader reader = ok(cold().reader(options));
+    Slice slice = ok(reader.next());
+    while (slice.kind() == Slice::Kind::kProgress) slice = ok(reader.next());
+    EXPECT_EQ(slice.records().front().offset(), offset);
+    EXPECT_LT(reader.stats().bytes_read, 20U * 4096) << offset;
+  }
+}
+
 // About 8 MB in batches of 1 MB, where record n has the time n. Returns how many have the tag "0".
 std::uint64_t append_mixed_tags(const Stream& stream, std::size_t body_bytes,
                                 std::uint64_t values) {

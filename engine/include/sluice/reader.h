@@ -90,7 +90,8 @@ struct ReaderOptions {
 };
 
 struct ReaderStats {
-  std::uint64_t chunks = 0;  // In the range of offsets that was passed, read or not.
+  // That were passed, read or not, but for those of segments that are too early to be opened.
+  std::uint64_t chunks = 0;
   std::uint64_t chunks_read = 0;
   // Chunks that were read for their tags, and held no record with them.
   std::uint64_t bloom_false_positives = 0;
