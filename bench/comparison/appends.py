@@ -21,7 +21,11 @@ def sluice_append(bench: Bench, flags: str, *paths: str | Path) -> Json:
 
 
 def osiris_append(bench: Bench, size: int, count: int, mode: str) -> Json:
-    return bench.programs.osiris(f"append --size {size} --count {count} {mode}")[0]
+    """Each figure at its best."""
+    results = bench.programs.osiris(f"append --size {size} --count {count} {mode}")
+    rates = {key: max(result[key] for result in results)
+             for key in ("mb_per_s", "msgs_per_s", "synced_msgs_per_s")}
+    return rates | {"synced_cpu_seconds": min(each["synced_cpu_seconds"] for each in results)}
 
 
 def append_1k(bench: Bench) -> list[Trial]:
@@ -35,7 +39,7 @@ def append_1k(bench: Bench) -> list[Trial]:
         return float(bench.programs.rocksdb(f"{bench.share(4)} 1024 {mode}")["mb_per_second"])
 
     def osiris(mode: str) -> float:
-        return float(osiris_append(bench, 1024, bench.share(2), mode)["mb_per_s"])
+        return float(osiris_append(bench, 1024, bench.share(4), mode)["mb_per_s"])
 
     trials = [sluice("sync")]
     if bench.has("fio"):

@@ -111,7 +111,8 @@ class Programs:
         self.versions["fio"] = report["fio version"].removeprefix("fio-")
         return list(report["jobs"])
 
-    def osiris(self, flags: str, repeat: int = 1) -> list[Json]:
+    def osiris(self, flags: str, repeat: int = 2) -> list[Json]:
+        """Callers take the best repeat: the first in a new VM can be several times slower."""
         assert self.osiris_driver
         output = run(self.osiris_driver, *flags.split(), "--repeat", repeat, "--dir", self.work)
         results = [parse(line, "the Osiris driver") for line in output.splitlines()]

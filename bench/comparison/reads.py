@@ -11,8 +11,6 @@ OSIRIS_FILTERS = tuple(f"--writer log --filter-size 255 --batch {batch}"
                        for batch in (250, 1000, 4000))
 OSIRIS_SEEKS = ("--writer log --batch 100", "--writer log --batch 1000",
                 "--writer log --batch 100 --segment-bytes 50000000")
-# The reads that choose a mode are short, and one alone could be unlucky.
-SEARCH_REPEATS = 3
 
 
 def fill(bench: Bench, name: str, records: int, cardinality: int) -> Path:
@@ -32,8 +30,8 @@ def replay(bench: Bench) -> list[Trial]:
 
         return trial
 
-    def osiris(flags: str, repeat: int = 1) -> Measures:
-        results = bench.programs.osiris(f"replay --size 1024 --reader chunk {flags}", repeat)
+    def osiris(flags: str) -> Measures:
+        results = bench.programs.osiris(f"replay --size 1024 --reader chunk {flags}")
         results.sort(key=lambda result: float(result["mb_per_s"]))  # The fastest stays.
         return {f"osiris_{result['cache']}": result["mb_per_s"] for result in results}
 
@@ -42,7 +40,7 @@ def replay(bench: Bench) -> list[Trial]:
         trials.append(fio.sequential_read(bench))
     if bench.has("Osiris"):
         best = bench.best_mode("Osiris", OSIRIS_REPLAYS, lambda mode: osiris(
-            f"--count {bench.share(4)} --cache cold {mode}", SEARCH_REPEATS)["osiris_cold"])
+            f"--count {bench.share(4)} --cache cold {mode}")["osiris_cold"])
         trials.append(lambda: osiris(f"--count {bench.records} --cache both {best}"))
     return trials
 
@@ -54,16 +52,15 @@ def filtered(cardinality: int, bench: Bench) -> list[Trial]:
         report = bench.programs.perf("--only filter", stream)
         return {"sluice": bench.records / report["filter"]["seconds"] / 1e6}
 
-    def osiris(count: int, repeat: int, mode: str) -> float:
+    def osiris(count: int, mode: str) -> float:
         results = bench.programs.osiris(f"filter --size 1024 --count {count} --reader iterator "
-                                        f"--cache cold --cardinality {cardinality} {mode}", repeat)
+                                        f"--cache cold --cardinality {cardinality} {mode}")
         return count / min(float(result["seconds"]) for result in results) / 1e6
 
     if not bench.has("Osiris"):
         return [sluice]
-    best = bench.best_mode("Osiris", OSIRIS_FILTERS,
-                           partial(osiris, bench.share(4), SEARCH_REPEATS))
-    return [sluice, lambda: {"osiris": osiris(bench.records, 1, best)}]
+    best = bench.best_mode("Osiris", OSIRIS_FILTERS, partial(osiris, bench.share(4)))
+    return [sluice, lambda: {"osiris": osiris(bench.records, best)}]
 
 
 def seek(bench: Bench) -> list[Trial]:
@@ -80,7 +77,8 @@ def seek(bench: Bench) -> list[Trial]:
 
     def osiris(mode: str) -> Measures:
         results = bench.programs.osiris(
-            f"seek --size 1024 --count {bench.records} --cache cold --seeks {seeks // 2} {mode}")
+            f"seek --size 1024 --count {bench.records} --cache cold --seeks {seeks // 2} {mode}",
+            repeat=1)  # A median of many seeks already.
         return {"osiris_" + result["by"].removesuffix("stamp"): result["wanted_p50_us"]
                 for result in results}
 
