@@ -1,4 +1,4 @@
-// RocksDB used as a log, for bench/peers: rising keys, batches of 1 MiB that are each synced, and
+// RocksDB used as a log, for bench/peers: rising keys, large batches that are each synced, and
 // neither compression nor compaction. The clock stops at the last sync of its write-ahead log,
 // however many memtables are then unflushed.
 #if __has_include(<rocksdb/c.h>)  // The linter reads this file even where it is not built.
@@ -20,8 +20,6 @@
 #include <vector>
 
 namespace {
-
-constexpr std::uint64_t kBatchBytes = std::uint64_t{1} << 20;
 
 template <typename T>
 auto owned(T* handle, void (*destroy)(T*)) {
@@ -53,11 +51,11 @@ auto open_log(const char* path, bool vector_memtable, std::uint64_t memtable_byt
 
 // Takes keys from `next_key` until it reaches `records`.
 void append(rocksdb_t* log, std::atomic<std::uint64_t>& next_key, std::uint64_t records,
-            const std::string& body) {
+            const std::string& body, std::uint64_t batch_bytes) {
   const auto options = owned(rocksdb_writeoptions_create(), rocksdb_writeoptions_destroy);
   rocksdb_writeoptions_set_sync(options.get(), 1);
   const auto batch = owned(rocksdb_writebatch_create(), rocksdb_writebatch_destroy);
-  const std::uint64_t batch_records = std::max<std::uint64_t>(1, kBatchBytes / body.size());
+  const std::uint64_t batch_records = std::max<std::uint64_t>(1, batch_bytes / body.size());
   for (std::uint64_t first = 0; (first = next_key.fetch_add(batch_records)) < records;) {
     rocksdb_writebatch_clear(batch.get());
     for (std::uint64_t key = first; key < std::min(first + batch_records, records); ++key) {
@@ -74,13 +72,16 @@ void append(rocksdb_t* log, std::atomic<std::uint64_t>& next_key, std::uint64_t 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const auto number = [&](int at) { return argc == 7 ? std::stoull(argv[at]) : 0; };
+  const auto number = [&](int at) { return argc == 8 ? std::stoull(argv[at]) : 0; };
   const std::uint64_t records = number(2);
   std::string body(number(3), '\0');
   const std::uint64_t thread_count = number(6);
+  const std::uint64_t batch_bytes = number(7) << 20;
   if (records == 0 || body.empty() || thread_count == 0) {
-    std::fputs("usage: sluice-rocksdb-log DIR RECORDS BYTES skiplist|vector MEMTABLE_MIB THREADS\n",
-               stderr);
+    std::fputs(
+        "usage: sluice-rocksdb-log DIR RECORDS BYTES skiplist|vector MEMTABLE_MIB THREADS "
+        "BATCH_MIB\n",
+        stderr);
     return 2;
   }
   std::ranges::generate(
@@ -91,7 +92,8 @@ int main(int argc, char** argv) try {
   std::atomic<std::uint64_t> next_key = 0;
   std::vector<std::future<void>> threads(thread_count);
   for (auto& thread : threads) {
-    thread = std::async(std::launch::async, [&] { append(log.get(), next_key, records, body); });
+    thread = std::async(std::launch::async,
+                        [&] { append(log.get(), next_key, records, body, batch_bytes); });
   }
   for (auto& thread : threads) thread.get();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;

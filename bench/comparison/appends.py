@@ -12,8 +12,9 @@ OSIRIS_MESSAGES = ("--writer message --window 10000 --batch 256",
 OSIRIS_SUB_ENTRIES = ("--writer subentry --window 10000 --batch 256",
                       "--writer subentry --window 50000 --batch 5000")
 OSIRIS_LOG = "--writer log --batch 1000"
-# The arguments of sluice-rocksdb-log: memtable, its MiB, and threads.
-ROCKSDB_MODES = ("skiplist 64 1", "vector 64 1", "vector 512 1", "skiplist 512 2")
+# The arguments of sluice-rocksdb-log: memtable, its MiB, threads, and MiB in a batch. At most as
+# much is on its way as Sluice's write budget allows.
+ROCKSDB_MODES = ("vector 512 1 1", "vector 512 2 8", "vector 512 4 8", "skiplist 512 4 8")
 
 
 def sluice_append(bench: Bench, flags: str, *paths: str | Path) -> Json:
