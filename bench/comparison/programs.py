@@ -24,11 +24,11 @@ def say(message: str) -> None:
     print(f"peers: {message}", file=sys.stderr, flush=True)
 
 
-def run(*words: Word, cwd: Path | None = None) -> str:
+def run(*words: Word, cwd: Path | None = None, environment: dict[str, str] | None = None) -> str:
     """Returns standard output. Standard error is shown only if the program fails."""
     command = [str(word) for word in words]
     done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True,
-                          text=True, errors="replace")
+                          text=True, errors="replace", env=os.environ | (environment or {}))
     if done.returncode != 0:
         raise Failure(f"{' '.join(command)} ended with status {done.returncode}: "
                       f"{done.stderr.strip() or done.stdout.strip()}")
@@ -102,10 +102,11 @@ class Programs:
     def fio(self, *jobs: str) -> list[Json]:
         """Runs the jobs at once. Their files are named from the working directory."""
         words = ["--thread", "--output-format=json", "--output=fio.json", "--lat_percentiles=1",
-                 "--percentile_list=50:99"]
+                 "--percentile_list=50:99", f"--iomem_align={2 << 20}"]
         for number, job in enumerate(jobs):
             words += [f"--name=job{number}", *job.split()]
-        run("fio", *words, cwd=self.work)
+        # Buffers in huge pages, as Sluice's are. Without them fio can run at half its speed.
+        run("fio", *words, cwd=self.work, environment={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
         text = (self.work / "fio.json").read_text()
         report = parse(text[text.find("{"):], "fio")  # Notes may come first.
         self.versions["fio"] = report["fio version"].removeprefix("fio-")

@@ -71,7 +71,8 @@ def seek(bench: Bench) -> list[Trial]:
 
         def trial() -> Measures:
             result = bench.programs.perf(f"--only seek --seeks {seeks}", stream)["seek"]
-            return {f"{name}_{by}": result[f"by_{by}_us"]["p50"] for by in ("offset", "time")}
+            return {f"{first}{name}_{by}": result[f"{first}by_{by}_us"]["p50"]
+                    for first in ("", "first_") for by in ("offset", "time")}
 
         return trial
 
@@ -131,7 +132,11 @@ SEEK = Experiment("seek", seek, [
     for work, ours, against, theirs, bound in (
         ("untagged", "untagged", "Osiris", "osiris_{}", 0.1),
         ("grouped by tag", "grouped", "fio's 1 MiB read", "fio", 1.5),
-        ("ten times the records", "large", "the smaller stream", "untagged_{}", 1.25))
+        ("ten times the records", "large", "the smaller stream", "untagged_{}", 1.25),
+        ("just opened, untagged", "first_untagged", "Osiris", "osiris_{}", None),
+        ("just opened, grouped by tag", "first_grouped", "fio's 1 MiB read", "fio", None),
+        ("just opened, ten times the records", "first_large", "the smaller stream",
+         "first_untagged_{}", None))
     for by in ("offset", "time")])
 PROBE = Experiment("probe", probe, [
     Row(f"Bloom probe, {tags} tags a chunk", f"simd_{tags}", "scalar", f"scalar_{tags}", "M/s",

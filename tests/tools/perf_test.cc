@@ -52,6 +52,7 @@ TEST_F(Perf, CountsEveryPhaseAndKeepsANamedStream) {
   EXPECT_EQ(number(json, {"replay", "records"}), 1001);
   EXPECT_GT(number(json, {"replay", "bytes_read"}), 100'100);
   EXPECT_EQ(number(json, {"seek", "by_time_us", "count"}), 5);
+  EXPECT_EQ(number(json, {"seek", "first_by_offset_us", "count"}), 5);
   EXPECT_EQ(run_sluice({"read", stream, "--count"}).out, "1001\n");
 
   const std::string all = perf({stream, "--only", "filter", "--selectivity", "100", "--json"}).out;

@@ -32,13 +32,14 @@ tr > :first-child { text-align: left; padding-left: 0; }
 figure { margin: 0; flex: 1 1 320px; max-width: 440px; }
 figcaption { font-weight: 600; }
 figure p { margin: 0; text-align: center; }
-figure span { margin: 0 .6em; }
+figure span { margin: 0 .6em; display: inline-block; }
 figure span::before { content: "\2014\a0"; font-weight: 900; }
 svg text { font-size: 12px; fill: var(--quiet); }
 svg path { stroke: var(--faint); }
 polyline { fill: none; stroke: currentColor; stroke-width: 2; stroke-linecap: round;
            stroke-linejoin: round; }
 .line0 { color: #1f7fd0; } .line1 { color: #d9730d; } .line2 { color: #b455a0; }
+.line3 { color: #2a9d6a; }
 </style>
 )";
 

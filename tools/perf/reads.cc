@@ -122,11 +122,15 @@ Outcome<FilledStream> FilledStream::open(const Engine& engine, const std::filesy
   return filled;
 }
 
-Outcome<Stream> FilledStream::open_cold() const {
+void FilledStream::drop_page_cache() const {
   for (const std::filesystem::path& path : files_) {
     const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (file) ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
   }
+}
+
+Outcome<Stream> FilledStream::open_cold() const {
+  drop_page_cache();
   return engine_.open(path_, {.read_only = true});
 }
 
@@ -168,36 +172,56 @@ Outcome<std::vector<Section>> FilledStream::filter(std::uint64_t value_count) co
   return passes;
 }
 
-Outcome<Section> FilledStream::seek(std::uint64_t count) const {
-  Histogram by_offset;
-  Histogram by_time;
-  std::uint64_t bytes_read = 0;
+Outcome<FilledStream::Seeks> FilledStream::time_seeks(std::uint64_t count, Handle handle) const {
+  Seeks seeks;
+  std::optional<Stream> stream;
+  const auto land_cold = [&](std::uint32_t partition, From from) -> Outcome<Landing> {
+    if (stream && handle == Handle::kKeptOpen) {
+      drop_page_cache();
+    } else {
+      stream.reset();
+      CLI_ASSIGN(stream, open_cold());
+    }
+    CLI_ASSIGN(const Landing landing, land(*stream, partition, from));
+    seeks.bytes_read += landing.bytes_read;
+    return landing;
+  };
+
   std::vector<Landing> targets;
-  std::minstd_rand random;
+  std::minstd_rand random(handle == Handle::kKeptOpen ? 1 : 2);
   while (targets.size() < count) {
     const PartitionInfo& partition = partitions_[random() % partitions_.size()];
     const std::uint64_t offset = std::uniform_int_distribution<std::uint64_t>(
         partition.first_offset, partition.next_offset - 1)(random);
-    CLI_ASSIGN(const Stream stream, open_cold());
-    CLI_ASSIGN(const Landing landing, land(stream, partition.partition, From::offset(offset)));
+    CLI_ASSIGN(const Landing landing, land_cold(partition.partition, From::offset(offset)));
     if (landing.offset != offset) return wrong_landing(landing);
-    by_offset.add(landing.elapsed);
-    bytes_read += landing.bytes_read;
+    seeks.by_offset.add(landing.elapsed);
     targets.push_back(landing);
   }
+
+  // Neither those seeks nor the checks may prepare the handle for these.
+  stream.reset();
+  CLI_ASSIGN(const Stream for_checks, open_cold());
   for (const Landing& target : targets) {
-    CLI_ASSIGN(const Stream stream, open_cold());
-    CLI_ASSIGN(const Landing landing, land(stream, target.partition, From::time(target.time)));
-    CLI_TRY(check_first_of_its_time(stream, landing, target));
-    by_time.add(landing.elapsed);
-    bytes_read += landing.bytes_read;
+    CLI_ASSIGN(const Landing landing, land_cold(target.partition, From::time(target.time)));
+    CLI_TRY(check_first_of_its_time(for_checks, landing, target));
+    seeks.by_time.add(landing.elapsed);
   }
-  return Section{
-      .key = "seek",
-      .title = "Seek to the wanted record, cold",
-      .figures = {Figure::count("seeks", "seeks of each kind", count),
-                  Figure::size("bytes_read_per_seek", "read for each", bytes_read / (2 * count))},
-      .latencies = {{"by_offset_us", "by offset", by_offset}, {"by_time_us", "by time", by_time}}};
+  return seeks;
+}
+
+Outcome<Section> FilledStream::seek(std::uint64_t count) const {
+  CLI_ASSIGN(const Seeks kept, time_seeks(count, Handle::kKeptOpen));
+  CLI_ASSIGN(const Seeks first, time_seeks(count, Handle::kNewEachTime));
+  return Section{.key = "seek",
+                 .title = "Seek to the wanted record, cold",
+                 .figures = {Figure::count("seeks", "seeks of each kind", count),
+                             Figure::size("bytes_read_per_seek", "read for each",
+                                          kept.bytes_read / (2 * count))},
+                 .latencies = {{"by_offset_us", "by offset", kept.by_offset},
+                               {"by_time_us", "by time", kept.by_time},
+                               {"first_by_offset_us", "by offset, just opened", first.by_offset},
+                               {"first_by_time_us", "by time, just opened", first.by_time}}};
 }
 
 Outcome<> FilledStream::replay_until(const std::atomic<bool>& done,

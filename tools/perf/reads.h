@@ -32,13 +32,24 @@ class FilledStream {
                                        std::atomic<std::uint64_t>& body_bytes) const;
 
  private:
+  // One that is kept open holds no records, but keeps its files open and what it has read of their
+  // indexes.
+  enum class Handle { kKeptOpen, kNewEachTime };
+  struct Seeks {
+    Histogram by_offset;
+    Histogram by_time;
+    std::uint64_t bytes_read = 0;
+  };
+
   FilledStream(Engine engine, std::filesystem::path path)
       : engine_(std::move(engine)), path_(std::move(path)) {}
 
+  void drop_page_cache() const;
   // A new handle, of which neither the engine nor the page cache holds anything.
   Outcome<Stream> open_cold() const;
   Outcome<std::vector<Section>> read_twice(const char* key, const char* title, const Filter& filter,
                                            const Tally& expected) const;
+  Outcome<Seeks> time_seeks(std::uint64_t count, Handle handle) const;
 
   Engine engine_;
   std::filesystem::path path_;
