@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <future>
+#include <iostream>
 #include <memory>
 #include <random>
 #include <stdexcept>
@@ -99,11 +100,12 @@ int main(int argc, char** argv) try {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
 
   if (rocksdb_get_latest_sequence_number(log.get()) != records) check("records are missing");
-  std::printf("{\"version\":\"%d.%d.%d\",\"mb_per_second\":%f}\n", ROCKSDB_MAJOR, ROCKSDB_MINOR,
-              ROCKSDB_PATCH, static_cast<double>(records * body.size()) / 1e6 / elapsed.count());
+  std::cout << R"({"version":")" << ROCKSDB_MAJOR << '.' << ROCKSDB_MINOR << '.' << ROCKSDB_PATCH
+            << R"(","mb_per_second":)"
+            << static_cast<double>(records * body.size()) / 1e6 / elapsed.count() << "}\n";
   return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "sluice-rocksdb-log: %s\n", error.what());
+  std::cerr << "sluice-rocksdb-log: " << error.what() << '\n';
   return 1;
 }
 
