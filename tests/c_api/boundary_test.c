@@ -113,6 +113,15 @@ TEST(a_value_that_would_be_ignored_is_refused) {
   sluice_batch_free(batch);
 }
 
+TEST(running_out_of_memory_is_an_error) {
+  // Its copy cannot be allocated, so none of it is read.
+  const sluice_bytes tag = {"x", SIZE_MAX / 4};
+  sluice_reader* reader = NULL;
+  for (int round = 0; round < 2; ++round) {
+    FAILS(SLUICE_NO_RESOURCES, "memory", SEEK(.any_tag = &tag, .any_tag_count = 1));
+  }
+}
+
 TEST(null_is_an_error_and_never_a_crash) {
   sluice_stream* stream = NULL;
   sluice_producer* producer = NULL;
