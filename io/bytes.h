@@ -13,8 +13,6 @@
 
 namespace sluice::io {
 
-inline constexpr std::size_t kCacheLineBytes = 64;
-
 static_assert(std::endian::native == std::endian::little,
               "fields are stored as they lie in memory");
 

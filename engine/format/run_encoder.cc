@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "io/checksum.h"
+#include "io/prefetch.h"
 
 namespace sluice::engine {
 namespace {
@@ -12,14 +13,6 @@ namespace {
 constexpr std::size_t kChunkPayloadBytes = (std::size_t{16} << 10) - sizeof(ChunkHeader);
 // Grouped records are gathered from all over their batches, which another CPU wrote.
 constexpr std::size_t kPrefetchAheadBytes = 2048;
-// Of a longer record, the CPU fetches the rest by itself.
-void prefetch(const char* stored, std::size_t size_bytes) {
-  const std::size_t wanted_bytes = std::min(size_bytes, kPrefetchAheadBytes);
-  for (std::size_t at = 0; at < wanted_bytes; at += io::kCacheLineBytes)
-    __builtin_prefetch(stored + at);
-  __builtin_prefetch(stored + wanted_bytes - 1);
-}
-
 // The payload is in place. Returns the chunk's checksum.
 std::uint64_t seal_chunk(const ChunkHeader& header, ChunkSeed seed, char* chunk) {
   const std::size_t used_bytes = sizeof header + header.stored_bytes;
@@ -123,7 +116,10 @@ void RunEncoder::gather(std::size_t first_record, const Cut& cut, char* to) cons
   const std::size_t distance = 1 + kPrefetchAheadBytes * cut.record_count / (cut.payload_bytes + 1);
   for (std::size_t number = first_record; number < first_record + cut.record_count; ++number) {
     if (number + distance < records.size()) {
-      prefetch(records[number + distance].stored, records[number + distance].size_bytes);
+      // Of a longer record, the CPU fetches the rest by itself.
+      const Source& later = records[number + distance];
+      io::prefetch_to_read(later.stored,
+                           std::min<std::size_t>(later.size_bytes, kPrefetchAheadBytes));
     }
     const Source source = records[number];
     std::memcpy(to, source.stored, source.size_bytes);

@@ -250,6 +250,7 @@ Result<> RewriteJob::read(std::uint64_t from_offset, std::uint64_t end_offset) {
       {.from = From::offset(from_offset), .partitions = {log_.partition()}, .follow = false}));
   replay_->leave_out_of_metrics();
   replay_->limit_for_background(end_offset);
+  if (effort_ == Effort::kWhereItPays) replay_->read_in_small_steps();
   return {};
 }
 

@@ -16,8 +16,8 @@
 
 namespace sluice::engine {
 
-// Rewrites the sealed segments of one partition, oldest first, in steps of about 1 MiB: regroups
-// small runs, merges small segments, and on a compacted stream drops what is superseded.
+// Rewrites the sealed segments of one partition, oldest first, in steps of at most about 1 MiB:
+// regroups small runs, merges small segments, and on a compacted stream drops what is superseded.
 //
 // Compaction goes in passes. Each maps the keys from where the last one ended until its memory is
 // full, and then filters every segment up to there by that map.

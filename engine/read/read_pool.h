@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -7,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/write/write_budget.h"
 #include "io/runtime.h"
 
 namespace sluice::engine {
@@ -16,8 +18,8 @@ namespace sluice::engine {
 // Threads: any but a worker.
 class ReadPool {
  public:
-  ReadPool(io::Runtime& runtime, std::size_t budget_bytes)
-      : runtime_(runtime), budget_bytes_(budget_bytes) {}
+  ReadPool(io::Runtime& runtime, std::size_t budget_bytes, const WriteBudget& writes)
+      : runtime_(runtime), budget_bytes_(budget_bytes), writes_(writes) {}
 
   std::unique_ptr<io::Queue> borrow_queue() {
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
@@ -38,15 +40,21 @@ class ReadPool {
 
   // The budget only limits reading ahead, so a reader never waits for it.
   bool has_room() const { return used_bytes_ < budget_bytes_; }
+  // Every read in flight lengthens a flush, so a reader keeps few while appends are queuing.
+  std::size_t allowed_depth(std::size_t wanted) const {
+    return writes_.used_bytes() > kQueuingWriteBytes ? std::min<std::size_t>(wanted, 2) : wanted;
+  }
   void take(std::size_t bytes) { used_bytes_ += bytes; }
   void give_back(std::size_t bytes) { used_bytes_ -= bytes; }
 
  private:
+  static constexpr std::size_t kQueuingWriteBytes = std::size_t{1} << 20;
   static constexpr std::size_t kMaxIdleQueues = 8;
   static constexpr std::size_t kIdleBufferBytes = std::size_t{4} << 20;
 
   io::Runtime& runtime_;
   const std::size_t budget_bytes_;
+  const WriteBudget& writes_;
   std::atomic<std::size_t> used_bytes_ = 0;
   std::mutex mutex_;
   std::vector<std::unique_ptr<io::Queue>> idle_;

@@ -16,7 +16,6 @@ using detail::Access;
 using Look = PartitionLog::Look;
 
 constexpr std::size_t kSmallWindowBytes = std::size_t{64} << 10;
-constexpr std::size_t kMaxWindowBytes = std::size_t{1} << 20;
 // While some partitions are busy, the others are looked at again after this many windows.
 constexpr std::size_t kRejoinInterval = 8;
 
@@ -145,6 +144,8 @@ void Replay::limit_for_background(std::uint64_t end_offset) {
   for (Cursor& cursor : cursors_) cursor.stop_offset = std::min(cursor.stop_offset, end_offset);
 }
 
+void Replay::read_in_small_steps() { max_window_bytes_ = 2 * kSmallWindowBytes; }
+
 Result<Slice> Replay::next() { return step(Wait::kForDevice); }
 
 Result<Slice> Replay::next(io::Deadline deadline) {
@@ -211,8 +212,9 @@ void Replay::fill_pipeline() {
   if (windows_since_rejoin_ >= kRejoinInterval + cursors_.size() / kRejoinInterval) {
     rejoin_idle_cursors();
   }
-  while (!rotation_.empty() &&
-         (windows_.empty() || (windows_.size() < depth_ && pool_.has_room()))) {
+  while (
+      !rotation_.empty() &&
+      (windows_.empty() || (windows_.size() < pool_.allowed_depth(depth_) && pool_.has_room()))) {
     const std::size_t number = rotation_.front();
     rotation_.pop_front();
     Cursor& cursor = cursors_[number];
@@ -347,7 +349,7 @@ void Replay::finish_oldest_window() {
   }
   if (!window.chunks.empty()) {
     depth_ = std::min(2 * depth_, max_depth_);
-    window_bytes_ = std::clamp(4 * window_bytes_, kSmallWindowBytes, kMaxWindowBytes);
+    window_bytes_ = std::clamp(4 * window_bytes_, kSmallWindowBytes, max_window_bytes_);
   }
   pool_.give_back(window.read_bytes);
   windows_.pop_front();

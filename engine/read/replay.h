@@ -33,6 +33,8 @@ class Replay {
   void leave_out_of_metrics() { counted_ = false; }
   // Ends at `end_offset`, and reads nothing ahead, so that its caller sets the pace.
   void limit_for_background(std::uint64_t end_offset);
+  // Keeps each read short, so that a confirm never waits long behind one.
+  void read_in_small_steps();
   ReaderStats stats() const { return stats_; }
   std::vector<std::string> unmatched_names() const {
     return condition_ ? condition_->unmatched_names() : std::vector<std::string>();
@@ -90,6 +92,7 @@ class Replay {
   std::size_t depth_ = 1;
   std::size_t max_depth_ = 8;
   std::size_t window_bytes_ = 1;
+  std::size_t max_window_bytes_ = std::size_t{1} << 20;
 
   std::shared_ptr<io::Event> event_;
   std::unique_ptr<io::Queue> queue_;

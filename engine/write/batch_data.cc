@@ -4,12 +4,12 @@
 
 #include "engine/errors.h"
 #include "engine/format/record_format.h"
+#include "io/prefetch.h"
 
 namespace sluice::engine {
 namespace {
 
 constexpr std::size_t kMinCapacityBytes = 256;
-constexpr std::size_t kWriteAheadBytes = 1024;
 constexpr std::size_t kMaxExpectedBytes = std::size_t{32} << 20;
 
 }  // namespace
@@ -30,12 +30,8 @@ Result<> BatchData::add(const Record& record, std::span<const std::string_view> 
     directions_.push_back({record.publishing_id, record.token, record.partition});
   }
 
-  // A worker read this memory last, so a store would wait for it.
-  const std::size_t ahead_end = std::min(needed_bytes + kWriteAheadBytes, capacity_bytes_);
-  for (std::size_t at = std::max(needed_bytes, size_bytes_ + kWriteAheadBytes); at < ahead_end;
-       at += io::kCacheLineBytes) {
-    __builtin_prefetch(bytes_.get() + at, /*rw=*/1);
-  }
+  io::prefetch_ahead_of_writing(bytes_.get() + size_bytes_, record_bytes);
+  io::prefetch_ahead_of_writing(std::to_address(entries_.end()), sizeof(Entry));
   encode_record(record, tags, headers, record_bytes, bytes_.get() + size_bytes_);
   entries_.emplace_back(static_cast<std::uint32_t>(size_bytes_),
                         static_cast<std::uint32_t>(record_bytes),

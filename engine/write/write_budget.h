@@ -14,6 +14,7 @@ class WriteBudget {
  public:
   explicit WriteBudget(std::size_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
+  std::size_t used_bytes() const { return used_bytes_; }
   bool has_room() const { return used_bytes_ < limit_bytes_; }
 
   bool try_take(std::size_t bytes) {

@@ -1,5 +1,6 @@
 #include "ingest/look_ahead.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <variant>
@@ -7,8 +8,8 @@
 namespace sluice::cli {
 namespace {
 
-// Less than half, since the caller also has to add both parts to a batch.
-constexpr std::size_t kCallersPercent = 42;
+constexpr std::size_t kMinCallersPercent = 10;
+constexpr std::size_t kMaxCallersPercent = 90;
 // With these two, tiny records or a great many fields cannot multiply the memory.
 constexpr std::size_t kArenaBytes = std::size_t{1} << 20;
 constexpr std::size_t kMaxPreparedRecords = 16'384;
@@ -25,12 +26,12 @@ LookAhead::~LookAhead() {
 
 void LookAhead::offer(const Splitter::Upcoming& upcoming) {
   const std::size_t line_end =
-      upcoming.text.find('\n', upcoming.text.size() * kCallersPercent / 100);
+      upcoming.text.find('\n', upcoming.text.size() * callers_percent_ / 100);
   const std::size_t callers_bytes = std::min(line_end, upcoming.text.size() - 1) + 1;
   start_byte_ = upcoming.first_byte + callers_bytes;
   text_.assign(upcoming.text.substr(callers_bytes)).append(InputBuffer::kPaddingBytes, ' ');
   prepared_.clear();
-  wanted_back_ = false;
+  wanted_back_ = finished_ = false;
   if (!thread_.joinable()) thread_ = std::jthread([this] { work(); });
   {
     const std::scoped_lock lock(mutex_);
@@ -40,6 +41,9 @@ void LookAhead::offer(const Splitter::Upcoming& upcoming) {
 }
 
 LookAhead::Ready LookAhead::collect(const Splitter::Upcoming& upcoming) {
+  // The split follows whichever thread is the faster.
+  callers_percent_ = std::clamp(finished_ ? callers_percent_ - 1 : callers_percent_ + 1,
+                                kMinCallersPercent, kMaxCallersPercent);
   halt(State::kIdle);
   // Otherwise the line at which it began was inside a longer document.
   return std::exchange(start_byte_, std::nullopt) == upcoming.first_byte ? prepared_ : Ready();
@@ -60,6 +64,7 @@ void LookAhead::work() {
     state_ = State::kWorking;
     lock.unlock();
     prepare();
+    finished_ = true;
     lock.lock();
     state_ = State::kIdle;
     changed_.notify_all();

@@ -60,12 +60,15 @@ class LookAhead {
   const std::size_t max_record_bytes_;
   std::optional<std::uint64_t> start_byte_;  // Of `text_` in the input, while it is on offer.
 
+  std::size_t callers_percent_ = 30;
+
   std::mutex mutex_;
   std::condition_variable changed_;
   State state_ = State::kIdle;
 
   // The thread has the members below while it is kWorking. They get cache lines of their own.
   alignas(128) std::atomic<bool> wanted_back_ = false;
+  std::atomic<bool> finished_ = false;
   std::string text_;  // A copy, since the caller's buffer moves when it reads more.
   JsonParser parser_;
   FieldExtractor extractor_;
