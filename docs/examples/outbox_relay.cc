@@ -22,11 +22,7 @@ struct Row {
 
 void relay(const char* directory, const std::vector<Row>& outbox) {
   auto engine = sluice::Engine::start().value();
-  auto opened = engine.open(directory);
-  if (!opened && opened.error().code == sluice::ErrorCode::kNotFound) {
-    opened = engine.create(directory, {.partitions = 4});
-  }
-  const sluice::Stream stream = opened.value();
+  auto stream = engine.open(directory, {.create_if_missing = {{.partitions = 4}}}).value();
 
   sluice::Batch batch;
   for (const Row& row : outbox) {

@@ -166,9 +166,22 @@ Result<Stream> Engine::open(const std::filesystem::path& directory,
   return state_->core->blocking("open", [&]() -> Result<Stream> {
     io::Disk& disk = state_->core->runtime().disk();
     const engine::Layout layout = SLUICE_TRY(engine::layout_of(directory));
+    if (options.read_only && options.create_if_missing) {
+      return engine::fail(ErrorCode::kInvalidArgument,
+                          "read_only writes nothing, so it cannot go with create_if_missing");
+    }
     if (options.read_only)
       return engine::open_stream(state_->core, directory, layout, std::nullopt);
-    SLUICE_TRY(read_config(disk, layout));  // Before a lock file is put there.
+    const auto stored = read_config(disk, layout);  // Before a lock file is put there.
+    if (!stored && stored.error().code == ErrorCode::kNotFound && options.create_if_missing) {
+      Result<Stream> created = create(directory, *options.create_if_missing);
+      // Another process may have just made it.
+      if (created || created.error().code != ErrorCode::kAlreadyExists ||
+          !read_config(disk, layout))
+        return created;
+    } else if (!stored) {
+      return std::unexpected(stored.error());
+    }
     return engine::open_stream(state_->core, directory, layout,
                                SLUICE_TRY(engine::WriterLock::acquire(disk, layout)));
   });

@@ -13,15 +13,9 @@ Result<Stream> open_quarantine(const Quarantine& quarantine, const Stream& sourc
                                const OpenOptions& options) {
   Result<Stream> stream = quarantine.engine.open(quarantine.directory, options);
   if (!stream && stream.error().code == ErrorCode::kNotFound) {
-    stream = quarantine.engine.create(quarantine.directory,
-                                      {.max_record_bytes = limits::kMaxRecordBytes});
-  }
-  // Another member has made it meanwhile.
-  if (!stream && stream.error().code == ErrorCode::kAlreadyExists) {
-    if (Result<Stream> made = quarantine.engine.open(quarantine.directory, options);
-        made || made.error().code != ErrorCode::kNotFound) {
-      stream = std::move(made);
-    }
+    stream = quarantine.engine.open(
+        quarantine.directory,
+        {.create_if_missing = {{.max_record_bytes = limits::kMaxRecordBytes}}});
   }
   if (!stream) return stream;
 

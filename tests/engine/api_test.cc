@@ -58,6 +58,22 @@ TEST_F(Streams, CreateRefusesWhatIsThereAndLeavesItAlone) {
   EXPECT_EQ(read_bodies(ok(engine.open(path))), Strings{"kept"});
 }
 
+TEST_F(Streams, OpenCreatesOnlyWhatIsMissingAndOnlyIfAsked) {
+  const auto open = [&](const std::filesystem::path& directory, std::uint32_t partitions) {
+    return engine.open(directory, {.create_if_missing = {{.partitions = partitions}}});
+  };
+  EXPECT_EQ(code_of(engine.open(path)), ErrorCode::kNotFound);
+  EXPECT_EQ(code_of(engine.open(path, {.read_only = true, .create_if_missing = StreamConfig{}})),
+            ErrorCode::kInvalidArgument);
+  const Stream made = ok(open(path, 3));
+  EXPECT_EQ(code_of(open(path, 3)), ErrorCode::kInUse);
+  ok(made.close());
+  const Stream again = ok(open(path, 5));
+  EXPECT_EQ(again.id(), made.id());
+  EXPECT_EQ(again.config().partitions, 3U);
+  EXPECT_EQ(code_of(open(path.parent_path(), 1)), ErrorCode::kAlreadyExists);
+}
+
 TEST_F(Streams, CreateRefusesAConfigOrPathThatMakesNoSense) {
   for (const StreamConfig& config :
        {StreamConfig{.partitions = 0}, StreamConfig{.max_record_bytes = 0},

@@ -445,7 +445,7 @@ typedef struct sluice_reader_options {
 
 typedef struct sluice_reader_stats {
   size_t struct_size;  // The only field that the caller sets.
-  uint64_t chunks;     // In the range of offsets that was passed, read or not.
+  uint64_t chunks;     // Passed, read or not, but for segments that are too early to open.
   uint64_t chunks_read;
   uint64_t bloom_false_positives;
   uint64_t bytes_read;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -59,6 +60,9 @@ struct OpenOptions {
   // Takes no lock, writes nothing and needs no write permission. Sees what the writer, in this
   // process or another, has confirmed.
   bool read_only = false;
+  // If the directory is missing or empty, makes the stream there with this config. An existing
+  // stream keeps its own. Not with `read_only`.
+  std::optional<StreamConfig> create_if_missing;
 };
 
 // The threads and memory that streams share. Copies share one engine, which stops when they and

@@ -97,10 +97,12 @@ class Producer {
 
   // As above, but never waits: fails with kWouldBlock if the write budget is spent, and then calls
   // `on_room` once, as a callback, when it is worth trying again, unless the Producer has gone.
+  // That may be on another worker, at the same time as a ConfirmCallback.
   [[nodiscard]] Result<> try_append(Batch&& batch, ConfirmCallback on_confirm,
                                     std::move_only_function<void()> on_room = {});
 
-  // Waits until no batch of this producer is on its way and their callbacks have returned.
+  // Waits until no batch of this producer is on its way and their callbacks have returned. It does
+  // not say whether they were stored: each callback does.
   [[nodiscard]] Result<> wait();
 
   // What each partition has confirmed under this producer's name. A partition that has nothing is

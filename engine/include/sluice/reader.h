@@ -103,17 +103,18 @@ struct ReaderStats {
 
 // One step of a Reader: records of one partition in offset order, or news. It keeps the buffers
 // behind its records alive, even after the Reader, Stream and Engine are gone.
+// News has no records, so a loop that only visits records passes over a loss: look at kind().
 // Threads: never changes, so it may be copied (cheaply) to and read by any thread.
 class Slice {
  public:
   enum class Kind {
-    kRecords,   // At least one record.
-    kProgress,  // None matched, but position() moved on.
-    kCaughtUp,  // Every partition is read to its end, for now.
-    kPending,   // Only from try_next: the device is still reading.
-    kExpired,   // The records in loss() were removed before the reader came to them.
-    kDamaged,   // Only with skip_damaged: the records in loss() cannot be read.
-    kRewound,   // The offsets in loss() were taken back, and will hold other records.
+    kRecords = 0,   // At least one record.
+    kProgress = 1,  // None matched, but position() moved on.
+    kCaughtUp = 2,  // Every partition is read to its end, for now.
+    kPending = 3,   // Only from try_next: the device is still reading.
+    kExpired = 4,   // The records in loss() were removed before the reader came to them.
+    kDamaged = 5,   // Only with skip_damaged: the records in loss() cannot be read.
+    kRewound = 6,   // The offsets in loss() were taken back, and will hold other records.
   };
 
   Kind kind() const noexcept { return kind_; }
