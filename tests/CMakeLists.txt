@@ -3,13 +3,16 @@ include(GoogleTest)
 
 # Adds a GoogleTest program: sluice_add_tests(NAME SOURCES file... LIBRARIES target...)
 function(sluice_add_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT_SECONDS" "SOURCES;LIBRARIES")
+  if(NOT arg_TIMEOUT_SECONDS)
+    set(arg_TIMEOUT_SECONDS 600)
+  endif()
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Optimizing test bodies further costs more build time than it saves in run time.
   target_compile_options(${name} PRIVATE -Og)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${arg_TIMEOUT_SECONDS})
 endfunction()
 
 # Adds a test for each check, which runs `script check argument...`:

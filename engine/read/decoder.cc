@@ -10,12 +10,50 @@ namespace sluice::engine {
 namespace {
 
 constexpr std::size_t kWordBits = 64;
+// GCC calls a pointer to the member instead of inlining it.
+constexpr auto kOffsetOf = [](const RecordView& view) { return view.offset(); };
 
 bool is_within(const index::TimeBounds& bounds, const StoredRecord& record,
                const RunIdentity& run) {
   const std::int64_t append_time_ns = record.append_time_ns(run.append_time_ns);
   const std::int64_t time_ns = record.time_ns(append_time_ns);
   return bounds.admits(time_ns, time_ns, append_time_ns);
+}
+
+// Empty unless all of it was read.
+std::string_view bytes_of_chunk(const Window& window, const PlannedChunk& planned) {
+  const index::ChunkEntry& entry = planned.entry;
+  if (entry.lost()) return {};
+  if (!planned.extent) return {planned.cached, entry.size_bytes};
+  const Extent& extent = window.extents[*planned.extent];
+  if (planned.position_in_extent + entry.size_bytes > extent.filled_bytes) return {};
+  return {window.buffer->data() + extent.position_in_buffer + planned.position_in_extent,
+          entry.size_bytes};
+}
+
+// The chunk, if it claims to be the one that the index means. Its checksum is not yet checked.
+std::optional<Chunk> locate(const Window& window, const PlannedChunk& planned) {
+  const index::ChunkEntry& entry = planned.entry;
+  const std::string_view bytes = bytes_of_chunk(window, planned);
+  const std::optional<ChunkHeader> header = peek_chunk(bytes);
+  const bool expected =
+      header && header->kind == ChunkKind::kRecords &&
+      chunk_bytes(header->stored_bytes) == bytes.size() &&
+      header->run.first_offset == planned.run_first_offset &&
+      header->run.epoch == planned.run_epoch && header->position_in_run == entry.position_in_run &&
+      header->record_count == entry.record_count &&
+      header->plain_bytes / index::ChunkEntry::kPlainBlockBytes == entry.plain_blocks;
+  if (!expected) return std::nullopt;
+  return Chunk{*header, bytes.substr(sizeof(ChunkHeader), header->stored_bytes)};
+}
+
+bool is_intact(const Window& window, const PlannedChunk& planned) {
+  return parse_chunk(bytes_of_chunk(window, planned), window.segment->file().seed).has_value();
+}
+
+// Any other chunk is checked just before it is filtered, which then finds it in the CPU's cache.
+bool is_needed_early(const Window& window, const Chunk& chunk) {
+  return window.from.seek || chunk.header.codec != Codec::kNone;
 }
 
 }  // namespace
@@ -25,7 +63,8 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
   std::size_t max_records = 0;
   chunks_.clear();
   for (const PlannedChunk& planned : window.chunks) {
-    const std::optional<Chunk>& chunk = chunks_.emplace_back(check(window, planned));
+    std::optional<Chunk>& chunk = chunks_.emplace_back(locate(window, planned));
+    if (chunk && is_needed_early(window, *chunk) && !is_intact(window, planned)) chunk.reset();
     if (chunk) max_records += chunk->header.record_count;
     if (!planned.entry.lost()) ++decoded.chunks_read;
   }
@@ -46,7 +85,9 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
   const auto fails_condition = [&](const RecordView& view) { return !condition_->holds_for(view); };
   for (std::size_t number = 0; number < chunks_.size(); ++number) {
     const PlannedChunk& planned = window.chunks[number];
-    if (RecordView* filtered = chunks_[number] ? filter(*chunks_[number], planned, end) : nullptr) {
+    const std::optional<Chunk>& chunk = chunks_[number];
+    const bool intact = chunk && (is_needed_early(window, *chunk) || is_intact(window, planned));
+    if (RecordView* filtered = intact ? filter(*chunk, planned, end) : nullptr) {
       end = condition_ ? std::remove_if(end, filtered, fails_condition) : filtered;
     } else {
       const std::uint64_t from =
@@ -65,27 +106,6 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
   decoded.storage->buffers = std::move(window.cached_writes);
   decoded.storage->buffers.push_back(std::move(window.buffer));
   return decoded;
-}
-
-std::optional<Chunk> Decoder::check(const Window& window, const PlannedChunk& planned) {
-  const index::ChunkEntry& entry = planned.entry;
-  if (entry.lost()) return std::nullopt;
-  const char* bytes = planned.cached;
-  if (planned.extent) {
-    const Extent& extent = window.extents[*planned.extent];
-    if (planned.position_in_extent + entry.size_bytes > extent.filled_bytes) return std::nullopt;
-    bytes = window.buffer->data() + extent.position_in_buffer + planned.position_in_extent;
-  }
-  std::optional<Chunk> chunk = parse_chunk({bytes, entry.size_bytes}, window.segment->file().seed);
-  if (!chunk) return std::nullopt;
-  // An intact chunk may still be another than the index means.
-  const ChunkHeader& header = chunk->header;
-  const bool expected =
-      header.kind == ChunkKind::kRecords && header.run.first_offset == planned.run_first_offset &&
-      header.run.epoch == planned.run_epoch && header.position_in_run == entry.position_in_run &&
-      header.record_count == entry.record_count &&
-      header.plain_bytes / index::ChunkEntry::kPlainBlockBytes == entry.plain_blocks;
-  return expected ? chunk : std::nullopt;
 }
 
 void Decoder::inflate_chunks(SliceStorage& storage) {
@@ -154,8 +174,8 @@ RecordView* Decoder::filter(const Chunk& chunk, const PlannedChunk& planned, Rec
 
 // Each view goes straight to its place, which is the number of offsets present below its own.
 void Decoder::sort(std::span<RecordView> group) {
-  if (std::ranges::is_sorted(group, {}, &RecordView::offset)) return;
-  const auto [lowest, highest] = std::ranges::minmax(group, {}, &RecordView::offset);
+  if (std::ranges::is_sorted(group, {}, kOffsetOf)) return;
+  const auto [lowest, highest] = std::ranges::minmax(group, {}, kOffsetOf);
   const std::uint64_t base = lowest.offset();
   const std::size_t words = (highest.offset() - base) / kWordBits + 1;
   std::uint32_t distinct = 0;
@@ -172,7 +192,7 @@ void Decoder::sort(std::span<RecordView> group) {
     }
   }
   if (distinct != group.size()) {  // Few and far apart.
-    std::ranges::sort(group, {}, &RecordView::offset);
+    std::ranges::sort(group, {}, kOffsetOf);
     return;
   }
   unsorted_.assign(group.begin(), group.end());

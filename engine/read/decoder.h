@@ -40,7 +40,6 @@ class Decoder {
   Decoded decode(Window& window, std::uint32_t partition);
 
  private:
-  static std::optional<Chunk> check(const Window& window, const PlannedChunk& planned);
   void inflate_chunks(SliceStorage& storage);
   std::optional<std::uint64_t> find_start(const Window& window) const;
   // Returns the end of the views that it wrote, or null if the chunk is malformed.

@@ -7,4 +7,6 @@ add_library(sluice_simulation STATIC
   witness.cc)
 target_link_libraries(sluice_simulation PUBLIC sluice_test_support sluice_index)
 
-sluice_add_tests(simulation_tests SOURCES simulation_test.cc LIBRARIES sluice_simulation)
+# Long enough for SLUICE_SCHEDULES=100000.
+sluice_add_tests(simulation_tests SOURCES simulation_test.cc LIBRARIES sluice_simulation
+  TIMEOUT_SECONDS 3600)

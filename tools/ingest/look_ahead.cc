@@ -1,5 +1,8 @@
 #include "ingest/look_ahead.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include <algorithm>
 #include <memory>
 #include <utility>
@@ -33,11 +36,23 @@ void LookAhead::offer(const Splitter::Upcoming& upcoming) {
   prepared_.clear();
   wanted_back_ = finished_ = false;
   if (!thread_.joinable()) thread_ = std::jthread([this] { work(); });
+  keep_off_callers_cpu();
   {
     const std::scoped_lock lock(mutex_);
     state_ = State::kOffered;
   }
   changed_.notify_all();
+}
+
+// Linux would wake it where its waker runs, for want of a CPU that is wholly idle.
+void LookAhead::keep_off_callers_cpu() {
+  const int cpu = ::sched_getcpu();
+  cpu_set_t others;
+  if (std::exchange(callers_cpu_, cpu) == cpu ||
+      ::sched_getaffinity(0, sizeof others, &others) != 0)
+    return;
+  CPU_CLR(cpu, &others);
+  ::pthread_setaffinity_np(thread_.native_handle(), sizeof others, &others);  // Only a hint.
 }
 
 LookAhead::Ready LookAhead::collect(const Splitter::Upcoming& upcoming) {

@@ -47,6 +47,7 @@ class LookAhead {
   static constexpr std::size_t kWorthSharingBytes = std::size_t{128} << 10;
 
   void offer(const Splitter::Upcoming& upcoming);
+  void keep_off_callers_cpu();
   Ready collect(const Splitter::Upcoming& upcoming);
   void halt(State next);
 
@@ -61,6 +62,7 @@ class LookAhead {
   std::optional<std::uint64_t> start_byte_;  // Of `text_` in the input, while it is on offer.
 
   std::size_t callers_percent_ = 30;
+  int callers_cpu_ = -1;
 
   std::mutex mutex_;
   std::condition_variable changed_;
