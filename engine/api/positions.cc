@@ -118,6 +118,13 @@ Result<std::optional<Position>> stored_position(const Stream& stream, std::strin
       });
 }
 
+Result<Position> find_position(const Stream& stream, std::uint32_t partition, From from) {
+  return open_of(stream).core->blocking("find_position", [&]() -> Result<Position> {
+    SLUICE_TRY(engine::check_partition(stream, partition));
+    return engine::locate(stream, partition, from);
+  });
+}
+
 Result<> store_position(const Stream& stream, std::string_view name, const Position& position) {
   return open_of(stream).core->blocking("store_position", [&]() -> Result<> {
     if (position.stream_id != stream.id()) {

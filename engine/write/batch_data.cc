@@ -27,7 +27,7 @@ Result<> BatchData::add(const Record& record, std::span<const std::string_view> 
   if (record.publishing_id || record.partition) {
     directions_.reserve(entries_.capacity());
     directions_.resize(entries_.size());
-    directions_.push_back({record.publishing_id, record.token, record.partition});
+    directions_.push_back({record.publishing_id, record.token, record.partition, record.shares_id});
   }
 
   io::prefetch_ahead_of_writing(bytes_.get() + size_bytes_, record_bytes);

@@ -23,6 +23,7 @@ class BatchData {
     std::optional<std::uint64_t> publishing_id;
     std::uint64_t token = 0;
     std::optional<std::uint32_t> partition;
+    bool shares_id = false;
   };
 
   Result<> add(const Record& record, std::span<const std::string_view> tags,

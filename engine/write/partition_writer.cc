@@ -174,13 +174,17 @@ void PartitionWriter::add_records(Share& share) {
                           .error();
       return;
     }
+    std::optional<std::uint32_t> last_stored;
     share.for_each_record([&](std::uint32_t record) {
       const BatchData::Directions directions = batch.directions(record);
-      if (mark && *directions.publishing_id <= mark->publishing_id) {
+      const bool joins_last = directions.shares_id && last_stored == record - 1 &&
+                              *directions.publishing_id == mark->publishing_id;
+      if (mark && *directions.publishing_id <= mark->publishing_id && !joins_last) {
         receipt.duplicates.push_back(*directions.publishing_id);
         return;
       }
       mark = {*directions.publishing_id, directions.token};
+      last_stored = record;
       store(record);
     });
   }

@@ -196,7 +196,9 @@ TEST_F(Positions, ResetAndDeleteWaitForTheMembersToLeave) {
                                    {From::first(), 0U}}) {
     ok(reset_consumer(stream, "a", to));
     EXPECT_EQ(offset_of(stream, "a"), offset);
+    EXPECT_EQ(ok(find_position(stream, 0, to)), ok(stored_position(stream, "a", 0)));
   }
+  EXPECT_EQ(error_of(find_position(stream, 1, From::first())).code, ErrorCode::kInvalidArgument);
   ok(delete_consumer(stream, "a"));
   EXPECT_THAT(ok(consumers(stream)), IsEmpty());
   EXPECT_EQ(error_of(delete_consumer(stream, "a")).code, ErrorCode::kNotFound);

@@ -50,6 +50,23 @@ TEST_F(Receipts, AccountForAllOfTheirConfirmTime) {
   EXPECT_EQ(sum, ok(metrics(stream)).at(0).confirm_latency.sum);
 }
 
+TEST_F(NamedProducer, StoresOrDropsTogetherTheRecordsThatShareAnId) {
+  Producer producer = ok(create().producer({.name = "p"}));
+  const auto stored_of_pairs = [&](const Numbers& ids) {
+    Batch batch;
+    for (const std::uint64_t id : ids) {
+      ok(batch.add({.publishing_id = id}));
+      ok(batch.add({.publishing_id = id, .shares_id = true}));
+    }
+    return ok(producer.append(std::move(batch))).stored();
+  };
+  EXPECT_EQ(stored_of_pairs({0, 0, 1}), 4U);
+  EXPECT_EQ(stored_of_pairs({1, 2, 1}), 2U);
+  EXPECT_EQ(ok(producer.append(batch_with({{.publishing_id = 2, .shares_id = true}}))).stored(),
+            0U);
+  EXPECT_EQ(ok(producer.marks()).at(0).publishing_id, 2U);
+}
+
 TEST_F(Routing, KeysGoWhereRabbitMqsClientsSendThem) {
   struct Vector {
     std::string_view key;

@@ -29,6 +29,9 @@ struct Record {
   Encoding encoding = Encoding::kRaw;
   // Says that the key was deleted. Needs a key.
   bool tombstone = false;
+  // For several records under one publishing id: set on each but the first. It is then stored if
+  // the record before it in the batch, which must go to the same partition, is.
+  bool shares_id = false;
 };
 
 // Records that are appended in one call. After a crash, each partition has all of its share of a

@@ -45,6 +45,10 @@ struct ConsumerInfo {
                                                               std::string_view name,
                                                               std::uint32_t partition);
 
+// Where a reader with this `from` would start now. A time that no record has reached is the end.
+[[nodiscard]] Result<Position> find_position(const Stream& stream, std::uint32_t partition,
+                                             From from);
+
 // The calls below fail with kInUse while a Consumer has the name.
 
 // As durable as Consumer::store. The position may go back, or lie past the end.
