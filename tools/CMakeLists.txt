@@ -41,6 +41,7 @@ target_link_libraries(sluice-cli-support
   PRIVATE date::date simdjson::simdjson ZLIB::ZLIB PkgConfig::xxhash PkgConfig::zstd)
 
 add_subdirectory(perf)
+add_subdirectory(serve)
 
 add_executable(sluice-cli
   command_line.cc
@@ -62,7 +63,7 @@ add_executable(sluice-cli
   commands/verify.cc
   main.cc)
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
-target_link_libraries(sluice-cli PRIVATE sluice-cli-support sluice-perf CLI11::CLI11)
+target_link_libraries(sluice-cli PRIVATE sluice-cli-support sluice-perf sluice-server CLI11::CLI11)
 # Runs once, and takes three times as long to compile when optimized.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -18,7 +18,9 @@
 #include "commands/info.h"
 #include "commands/list.h"
 #include "commands/read.h"
+#include "commands/serve.h"
 #include "commands/trim.h"
+#include "commands/user.h"
 #include "commands/verify.h"
 #include "common/output.h"
 #include "common/quantities.h"
@@ -59,6 +61,12 @@ std::optional<std::uint32_t> parse_partition(std::string_view text) {
   return static_cast<std::uint32_t>(*number);
 }
 
+std::optional<std::uint16_t> parse_port(std::string_view text) {
+  const auto number = parse_count(text);
+  if (!number || *number > UINT16_MAX) return std::nullopt;
+  return static_cast<std::uint16_t>(*number);
+}
+
 std::optional<From> parse_from(std::string_view text) {
   if (const auto offset = parse_count(text)) return From::offset(*offset);
   return choose<From>(text,
@@ -80,6 +88,7 @@ std::optional<std::vector<std::string>> parse_list(std::string_view text) {
 constexpr auto kField = text_syntax("FIELD");
 constexpr Syntax<std::uint64_t> kCount{"N", "a whole number", parse_count};
 constexpr Syntax<std::uint32_t> kPartition{"N", "a whole number up to 65536", parse_partition};
+constexpr Syntax<std::uint16_t> kPort{"N", "a port number up to 65535", parse_port};
 constexpr Syntax<std::uint64_t> kSize{"SIZE", "a size such as 500MB or 2GiB", parse_size_bytes};
 constexpr Syntax<std::uint64_t> kOffset{"OFFSET", "a whole number", parse_count};
 constexpr Syntax<std::chrono::nanoseconds> kDuration{
@@ -407,6 +416,43 @@ void declare(Flags& flags, PerfOptions& options) {
   flags.value("--html", text_syntax("FILE"), options.html, "Also write a report with plots");
 }
 
+void declare(Flags& flags, ServeOptions& options) {
+  flags
+      .value("DIR", text_syntax(""), options.directory,
+             "The directory that holds the streams; made if it is missing")
+      ->required();
+  flags.value("--port", kPort, options.port, "The port for clients (default 5552; 0 picks one)");
+  flags.value("--bind", text_syntax("ADDR"), options.bind,
+              "The IP address to listen on (default loopback; any other needs --users)");
+  flags.value("--users", text_syntax("FILE"), options.users_file,
+              "Who may log in, from sluice user (default: guest, with the password guest)");
+  CLI::Option* certificate =
+      flags.value("--tls-cert", text_syntax("FILE"), options.certificate_file,
+                  "Speak only TLS, with this certificate chain in PEM");
+  certificate->needs(
+      flags
+          .value("--tls-key", text_syntax("FILE"), options.key_file, "The certificate's key in PEM")
+          ->needs(certificate));
+  flags.value("--advertised-host", text_syntax("HOST"), options.advertised_host,
+              "Where clients are told to connect (default: the address that they reached)");
+  flags.value("--advertised-port", kPort, options.advertised_port, "Likewise, the port");
+  flags.value("--metrics-port", kPort, options.metrics_port, "Serve /metrics and /health by HTTP");
+  flags.value("--max-connections", kCount, options.max_connections,
+              "Close connections beyond N (default 4096)");
+  flags.value("--max-frame-bytes", kSize, options.max_frame_bytes,
+              "The largest frame that a client may send, up to 64MiB (default 1MiB)");
+}
+
+void declare(Flags& flags, UserChange& options) {
+  flags.value("FILE", text_syntax(""), options.file, "The users file; made if it is missing")
+      ->required();
+  flags
+      .value("NAME", text_syntax(""), options.name,
+             "The user, whose password is asked for or read from standard input")
+      ->required();
+  flags.toggle("--delete", options.remove, "Remove the user");
+}
+
 class CommandLine {
  public:
   CommandLine()
@@ -485,6 +531,10 @@ Outcome<> run_command_line(int argument_count, const char* const* arguments) {
   line.add<DeleteOptions>("delete", "Delete a stream with all its records", "events");
   line.add<PerfOptions>("perf", "Measure rates, latencies and filtering on this machine",
                         "--directory /mnt/nvme --size 100 --rate 500000 --html report.html");
+  line.add<ServeOptions>("serve", "Serve a directory of streams by the RabbitMQ Stream protocol",
+                         "/var/lib/streams --metrics-port 9552");
+  line.add<UserChange>("user", "Add a user of serve, change a password, or delete a user",
+                       "/etc/sluice/users alice");
   return line.parse_and_run(argument_count, arguments);
 }
 

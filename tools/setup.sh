@@ -7,8 +7,13 @@ readonly build_packages=(
   g++ cmake make ninja-build pkgconf
   liburing-dev libxxhash-dev libhwy-dev libsimdjson-dev liblz4-dev libzstd-dev
   libcli11-dev libfmt-dev libhowardhinnant-date-dev libmimalloc-dev zlib1g-dev
+  libasio-dev libssl-dev libsnappy-dev prometheus-cpp-dev
   libgtest-dev libgmock-dev libseccomp-dev libsqlite3-dev libbenchmark-dev time python3
 )
+
+# For the server's tests. Debian's npm conflicts with a Node.js from elsewhere, which has its own.
+test_packages=(openssl ca-certificates)
+command -v npm >/dev/null || test_packages+=(nodejs npm)
 
 # Installs what the build needs, and any packages named. Needs no privilege if none is missing.
 install_packages() {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/text.h"
+#include "serve/wire/message.h"
 
 namespace sluice::cli {
 namespace {
@@ -98,6 +99,7 @@ void RecordPrinter::append_json(std::string& out, std::uint32_t partition,
   }
   out += R"(],"headers":{)";
   for (const Header header : record.headers()) {
+    if (serve::is_message_wrapping(header)) continue;
     if (out.back() != '{') out += ',';
     append_json_string(out, header.name);
     out += ':';

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "serve/naming.h"
 #include "sluice/limits.h"
 
 namespace sluice::cli {
@@ -175,6 +176,8 @@ std::string as_flags(const Fields& fields) {
 
 std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
                                              const std::vector<std::string>& tags) {
+  // Clients' filter values are tags of any form.
+  if (config.metadata.contains(serve::kArgumentsEntry)) return {};
   const Paths tagged = load_list(config, kTags);
   const Paths late = load_list(config, kLateTags);
   std::set<std::string> warnings;

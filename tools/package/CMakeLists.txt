@@ -48,6 +48,7 @@ if(PROJECT_IS_TOP_LEVEL)
   list(JOIN CPACK_DEBIAN_PACKAGE_DESCRIPTION "" CPACK_DEBIAN_PACKAGE_DESCRIPTION)
   # Depends comes from what the binaries link. The rest is for linking libsluice.a.
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libssl3) # The server loads it on demand.
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "liburing-dev, libxxhash-dev, libhwy-dev, libsimdjson-dev, liblz4-dev, libzstd-dev")
   # Also runs ldconfig on installing.

@@ -1,0 +1,83 @@
+// Addresses, users and TLS.
+"use strict";
+const assert = require("node:assert/strict");
+const { execFileSync } = require("node:child_process");
+const fs = require("node:fs");
+const path = require("node:path");
+const { sluiceTest, eventually, range, publishAll, consume } = require("./support/harness");
+const { scratch, sluice, trySluice } = require("./support/server");
+
+function refusal(args, input) {
+  const { status, stderr } = trySluice(args, input);
+  return `${status} ${stderr}`;
+}
+
+function makeCertificate() {
+  const [certificate, key] = ["certificate", "key"].map((name) => path.join(scratch(), name));
+  execFileSync("openssl", [
+    "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-subj", "/CN=test",
+    "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key,
+  ], { stdio: "ignore" });
+  return { certificate, key };
+}
+
+sluiceTest("it listens on loopback, and on nothing else without users", async (s) => {
+  assert.match(s.server.log, /on 127\.0\.0\.1:/);
+  const directory = path.join(scratch(), "streams");
+  const serve = (...flags) => refusal(["serve", directory, ...flags]);
+  assert.match(serve("--bind", "0.0.0.0"), /^2 .*needs --users/);
+  assert.match(serve("--bind", "::"), /^2 .*needs --users/);
+  assert.match(serve("--bind", "nowhere"), /^2 .*IP address/);
+  assert.match(serve("--users", "/dev/null"), /^1 .*has no users/);
+  assert.match(serve("--max-frame-bytes", "1GB"), /^2 .*64 MiB/);
+  assert.match(serve("--port", `${s.port}`), /^1 .*already in use/);
+  assert.ok(!fs.existsSync(directory));
+  sluice(["create", directory]);
+  assert.match(serve("--port", "0"), /^2 .*is itself a stream/);
+});
+
+sluiceTest("a users file holds salted hashes, and changes to it apply at once", async (s) => {
+  const file = path.join(scratch(), "users");
+  for (const name of ["alice", "bob"]) sluice(["user", file, name], "same secret\n");
+  const [alice, bob] = fs.readFileSync(file, "utf8").trim().split("\n").map((line) => line.split(":"));
+  assert.deepEqual(alice.slice(0, 3), ["alice", "pbkdf2-sha256", "600000"]);
+  assert.notEqual(alice[4], bob[4]);
+  assert.equal(fs.statSync(file).mode & 0o777, 0o600);
+
+  await s.start(["--users", file]);
+  await s.client({ username: "alice", password: "same secret" });
+  assert.equal(await s.socket().login("alice", "wrong"), 8);
+  assert.equal(await s.socket().login("guest", "guest"), 8);
+  sluice(["user", file, "alice"], "new secret");
+  sluice(["user", file, "bob", "--delete"]);
+  assert.equal(await s.socket().login("alice", "same secret"), 8);
+  assert.equal(await s.socket().login("alice", "new secret"), 1);
+  assert.equal(await s.socket().login("bob", "same secret"), 8);
+  assert.doesNotMatch(s.server.log, /secret/);
+
+  assert.match(refusal(["user", file, "a:b"], "x\n"), /^2 .*colon/);
+  assert.match(refusal(["user", file, "carol"], "\n"), /^1 .*a password is/);
+  assert.match(refusal(["user", file, "bob", "--delete"]), /^1 .*no user/);
+  fs.appendFileSync(file, "not a user\n");
+  assert.match(refusal(["user", file, "carol"], "x\n"), /^1 .*line 2/);
+  assert.equal(await s.socket().login("alice", "new secret"), 8);
+}, null);
+
+sluiceTest("TLS carries the protocol, and takes nothing else", async (s) => {
+  const { certificate, key } = makeCertificate();
+  const serve = (...flags) => refusal(["serve", scratch(), ...flags]);
+  assert.match(serve("--tls-cert", certificate), /^2 .*--tls-key/);
+  assert.match(serve("--tls-cert", key, "--tls-key", key), /^1 .*--tls-cert takes/);
+  assert.match(serve("--tls-cert", certificate, "--tls-key", makeCertificate().key), /^1 .*--tls-key takes/);
+
+  await s.start(["--tls-cert", certificate, "--tls-key", key]);
+  await assert.rejects(s.raw(), /closed/);
+  await eventually(() => s.server.log.includes("TLS failed"));
+  const bodies = range(0, 300).map((n) => `${n}`.padEnd(5000, "."));
+  for (const maxVersion of ["TLSv1.2", "TLSv1.3"]) {
+    const [client, stream] = [await s.client({ ssl: { ca: fs.readFileSync(certificate), maxVersion } }), s.name()];
+    await client.createStream({ stream });
+    await publishAll(await client.declarePublisher({ stream }), bodies);
+    assert.deepEqual(await (await consume(client, { stream })).bodies(bodies.length), bodies);
+  }
+}, null);

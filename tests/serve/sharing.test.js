@@ -1,0 +1,143 @@
+// One set of data for the server and the other commands; and metrics.
+"use strict";
+const assert = require("node:assert/strict");
+const { spawn } = require("node:child_process");
+const { once } = require("node:events");
+const fs = require("node:fs");
+const path = require("node:path");
+const { sluiceTest, eventually, range, publishAll, consume } = require("./support/harness");
+const { Key, data, u64, str } = require("./support/raw");
+const { sluice, trySluice } = require("./support/server");
+
+const lines = (...records) => records.map((record) => `${JSON.stringify(record)}\n`).join("");
+const records = (...args) => sluice(["read", "--format", "json", ...args]).trim().split("\n").map(JSON.parse);
+
+sluiceTest("appended records reach clients, with headers as application properties", async (s) => {
+  const record = { text: "APAC", int: -7, zero: 0, wide: 2 ** 40, real: 1.5, no: false, empty: "" };
+  const flags = Object.keys(record).flatMap((field) => ["--header", field]);
+  sluice(["append", s.server.path("events"), "--tag", "text", ...flags], lines({ text: "EMEA" }, record));
+
+  const filter = { values: ["text:APAC"], matchUnfiltered: false };
+  const received = await consume(await s.client(), { stream: "events", filter });
+  assert.deepEqual(await received.bodies(1), [JSON.stringify(record)]);
+  assert.deepEqual(received[0].applicationProperties,
+    { text: "APAC", int: -7, zero: "0", wide: "1099511627776", real: "1.5", no: "false" });
+
+  const raw = await s.raw();
+  await raw.subscribe(0, "events");
+  const typed = (await raw.receive(2))[1].message;
+  for (const [name, hex] of [["int", "81fffffffffffffff9"], ["real", "823ff8000000000000"], ["no", "42"], ["empty", "a100"]]) {
+    assert.ok(typed.includes(Buffer.concat([Buffer.from(name), Buffer.from(hex, "hex")])), name);
+  }
+  const echo = await s.stream();
+  await raw.declare(0, echo);
+  await raw.publish(0, [{ id: 0, message: typed }]);
+  assert.deepEqual(records(s.server.path(echo))[0].headers, record);
+});
+
+sluiceTest("published messages show their body and properties in read, and survive a copy", async (s) => {
+  const [client, stream] = [await s.client(), await s.stream()];
+  const publisher = await client.declarePublisher({ stream, publisherRef: "relay" }, (m) => m.applicationProperties.region);
+  const options = (region) => ({ applicationProperties: { region }, messageProperties: { subject: "case" }, messageAnnotations: { a: "b" } });
+  await publishAll(publisher, [['{"n":1}', options("APAC")], ['{"n":2}', options("EMEA")]]);
+
+  const directory = s.server.path(stream);
+  assert.equal(sluice(["read", directory]), '{"n":1}\n{"n":2}\n');
+  const { stdout, stderr } = trySluice(["read", directory, "--tag", "EMEA"]);
+  assert.equal(stdout, '{"n":2}\n');
+  assert.doesNotMatch(stderr, /warning/);
+  const [{ tags, headers, body }, ...others] = records(directory, "--where", "p.subject = 'case' AND region = 'APAC' AND n = 1");
+  assert.deepEqual([tags, headers, body, others], [["APAC"], { "properties.subject": "case", region: "APAC" }, { n: 1 }, []]);
+  assert.deepEqual(JSON.parse(sluice(["info", directory, "--json"])).producers, [{ name: "relay", partition: 0, last_publishing_id: 2 }]);
+
+  sluice(["copy", directory, s.server.path("copy")]);
+  const raw = await s.raw();
+  await raw.subscribe(0, stream);
+  const original = await raw.receive(2);
+  await raw.subscribe(1, "copy");
+  assert.deepEqual(await raw.receive(2), original);
+});
+
+sluiceTest("a partitioned stream is a super stream, and both route a key alike", async (s) => {
+  sluice(["create", s.server.path("orders"), "--partitions", "3"]);
+  sluice(["append", s.server.path("orders"), "--key", "k"], lines({ k: "a" }));
+  sluice(["create", s.server.path("regions"), "--binding-keys", "emea,apac"]);
+  const client = await s.client();
+  assert.deepEqual(await client.queryPartitions({ superStream: "regions" }), ["regions-emea", "regions-apac"]);
+  const received = await consume(client, { stream: "orders-1" });
+  const publisher = await client.declareSuperStreamPublisher({ superStream: "orders" }, () => "a");
+  await publisher.send(Buffer.from("published"), {});
+  assert.deepEqual(await received.bodies(2), ['{"k":"a"}', "published"]);
+});
+
+sluiceTest("a stream keeps its own writer until a client publishes", async (s) => {
+  const directory = s.server.path("fed");
+  sluice(["create", directory]);
+  const [raw, received] = [await s.raw(), await consume(await s.client(), { stream: "fed" })];
+  const writer = spawn(process.env.SLUICE, ["append", directory, "--format", "lines"], { stdio: ["pipe", "ignore", "ignore"] });
+  writer.stdin.write("piped\n");
+  assert.deepEqual(await received.bodies(1), ["piped"]);
+  assert.equal(await raw.declare(0, "fed"), 6);
+  assert.equal(await raw.code(Key.delete, str("fed")), 6);
+  writer.stdin.end();
+  await once(writer, "close");
+
+  assert.equal(await raw.declare(0, "fed"), 1);
+  await raw.publish(0, [{ id: 0, message: data("published") }]);
+  assert.deepEqual(await received.bodies(2), ["piped", "published"]);
+  assert.match(trySluice(["append", directory], "{}\n").stderr, new RegExp(`${s.server.child.pid}`));
+});
+
+sluiceTest("a stream that another process replaces is served anew", async (s) => {
+  const [raw, directory] = [await s.raw(), s.server.path("again")];
+  sluice(["append", directory], lines({ is: "old" }));
+  await raw.subscribe(0, "again");
+  await raw.chunk();
+  sluice(["delete", directory]);
+  await raw.next(Key.metadataUpdate);
+  sluice(["append", directory], lines({ is: "new" }));
+  await raw.subscribe(0, "again");
+  assert.match((await raw.chunk()).messages[0].toString(), /new/);
+
+  sluice(["create", s.server.path("compacted"), "--compact"]);
+  assert.equal(await raw.declare(0, "compacted"), 17);
+});
+
+sluiceTest("damage ends a subscription, and is never passed over", async (s) => {
+  const [raw, directory] = [await s.raw(), s.server.path("damaged")];
+  for (const body of ["intact", "flipped", "later"]) sluice(["append", directory, "--format", "lines"], `${body}\n`);
+  const partition = fs.readdirSync(directory).map((name) => path.join(directory, name)).find((each) => fs.statSync(each).isDirectory());
+  const segment = path.join(partition, fs.readdirSync(partition).find((name) => name.endsWith(".log")));
+  const content = fs.readFileSync(segment);
+  content[content.indexOf("flipped")] ^= 1;
+  fs.writeFileSync(segment, content);
+
+  await raw.subscribe(0, "damaged");
+  await raw.next(Key.metadataUpdate);
+  assert.equal((await raw.chunk()).count, 1);
+  assert.equal(await raw.has(Key.deliver), false);
+  await eventually(() => s.server.log.includes("is damaged"));
+});
+
+sluiceTest("a client's stored offset is a named consumer's, and both show in the metrics", async (s) => {
+  const [raw, stream] = [await s.raw(), 'say "hi"'];
+  await raw.create(stream);
+  await raw.declare(0, stream);
+  await raw.publish(0, range(0, 5).map((id) => ({ id, message: data(`${id}`) })));
+  await raw.subscribe(0, stream, undefined, 0);
+  raw.send(Key.storeOffset, str("audit"), str(stream), u64(1));
+  const query = async () => (await raw.call(Key.queryOffset, str("audit"), str(stream))).u64();
+  assert.equal(await query(), 1);
+
+  const label = 'stream="say \\"hi\\""';
+  assert.deepEqual(await s.server.metric(`sluice_records_in_total{${label}}`), [5]);
+  assert.deepEqual(await s.server.metric(`sluice_confirm_seconds_bucket{${label},le="+Inf"}`), [1]);
+  assert.deepEqual(await s.server.metric(`sluice_consumer_lag_records{${label},consumer="audit"}`), [3]);
+  assert.deepEqual(await s.server.metric("sluice_subscription_lag_records{"), [5]);
+  assert.deepEqual(await s.server.metric("sluice_connections "), [1]);
+  assert.deepEqual(await s.server.get("/health"), { status: 200, text: "ok\n" });
+  assert.equal((await s.server.get("/other")).status, 404);
+
+  assert.equal(sluice(["read", s.server.path(stream), "--consumer", "audit"]), "2\n3\n4\n");
+  assert.equal(await query(), 4);
+});

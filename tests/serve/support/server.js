@@ -1,0 +1,83 @@
+// Runs the real command.
+"use strict";
+const assert = require("node:assert/strict");
+const { spawn, spawnSync } = require("node:child_process");
+const { once } = require("node:events");
+const fs = require("node:fs");
+const os = require("node:os");
+const path = require("node:path");
+
+const scratchRoot = fs.mkdtempSync(path.join(os.tmpdir(), "sluice-serve-"));
+const running = new Set();
+process.on("exit", () => {
+  for (const child of running) child.kill("SIGKILL");
+  fs.rmSync(scratchRoot, { recursive: true, force: true, maxRetries: 3 });
+});
+
+const scratch = () => fs.mkdtempSync(path.join(scratchRoot, "case-"));
+
+const trySluice = (args, input) =>
+  spawnSync(process.env.SLUICE, args, { input, encoding: "utf8", maxBuffer: 1 << 28, timeout: 60_000 });
+
+function sluice(args, input) {
+  const { status, stdout, stderr } = trySluice(args, input);
+  assert.equal(status, 0, stderr);
+  return stdout;
+}
+
+class Server {
+  log = "";
+
+  static async start(flags = [], directory = path.join(scratch(), "streams")) {
+    const server = new Server();
+    server.directory = directory;
+    const args = ["serve", directory, "--port", "0", "--metrics-port", "0", ...flags];
+    const child = spawn(process.env.SLUICE, args, { stdio: ["ignore", "ignore", "pipe"] });
+    running.add(child);
+    server.child = child;
+    server.exited = once(child, "close").finally(() => running.delete(child));
+    await new Promise((resolve, reject) => {
+      child.stderr.on("data", (text) => {
+        server.log += text;
+        const ports = /serving .* on \S+:(\d+).*:(\d+)\/metrics\n/.exec(server.log);
+        if (!ports) return;
+        [server.port, server.metricsPort] = ports.slice(1).map(Number);
+        resolve();
+      });
+      server.exited.then(() => reject(new Error(server.log)));
+    });
+    return server;
+  }
+
+  path(stream) { return path.join(this.directory, stream); }
+
+  async get(page) {
+    const response = await fetch(`http://127.0.0.1:${this.metricsPort}${page}`);
+    return { status: response.status, text: await response.text() };
+  }
+
+  // The values of the series that start like this.
+  async metric(prefix) {
+    const lines = (await this.get("/metrics")).text.split("\n");
+    return lines.filter((line) => line.startsWith(prefix)).map((line) => Number(line.split(" ").at(-1)));
+  }
+
+  // VmRSS or VmHWM.
+  memoryMiB(field) {
+    const status = fs.readFileSync(`/proc/${this.child.pid}/status`, "utf8");
+    return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)[1]) / 1024;
+  }
+
+  async kill() {
+    this.child.kill("SIGKILL");
+    await this.exited;
+  }
+
+  // A sanitizer's finding fails this too.
+  async stop() {
+    this.child.kill("SIGTERM");
+    assert.deepEqual(await this.exited, [0, null], this.log);
+  }
+}
+
+module.exports = { Server, scratch, sluice, trySluice };

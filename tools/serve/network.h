@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "common/outcome.h"
+#include "serve/event_loop.h"
+
+namespace sluice::serve {
+
+struct Accepted {
+  std::unique_ptr<Transport> transport;
+  Endpoint local;
+  Endpoint remote;
+};
+
+// The event loop, with its listening sockets.
+class Network : public EventLoop {
+ public:
+  using OnAccept = std::function<void(Accepted)>;
+
+  static std::unique_ptr<Network> make();
+  // Fails unless `host` is an IP address.
+  static cli::Outcome<bool> is_loopback(const std::string& host);
+
+  // Returns the port, which the kernel picks if it is 0.
+  virtual cli::Outcome<std::uint16_t> listen(const Endpoint& endpoint, OnAccept on_accept) = 0;
+  virtual void stop_listening() = 0;
+  // Until nothing is left to wait for.
+  virtual void run() = 0;
+};
+
+// Such as 127.0.0.1:5552 and [::1]:5552.
+inline std::string describe(const Endpoint& endpoint) {
+  const std::string& host = endpoint.host;
+  return (host.contains(':') ? '[' + host + ']' : host) + ':' + std::to_string(endpoint.port);
+}
+
+}  // namespace sluice::serve

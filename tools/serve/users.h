@@ -1,0 +1,40 @@
+// The users file: a line NAME:pbkdf2-sha256:ITERATIONS:SALT:HASH for each user.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/outcome.h"
+
+namespace sluice::serve {
+
+inline constexpr std::size_t kMaxPasswordBytes = 1024;
+
+// 1 to 255 bytes of UTF-8, with no colon and no control character.
+[[nodiscard]] cli::Outcome<> check_user_name(std::string_view name);
+
+// Adds the user or changes the password; without one, removes the user. Makes a missing file.
+// Returns whether the user was there.
+[[nodiscard]] cli::Outcome<bool> change_user(const std::string& file, const std::string& name,
+                                             const std::optional<std::string>& password);
+
+// Threads: one caller at a time.
+class Users {
+ public:
+  // Fails if the file cannot be read or has no user.
+  static cli::Outcome<Users> open(std::string file);
+
+  // Reads the file anew. Slow on purpose, for an unknown name too, unless this password has passed
+  // before.
+  cli::Outcome<bool> admits(const std::string& name, std::string_view password);
+
+ private:
+  std::string file_;
+  // By stored hash: a quick hash of the password that matched it.
+  std::map<std::string, std::string> passed_;
+};
+
+}  // namespace sluice::serve

@@ -1,0 +1,53 @@
+// How a message is stored as a record, and a record sent as a message. This is a stored format:
+// see docs/server.md.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "serve/wire/amqp.h"
+#include "sluice/record.h"
+
+namespace sluice::serve {
+
+// Binary headers with the bytes of a published message that lie around its payload. The tail, if
+// there is one, comes first, so a reader that has found the head needs no later header.
+inline constexpr std::string_view kMessageHeadHeader = "sluice.amqp";
+inline constexpr std::string_view kMessageTailHeader = "sluice.amqp_tail";
+
+inline bool is_message_wrapping(const Header& header) {
+  return (header.name == kMessageHeadHeader || header.name == kMessageTailHeader) &&
+         std::holds_alternative<Binary>(header.value);
+}
+
+// A record's share of a message. It borrows from the one that it was made of.
+struct StoredMessage {
+  // Any bytes can be stored. The headers stay within the engine's limits, with room for a tag.
+  void assign_message(std::string_view message);
+  // Leaves out the headers that append_message does not need.
+  template <typename Headers>
+  void assign_record(std::string_view record_body, Encoding record_encoding,
+                     const Headers& record_headers) {
+    body = record_body;
+    encoding = record_encoding;
+    headers.clear();
+    if (encoding == Encoding::kAmqp10) return;
+    for (const Header& header : record_headers) {
+      headers.push_back(header);
+      if (header.name == kMessageHeadHeader && is_message_wrapping(header)) return;
+    }
+  }
+
+  // Exactly the bytes that were published. Any other record becomes a data section, with its
+  // headers as application properties.
+  void append_message(std::string& out, amqp::Dialect dialect) const;
+
+  std::string_view body;
+  Encoding encoding = Encoding::kRaw;
+  std::vector<Header> headers;
+};
+
+}  // namespace sluice::serve
