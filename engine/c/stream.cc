@@ -110,6 +110,16 @@ sluice_error* sluice_stream_open(const sluice_engine* engine, const char* direct
   });
 }
 
+sluice_error* sluice_stream_open_or_create(const sluice_engine* engine, const char* directory,
+                                           const sluice_stream_config* config,
+                                           sluice_stream** stream) {
+  return guarded_new(stream, [&] {
+    const OpenOptions options{.create_if_missing = config_of(read_struct(config, "config"))};
+    Stream opened = value_of(engine_of(engine).open(text_of(directory, "directory"), options));
+    return std::make_unique<sluice_stream>(engine_of(engine), std::move(opened));
+  });
+}
+
 sluice_error* sluice_stream_remove(const sluice_engine* engine, const char* directory) {
   return guarded([&] { value_of(engine_of(engine).remove(text_of(directory, "directory"))); });
 }

@@ -138,6 +138,7 @@ TEST(null_is_an_error_and_never_a_crash) {
                             sluice_stream_create(test_engine, NULL, NULL, &stream),
                             sluice_stream_create(test_engine, "new", NULL, NULL),
                             sluice_stream_open(test_engine, NULL, 0, &stream),
+                            sluice_stream_open_or_create(test_engine, NULL, NULL, &stream),
                             sluice_stream_remove(test_engine, NULL),
                             sluice_stream_close(NULL),
                             sluice_stream_describe(NULL, &(sluice_stream_info*){NULL}),
@@ -179,7 +180,7 @@ TEST(null_is_an_error_and_never_a_crash) {
                             sluice_stream_delete_consumer(test_stream, NULL),
                             NULL};
   for (count = 0; errors[count] != NULL; ++count) REFUSED("is NULL", errors[count]);
-  CHECK(count == 45 && sluice_batch_size(batch) == 1);
+  CHECK(count == 46 && sluice_batch_size(batch) == 1);
   sluice_producer_free(producer);
   sluice_batch_free(batch);
 

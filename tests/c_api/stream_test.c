@@ -99,6 +99,19 @@ TEST(a_stream_has_one_writer_until_it_is_closed) {
   FAILS(SLUICE_NOT_FOUND, "stream", sluice_stream_open(test_engine, "stream", 0, &second));
 }
 
+TEST(a_missing_stream_is_created_and_an_existing_one_keeps_its_config) {
+  for (uint32_t partitions = 2; partitions <= 3; ++partitions) {
+    sluice_stream* stream = NULL;
+    sluice_stream_info* info = NULL;
+    OK(sluice_stream_open_or_create(
+        test_engine, "either", SIZED(sluice_stream_config, .partitions = partitions), &stream));
+    OK(sluice_stream_describe(stream, &info));
+    CHECK(info->partition_count == 2);
+    sluice_stream_info_free(info);
+    sluice_stream_free(stream);
+  }
+}
+
 TEST(an_error_keeps_its_errno_and_escapes_the_callers_text) {
   char path[400] = "\033[2J";
   memset(path + 4, 'x', 300);

@@ -184,6 +184,10 @@ sluice_error* sluice_stream_create(const sluice_engine* engine, const char* dire
 // or with SLUICE_IN_USE if the stream has a writer.
 sluice_error* sluice_stream_open(const sluice_engine* engine, const char* directory, uint32_t flags,
                                  sluice_stream** stream);
+// Opens it for writing, as above, or creates it if it is missing. One that exists keeps its config.
+sluice_error* sluice_stream_open_or_create(const sluice_engine* engine, const char* directory,
+                                           const sluice_stream_config* config,
+                                           sluice_stream** stream);
 // Deletes a stream. Fails with SLUICE_NOT_FOUND, or with SLUICE_IN_USE if it has a writer.
 sluice_error* sluice_stream_remove(const sluice_engine* engine, const char* directory);
 // Waits for the accepted batches, flushes, and lets another writer in. Later appends fail with
