@@ -27,6 +27,6 @@ function(sluice_add_script_tests suite script)
 endfunction()
 
 foreach(area support io filter index engine faults consumers simulation tools fuzz
-             serve c_api examples package)
+             serve c_api compatibility examples package)
   add_subdirectory(${area})
 endforeach()

@@ -1,0 +1,13 @@
+sluice_add_tests(compatibility_tests SOURCES compatibility_test.cc LIBRARIES sluice_test_support)
+target_compile_definitions(compatibility_tests PRIVATE
+  SLUICE_KEPT_STREAMS="${CMAKE_CURRENT_SOURCE_DIR}/version-1")
+
+add_executable(make_kept_streams EXCLUDE_FROM_ALL make_streams.cc)
+target_link_libraries(make_kept_streams PRIVATE sluice_test_support)
+target_compile_options(make_kept_streams PRIVATE -O0)
+
+if(TARGET sluice-cli)
+  sluice_add_script_tests(Version1 check
+    CHECKS is_as_it_was_made the_command_goes_on the_server_goes_on
+    ARGUMENTS $<TARGET_FILE_DIR:sluice-cli>)
+endif()
