@@ -31,17 +31,19 @@ void Outlet::give_up_claim(std::uint32_t partition, Ticket ticket) {
   std::erase(claims_[partition], ticket);
 }
 
-void Outlet::append(Batch batch, Confirmed on_confirm) {
+void Outlet::append(Batch& batch, Confirmed on_confirm) {
   begin_work();
-  waiting_.push_back({std::move(batch), std::move(on_confirm)});
-  if (waiting_.size() == 1) submit_waiting();
+  if (waiting_.empty() && submit(batch, on_confirm)) return;
+  waiting_.push_back({std::exchange(batch, {}), std::move(on_confirm)});
 }
 
 void Outlet::submit_waiting() {
-  while (!waiting_.empty() && submit(waiting_.front())) waiting_.pop_front();
+  while (!waiting_.empty() && submit(waiting_.front().batch, waiting_.front().on_confirm)) {
+    waiting_.pop_front();
+  }
 }
 
-bool Outlet::submit(Waiting& waiting) {
+bool Outlet::submit(Batch& batch, Confirmed& confirmed) {
   // These two run on the engine's threads. The work that is counted keeps `this` alive for the
   // first, and the Producer's destructor waits for both to return.
   auto on_confirm = [this](Result<Receipt> receipt) {
@@ -66,16 +68,17 @@ bool Outlet::submit(Waiting& waiting) {
   if (accepted && producer_has_failed_) {
     accepted = std::unexpected(Error{ErrorCode::kProducerFailed, "an earlier batch has failed"});
   }
-  if (accepted) accepted = producer_->try_append(std::move(waiting.batch), on_confirm, on_room);
+  if (accepted) accepted = producer_->try_append(std::move(batch), on_confirm, on_room);
 
   if (accepted) {
-    accepted_.push_back(std::move(waiting.on_confirm));
+    accepted_.push_back(std::move(confirmed));
     return true;
   }
   if (accepted.error().code == ErrorCode::kWouldBlock) return false;
+  batch = {};
   // At once, so that no later batch is stored after this gap.
   producer_has_failed_ = !name_.empty();
-  loop_.post([this, refused = std::move(waiting.on_confirm), error = accepted.error()]() mutable {
+  loop_.post([this, refused = std::move(confirmed), error = accepted.error()]() mutable {
     settle(refused, std::unexpected(error));
   });
   return true;
@@ -92,7 +95,8 @@ void Outlet::settle(Confirmed& on_confirm, const Result<Receipt>& receipt) {
 
 void Outlet::query_marks(std::move_only_function<void(Result<std::vector<ProducerMark>>)> then) {
   // An empty batch is confirmed in its turn.
-  append({}, [this, then = std::move(then)](const Result<Receipt>& receipt) mutable {
+  Batch empty;
+  append(empty, [this, then = std::move(then)](const Result<Receipt>& receipt) mutable {
     if (!receipt) {
       then(std::unexpected(receipt.error()));
       return;

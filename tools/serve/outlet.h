@@ -47,7 +47,8 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   void give_up_claim(std::uint32_t partition, Ticket ticket);
 
   // Never waits, and never calls back from within the call. The caller bounds what is unconfirmed.
-  void append(Batch batch, Confirmed on_confirm);
+  // Leaves `batch` empty.
+  void append(Batch& batch, Confirmed on_confirm);
   // Once the batches so far are confirmed.
   void query_marks(std::move_only_function<void(Result<std::vector<ProducerMark>>)> then);
 
@@ -59,7 +60,7 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
 
   void submit_waiting();
   // False if the write budget is spent.
-  bool submit(Waiting& waiting);
+  bool submit(Batch& batch, Confirmed& confirmed);
   void settle(Confirmed& on_confirm, const Result<Receipt>& receipt);
   void begin_work();
   void end_work();

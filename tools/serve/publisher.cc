@@ -55,14 +55,9 @@ void Publisher::drop() {
 }
 
 std::size_t Publisher::publish(Entries entries) {
-  const Outlet::Standing standing = setup_.outlet->use_claim(place().partition, ticket_);
-  if (standing != Outlet::Standing::kOwner) {
-    refuse_all(entries, standing);
-    return 0;
-  }
   std::size_t opened_bytes = 0;
   std::vector<std::uint64_t> refused;
-  while (!entries.empty()) {
+  while (!entries.empty() && !dropped_) {
     const Entry entry = entries.take();
     const Result<> added =
         entry.batch ? add_sub_batch(entry, opened_bytes) : add(entry, entry.bytes, false);
@@ -77,16 +72,16 @@ std::size_t Publisher::publish(Entries entries) {
   return opened_bytes;
 }
 
-void Publisher::refuse_all(Entries entries, Outlet::Standing standing) {
-  std::vector<std::uint64_t> ids;
-  while (!entries.empty()) ids.push_back(entries.take().publishing_id);
+void Publisher::refuse_gathered(Outlet::Standing standing) {
+  batch_ = {};
+  const std::vector<std::uint64_t> ids = std::exchange(ids_, {});
   const bool failed = standing == Outlet::Standing::kFailed;
   if (!failed) {
     log_.warn(fmt::format("messages for {} are refused: a later publisher has taken the name {}",
                           cli::excerpt(place().name()), cli::excerpt(name())));
   }
   answer(ids, failed ? Code::kInternalError : Code::kNoSuchPublisher);
-  setup_.on_answered(failed);
+  setup_.on_answered(failed && !dropped_);
 }
 
 Result<> Publisher::add(const Entry& entry, std::string_view message, bool shares_id) {
@@ -131,9 +126,14 @@ Result<> Publisher::add_sub_batch(const Entry& entry, std::size_t& opened_bytes)
 
 void Publisher::submit() {
   if (ids_.empty()) return;
+  const Outlet::Standing standing = setup_.outlet->use_claim(place().partition, ticket_);
+  if (standing != Outlet::Standing::kOwner) {
+    refuse_gathered(standing);
+    return;
+  }
   const std::size_t cost = cost_bytes(batch_);
   setup_.unconfirmed_bytes += cost;
-  setup_.outlet->append(std::exchange(batch_, {}),
+  setup_.outlet->append(batch_,
                         [self = shared_from_this(), alive = connection_.shared_from_this(), cost,
                          ids = std::exchange(ids_, {})](const Result<Receipt>& receipt) {
                           self->setup_.unconfirmed_bytes -= cost;

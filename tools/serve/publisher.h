@@ -51,7 +51,7 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
  private:
   Result<> add(const Entry& entry, std::string_view message, bool shares_id);
   Result<> add_sub_batch(const Entry& entry, std::size_t& opened_bytes);
-  void refuse_all(Entries entries, Outlet::Standing standing);
+  void refuse_gathered(Outlet::Standing standing);
   void answer(std::span<const std::uint64_t> ids, Code code);
   void on_settled(std::span<const std::uint64_t> ids, const Result<Receipt>& receipt);
 

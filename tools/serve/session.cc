@@ -24,11 +24,18 @@ Session::Session(Broker& broker, std::unique_ptr<Transport> transport, std::stri
       peer_(std::move(peer)),
       advertised_(std::move(advertised)),
       max_sent_frame_bytes_(broker.max_frame_bytes),
-      heartbeat_(kOfferedHeartbeat) {}
+      heartbeat_(kOfferedHeartbeat),
+      linger_(
+          broker.loop,
+          [this] {
+            submit_gathered();
+            finish_if_drained();
+          },
+          [this] { resume_input(); }) {}
 
 bool Session::can_take_frame() const {
-  return is_open() && waits_ == 0 && unconfirmed_bytes_ < kMaxUnconfirmedBytes &&
-         unsent_bytes() < kMaxUnsentBytes;
+  return is_open() && waits_ == 0 && !linger_.is_resting() &&
+         unconfirmed_bytes_ < kMaxUnconfirmedBytes && unsent_bytes() < kMaxUnsentBytes;
 }
 
 std::size_t Session::on_input(std::string_view bytes) {
@@ -53,7 +60,7 @@ std::size_t Session::on_input(std::string_view bytes) {
     take_frame(frame);
   }
   frames_are_waiting_ = !can_take_frame();
-  submit_gathered();
+  if (gathering_) linger_.submit_or_hold(unconfirmed_bytes_ > 0);
   finish_if_drained();
   return bytes.size() - rest.size();
 }
@@ -66,6 +73,7 @@ void Session::take_frame(std::string_view frame) {
     return;
   }
   request_ = *std::move(parsed);
+  if (request_.key == Key::kPublish) linger_.note_published(frame.size());
   if (dispatch_handshake()) return;
   if (stage_ == Stage::kOpen) {
     dispatch();
@@ -189,7 +197,7 @@ void Session::drain() {
 }
 
 void Session::finish_if_drained() {
-  if (!draining_ || frames_are_waiting_ || unconfirmed_bytes_ > 0) return;
+  if (!draining_ || frames_are_waiting_ || gathering_ || unconfirmed_bytes_ > 0) return;
   close_with(Code::kOk, "the server is stopping");
 }
 

@@ -9,6 +9,7 @@
 
 #include "serve/broker.h"
 #include "serve/connection.h"
+#include "serve/linger.h"
 #include "serve/subscription.h"
 #include "serve/wire/frame.h"
 
@@ -143,6 +144,7 @@ class Session final : public Connection {
 
   std::map<std::uint8_t, std::shared_ptr<Publisher>> publishers_;
   std::shared_ptr<Publisher> gathering_;
+  Linger linger_;
   std::size_t unconfirmed_bytes_ = 0;
   Task on_all_confirmed_;
   std::map<std::uint8_t, Consuming> subscriptions_;
