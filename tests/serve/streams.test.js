@@ -137,8 +137,6 @@ test("a super stream's partitions take any names and keys, and go with it", asyn
   const single = s.name();
   assert.equal(await raw.createSuper(single, [`${single}-0`], ["0"]), 1);
   if (s.server) {
-    assert.equal(await raw.code(Key.delete, str(partitions[0])), 17);
-    assert.equal(await raw.create(name), 17);
     await s.server.stop();
     await s.start();
   }
@@ -152,4 +150,12 @@ test("a super stream's partitions take any names and keys, and go with it", asyn
   assert.equal(await after.code(Key.partitions, str(name)), 2);
   assert.equal(await after.code(Key.deleteSuper, str(name)), 2);
   assert.equal(await after.declare(0, partitions[1]), 2);
+});
+
+test("a super stream is one stream, with one name", async (s) => {
+  const [raw, name] = [await s.raw(), s.name()];
+  await raw.createSuper(name, [`${name}-0`, `${name}-1`], ["0", "1"]);
+  assert.equal(await raw.create(`${name}-0`), 5);
+  assert.equal(await raw.create(name), differs({ sluice: 17, rabbitmq: 1 }));
+  assert.equal(await raw.code(Key.delete, str(`${name}-1`)), differs({ sluice: 17, rabbitmq: 1 }));
 });
