@@ -25,6 +25,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers)
 # g++ 12 takes the inactive side of a std::expected for an uninitialized read.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# Clang 19 warns of what libstdc++ 12's own std::stable_sort calls.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 if(SLUICE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

@@ -72,7 +72,10 @@ class EventLoop {
                   then = std::move(then)]() mutable {
       auto result = work();
       post([running = std::move(running), work = std::move(work), then = std::move(then),
-            result = std::move(result)]() mutable { then(std::move(result)); });
+            result = std::move(result)]() mutable {
+        static_cast<void>(work);  // Only carried here.
+        then(std::move(result));
+      });
     });
   }
 
