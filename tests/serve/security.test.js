@@ -2,10 +2,13 @@
 "use strict";
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
+const { pbkdf2Sync } = require("node:crypto");
 const fs = require("node:fs");
 const path = require("node:path");
 const { sluiceTest, eventually, range, publishAll, consume } = require("./support/harness");
 const { scratch, sluice, trySluice } = require("./support/server");
+
+const pbkdf2 = (password, salt, iterations) => pbkdf2Sync(password, salt, iterations, 32, "sha256").toString("hex");
 
 function refusal(args, input) {
   const { status, stderr } = trySluice(args, input);
@@ -38,29 +41,32 @@ sluiceTest("it listens on loopback, and on nothing else without users", async (s
 
 sluiceTest("a users file holds salted hashes, and changes to it apply at once", async (s) => {
   const file = path.join(scratch(), "users");
-  for (const name of ["alice", "bob"]) sluice(["user", file, name], "same secret\n");
-  const [alice, bob] = fs.readFileSync(file, "utf8").trim().split("\n").map((line) => line.split(":"));
-  assert.deepEqual(alice.slice(0, 3), ["alice", "pbkdf2-sha256", "600000"]);
-  assert.notEqual(alice[4], bob[4]);
+  sluice(["user", file, "alice"], "first secret\n");
+  const [name, scheme, iterations, salt, hash] = fs.readFileSync(file, "utf8").trim().split(":");
+  assert.deepEqual([name, scheme, iterations, hash], ["alice", "pbkdf2-sha256", "600000", pbkdf2("first secret", salt, 600_000)]);
   assert.equal(fs.statSync(file).mode & 0o777, 0o600);
 
+  // Few iterations keep the test quick.
+  const setBob = (password) => fs.writeFileSync(file, `bob:pbkdf2-sha256:9:salt:${pbkdf2(password, "salt", 9)}\n`);
+  setBob("old secret");
   await s.start(["--users", file]);
-  await s.client({ username: "alice", password: "same secret" });
-  assert.equal(await s.socket().login("alice", "wrong"), 8);
+  await s.client({ username: "bob", password: "old secret" });
+  assert.equal(await s.socket().login("bob", "wrong"), 8);
   assert.equal(await s.socket().login("guest", "guest"), 8);
-  sluice(["user", file, "alice"], "new secret");
-  sluice(["user", file, "bob", "--delete"]);
-  assert.equal(await s.socket().login("alice", "same secret"), 8);
-  assert.equal(await s.socket().login("alice", "new secret"), 1);
-  assert.equal(await s.socket().login("bob", "same secret"), 8);
+  setBob("new secret");
+  assert.equal(await s.socket().login("bob", "old secret"), 8);
+  sluice(["user", file, "alice"], "first secret");
+  assert.ok(!fs.readFileSync(file, "utf8").includes(salt));
+  sluice(["user", file, "alice", "--delete"]);
+  assert.equal(await s.socket().login("bob", "new secret"), 1);
   assert.doesNotMatch(s.server.log, /secret/);
 
   assert.match(refusal(["user", file, "a:b"], "x\n"), /^2 .*colon/);
   assert.match(refusal(["user", file, "carol"], "\n"), /^1 .*a password is/);
-  assert.match(refusal(["user", file, "bob", "--delete"]), /^1 .*no user/);
+  assert.match(refusal(["user", file, "alice", "--delete"]), /^1 .*no user/);
   fs.appendFileSync(file, "not a user\n");
   assert.match(refusal(["user", file, "carol"], "x\n"), /^1 .*line 2/);
-  assert.equal(await s.socket().login("alice", "new secret"), 8);
+  assert.equal(await s.socket().login("bob", "new secret"), 8);
 }, null);
 
 sluiceTest("TLS carries the protocol, and takes nothing else", async (s) => {
