@@ -83,9 +83,9 @@ sluiceTest("of 1,000 subscriptions, one that stalls holds little and delays no o
   for (const id of range(0, backlog)) publisher.sendPublish(0, [{ id, message: large }]);
   await publishing;
 
+  const before = s.server.memoryMiB("VmRSS");
   const groups = [];
   for (const count of [250, 250, 250, 249]) groups.push(await subscribeMany(await s.raw(), stream, count, From.next, backlog));
-  const before = s.server.memoryMiB("VmRSS");
   for (const round of range(1, 11)) {
     await publisher.publish(0, range(0, 20).map((id) => ({ id, message: data("x".repeat(100)) })));
     await eventually(() => groups.every((reached) => reached(backlog + 20 * round)));

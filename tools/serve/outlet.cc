@@ -62,8 +62,11 @@ bool Outlet::submit(Batch& batch, Confirmed& confirmed) {
   Result<> accepted;
   if (!producer_) {
     Result<Producer> made = stream_->handle.producer({.name = name_});
-    if (made) producer_ = *std::move(made);
-    if (!made) accepted = std::unexpected(made.error());
+    if (made) {
+      producer_ = *std::move(made);
+    } else {
+      accepted = std::unexpected(made.error());
+    }
   }
   if (accepted && producer_has_failed_) {
     accepted = std::unexpected(Error{ErrorCode::kProducerFailed, "an earlier batch has failed"});
