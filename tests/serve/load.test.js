@@ -59,7 +59,7 @@ sluiceTest("SIGTERM confirms exactly what it has stored, and says goodbye", asyn
 });
 
 // Counts each subscription's messages, checks that they have no gap, and returns a credit for each chunk.
-async function subscribeMany(raw, stream, count, from, firstOffset) {
+async function subscribeMany(raw, stream, count, from, firstOffset, properties) {
   const nextOffsets = Array(count).fill(firstOffset);
   raw.handlers[Key.deliver] = (fields) => {
     const chunk = parseChunk(fields);
@@ -67,7 +67,7 @@ async function subscribeMany(raw, stream, count, from, firstOffset) {
     nextOffsets[chunk.subscription] += chunk.count;
     raw.send(Key.credit, u8(chunk.subscription), u16(1));
   };
-  const codes = await Promise.all(range(0, count).map((id) => raw.subscribe(id, stream, from, 2)));
+  const codes = await Promise.all(range(0, count).map((id) => raw.subscribe(id, stream, from, 2, properties)));
   assert.deepEqual(codes, Array(count).fill(1));
   return (end) => nextOffsets.every((offset) => offset === end);
 }
@@ -106,5 +106,19 @@ sluiceTest("more replays than may hold buffers each get every record once", asyn
     await publisher.publish(0, range(0, 300).map((id) => ({ id, filter: `${(id + round) % 7}`, message: data(Buffer.alloc(1000)) })));
   }
   const reached = await subscribeMany(await s.raw(), stream, 100, From.first, 0);
-  await eventually(() => reached(600));
+  const filtered = await subscribeMany(await s.raw(), stream, 60, From.offset(300), 300, { "sql-filter": "@offset >= 0" });
+  await eventually(() => reached(600) && filtered(600));
+});
+
+sluiceTest("subscriptions without credit keep no large message each", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  await raw.declare(0, stream);
+  const messages = [["a", "small"], ["b", "other"], ["a", Buffer.alloc(1e6)]];
+  await raw.publish(0, messages.map(([filter, body], id) => ({ id, filter, message: data(body) })));
+  const before = s.server.memoryMiB("VmRSS");
+  await Promise.all(range(0, 250).map((id) => raw.subscribe(id, stream, From.first, 1, { "filter.0": "a" })));
+  await raw.receive(250);
+  if (!process.env.SLUICE_SANITIZE) await eventually(() => s.server.memoryMiB("VmRSS") < before + 125);
+  raw.send(Key.credit, u8(0), u16(1));
+  assert.equal((await raw.chunk()).offset, 2);
 });

@@ -96,6 +96,26 @@ test("a name that a second connection declares is the second's", async (s) => {
   assert.deepEqual(await old.publish(0, numbered(102)), { 102: differs({ sluice: 18, rabbitmq: 1 }) });
 });
 
+sluiceTest("a publisher that was refused for its name never has it again", async (s) => {
+  const [old, fresh, stream] = [await s.raw(), await s.raw(), await s.stream()];
+  await old.declare(0, stream, "p");
+  await fresh.declare(0, stream, "p");
+  assert.deepEqual(await old.publish(0, numbered(1)), { 1: 18 });
+  await fresh.code(Key.deletePublisher, u8(0));
+  assert.deepEqual(await old.publish(0, numbered(2)), { 2: 18 }, "it would hide the first");
+});
+
+sluiceTest("a frame of batches that open to much is stored whole, and in order", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  const large = (id) => ({ id, batch: subBatch(1, 1, zlib.gzipSync(bytes(data(`${id}`.padEnd(300_000))))) });
+  await raw.declare(0, stream, "p");
+  const answers = raw.answers(7);
+  raw.sendPublish(0, [large(1), large(2), ...numbered(3), large(4)]);
+  raw.sendPublish(0, [large(5), ...numbered(6, 7)]);
+  await answers;
+  assert.deepEqual(stored(s, stream).map(Number), range(1, 8));
+});
+
 sluiceTest("a sequence, a deletion and a close each come after the confirms before them", async (s) => {
   const [raw, stream] = [await s.raw(), await s.stream()];
   let confirms = 0;

@@ -66,7 +66,7 @@ sluiceTest("a users file holds salted hashes, and changes to it apply at once", 
   assert.match(refusal(["user", file, "alice", "--delete"]), /^1 .*no user/);
   fs.appendFileSync(file, "not a user\n");
   assert.match(refusal(["user", file, "carol"], "x\n"), /^1 .*line 2/);
-  assert.equal(await s.socket().login("bob", "new secret"), 8);
+  assert.equal(await s.socket().login("bob", "new secret"), 15);
 }, null);
 
 sluiceTest("TLS carries the protocol, and takes nothing else", async (s) => {

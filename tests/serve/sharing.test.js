@@ -117,6 +117,9 @@ sluiceTest("damage ends a subscription, and is never passed over", async (s) => 
   assert.equal((await raw.chunk()).count, 1);
   assert.equal(await raw.has(Key.deliver), false);
   await eventually(() => s.server.log.includes("is damaged"));
+  await raw.subscribe(0, "damaged", undefined, 9, { "sql-filter": "@offset >= 0" });
+  await raw.next(Key.metadataUpdate);
+  assert.equal((await raw.chunk()).count, 1);
 });
 
 sluiceTest("a client's stored offset is a named consumer's, and both show in the metrics", async (s) => {

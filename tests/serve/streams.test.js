@@ -64,7 +64,7 @@ sluiceTest("arguments become the stream's settings, and retention runs", async (
 });
 
 sluiceTest("no name leaves the directory, and each is found again after a restart", async (s) => {
-  const names = ["../x", "..", ".", "/etc/x", "a/b", "a%2Fb", "100%", "заказ 1", "\x1b[2J\n", "nul\0"];
+  const names = ["../x", "..", ".", "/etc/x", "a/b", "a%2Fb", "100%", "заказ 1", "\x1b[2J\n", "nul\0", "lost+found"];
   const raw = await s.raw();
   for (const [id, name] of names.entries()) {
     assert.equal(await raw.create(name), 1, name);

@@ -22,6 +22,8 @@ struct Broker {
   std::size_t max_frame_bytes = 0;
   std::size_t max_subscriptions = 0;
 
+  // With those that have closed and still have messages on their way.
+  std::size_t sessions = 0;
   std::size_t subscriptions = 0;
   OffsetStore offsets{loop, log};
   ReadScheduler scheduler{loop};

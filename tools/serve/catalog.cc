@@ -58,7 +58,8 @@ Catalog::Survey Catalog::survey(const std::set<std::string>& known) const {
        entry.increment(error)) {
     std::error_code dangling_link;
     const std::string name = entry->path().filename();
-    if (!known.contains(name) && name != "lost+found" && entry->is_directory(dangling_link)) {
+    if (!known.contains(name) && name != kFileSystemsOwnDirectory &&
+        entry->is_directory(dangling_link)) {
       directories.insert(name);
     }
   }

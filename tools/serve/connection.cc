@@ -74,19 +74,21 @@ void Connection::offer_input() {
 void Connection::read() {
   reading_ = true;
   if (input_bytes_ == input_.size()) input_.resize(2 * input_.size());
-  transport_->read_some(std::span(input_).subspan(input_bytes_),
-                        [self = shared_from_this()](std::size_t bytes) {
-                          if (bytes == 0) {
-                            self->peer_has_ended_ = true;
-                            self->finish();
-                            if (self->sending_has_ended_) self->abort();
-                            return;
-                          }
-                          self->last_received_ = Clock::now();
-                          self->input_bytes_ += bytes;
-                          self->resize_input(bytes);
-                          self->offer_input();
-                        });
+  transport_->read_some(
+      std::span(input_).subspan(input_bytes_), [self = shared_from_this()](std::size_t bytes) {
+        if (bytes == 0) {
+          self->peer_has_ended_ = true;
+          self->finish();
+          if (self->sending_has_ended_) self->abort();
+          return;
+        }
+        self->last_received_ = Clock::now();
+        self->input_bytes_ += bytes;
+        self->reading_backlog_ =
+            std::exchange(self->read_was_full_, self->input_bytes_ == self->input_.size());
+        self->resize_input(bytes);
+        self->offer_input();
+      });
 }
 
 // Follows the traffic, so that a quiet connection is small and a busy one makes few calls.

@@ -42,6 +42,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
  protected:
   // Offers the input again, if wants_input() has come to be true.
   void resume_input();
+  // Whether the read before the latest filled its buffer.
+  bool is_reading_backlog() const { return reading_backlog_; }
   Clock::time_point last_received() const { return last_received_; }
   Clock::time_point last_sent() const { return last_sent_; }
 
@@ -74,6 +76,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::vector<char> input_;
   std::size_t input_bytes_ = 0;
   bool reading_ = false;  // Or about to offer the input.
+  bool read_was_full_ = false;
+  bool reading_backlog_ = false;
   bool peer_has_ended_ = false;
 
   std::string output_;

@@ -48,8 +48,8 @@ class Trigger {
 };
 
 // Each is a thread for calls that block, so that one kind of waiting does not hold up another.
-enum class Lane { kCatalog, kOffsets, kLookups, kMetrics, kPasswords };
-inline constexpr std::size_t kLaneCount = 5;
+enum class Lane { kCatalog, kOffsets, kLookups, kFilters, kMetrics, kPasswords };
+inline constexpr std::size_t kLaneCount = 6;
 
 class EventLoop {
  public:

@@ -24,10 +24,8 @@ class Linger {
         end_rest_(std::move(end_rest)) {}
 
   bool is_resting() const { return phase_ == Phase::kResting; }
-  void note_published(std::size_t bytes) {
-    // What comes early in a probe may be only the rest of what was sent before it.
-    if (phase_ == Phase::kProbing && Clock::now() >= count_from_) probed_bytes_ += bytes;
-  }
+  // Only of what has just been sent, and not of a backlog.
+  void note_published(std::size_t bytes) { probed_bytes_ += bytes; }
 
   // When the input has run out, and messages are gathered.
   void submit_or_hold(bool has_unconfirmed) {
@@ -39,7 +37,6 @@ class Linger {
     }
     phase_ = Phase::kProbing;
     probed_bytes_ = 0;
-    count_from_ = Clock::now() + Clock::duration(kProbeTime) / 2;
     probe_->arm([this] { end_probe(); });
   }
 
@@ -49,8 +46,8 @@ class Linger {
   static constexpr std::chrono::milliseconds kProbeTime{1};
   static constexpr std::chrono::milliseconds kRestTime{2};
   // Below the first, there is little to save. Above the second, writes are large anyway.
-  static constexpr std::size_t kMinProbedBytes = std::size_t{2} << 10;
-  static constexpr std::size_t kMaxProbedBytes = std::size_t{128} << 10;
+  static constexpr std::size_t kMinProbedBytes = std::size_t{4} << 10;
+  static constexpr std::size_t kMaxProbedBytes = std::size_t{256} << 10;
   static constexpr unsigned kMaxProbesToSkip = 1024;
 
   void end_probe() {
@@ -62,7 +59,7 @@ class Linger {
         end_rest_();
       });
     } else {
-      probes_to_skip_ = back_off_ = std::min(4 * back_off_ + 1, kMaxProbesToSkip);
+      probes_to_skip_ = back_off_ = std::min(3 * back_off_ + 1, kMaxProbesToSkip);
       phase_ = Phase::kPrompt;
     }
     submit_();
@@ -73,7 +70,6 @@ class Linger {
   Task submit_;
   Task end_rest_;
   Phase phase_ = Phase::kPrompt;
-  Clock::time_point count_from_;
   std::size_t probed_bytes_ = 0;
   unsigned back_off_ = 0;
   unsigned probes_to_skip_ = 0;

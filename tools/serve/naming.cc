@@ -75,7 +75,7 @@ bool apply_argument(const std::string& name, const std::string& value, StreamCon
     config.max_age = parse_max_age(value);
     valid = config.max_age.has_value();
   } else if (name == "max-length-bytes") {
-    config.max_bytes = std::max(number.value_or(0), limits::kMinRetainedBytes);
+    if (number > 0U) config.max_bytes = std::max(*number, limits::kMinRetainedBytes);
     valid = number.has_value();
   } else if (name == "stream-max-segment-size-bytes") {
     config.segment_bytes = std::max(number.value_or(0), limits::kMinSegmentBytes);
@@ -130,6 +130,7 @@ std::expected<void, std::string> apply_partitions(const Request& request, Stream
 }  // namespace
 
 std::string directory_for(std::string_view name) {
+  if (name == kFileSystemsOwnDirectory) return "lost%2Bfound";
   const bool is_text = cli::printable(name) == name;
   std::string directory;
   for (const char each : name) {

@@ -15,6 +15,9 @@ namespace sluice::serve {
 // The metadata entry that marks a stream as created by a client. It holds the known arguments.
 inline constexpr const char* kArgumentsEntry = "serve.arguments";
 
+// Never a stream.
+inline constexpr std::string_view kFileSystemsOwnDirectory = "lost+found";
+
 // One part of a path, whatever the name holds.
 std::string directory_for(std::string_view name);
 // The reverse. A directory that directory_for would not make has its own name.

@@ -22,7 +22,10 @@ Outlet::Ticket Outlet::claim(std::uint32_t partition) {
 Outlet::Standing Outlet::use_claim(std::uint32_t partition, Ticket ticket) {
   if (ticket <= last_failed_ticket_) return Standing::kFailed;
   std::vector<Ticket>& tickets = claims_[partition];
-  if (tickets.empty() || tickets.back() != ticket) return Standing::kReplaced;
+  if (tickets.empty() || tickets.back() != ticket) {
+    std::erase(tickets, ticket);  // Or its later ids could hide the ones that are refused now.
+    return Standing::kReplaced;
+  }
   tickets.erase(tickets.begin(), tickets.end() - 1);
   return Standing::kOwner;
 }

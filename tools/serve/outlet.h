@@ -41,7 +41,7 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
 
   const std::string& name() const { return name_; }
 
-  // Replaces the partition's earlier publishers: for good once this one has used its claim.
+  // Replaces the partition's earlier publishers: for good once this one, or they, use a claim.
   Ticket claim(std::uint32_t partition);
   Standing use_claim(std::uint32_t partition, Ticket ticket);
   void give_up_claim(std::uint32_t partition, Ticket ticket);

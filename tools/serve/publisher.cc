@@ -9,8 +9,7 @@ namespace sluice::serve {
 namespace {
 
 constexpr std::size_t kGatheredBytes = std::size_t{512} << 10;
-// What the sub-entry batches of one frame may take together.
-constexpr std::size_t kMaxOpenedFrameBytes = std::size_t{64} << 20;
+constexpr std::size_t kOpenedInTurnBytes = std::size_t{256} << 10;
 // Estimates of the memory beyond the records' own bytes.
 constexpr std::size_t kCostOfRecordBytes = 64;
 constexpr std::size_t kCostOfBatchBytes = 1024;
@@ -54,10 +53,10 @@ void Publisher::drop() {
   setup_.outlet->give_up_claim(place().partition, ticket_);
 }
 
-std::size_t Publisher::publish(Entries entries) {
+bool Publisher::publish(Entries& entries) {
   std::size_t opened_bytes = 0;
   std::vector<std::uint64_t> refused;
-  while (!entries.empty() && !dropped_) {
+  while (!entries.empty() && !dropped_ && opened_bytes < kOpenedInTurnBytes) {
     const Entry entry = entries.take();
     const Result<> added =
         entry.batch ? add_sub_batch(entry, opened_bytes) : add(entry, entry.bytes, false);
@@ -69,7 +68,7 @@ std::size_t Publisher::publish(Entries entries) {
     if (entry.batch || batch_.size_bytes() >= kGatheredBytes) submit();
   }
   answer(refused, Code::kPreconditionFailed);
-  return opened_bytes;
+  return opened_bytes >= kOpenedInTurnBytes || dropped_;
 }
 
 void Publisher::refuse_gathered(Outlet::Standing standing) {
@@ -102,9 +101,6 @@ Result<> Publisher::add(const Entry& entry, std::string_view message, bool share
 
 // It gets a batch to itself, so that it is stored whole or not at all.
 Result<> Publisher::add_sub_batch(const Entry& entry, std::size_t& opened_bytes) {
-  if (opened_bytes >= kMaxOpenedFrameBytes) {
-    return refusal("the sub-entry batches before it in its frame are too large");
-  }
   submit();
   const auto opened = opener_.open(*entry.batch, entry.bytes);
   if (!opened) {

@@ -42,8 +42,9 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   const Place& place() const { return setup_.place; }
   const std::string& name() const { return setup_.outlet->name(); }
 
-  // Gathers them until submit(), or until there are many. Returns how many bytes it decompressed.
-  std::size_t publish(Entries entries);
+  // Gathers them until submit(), or until there are many. Returns true if it has worked for long
+  // enough that other connections should have a turn; then some entries may be left.
+  bool publish(Entries& entries);
   void submit();
   // Sends no answer from now on, since its id may go to another.
   void drop();

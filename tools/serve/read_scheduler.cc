@@ -27,6 +27,16 @@ void ReadScheduler::note(Subscription& subscription, Holding holding) {
   run_later();
 }
 
+void ReadScheduler::queue_for_lane(Task step) {
+  lane_queue_.push_back(std::move(step));
+  if (lane_queue_.size() == 1) loop_.post(std::move(lane_queue_.front()));
+}
+
+void ReadScheduler::leave_lane() {
+  lane_queue_.pop_front();
+  if (!lane_queue_.empty()) loop_.post(std::move(lane_queue_.front()));
+}
+
 void ReadScheduler::tick(Clock::time_point now) {
   while (!holders_.empty() && now >= holders_.front().since + kMaxIdleHolding) {
     holders_.front().subscription->park();

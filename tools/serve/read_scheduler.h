@@ -25,6 +25,11 @@ class ReadScheduler {
   void enqueue(std::weak_ptr<Subscription> subscription, bool first);
   // A subscription must say kNothing before it is destroyed.
   void note(Subscription& subscription, Holding holding);
+  // An expression can take long, so readers that have one step on a lane, one at a time. `step`
+  // must
+  // end with leave_lane().
+  void queue_for_lane(Task step);
+  void leave_lane();
   // Parks those that have stalled.
   void tick(Clock::time_point now);
 
@@ -41,6 +46,7 @@ class ReadScheduler {
   EventLoop& loop_;
   std::deque<std::weak_ptr<Subscription>> queue_;
   bool run_is_posted_ = false;
+  std::deque<Task> lane_queue_;  // The first is under way.
   std::set<const Subscription*> at_device_;
   std::vector<Holder> holders_;  // Least recently used first.
 };

@@ -58,7 +58,7 @@ cli::Outcome<Endpoint> Server::listen(std::uint16_t port, const Network::OnAccep
 
 void Server::accept_client(Accepted accepted) {
   const std::string peer = describe(accepted.remote);
-  if (sessions_.size() >= settings_.max_connections) {
+  if (broker_.sessions >= settings_.max_connections) {
     log_.warn(fmt::format("{}: closed: --max-connections is {}", peer, settings_.max_connections));
     return;
   }

@@ -31,16 +31,21 @@ Session::Session(Broker& broker, std::unique_ptr<Transport> transport, std::stri
             submit_gathered();
             finish_if_drained();
           },
-          [this] { resume_input(); }) {}
+          [this] { resume_input(); }) {
+  ++broker_.sessions;
+}
 
 bool Session::can_take_frame() const {
   return is_open() && waits_ == 0 && !linger_.is_resting() &&
-         unconfirmed_bytes_ < kMaxUnconfirmedBytes && unsent_bytes() < kMaxUnsentBytes;
+         unconfirmed_bytes_ < kMaxUnconfirmedBytes &&
+         unsent_bytes() < (stage_ == Stage::kOpen ? kMaxUnsentBytes : kMaxHandshakeFrameBytes);
 }
 
 std::size_t Session::on_input(std::string_view bytes) {
   std::string_view rest = bytes;
   frames_are_waiting_ = true;
+  if (can_take_frame() && !request_.entries.empty()) publish();
+  if (request_.entries.empty() && !unfinished_frame_.empty()) std::string().swap(unfinished_frame_);
   while (can_take_frame() && rest.size() >= kFrameSizeBytes) {
     FieldReader reader(rest);
     const auto size = reader.take<std::uint32_t>();
@@ -73,7 +78,7 @@ void Session::take_frame(std::string_view frame) {
     return;
   }
   request_ = *std::move(parsed);
-  if (request_.key == Key::kPublish) linger_.note_published(frame.size());
+  if (request_.key == Key::kPublish && !is_reading_backlog()) linger_.note_published(frame.size());
   if (dispatch_handshake()) return;
   if (stage_ == Stage::kOpen) {
     dispatch();

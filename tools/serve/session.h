@@ -38,6 +38,8 @@ class Session final : public Connection {
   Session(Broker& broker, std::unique_ptr<Transport> transport, std::string peer,
           Endpoint advertised);
 
+  ~Session() override { --broker_.sessions; }
+
   const std::string& peer() const { return peer_; }
   std::size_t publisher_count() const { return publishers_.size(); }
   const std::map<std::uint8_t, Consuming>& subscriptions() const { return subscriptions_; }
@@ -138,6 +140,7 @@ class Session final : public Connection {
   bool draining_ = false;
 
   Request request_;
+  std::string unfinished_frame_;  // Holds the entries of a Publish that takes several turns.
   int waits_ = 0;
   bool frames_are_waiting_ = false;  // Or may be, in the input that has been read.
   std::uint32_t last_correlation_ = 0;

@@ -114,8 +114,8 @@ void Session::authenticate() {
     broker_.loop.offload(
         Lane::kPasswords, check, resume_with([this, user](const cli::Outcome<bool>& admitted) {
           if (!admitted) warn(admitted.error().message);
-          conclude_authentication(
-              user, admitted.value_or(false) ? Code::kOk : Code::kAuthenticationFailed);
+          const Code refusal = admitted ? Code::kAuthenticationFailed : Code::kInternalError;
+          conclude_authentication(user, admitted.value_or(false) ? Code::kOk : refusal);
         }));
   }
 }

@@ -6,9 +6,6 @@
 namespace sluice::serve {
 namespace {
 
-// After a frame that opens to more than this, other connections get a turn.
-constexpr std::size_t kLongOpeningBytes = std::size_t{256} << 10;
-
 using Marks = Result<std::vector<ProducerMark>>;
 
 }  // namespace
@@ -58,8 +55,9 @@ void Session::publish() {
   const std::shared_ptr<Publisher> publisher = found->second;
   if (gathering_ != publisher) submit_gathered();
   gathering_ = publisher;
-  if (publisher->publish(request_.entries) > kLongOpeningBytes)
-    broker_.loop.post(resume_with([] {}));
+  if (!publisher->publish(request_.entries)) return;
+  if (unfinished_frame_.empty()) request_.entries.move_to(unfinished_frame_);
+  broker_.loop.post(resume_with([] {}));
 }
 
 void Session::submit_gathered() {

@@ -1,5 +1,7 @@
 #include "serve/subscription.h"
 
+#include <poll.h>
+
 #include "common/outcome.h"
 #include "serve/wire/frame.h"
 
@@ -13,6 +15,17 @@ constexpr std::size_t kMaxChunkBytes = std::size_t{128} << 10;
 // A turn starts no further chunk once it has made this much.
 constexpr std::size_t kTurnBytes = std::size_t{32} << 10;
 
+// Waits for the device, unlike try_next, and at the end arms the descriptor, unlike next.
+Result<Slice> next_without_pending(Reader& reader) {
+  CLI_ASSIGN(const int descriptor, reader.descriptor());
+  while (true) {
+    Result<Slice> slice = reader.try_next();
+    if (!slice || slice->kind() != Slice::Kind::kPending) return slice;
+    pollfd wanted{.fd = descriptor, .events = POLLIN};
+    ::poll(&wanted, 1, -1);
+  }
+}
+
 }  // namespace
 
 void Subscription::start(const Position& position) {
@@ -24,6 +37,7 @@ void Subscription::start(const Position& position) {
 void Subscription::stop() {
   position_.reset();
   encoded_.clear();
+  encoded_.shrink_to_fit();
   encoded_sent_bytes_ = 0;
   park();
 }
@@ -43,7 +57,8 @@ void Subscription::add_credit(std::uint16_t credit) {
 }
 
 void Subscription::wake(bool first) {
-  const bool has_work = awaiting_ == Awaiting::kNothing || !encoded_.empty();
+  const bool has_work =
+      (awaiting_ == Awaiting::kNothing && !waiting_for_lane_) || !encoded_.empty();
   if (!position_ || credit_ == 0 || !has_work || waiting_for_room_) return;
   if (!std::exchange(queued_, true)) scheduler_.enqueue(weak_from_this(), first);
 }
@@ -80,14 +95,44 @@ Result<> Subscription::open_reader() {
                                                            .resume = {*position_}}));
   CLI_ASSIGN(const int descriptor, reader.descriptor());
   CLI_ASSIGN(readable_, loop_.watch(descriptor));
-  reader_ = std::move(reader);
+  reader_ = std::make_shared<Reader>(std::move(reader));
   return {};
 }
 
 void Subscription::fetch() {
-  if (awaiting_ != Awaiting::kNothing) return;
+  if (awaiting_ != Awaiting::kNothing || waiting_for_lane_) return;
+  if (setup_.filter.where) {
+    waiting_for_lane_ = true;
+    scheduler_.queue_for_lane([self = shared_from_this()] { self->fetch_on_lane(); });
+    return;
+  }
   const Result<> opened = reader_ ? Result<>() : open_reader();
-  Result<Slice> slice = opened ? reader_->try_next() : std::unexpected(opened.error());
+  take(opened ? reader_->try_next() : std::unexpected(opened.error()));
+}
+
+void Subscription::fetch_on_lane() {
+  const Result<> opened = reader_ || !position_ ? Result<>() : open_reader();
+  // If it has been stopped or has started anew meanwhile, the slice is of no use.
+  const auto finish = [this, alive = shared_from_this(), reader = reader_](Result<Slice> slice) {
+    waiting_for_lane_ = false;
+    scheduler_.leave_lane();
+    if (position_ && reader == reader_) take(std::move(slice));
+    wake(true);
+  };
+  if (!reader_) {
+    finish(opened ? Result<Slice>() : std::unexpected(opened.error()));
+    return;
+  }
+  scheduler_.note(*this, Holding::kNothing);  // So that it is not parked there.
+  loop_.offload(
+      Lane::kFilters, [reader = reader_] { return next_without_pending(*reader); }, finish);
+}
+
+void Subscription::take(Result<Slice> slice) {
+  if (!slice && !encoded_.empty()) {
+    park();  // The fault is met again once the records before it are sent.
+    return;
+  }
   if (!slice) {
     stop();
     setup_.on_failure(slice.error());
@@ -116,10 +161,13 @@ void Subscription::on_readable() {
 void Subscription::encode_some() {
   bool go_on = true;
   for (std::size_t made_bytes = 0; go_on && made_bytes < kTurnBytes && !unsent_.empty();) {
-    std::string& out = credit_ > 0 ? connection_.output() : encoded_;
-    if (credit_ > 0) --credit_;
+    const bool has_credit = credit_ > 0;
+    if (!has_credit && unsent_.front().body().size() > kTurnBytes) break;
+    std::string& out = has_credit ? connection_.output() : encoded_;
+    if (has_credit) --credit_;
     const std::size_t bytes_before = out.size();
-    go_on = encode_chunk(out);
+    go_on = encode_chunk(
+        out, std::min(has_credit ? kMaxChunkBytes : kTurnBytes, setup_.max_frame_bytes));
     made_bytes += out.size() - bytes_before;
   }
   if (!unsent_.empty()) {
@@ -131,7 +179,7 @@ void Subscription::encode_some() {
   fetch();
 }
 
-bool Subscription::encode_chunk(std::string& out) {
+bool Subscription::encode_chunk(std::string& out, std::size_t max_bytes) {
   const RecordView& first = unsent_.front();
   const auto time = std::chrono::floor<std::chrono::milliseconds>(first.append_time());
   const std::uint64_t newest_offset = place().stream->newest_offsets[place().partition];
@@ -140,7 +188,7 @@ bool Subscription::encode_chunk(std::string& out) {
             .committed_offset = setup_.deliver_v2 ? std::optional(newest_offset) : std::nullopt,
             .first_offset = first.offset(),
             .timestamp_ms = time.time_since_epoch().count()});
-  const std::size_t max_bytes = std::min(kMaxChunkBytes, setup_.max_frame_bytes);
+
   for (std::uint64_t offset = first.offset();
        !unsent_.empty() && unsent_.front().offset() == offset; ++offset) {
     const RecordView& record = unsent_.front();

@@ -54,10 +54,12 @@ class Subscription : public std::enable_shared_from_this<Subscription> {
   Result<> open_reader();
   // Tries to get records into `unsent_`.
   void fetch();
+  void fetch_on_lane();
+  void take(Result<Slice> slice);
   void on_readable();
   void encode_some();
   // False if it ended because it is full.
-  bool encode_chunk(std::string& out);
+  bool encode_chunk(std::string& out, std::size_t max_bytes);
   void send_encoded();
 
   EventLoop& loop_;
@@ -67,9 +69,10 @@ class Subscription : public std::enable_shared_from_this<Subscription> {
   std::uint64_t credit_ = 0;
   bool queued_ = false;
   bool waiting_for_room_ = false;
+  bool waiting_for_lane_ = false;
 
-  std::optional<Position> position_;  // After what is encoded.
-  std::optional<Reader> reader_;
+  std::optional<Position> position_;   // After what is encoded.
+  std::shared_ptr<Reader> reader_;     // Shared with a step on the lane.
   std::unique_ptr<Trigger> readable_;  // After `reader_`, whose descriptor it borrows.
   Awaiting awaiting_ = Awaiting::kNothing;
   Slice slice_;

@@ -45,6 +45,11 @@ class Entries {
   bool empty() const { return reader_.empty(); }
   bool ok() const { return reader_.ok(); }
   Entry take();
+  // Copies what is left to `home`, and borrows that instead.
+  void move_to(std::string& home) {
+    home = reader_.rest();
+    reader_ = FieldReader(home);
+  }
 
  private:
   FieldReader reader_{{}};
