@@ -155,7 +155,7 @@ test("a super stream's partitions take any names and keys, and go with it", asyn
 test("a super stream is one stream, with one name", async (s) => {
   const [raw, name] = [await s.raw(), s.name()];
   await raw.createSuper(name, [`${name}-0`, `${name}-1`], ["0", "1"]);
-  assert.equal(await raw.create(`${name}-0`), 5);
+  assert.equal(await raw.create(`${name}-0`), differs({ sluice: 5, rabbitmq: 17 }));
   assert.equal(await raw.create(name), differs({ sluice: 17, rabbitmq: 1 }));
   assert.equal(await raw.code(Key.delete, str(`${name}-1`)), differs({ sluice: 17, rabbitmq: 1 }));
 });
