@@ -45,7 +45,7 @@ static void check_unchanged(void) {
 }
 
 static void check_defined_in(const char* symbol, const char* library) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef SLUICE_SANITIZED
   library = "san.so";
 #endif
   Dl_info place;
