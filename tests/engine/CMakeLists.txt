@@ -6,4 +6,4 @@ sluice_add_tests(engine_tests
 # A program of its own, since it replaces operator new.
 sluice_add_tests(zero_copy_tests
   SOURCES zero_copy_test.cc
-  LIBRARIES sluice_test_support sluice_index)
+  LIBRARIES counted_new sluice_test_support sluice_index)

@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "engine/api/states.h"
-#include "io/linux_disk.h"
-#include "io/thread_runtime.h"
+#include "tests/support/real_runtime.h"
 #include "tests/support/records.h"
 
 namespace sluice::test {
@@ -19,40 +18,25 @@ class TaskDropper final : public io::Worker {
   io::Queue& queue() override { throw std::logic_error("no task runs here"); }
 };
 
-class SteeredRuntime final : public io::Runtime {
+class SteeredRuntime final : public RealRuntime {
  public:
   SteeredRuntime(const SteeredClock& clock, Background background, const EngineOptions& options)
-      : clock_(clock),
-        background_(background),
-        real_(io::ThreadRuntime::start(std::make_unique<io::LinuxDisk>(),
-                                       options.io_backend == IoBackend::kPosix
-                                           ? io::Backend::kPosix
-                                           : io::Backend::kUringIfAllowed,
-                                       options.cpus)
-                  .value()) {}
+      : RealRuntime(options.io_backend == IoBackend::kPosix ? io::Backend::kPosix
+                                                            : io::Backend::kUringIfAllowed,
+                    options.cpus),
+        clock_(clock),
+        background_(background) {}
+  ~SteeredRuntime() override { stop_threads(); }
 
   Time now() override { return clock_.now(); }
   io::Worker& maintainer() override {
-    return background_ == Background::kOn ? real_->maintainer() : dropper_;
+    return background_ == Background::kOn ? RealRuntime::maintainer() : dropper_;
   }
-
-  io::Disk& disk() override { return real_->disk(); }
-  std::size_t worker_count() const override { return real_->worker_count(); }
-  io::Worker& worker(std::size_t index) override { return real_->worker(index); }
-  io::Worker& housekeeper(std::size_t index) override { return real_->housekeeper(index); }
-  io::Worker& publisher() override { return real_->publisher(); }
-  bool on_own_thread() const override { return real_->on_own_thread(); }
-  std::unique_ptr<io::Queue> make_queue() override { return real_->make_queue(); }
-  bool wait(io::Latch& latch, io::Deadline deadline) override {
-    return real_->wait(latch, deadline);
-  }
-  std::uint64_t random() override { return real_->random(); }
 
  private:
   const SteeredClock& clock_;
   Background background_;
   TaskDropper dropper_;
-  std::unique_ptr<io::ThreadRuntime> real_;
 };
 
 }  // namespace

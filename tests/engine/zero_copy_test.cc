@@ -1,5 +1,4 @@
 // No body is copied on its way out, and nothing is allocated for each record.
-// Replaces operator new for its whole program, to count the calls on every thread.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -8,37 +7,9 @@
 #include <new>
 
 #include "engine/api/states.h"
-#include "io/linux_disk.h"
-#include "io/thread_runtime.h"
 #include "tests/engine/fixture.h"
-
-namespace {
-
-std::atomic<std::size_t> allocation_count = 0;
-
-void* allocate(std::size_t size_bytes) noexcept {
-  allocation_count.fetch_add(1, std::memory_order_relaxed);
-  return std::malloc(size_bytes == 0 ? 1 : size_bytes);
-}
-
-}  // namespace
-
-// A sanitizer brings its own of each form, so none can be left to its default.
-void* operator new(std::size_t size) {
-  if (void* memory = allocate(size)) return memory;
-  throw std::bad_alloc();
-}
-void* operator new[](std::size_t size) { return operator new(size); }
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return allocate(size);
-}
-void* operator new[](std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return allocate(size);
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete[](void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
-void operator delete[](void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+#include "tests/support/counted_new.h"
+#include "tests/support/real_runtime.h"
 
 namespace sluice::test {
 namespace {
@@ -83,30 +54,17 @@ class WatchedQueue final : public io::Queue {
 };
 
 // The real runtime, but for the queues that readers get.
-class WatchedRuntime final : public io::Runtime {
+class WatchedRuntime final : public RealRuntime {
  public:
   WatchedRuntime(io::Backend backend, std::vector<Fill>& fills)
-      : real_(io::ThreadRuntime::start(std::make_unique<io::LinuxDisk>(), backend, workers(1))
-                  .value()),
-        fills_(fills) {}
+      : RealRuntime(backend, workers(1)), fills_(fills) {}
+  ~WatchedRuntime() override { stop_threads(); }
 
   std::unique_ptr<io::Queue> make_queue() override {
-    return std::make_unique<WatchedQueue>(real_->make_queue(), fills_);
+    return std::make_unique<WatchedQueue>(RealRuntime::make_queue(), fills_);
   }
 
-  io::Disk& disk() override { return real_->disk(); }
-  std::size_t worker_count() const override { return real_->worker_count(); }
-  io::Worker& worker(std::size_t index) override { return real_->worker(index); }
-  io::Worker& housekeeper(std::size_t index) override { return real_->housekeeper(index); }
-  io::Worker& publisher() override { return real_->publisher(); }
-  io::Worker& maintainer() override { return real_->maintainer(); }
-  bool on_own_thread() const override { return real_->on_own_thread(); }
-  bool wait(io::Latch& latch, io::Deadline until) override { return real_->wait(latch, until); }
-  Time now() override { return real_->now(); }
-  std::uint64_t random() override { return real_->random(); }
-
  private:
-  std::unique_ptr<io::Runtime> real_;
   std::vector<Fill>& fills_;
 };
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "io/linux_disk.h"
-#include "io/thread_runtime.h"
 #include "sluice/record.h"
+#include "tests/support/real_runtime.h"
 
 namespace sluice::test {
 
@@ -68,30 +68,15 @@ class FussyDisk final : public io::LinuxDisk {
 };
 
 // Tells the time that the test has set.
-class SetClockRuntime final : public io::Runtime {
+class SetClockRuntime final : public RealRuntime {
  public:
   explicit SetClockRuntime(const std::atomic<Time>& clock) : clock_(clock) {}
+  ~SetClockRuntime() override { stop_threads(); }
 
   Time now() override { return clock_; }
 
-  io::Disk& disk() override { return real_->disk(); }
-  std::size_t worker_count() const override { return real_->worker_count(); }
-  io::Worker& worker(std::size_t index) override { return real_->worker(index); }
-  io::Worker& housekeeper(std::size_t index) override { return real_->housekeeper(index); }
-  io::Worker& publisher() override { return real_->publisher(); }
-  io::Worker& maintainer() override { return real_->maintainer(); }
-  bool on_own_thread() const override { return real_->on_own_thread(); }
-  std::unique_ptr<io::Queue> make_queue() override { return real_->make_queue(); }
-  bool wait(io::Latch& latch, io::Deadline deadline) override {
-    return real_->wait(latch, deadline);
-  }
-  std::uint64_t random() override { return real_->random(); }
-
  private:
   const std::atomic<Time>& clock_;
-  std::unique_ptr<io::ThreadRuntime> real_ =
-      io::ThreadRuntime::start(std::make_unique<io::LinuxDisk>(), io::Backend::kUringIfAllowed, {})
-          .value();
 };
 
 }  // namespace sluice::test

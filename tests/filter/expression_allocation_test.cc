@@ -1,43 +1,17 @@
-// Replaces operator new for its whole program, to count calls.
+// What an expression allocates, and what it does when it cannot.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <new>
 
 #include "filter/expression/evaluator.h"
 #include "tests/filter/test_record.h"
-
-namespace {
-
-thread_local std::size_t allocation_count = 0;
-thread_local bool refuse_allocations = false;
-
-void* allocate(std::size_t size_bytes) noexcept {
-  ++allocation_count;
-  return refuse_allocations ? nullptr : std::malloc(size_bytes == 0 ? 1 : size_bytes);
-}
-
-}  // namespace
-
-// A sanitizer brings its own of each form, so none can be left to its default.
-void* operator new(std::size_t size) {
-  if (void* memory = allocate(size)) return memory;
-  throw std::bad_alloc();
-}
-void* operator new[](std::size_t size) { return operator new(size); }
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return allocate(size);
-}
-void* operator new[](std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return allocate(size);
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete[](void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
-void operator delete[](void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+#include "tests/support/counted_new.h"
 
 namespace sluice::filter {
 namespace {
+
+using test::allocation_count;
+using test::refuse_allocations;
 
 TestRecord record_with_text(std::size_t text_bytes) {
   return TestRecord(

@@ -1,3 +1,10 @@
 add_library(sluice_test_support STATIC records.cc scratch.cc)
 target_include_directories(sluice_test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sluice_test_support PUBLIC sluice::sluice)
+
+add_library(counted_new OBJECT counted_new.cc)
+target_include_directories(counted_new PUBLIC ${PROJECT_SOURCE_DIR})
+# Clang's ThreadSanitizer has an operator new that cannot be replaced.
+if(SLUICE_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  target_link_options(counted_new INTERFACE -fno-sanitize-link-c++-runtime)
+endif()
