@@ -7,9 +7,9 @@
 
 #include "engine/errors.h"
 #include "engine/log/segment_cache.h"
+#include "engine/log/write_budget.h"
 #include "engine/read/read_pool.h"
 #include "engine/write/worker_context.h"
-#include "engine/write/write_budget.h"
 #include "io/runtime.h"
 #include "sluice/engine.h"
 

@@ -8,7 +8,7 @@ from .experiment import Bench, Experiment, Measures, Row, Trial
 # Osiris's log writer makes chunks of exactly --batch records, and their size decides its reads.
 OSIRIS_REPLAYS = tuple(f"--writer log --batch {batch}" for batch in (250, 1000, 4000))
 OSIRIS_FILTERS = tuple(f"--writer log --filter-size 255 --batch {batch}"
-                       for batch in (250, 1000, 4000))
+                       for batch in (10, 50, 250, 1000))
 OSIRIS_SEEKS = ("--writer log --batch 100", "--writer log --batch 1000",
                 "--writer log --batch 100 --segment-bytes 50000000")
 
@@ -133,10 +133,10 @@ SEEK = Experiment("seek", seek, [
         ("untagged", "untagged", "Osiris", "osiris_{}", 0.1),
         ("grouped by tag", "grouped", "fio's 1 MiB read", "fio", 1.5),
         ("ten times the records", "large", "the smaller stream", "untagged_{}", 1.25),
-        ("just opened, untagged", "first_untagged", "Osiris", "osiris_{}", None),
-        ("just opened, grouped by tag", "first_grouped", "fio's 1 MiB read", "fio", None),
+        ("just opened, untagged", "first_untagged", "Osiris", "osiris_{}", 0.1),
+        ("just opened, grouped by tag", "first_grouped", "fio's 1 MiB read", "fio", 1.5),
         ("just opened, ten times the records", "first_large", "the smaller stream",
-         "first_untagged_{}", None))
+         "first_untagged_{}", 1.25))
     for by in ("offset", "time")])
 PROBE = Experiment("probe", probe, [
     Row(f"Bloom probe, {tags} tags a chunk", f"simd_{tags}", "scalar", f"scalar_{tags}", "M/s",

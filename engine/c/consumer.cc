@@ -33,7 +33,7 @@ Consumer::Handler handle_through(sluice_record_handler handler, void* context,
     std::array<char, limits::kMaxReasonBytes + 1> reason;
     reason[0] = '\0';
     const auto index = static_cast<std::size_t>(&record - slice_of(slice).records().data());
-    if (handler(context, slice, index, reason.data(), reason.size()) != 0) return {};
+    if (handler(context, slice, index, reason.data(), reason.size()) == 1) return {};
     reason.back() = '\0';
     return std::unexpected(reason[0] != '\0' ? reason.data() : "the handler gave no reason");
   };

@@ -55,7 +55,8 @@ struct OwnedReceipt : sluice_receipt {
     receipt = std::move(the_receipt);
     for (const PartitionReceipt& part : receipt.partitions) {
       parts.push_back({part.partition, part.first_offset, part.stored, part.duplicates.data(),
-                       part.duplicates.size()});
+                       part.duplicates.size(), part.times.queue.count(), part.times.encode.count(),
+                       part.times.write.count(), part.times.flush.count()});
     }
     stored = receipt.stored();
     duplicates = receipt.duplicates();

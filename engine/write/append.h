@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "engine/log/wait_list.h"
+#include "engine/log/write_budget.h"
 #include "engine/write/batch_data.h"
-#include "engine/write/write_budget.h"
 #include "sluice/producer.h"
 
 namespace sluice::engine {

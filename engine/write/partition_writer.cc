@@ -177,8 +177,7 @@ void PartitionWriter::add_records(Share& share) {
     std::optional<std::uint32_t> last_stored;
     share.for_each_record([&](std::uint32_t record) {
       const BatchData::Directions directions = batch.directions(record);
-      const bool joins_last = directions.shares_id && last_stored == record - 1 &&
-                              *directions.publishing_id == mark->publishing_id;
+      const bool joins_last = directions.shares_id && last_stored == record - 1;
       if (mark && *directions.publishing_id <= mark->publishing_id && !joins_last) {
         receipt.duplicates.push_back(*directions.publishing_id);
         return;

@@ -56,6 +56,15 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   std::uint64_t turn = first_turn;
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     partition_of[record] = SLUICE_TRY(route_record(batch, record, producer_name, turn));
+    // Otherwise it would be taken for a duplicate.
+    if (!producer_name.empty() && batch.directions(record).shares_id &&
+        (record == 0 || partition_of[record] != partition_of[record - 1] ||
+         batch.directions(record).publishing_id != batch.directions(record - 1).publishing_id)) {
+      return fail(
+          ErrorCode::kInvalidArgument,
+          "record " + std::to_string(record) +
+              " of the batch has shares_id, but does not follow one with its id and partition");
+    }
   }
   const std::uint64_t keyless_records = turn - first_turn;
   if (std::ranges::count(partition_of, partition_of.front()) == batch.size()) {

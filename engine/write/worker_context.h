@@ -20,7 +20,9 @@ class WriteCache {
   void keep(std::shared_ptr<io::Buffer> buffer) {
     size_bytes_ += buffer->size_bytes();
     buffers_.push_back(std::move(buffer));
-    for (; size_bytes_ > limit_bytes_; buffers_.pop_front()) {
+    // With many workers, a share of the cache can be smaller than one run.
+    const std::size_t min_kept = limit_bytes_ > 0 ? 1 : 0;
+    for (; size_bytes_ > limit_bytes_ && buffers_.size() > min_kept; buffers_.pop_front()) {
       size_bytes_ -= buffers_.front()->size_bytes();
     }
   }

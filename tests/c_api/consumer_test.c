@@ -106,7 +106,7 @@ static int try_letter(void* tried, const sluice_slice* slice, size_t index, char
   OK(sluice_slice_record(slice, index, &record));
   strncat(tried, record.body.data, 1);
   if (same(record.body, "x")) memset(reason, '!', reason_capacity);
-  return !same(record.body, "x") && !same(record.body, "y");
+  return same(record.body, "y") ? -1 : !same(record.body, "x");
 }
 
 TEST(a_record_that_keeps_failing_is_quarantined_with_its_reason) {

@@ -62,9 +62,19 @@ TEST_F(NamedProducer, StoresOrDropsTogetherTheRecordsThatShareAnId) {
   };
   EXPECT_EQ(stored_of_pairs({0, 0, 1}), 4U);
   EXPECT_EQ(stored_of_pairs({1, 2, 1}), 2U);
-  EXPECT_EQ(ok(producer.append(batch_with({{.publishing_id = 2, .shares_id = true}}))).stored(),
-            0U);
   EXPECT_EQ(ok(producer.marks()).at(0).publishing_id, 2U);
+}
+
+TEST_F(NamedProducer, RefusesASharedIdThatWouldBeTakenForADuplicate) {
+  Producer producer = ok(create({.partitions = 2}).producer({.name = "p"}));
+  const Record sharer{.publishing_id = 5, .partition = 0, .shares_id = true};
+  for (const auto& records :
+       std::vector<std::vector<Record>>{{sharer},
+                                        {{.publishing_id = 5, .partition = 1}, sharer},
+                                        {{.publishing_id = 6, .partition = 0}, sharer}}) {
+    EXPECT_EQ(code_of(producer.append(batch_with(records))), ErrorCode::kInvalidArgument);
+  }
+  EXPECT_TRUE(ok(producer.marks()).empty());
 }
 
 TEST_F(Routing, KeysGoWhereRabbitMqsClientsSendThem) {

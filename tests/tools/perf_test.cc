@@ -131,6 +131,22 @@ TEST(PerfHistogram, QuantilesAreNeverLowAndWithinOnePercent) {
   EXPECT_DOUBLE_EQ(times.quantile_us(1), 1e9);
 }
 
+TEST(PerfHistogram, AQuantileNeedsEnoughMeasuredTimes) {
+  perf::Histogram times;
+  for (int batch = 0; batch < 100; ++batch) times.add(std::chrono::microseconds(batch), 1000);
+  EXPECT_TRUE(times.resolves(0.99));
+  EXPECT_FALSE(times.resolves(0.999));
+}
+
+TEST_F(Perf, ARunThatFailsLeavesNothingBehind) {
+  const Finished run =
+      run_sluice({"perf", scratch.path("kept"), "--only", "append", "--rate", "1", "--duration",
+                  "1ms", "--warmup", "0s", "--html", scratch.path("page")});
+  EXPECT_EQ(run.status, 2) << run.err;
+  EXPECT_FALSE(std::filesystem::exists(scratch.path("kept")));
+  EXPECT_FALSE(std::filesystem::exists(scratch.path("page")));
+}
+
 TEST(PerfHistogram, StagesAreAveragedOverTheRanksAskedFor) {
   perf::StagedHistogram confirms;
   confirms.add(std::chrono::microseconds(100), {0, 0, 0, 100}, 995);

@@ -28,6 +28,7 @@ Nanoseconds Histogram::last_of(std::size_t bucket) {
 void Histogram::add(Nanoseconds time, std::uint64_t count) {
   counts_[bucket_of(time)] += count;
   count_ += count;
+  ++samples_;
   max_ = std::max(max_, time);
 }
 
@@ -36,12 +37,13 @@ void Histogram::add(const Histogram& other) {
     counts_[bucket] += other.counts_[bucket];
   }
   count_ += other.count_;
+  samples_ += other.samples_;
   max_ = std::max(max_, other.max_);
 }
 
 void Histogram::clear() {
   std::fill_n(counts_.begin(), bucket_of(max_) + 1, 0);
-  count_ = 0;
+  count_ = samples_ = 0;
   max_ = {};
 }
 

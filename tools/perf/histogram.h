@@ -23,6 +23,10 @@ class Histogram {
   // The time that `share` (0 to 1) of them did not exceed, rounded up to its bucket's end. Exact
   // for 1, and 0 if there are none.
   double quantile_us(double share) const;
+  // False if so few times were measured that this quantile would only be the largest.
+  bool resolves(double share) const {
+    return share <= 0.5 || share == 1 || static_cast<double>(samples_) * (1 - share) > 0.999;
+  }
 
  private:
   friend class StagedHistogram;
@@ -35,6 +39,7 @@ class Histogram {
 
   std::vector<std::uint64_t> counts_;
   std::uint64_t count_ = 0;
+  std::uint64_t samples_ = 0;  // Times measured: the records of a batch share one.
   Nanoseconds max_{};
 };
 

@@ -66,7 +66,9 @@ std::string percentile_plot(const std::vector<Latency>& latencies) {
     Line& line = lines.emplace_back(Line{.label = latency.label});
     for (int at = 0; at <= kNines * kPointsPerNine; ++at) {
       const double nines = static_cast<double>(at) / kPointsPerNine;
-      line.points.push_back({nines, latency.times.quantile_us(1 - std::pow(10, -nines))});
+      const double share = 1 - std::pow(10, -nines);
+      if (latency.times.resolves(share))
+        line.points.push_back({nines, latency.times.quantile_us(share)});
     }
   }
   const Axis x{.title = "percentile",

@@ -105,6 +105,16 @@ class Session {
       CLI_ASSIGN(path_, scratch_.path("stream"));
     }
     CLI_ASSIGN(OpenStream stream, create(path_));
+    Outcome<> filled = fill(stream);
+    if (!filled && (filled.error().kind != Failure::Kind::kStopped || workload_.records == 0)) {
+      // No later run could use it.
+      std::ignore = stream->close();
+      std::ignore = engine_.remove(path_);
+    }
+    return filled;
+  }
+
+  Outcome<> fill(OpenStream& stream) {
     std::error_code unknown;  // Then there seems to be room for anything.
     const LoadPlan plan = append_plan(options_, fs::space(path_, unknown).available);
     CLI_ASSIGN(LoadResult result, load("append", stream, plan));
@@ -241,8 +251,11 @@ Outcome<> write_html(const Descriptor& file, const std::string& path, const Repo
 
 Outcome<> run(const PerfOptions& options) {
   CLI_TRY(perf::check_options(options));
+  const bool html_is_new = ::access(options.html.c_str(), F_OK) != 0;
   CLI_ASSIGN(const Descriptor html, perf::open_html(options.html));
-  CLI_ASSIGN(const perf::Report report, perf::measure(options));
+  Outcome<perf::Report> measured = perf::measure(options);
+  if (!measured && html && html_is_new) ::unlink(options.html.c_str());
+  CLI_ASSIGN(const perf::Report report, std::move(measured));
   const Outcome<> written = perf::write_html(html, options.html, report);
   const Outcome<> printed = print(options.json ? as_json(report) : as_text(report));
   CLI_TRY(written);

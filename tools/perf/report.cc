@@ -168,7 +168,8 @@ std::vector<Table> tables_of(const Section& section) {
     for (const Latency& latency : section.latencies) {
       table.emplace_back().push_back(latency.label);
       for (const Percentile& at : kPercentiles) {
-        table.back().push_back(readable(latency.times.quantile_us(at.share)));
+        table.back().push_back(
+            latency.times.resolves(at.share) ? readable(latency.times.quantile_us(at.share)) : "-");
       }
     }
   }

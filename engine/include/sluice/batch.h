@@ -30,7 +30,8 @@ struct Record {
   // Says that the key was deleted. Needs a key.
   bool tombstone = false;
   // For several records under one publishing id: set on each but the first. It is then stored if
-  // the record before it in the batch, which must go to the same partition, is.
+  // the record before it is. A named producer refuses the batch with kInvalidArgument unless that
+  // one is in the same batch, with the same id and partition.
   bool shares_id = false;
 };
 

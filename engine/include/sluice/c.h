@@ -290,6 +290,11 @@ typedef struct sluice_partition_receipt {
   uint64_t stored;
   const uint64_t* duplicates;  // Their publishing ids.
   size_t duplicate_count;
+  // Where the time went, from the batch's acceptance to its confirm.
+  int64_t queue_ns;
+  int64_t encode_ns;
+  int64_t write_ns;
+  int64_t flush_ns;
 } sluice_partition_receipt;
 
 typedef struct sluice_receipt {
@@ -332,7 +337,7 @@ sluice_error* sluice_producer_append_async(sluice_producer* producer, sluice_bat
                                            void* context);
 // As above, but never waits: fails with SLUICE_WOULD_BLOCK if the write budget is spent. It then
 // calls `on_room`, which may be NULL, once when it is worth trying again: keep `context` until
-// then, or until the producer is freed.
+// then, or until the producer is freed. It may run at the same time as `on_confirm`.
 sluice_error* sluice_producer_try_append(sluice_producer* producer, sluice_batch* batch,
                                          sluice_confirm_callback on_confirm,
                                          sluice_room_callback on_room, void* context);
@@ -406,7 +411,7 @@ enum {
   SLUICE_FROM_FIRST = 0,
   SLUICE_FROM_LAST = 1,        // The last record that is there now.
   SLUICE_FROM_NEXT = 2,        // Only what is appended from now on.
-  SLUICE_FROM_OFFSET = 3,      // One past the end is waited for.
+  SLUICE_FROM_OFFSET = 3,      // An offset past the end is waited for.
   SLUICE_FROM_TIME = 4,        // The first record whose time is at or after, and all that follow.
   SLUICE_FROM_APPEND_TIME = 5  // Likewise, by append time.
 };
@@ -501,8 +506,8 @@ typedef struct sluice_consumer_options {
   const char* quarantine_directory;
 } sluice_consumer_options;
 
-// Returns 1 once it has dealt with the slice's record at `index`. Otherwise it returns 0, and may
-// write why to `reason`, as text with a NUL. It runs on the caller's thread.
+// Returns 1 once it has dealt with the slice's record at `index`. Any other value is a failure,
+// and it may write why to `reason`, as text with a NUL. It runs on the caller's thread.
 typedef int (*sluice_record_handler)(void* context, const sluice_slice* slice, size_t index,
                                      char* reason, size_t reason_capacity);
 
