@@ -27,13 +27,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # Clang 19 warns of what libstdc++ 12's own std::stable_sort calls.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
-add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wreserved-identifier>)
 if(SLUICE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(SLUICE_SANITIZE)
   add_compile_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=${SLUICE_SANITIZE})
+  add_link_options(-fsanitize=${SLUICE_SANITIZE} $<$<LINK_LANG_AND_ID:C,Clang>:--driver-mode=g++>)
 endif()
 
 find_package(PkgConfig REQUIRED)
