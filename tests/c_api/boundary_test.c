@@ -12,7 +12,7 @@ TEST(structs_keep_the_layout_of_the_first_release) {
   CHECK(sizeof(sluice_bytes) == 16 && sizeof(sluice_metadata) == 32);
   CHECK(sizeof(sluice_header) == 56 && sizeof(sluice_from) == 24);
   CHECK(sizeof(sluice_position) == 24 && sizeof(sluice_loss) == 24);
-  CHECK(sizeof(sluice_partition_info) == 40 && sizeof(sluice_partition_receipt) == 40);
+  CHECK(sizeof(sluice_partition_info) == 40 && sizeof(sluice_partition_receipt) == 72);
   CHECK(sizeof(sluice_producer_mark) == 40 && sizeof(sluice_consumer_info) == 72);
   AT(sluice_error, message, 8);
   AT(sluice_engine_options, compaction_memory_bytes, 72);

@@ -46,7 +46,7 @@ static void check_unchanged(void) {
 
 static void check_defined_in(const char* symbol, const char* library) {
 #ifdef SLUICE_SANITIZED
-  library = "san.so";
+  library = "_guest";  // Clang links a sanitizer, with its allocator, into the program.
 #endif
   Dl_info place;
   CHECK(dladdr(dlsym(RTLD_DEFAULT, symbol), &place) != 0);

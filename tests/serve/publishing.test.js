@@ -178,6 +178,16 @@ sluiceTest("an entry that cannot be stored whole is refused, and its neighbours 
   assert.deepEqual(stored(s, stream), bad.flatMap(() => ["1", "3"]));
 });
 
+sluiceTest("a refused id is not confirmed as a duplicate once later ones have passed it", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  const bad = (id) => ({ id, batch: subBatch(7, 1, bytes(data("x"))) });
+  await raw.declare(0, stream, "p");
+  assert.deepEqual(await raw.publish(0, [bad(1)]), { 1: 17 });
+  assert.deepEqual(await raw.publish(0, [...numbered(1), bad(2), ...numbered(3)]), { 1: 1, 2: 17, 3: 1 });
+  assert.deepEqual(await raw.publish(0, [...numbered(1), ...numbered(2)]), { 1: 1, 2: 17 });
+  assert.deepEqual(stored(s, stream), ["1", "3"]);
+});
+
 sluiceTest("a failed write is never confirmed, and sending again stores it once", async (s) => {
   const [raw, stream] = [await s.raw(), await s.stream()];
   const limitFiles = (size) => execFileSync("prlimit", [`--pid=${s.server.child.pid}`, `--fsize=${size}:`]);

@@ -1,4 +1,4 @@
-pkg_check_modules(wire_codecs REQUIRED IMPORTED_TARGET liblz4 libzstd snappy)
+pkg_check_modules(wire_codecs REQUIRED IMPORTED_TARGET libdeflate liblz4 libzstd snappy)
 
 # The parsers and encoders. They use the engine's public types but none of its code, so that the
 # fuzzers build alone.

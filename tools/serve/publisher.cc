@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kGatheredBytes = std::size_t{512} << 10;
 constexpr std::size_t kOpenedInTurnBytes = std::size_t{256} << 10;
+constexpr std::size_t kMaxRefusedIds = 1024;
 // Estimates of the memory beyond the records' own bytes.
 constexpr std::size_t kCostOfRecordBytes = 64;
 constexpr std::size_t kCostOfBatchBytes = 1024;
@@ -58,8 +59,7 @@ bool Publisher::publish(Entries& entries) {
   std::vector<std::uint64_t> refused;
   while (!entries.empty() && !dropped_ && opened_bytes < kOpenedInTurnBytes) {
     const Entry entry = entries.take();
-    const Result<> added =
-        entry.batch ? add_sub_batch(entry, opened_bytes) : add(entry, entry.bytes, false);
+    const Result<> added = take(entry, opened_bytes);
     if (!added && refused.empty()) {
       log_.warn(fmt::format("publishing id {} for {} is refused: {}", entry.publishing_id,
                             cli::excerpt(place().name()), added.error().message));
@@ -69,6 +69,26 @@ bool Publisher::publish(Entries& entries) {
   }
   answer(refused, Code::kPreconditionFailed);
   return opened_bytes >= kOpenedInTurnBytes || dropped_;
+}
+
+// Once a later id is taken, the engine would confirm a refused one as a duplicate, unstored.
+Result<> Publisher::take(const Entry& entry, std::size_t& opened_bytes) {
+  const std::uint64_t id = entry.publishing_id;
+  const bool is_passed = highest_id_ && id <= *highest_id_;
+  if (is_passed && refused_ids_.contains(id)) {
+    return refusal("it was refused before, and later ids have passed it; use a new one");
+  }
+  Result<> added =
+      entry.batch ? add_sub_batch(entry, opened_bytes) : add(entry, entry.bytes, false);
+  if (is_passed || name().empty()) return added;
+  if (added) {
+    highest_id_ = id;
+    refused_ids_.erase(id);
+  } else {
+    refused_ids_.insert(id);
+    if (refused_ids_.size() > kMaxRefusedIds) refused_ids_.erase(refused_ids_.begin());
+  }
+  return added;
 }
 
 void Publisher::refuse_gathered(Outlet::Standing standing) {

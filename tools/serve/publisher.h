@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -50,6 +52,7 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   void drop();
 
  private:
+  Result<> take(const Entry& entry, std::size_t& opened_bytes);
   Result<> add(const Entry& entry, std::string_view message, bool shares_id);
   Result<> add_sub_batch(const Entry& entry, std::size_t& opened_bytes);
   void refuse_gathered(Outlet::Standing standing);
@@ -62,6 +65,9 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   const Setup setup_;
   const Outlet::Ticket ticket_;
   bool dropped_ = false;
+  // Of a named publisher.
+  std::optional<std::uint64_t> highest_id_;
+  std::set<std::uint64_t> refused_ids_;
 
   Batch batch_;
   std::vector<std::uint64_t> ids_;

@@ -1,6 +1,6 @@
 #include "serve/wire/frame.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 namespace sluice::serve {
 namespace {
@@ -53,10 +53,10 @@ ChunkFrame::ChunkFrame(std::string& out, const Heading& heading)
 ChunkFrame::~ChunkFrame() {
   char* const header = &out_[header_];
   const std::size_t data_bytes = out_.size() - header_ - kChunkHeaderBytes;
-  const auto* const data = reinterpret_cast<const Bytef*>(header + kChunkHeaderBytes);
   store_number(header + kEntriesAt, messages_);
   store_number(header + kRecordsAt, std::uint32_t{messages_});
-  store_number(header + kChecksumAt, static_cast<std::uint32_t>(::crc32_z(0, data, data_bytes)));
+  // The same CRC as zlib's, but with the CPU's carry-less multiply.
+  store_number(header + kChecksumAt, ::libdeflate_crc32(0, header + kChunkHeaderBytes, data_bytes));
   store_number(header + kDataBytesAt, static_cast<std::uint32_t>(data_bytes));
 }
 
