@@ -13,8 +13,6 @@ namespace {
 
 // A run takes whole batches up to this size, or one larger batch.
 constexpr std::size_t kMaxGatheredBytes = std::size_t{1152} << 10;
-// With less than this waiting, a busy partition gathers more rather than start another write.
-constexpr std::size_t kPipelinedRunBytes = std::size_t{768} << 10;
 constexpr std::size_t kMaxWritesInFlight = 8;
 // Bounds what recovery must check and write again.
 constexpr std::uint64_t kMaxUnflushedBytes = std::uint64_t{64} << 20;
@@ -104,8 +102,8 @@ void PartitionWriter::pump() {
 bool PartitionWriter::may_dispatch() const {
   if (pending_.empty() || failure_ || !head_ || !head_->file || must_drain()) return false;
   if (dispatched_bytes_ - dispatched_bytes_at_flush_ >= kMaxUnflushedBytes) return false;
-  return flights_.empty() ||
-         (pending_bytes_ >= kPipelinedRunBytes && writes_in_flight_ < kMaxWritesInFlight);
+  return flights_.empty() || (pending_bytes_ >= settings_.pipelined_run_bytes &&
+                              writes_in_flight_ < kMaxWritesInFlight);
 }
 
 // A segment takes its first run whatever the size, and its producer marks do not count.

@@ -25,6 +25,8 @@ struct WriterSettings {
   std::uint32_t partition_count = 1;
   std::chrono::milliseconds flush_interval{};
   Codec codec = Codec::kNone;
+  // With less than this waiting, a busy partition gathers more rather than start another write.
+  std::size_t pipelined_run_bytes = 0;
   // Called on the housekeeper when a partition has begun a new segment.
   std::function<void(std::uint32_t partition)> on_rolled;
 };

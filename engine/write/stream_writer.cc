@@ -11,6 +11,9 @@
 namespace sluice::engine {
 namespace {
 
+// Or a quarter of a small write budget, which would never let this much wait.
+constexpr std::size_t kPipelinedRunBytes = std::size_t{768} << 10;
+
 // Reads no more than names for a partition that was closed cleanly and has all its indexes.
 // True if it has sealed segments that no rewrite has looked at.
 Result<bool> mend_partition(PartitionLog& log) {
@@ -83,8 +86,12 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
   const auto on_rolled = [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition) {
     if (const auto caretaker = weak.lock()) caretaker->on_rolled(partition);
   };
-  const WriterSettings settings{config.durability, config.partitions, core.options().flush_interval,
-                                codec_for(config.compression), on_rolled};
+  const WriterSettings settings{config.durability,
+                                config.partitions,
+                                core.options().flush_interval,
+                                codec_for(config.compression),
+                                std::min(kPipelinedRunBytes, core.options().write_budget_bytes / 4),
+                                on_rolled};
   const auto idle_sync = std::make_shared<IdleSync>(log.partitions().front()->stream());
   const std::size_t first_worker = core.claim_workers(config.partitions);
   for (const auto& partition : log.partitions()) {

@@ -25,7 +25,7 @@ Ledger::Ledger(StreamConfig config) : config_(std::move(config)), trims_(config_
 std::size_t Ledger::invent_batch(Dice& dice, std::size_t producer, bool named) {
   SentBatch batch{producer, named};
   std::map<std::uint32_t, Share> shares;
-  // Only runs this large are written several at a time.
+  // With the usual write budget, only runs this large are written several at a time.
   const bool bulky = config_.segment_bytes > (1U << 20) && dice.percent(40);
   const std::uint64_t count = bulky ? 4 : dice.between(1, dice.pick<std::uint64_t>({1, 5, 60}));
   for (std::uint64_t left = count; left > 0; --left) {

@@ -60,6 +60,7 @@ class Schedule {
       if (dice_.percent(40)) check_recovered(/*finish=*/false);
     }
     check_recovered(/*finish=*/true);
+    coverage_.overlapping_writes += disk_.overlapping_writes;
     return dice_.any();
   }
 
@@ -78,7 +79,7 @@ class Schedule {
     runtime_ = runtime.get();
     engine_ = engine::make_engine(
         std::move(runtime),
-        {.write_budget_bytes = dice_.pick<std::size_t>({2000, 8 << 20}),
+        {.write_budget_bytes = dice_.pick<std::size_t>({2000, 12'000, 8 << 20}),
          .cache_bytes = dice_.pick<std::size_t>({0, 1 << 20}),
          .flush_interval = kFlushInterval,
          .rewrite_bytes_per_second = dice_.pick<std::uint64_t>({1 << 20, std::uint64_t{1} << 60}),
@@ -160,6 +161,8 @@ class Schedule {
       const std::uint64_t choice = dice_.below(100);
       if (dice_.percent(upkeep_percent_)) {
         ask_for_upkeep();
+      } else if (choice < 5) {
+        send_burst();
       } else if (choice < 45) {
         send(dice_.below(senders_.size()), /*may_invent=*/true);
       } else if (choice < 75) {
@@ -173,6 +176,15 @@ class Schedule {
         clock_ -= milliseconds(dice_.below(5000));
       } else {
         go_idle();
+      }
+    }
+  }
+
+  // Batches that arrive while those before them are being written.
+  void send_burst() {
+    for (std::uint64_t left = dice_.between(3, 10); left > 0; --left) {
+      send(dice_.below(senders_.size()), /*may_invent=*/true);
+      while (dice_.percent(60) && runtime_->step()) {
       }
     }
   }

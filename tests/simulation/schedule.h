@@ -12,6 +12,7 @@ struct Coverage {
   std::uint64_t kills = 0;
   std::uint64_t stops_while_opening = 0;
   std::uint64_t torn_tails = 0;
+  std::uint64_t overlapping_writes = 0;
   std::uint64_t confirms = 0;
   std::uint64_t failed_appends = 0;
   std::uint64_t duplicates = 0;

@@ -184,6 +184,16 @@ class SimulatedDisk::DiskQueue final : public SimulatedQueue {
   }
 
   void start(std::unique_ptr<Attempt> attempt) override {
+    const auto writes_here = [&](const Attempt& each) {
+      return each.request.file == attempt->request.file &&
+             each.request.kind != io::Request::Kind::kRead &&
+             each.request.kind != io::Request::Kind::kSync;
+    };
+    if (writes_here(*attempt) && std::ranges::any_of(started_, [&](const Started& each) {
+          return writes_here(*each.attempt);
+        })) {
+      ++disk_.overlapping_writes;
+    }
     const std::uint64_t covers = file_of(*attempt).contents().begin_flush();
     started_.push_back({std::move(attempt), covers, !disk_.stopped()});
   }

@@ -44,6 +44,7 @@ class SimulatedDisk final : public io::Disk {
   SimulatedDisk(Dice& dice, std::size_t alignment_bytes, Cheat cheat);
 
   Faults faults;
+  std::uint64_t overlapping_writes = 0;  // Begun while another to their file was under way.
 
   bool stopped() const { return faults.calls_until_stop == 0; }
   // The machine goes on, with no faults. Every file has been closed.
