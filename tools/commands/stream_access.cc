@@ -15,7 +15,7 @@ Outcome<OpenStream> open_stream(const std::string& directory, const OpenOptions&
 
 Outcome<Engine> start_engine() {
   // Parsing is slower than the device, so a larger budget would only fill up while that stalls.
-  constexpr std::size_t kWriteBudgetBytes = std::size_t{3} << 20;
+  constexpr std::size_t kWriteBudgetBytes = std::size_t{2} << 20;
   CLI_ASSIGN(Engine engine,
              blame_arguments(Engine::start({.write_budget_bytes = kWriteBudgetBytes})));
   for (const std::string& notice : engine.info().notices) say(notice);

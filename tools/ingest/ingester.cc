@@ -4,7 +4,6 @@
 
 #include "common/quantities.h"
 #include "common/text.h"
-#include "ingest/look_ahead.h"
 #include "input/decoding.h"
 
 namespace sluice::cli {
@@ -32,7 +31,8 @@ Ingester::Ingester(const Stream& stream, BatchWriter& writer, IngestOptions opti
       id_token_(options_.id_field && config_.partitions > 1
                     ? PrefixCheck::token_with_id(options_.fields.key.value_or(""))
                     : 0),
-      extractor_(options_.fields, options_.id_field, options_.envelope) {}
+      extractor_(options_.fields, options_.id_field, options_.envelope),
+      look_ahead_(extractor_, config_.max_record_bytes) {}
 
 Outcome<> Ingester::run(std::span<const InputFile> inputs) {
   total_bytes_ = total_size_bytes(inputs);
@@ -67,9 +67,9 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
   // --rejects is for bad records. An input that is not JSON at all is still a failure.
   std::string foreign_reason;
   std::uint64_t valid_records = 0;
-  LookAhead look_ahead(extractor_, config_.max_record_bytes);
+  look_ahead_.begin_input();
   for (;;) {
-    for (const LookAhead::Prepared& prepared : look_ahead.advance(splitter.upcoming())) {
+    for (const LookAhead::Prepared& prepared : look_ahead_.advance(splitter.upcoming())) {
       ++valid_records;
       CLI_TRY(take_record(splitter.take_line(prepared.line), prepared.attributes));
     }

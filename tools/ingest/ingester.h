@@ -10,6 +10,7 @@
 #include "common/console.h"
 #include "common/outcome.h"
 #include "ingest/batch_writer.h"
+#include "ingest/look_ahead.h"
 #include "ingest/prefix_check.h"
 #include "ingest/rejects_file.h"
 #include "ingest/spool.h"
@@ -73,6 +74,7 @@ class Ingester {
   std::uint64_t id_token_;
   JsonParser parser_;
   FieldExtractor extractor_;
+  LookAhead look_ahead_;
   Spool lagging_;
   Batch trial_batch_;
   Progress progress_;

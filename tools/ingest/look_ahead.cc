@@ -32,6 +32,9 @@ void LookAhead::offer(const Splitter::Upcoming& upcoming) {
       upcoming.text.find('\n', upcoming.text.size() * callers_percent_ / 100);
   const std::size_t callers_bytes = std::min(line_end, upcoming.text.size() - 1) + 1;
   start_byte_ = upcoming.first_byte + callers_bytes;
+  // At their largest at once: growing by steps would leave holes in the heap.
+  text_.reserve(upcoming.text.size() + InputBuffer::kPaddingBytes);
+  prepared_.reserve(kMaxPreparedRecords);
   text_.assign(upcoming.text.substr(callers_bytes)).append(InputBuffer::kPaddingBytes, ' ');
   prepared_.clear();
   wanted_back_ = finished_ = false;

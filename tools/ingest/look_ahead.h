@@ -32,7 +32,13 @@ class LookAhead {
   LookAhead& operator=(const LookAhead&) = delete;
   ~LookAhead();
 
-  // Call it before each record of one input. Returns the records that `upcoming` begins with, if it
+  // Forgets what it has of the input before.
+  void begin_input() {
+    halt(State::kIdle);
+    start_byte_.reset();
+  }
+
+  // Call it before each record. Returns the records that `upcoming` begins with, if it
   // has them; they last until the next call.
   std::span<const Prepared> advance(const Splitter::Upcoming& upcoming) {
     if (upcoming.text.empty()) return {};
