@@ -72,8 +72,8 @@ Result<SegmentListing> list_segments(StreamContext& stream, std::uint32_t partit
     } else if (const auto marked = Layout::base_offset_of(name, Layout::kMergeSuffix)) {
       listing.merge_marks.push_back(*marked);
     }
-    listing.has_unfinished_rewrite |=
-        name == Layout::kRewrittenLog || name == Layout::kRewrittenIndex;
+    listing.has_unfinished_files |= name == Layout::kUnfinished || name == Layout::kRewrittenLog ||
+                                    name == Layout::kRewrittenIndex;
   }
   std::ranges::sort(listing.logs);
   std::ranges::sort(listing.indexes);

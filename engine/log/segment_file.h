@@ -52,7 +52,7 @@ struct SegmentListing {
   std::vector<std::uint64_t> indexes;
   std::vector<std::uint64_t> merge_marks;
   std::vector<std::uint64_t> merged_logs;  // Replaced by a rewrite, and so not among `logs`.
-  bool has_unfinished_rewrite = false;
+  bool has_unfinished_files = false;
 };
 
 // The base offsets from that of the segment which holds `first_offset`.

@@ -26,6 +26,12 @@ Result<bool> holds_config(io::Disk& disk, const std::string& path) {
   return bytes && bytes->contains("SLUICEcf");
 }
 
+// A parent that this user may not read, or whose file system has no flush, such as squashfs.
+bool cannot_be_synced(const io::Error& error) {
+  return error.number == EACCES || error.number == EPERM || error.number == EINVAL ||
+         error.number == ENOTSUP;
+}
+
 // Also syncs the parents that were there: whoever made them may have died before it could.
 Result<> make_directories(io::Disk& disk, const std::filesystem::path& directory) {
   const std::filesystem::path parent = directory.parent_path();
@@ -34,7 +40,8 @@ Result<> make_directories(io::Disk& disk, const std::filesystem::path& directory
   if (!disk.size_bytes(directory)) {
     SLUICE_TRY(make_directory_if_missing(disk, directory));
     SLUICE_TRY(disk.sync_directory(parent));
-  } else if (auto synced = disk.sync_directory(parent); !synced && synced.error().number == EIO) {
+  } else if (auto synced = disk.sync_directory(parent);
+             !synced && !cannot_be_synced(synced.error())) {
     SLUICE_TRY(synced);
   }
   return {};

@@ -41,8 +41,10 @@ Result<bool> mend_partition(PartitionLog& log) {
   }
   const std::uint64_t first_offset = published ? published->first_offset : 0;
   // These only free space, and the next open tries again.
-  if (listing.has_unfinished_rewrite)
+  if (listing.has_unfinished_files) {
     std::ignore = SegmentBuilder::remove_leftovers(stream, partition);
+    std::ignore = stream.disk.remove(stream.layout.partition_file(partition, Layout::kUnfinished));
+  }
   if (needs_sweep(listing, first_offset)) {
     const std::scoped_lock lock(log.structure_mutex());
     std::ignore = sweep(log);

@@ -78,6 +78,13 @@ TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
 
 INSTANTIATE_TEST_SUITE_P(Simulation, Crashes, testing::Range<std::uint64_t>(0, kShards));
 
+// A first segment that was left half made, and two parents whose flush failed with other than EIO.
+TEST(Simulation, PassesTheSeedsThatReachRareFaults) {
+  Coverage ignored;
+  for (const std::uint64_t seed : {7254, 36515, 38325})
+    EXPECT_EQ(failure_of(seed, Cheat::kNone, ignored), "");
+}
+
 TEST(Simulation, ASeedReplaysExactly) {
   Coverage ignored;
   for (std::uint64_t seed = 1; seed <= 10; ++seed) {
