@@ -77,7 +77,7 @@ class PartitionLog {
       auto seen = look(before);
       if (seen) return seen;
       const PartitionState after = SLUICE_TRY(state(Look::kNow));
-      if (std::exchange(before, after).same_history(after)) return seen;
+      if (!after.explains(&seen.error(), std::exchange(before, after))) return seen;
     }
   }
   Stretch stretch_at(std::uint64_t offset);

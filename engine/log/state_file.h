@@ -34,6 +34,12 @@ struct PartitionState {
   bool same_history(const PartitionState& other) const {
     return epoch == other.epoch && revision == other.revision && first_offset == other.first_offset;
   }
+  // Whether `error` may only mean that the files changed between `before` and this. A last segment
+  // that is wholly trimmed is deleted at the next roll, which leaves the history as it was.
+  bool explains(const Error* error, const PartitionState& before) const {
+    return !same_history(before) || (error != nullptr && error->code == ErrorCode::kNotFound &&
+                                     segment_base != before.segment_base);
+  }
   friend bool operator==(const PartitionState&, const PartitionState&) = default;
 };
 

@@ -395,7 +395,8 @@ Result<> Replay::deliver_records(Cursor& cursor, const Window& window, const Dec
 
 Result<bool> Replay::has_changed_under(Cursor& cursor, const Window& window) {
   return window.planned_from &&
-         !SLUICE_TRY(cursor.log().state(Look::kNow)).same_history(*window.planned_from);
+         SLUICE_TRY(cursor.log().state(Look::kNow))
+             .explains(window.error ? &*window.error : nullptr, *window.planned_from);
 }
 
 Result<> Replay::report_damage(Cursor& cursor, const Window& window, const Loss& loss,

@@ -50,6 +50,8 @@ Result<bool> mend_partition(PartitionLog& log) {
     std::ignore = sweep(log);
   }
   const std::span<const std::uint64_t> live = untrimmed(listing.logs, first_offset);
+  // A rewrite may have failed between its swap and its sync, and a power cut would then undo it.
+  if (live.size() > 1) std::ignore = stream.disk.sync_directory(stream.layout.partition(partition));
   for (std::size_t number = 0; number + 1 < live.size(); ++number) {
     if (!lacks_index(live[number])) continue;
     SLUICE_TRY(log.state(PartitionLog::Look::kNot));

@@ -376,6 +376,21 @@ TEST_F(Reading, RefusesAPartitionOrPositionThatIsNotTheStreams) {
   }
 }
 
+TEST_F(Reading, GoesOnWhenATrimmedLastSegmentIsDeletedUnderIt) {
+  const Stream stream = create({.segment_bytes = 4096, .regroup = false});
+  Producer producer = ok(stream.producer());
+  ok(producer.append(batch_of({"a", "b", "c"})));
+  ok(stream.trim(0, 3));
+  // Another epoch has the reader look into the segment before anything else.
+  Reader reader =
+      ok(ok(engine.open(path, {.read_only = true}))
+             .reader({.resume = {{.stream_id = stream.id(), .epoch = 7, .offset = 2}}}));
+  ok(producer.append(batch_of({std::string(5000, 'd')})));
+  ASSERT_EQ(files_in(path, ".log").size(), 1U);
+  EXPECT_EQ(ok(reader.next()).kind(), Slice::Kind::kExpired);
+  EXPECT_EQ(ok(reader.next()).records().front().offset(), 3U);
+}
+
 TEST_F(Reading, ResumingDuringASeekByTimeReturnsNothingBeforeItsStart) {
   const Stream stream = create({.segment_bytes = 4096});
   Producer producer = ok(stream.producer());
