@@ -165,6 +165,8 @@ Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset) {
   SLUICE_TRY(stream_.disk.sync_directory(directory));
   log_.expect_rewrite(end_offset);
   SLUICE_TRY(log_.publish());
+  // The copy leaves out trimmed records, so a power cut must not undo their trim.
+  SLUICE_TRY(stream_.state.sync());
   // So that a crash between the renames leaves no index, which the next writer notices.
   SLUICE_TRY(remove_if_present(stream_.disk, path(Layout::kIndexSuffix)));
   SLUICE_TRY(stream_.disk.rename(file_->path(), path(Layout::kLogSuffix)));
