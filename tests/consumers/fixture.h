@@ -98,7 +98,7 @@ Stream take_back_records(const Engine& engine, const Scratch& scratch, InBetween
   {
     const Stream stream = ok(engine.create(scratch / "live"));
     append_numbers(stream, 0, 3);
-    fs::copy(scratch / "live", scratch / "s", fs::copy_options::recursive);
+    copy_as_if_killed(scratch / "live", scratch / "s");
     append_numbers(stream, 3, 6);
     in_between(stream);
   }

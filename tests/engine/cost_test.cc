@@ -185,16 +185,16 @@ TEST_F(Cost, AnIdleEngineSleepsWithoutEverWaking) {
 
   // The last flush may come at any time, but then there must be a second with no wake-up at all.
   Strings last;
+  const auto sleeping = [&] { return std::ranges::count(last, "State:\tS (sleeping)"); };
   int quiet_samples = 0;
   EXPECT_TRUE(eventually([&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     const Strings before = std::exchange(last, activity());
-    quiet_samples = before == last ? quiet_samples + 1 : 0;
+    // One that waits for a CPU or the disk does not change either.
+    quiet_samples = before == last && 3 * sleeping() == std::ssize(last) ? quiet_samples + 1 : 0;
     return quiet_samples > 10;
   }));
-  const auto sleeping = std::ranges::count(last, "State:\tS (sleeping)");
-  EXPECT_GE(sleeping, 4);
-  EXPECT_EQ(3 * sleeping, std::ssize(last));
+  EXPECT_GE(sleeping(), 4);
 }
 
 std::vector<int> affinity_of(pid_t thread) {

@@ -175,8 +175,7 @@ TEST_F(Trim, IsExactWithinARunAndPersistent) {
     ok(stream.trim(0, 617));
     ok(stream.trim(0, 5));  // Brings nothing back.
     EXPECT_LT(files_in(path, ".log").size(), segments);
-    // The files of an idle writer are those that its crash would leave.
-    std::filesystem::copy(path, scratch / "crashed", std::filesystem::copy_options::recursive);
+    copy_as_if_killed(path, scratch / "crashed");
   }
   for (const Stream& stream : {open_cold(), ok(start().open(scratch / "crashed"))}) {
     const Replayed replayed = replay(stream, {.from = From::offset(600)});

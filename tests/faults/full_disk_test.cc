@@ -67,13 +67,12 @@ Error append_until_refused(Producer& producer, std::uint64_t& offset) {
   }
 }
 
-// The files of a stream whose writer is idle are those that its crash would leave.
 std::uint64_t leave_crashed_stream(const Engine& engine, const fs::path& path) {
   const Scratch elsewhere;
   const Stream stream =
       ok(engine.create(elsewhere / "live", {.segment_bytes = 16 << 10, .regroup = false}));
   append_numbered(stream, 20, kBatchRecords);
-  fs::copy(stream.path(), path, fs::copy_options::recursive);
+  copy_as_if_killed(stream.path(), path);
   return 20 * kBatchRecords;
 }
 

@@ -200,9 +200,8 @@ TEST(Host, OfEitherBlockSizeTakesOverTheOthersStreamClosedOrCrashed) {
     append_variously(stream);
     EXPECT_EQ(verify_clean(stream), records + 3610);
     if (move < 2) continue;
-    // The files of a stream whose writer is idle are those that its crash would leave.
     path = scratch / std::to_string(move);
-    fs::copy(stream.path(), path, fs::copy_options::recursive);
+    copy_as_if_killed(stream.path(), path);
   }
 }
 

@@ -1,4 +1,5 @@
 // Real processes beside each other, and killed.
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
@@ -10,6 +11,7 @@
 #include <random>
 #include <thread>
 
+#include "io/descriptor.h"
 #include "tests/faults/child.h"
 #include "tests/faults/numbered.h"
 #include "tests/support/scratch.h"
@@ -81,7 +83,9 @@ class Processes : public testing::Test {
       // Some kills fall in the recovery from the one before.
       if (life % 4 != 3) writer.await_confirms(1 + random() % 16);
       std::this_thread::sleep_for(microseconds(random() % 3000));
-      check_after_kill(writer.crash(), ends);
+      const std::uint64_t confirmed = writer.crash();
+      if (life == 24) await_writes_in_flight();
+      check_after_kill(confirmed, ends);
     }
 
     const Stream stream = ok(engine.open(path));
@@ -92,6 +96,15 @@ class Processes : public testing::Test {
       EXPECT_GT(info.partitions.at(partition).segments, 1U);
     }
     EXPECT_EQ(verify_clean(stream), ends[0] + ends[1] + ends[2]);
+  }
+
+  // A killed process's writes can land after it has gone. Their file stays locked until they have.
+  void await_writes_in_flight() const {
+    for (const std::filesystem::path& segment : files_in(path, ".log")) {
+      const io::Descriptor file(::open(segment.c_str(), O_RDONLY | O_CLOEXEC));
+      struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_len = 1};
+      ASSERT_EQ(::fcntl(file.number(), F_OFD_SETLKW, &lock), 0);
+    }
   }
 
   // Read-only, so that recovery is left to the next writer.
@@ -173,6 +186,8 @@ TEST_F(Processes, ReaderWithoutWritePermissionFollowsAcrossCrashesUntilTheStream
     // Every other time, the next writer comes while the observer is still catching up.
     if (life % 2 == 1) await_seen(observer, seen, 2 * confirmed);
   }
+  // A write that landed after the observer's last look is shown to it by the next writer.
+  ok(ok(engine.open(path)).close());
   ::umask(mask);
   const std::uint64_t records = verify_clean(follower());
   await_seen(observer, seen, records);

@@ -52,8 +52,8 @@ sluiceTest("nothing is done before a login", async (s) => {
 });
 
 sluiceTest("a silent peer and a slow handshake are dropped, and a peer with a heartbeat is not", async (s) => {
-  const [silent, beating, slow] = [await s.raw({ heartbeat: 1 }), await s.raw({ heartbeat: 1 }), s.socket()];
   const official = await s.client({ heartbeat: 2 });
+  const [silent, beating, slow] = [await s.raw({ heartbeat: 1 }), await s.raw({ heartbeat: 1 }), s.socket()];
   const timer = setInterval(() => {
     beating.send(Key.heartbeat);
     slow.send(Key.heartbeat);

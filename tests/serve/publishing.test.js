@@ -10,7 +10,10 @@ const { Key, data, subBatch, u8, u16, str, bytes, join } = require("./support/ra
 const { sluice } = require("./support/server");
 
 const numbered = (...ids) => ids.map((id) => ({ id, message: data(String(id)) }));
-const stored = (s, stream) => sluice(["read", s.server.path(stream)]).split("\n").slice(0, -1);
+async function stored(s, stream) {
+  await s.visibleToCommands();
+  return sluice(["read", s.server.path(stream)]).split("\n").slice(0, -1);
+}
 const corpus = (name) => fs.readFileSync(path.join(__dirname, "../fuzz/corpus", name));
 
 test("messages are confirmed, and come back in order with all their sections", async (s) => {
@@ -113,7 +116,7 @@ sluiceTest("a frame of batches that open to much is stored whole, and in order",
   raw.sendPublish(0, [large(1), large(2), ...numbered(3), large(4)]);
   raw.sendPublish(0, [large(5), ...numbered(6, 7)]);
   await answers;
-  assert.deepEqual(stored(s, stream).map(Number), range(1, 8));
+  assert.deepEqual((await stored(s, stream)).map(Number), range(1, 8));
 });
 
 sluiceTest("a sequence, a deletion and a close each come after the confirms before them", async (s) => {
@@ -149,7 +152,7 @@ sluiceTest("batches in every codec are stored as records, once for each publishi
     ({ id, batch: corpus(`frame/batch-${codec}`).subarray(17) }));
   await raw.declare(0, stream, "p");
   assert.deepEqual(await raw.publish(0, [...entries, ...entries]), { 0: 1, 1: 1, 2: 1, 3: 1, 4: 1 });
-  assert.deepEqual(stored(s, stream), Array(15).fill('{"n":1}'));
+  assert.deepEqual(await stored(s, stream), Array(15).fill('{"n":1}'));
   assert.equal(await raw.sequence(stream, "p"), 4);
 });
 
@@ -175,7 +178,7 @@ sluiceTest("an entry that cannot be stored whole is refused, and its neighbours 
     assert.deepEqual(await raw.publish(0, [...numbered(1), { id: 2, batch }, ...numbered(3)]), { 1: 1, 2: 17, 3: 1 });
   }
   assert.deepEqual(await raw.publish(0, [{ id: 4, filter: "f".repeat(1025), message: data("x") }]), { 4: 17 });
-  assert.deepEqual(stored(s, stream), bad.flatMap(() => ["1", "3"]));
+  assert.deepEqual(await stored(s, stream), bad.flatMap(() => ["1", "3"]));
 });
 
 sluiceTest("a refused id is not confirmed as a duplicate once later ones have passed it", async (s) => {
@@ -185,7 +188,7 @@ sluiceTest("a refused id is not confirmed as a duplicate once later ones have pa
   assert.deepEqual(await raw.publish(0, [bad(1)]), { 1: 17 });
   assert.deepEqual(await raw.publish(0, [...numbered(1), bad(2), ...numbered(3)]), { 1: 1, 2: 17, 3: 1 });
   assert.deepEqual(await raw.publish(0, [...numbered(1), ...numbered(2)]), { 1: 1, 2: 17 });
-  assert.deepEqual(stored(s, stream), ["1", "3"]);
+  assert.deepEqual(await stored(s, stream), ["1", "3"]);
 });
 
 sluiceTest("a failed write is never confirmed, and sending again stores it once", async (s) => {
@@ -203,5 +206,5 @@ sluiceTest("a failed write is never confirmed, and sending again stores it once"
   assert.equal(await raw.declare(0, stream, "p"), 1);
   assert.equal(await raw.sequence(stream, "p"), 1);
   assert.deepEqual(await raw.publish(0, [...numbered(1), large, ...numbered(3)]), { 1: 1, 2: 1, 3: 1 });
-  assert.deepEqual(stored(s, stream).map((body) => body[0]), ["1", "2", "3"]);
+  assert.deepEqual((await stored(s, stream)).map((body) => body[0]), ["1", "2", "3"]);
 });

@@ -32,6 +32,7 @@ sluiceTest("appended records reach clients, with headers as application properti
   const echo = await s.stream();
   await raw.declare(0, echo);
   await raw.publish(0, [{ id: 0, message: typed }]);
+  await s.visibleToCommands();
   assert.deepEqual(records(s.server.path(echo))[0].headers, record);
 });
 
@@ -42,6 +43,7 @@ sluiceTest("published messages show their body and properties in read, and survi
   await publishAll(publisher, [['{"n":1}', options("APAC")], ['{"n":2}', options("EMEA")]]);
 
   const directory = s.server.path(stream);
+  await s.visibleToCommands();
   assert.equal(sluice(["read", directory]), '{"n":1}\n{"n":2}\n');
   const { stdout, stderr } = trySluice(["read", directory, "--tag", "EMEA"]);
   assert.equal(stdout, '{"n":2}\n');
@@ -141,6 +143,7 @@ sluiceTest("a client's stored offset is a named consumer's, and both show in the
   assert.deepEqual(await s.server.get("/health"), { status: 200, text: "ok\n" });
   assert.equal((await s.server.get("/other")).status, 404);
 
+  await s.visibleToCommands();
   assert.equal(sluice(["read", s.server.path(stream), "--consumer", "audit"]), "2\n3\n4\n");
   assert.equal(await query(), 4);
 });

@@ -73,6 +73,7 @@ sluiceTest("no name leaves the directory, and each is found again after a restar
   }
   assert.deepEqual(fs.readdirSync(path.dirname(s.server.directory)), ["streams"]);
   assert.equal(JSON.parse(sluice(["list", s.server.directory, "--json"])).length, names.length);
+  await s.visibleToCommands();
   assert.equal(sluice(["read", s.server.path("%2E.%2Fx")]), "../x\n");
 
   await s.server.stop();

@@ -29,4 +29,8 @@ void write_file(const std::filesystem::path& path, std::string_view bytes);
 std::vector<std::filesystem::path> files_in(const std::filesystem::path& directory,
                                             std::string_view suffix = {});
 
+// Copies the files of an open stream as they stood at one moment, which is what a kill would leave.
+// Its writer may be at work in the background, but takes no appends meanwhile.
+void copy_as_if_killed(const std::filesystem::path& stream, const std::filesystem::path& to);
+
 }  // namespace sluice::test

@@ -6,7 +6,7 @@ const nodeTest = require("node:test");
 const { setTimeout: sleep } = require("node:timers/promises");
 const rabbit = require("rabbitmq-stream-js-client");
 const { Raw } = require("./raw");
-const { Server } = require("./server");
+const { Server, sluice } = require("./server");
 
 const rabbitPort = Number(process.env.RABBITMQ_STREAM_PORT ?? 0);
 // Turns a hang into a failure. No passing test takes this long.
@@ -53,6 +53,14 @@ class Setting {
     });
     this.closers.push(() => client.locatorConnection.ready && client.close());
     return client;
+  }
+
+  // Another process sees a record a moment after its confirm. For streams that have dropped none.
+  async visibleToCommands() {
+    const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+    const confirmed = sum(await this.server.metric("sluice_next_offset{"));
+    const listed = () => JSON.parse(sluice(["list", this.server.directory, "--json"]));
+    await eventually(() => sum(listed().map(({ records }) => records)) >= confirmed);
   }
 
   name() { return `s${randomUUID()}`; }
