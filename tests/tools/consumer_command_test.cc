@@ -157,6 +157,8 @@ TEST_F(Consuming, IsResetAndDeletedOnlyWhileNotRunning) {
   follower.signal(SIGTERM);
   EXPECT_EQ(follower.wait().status, 0);
 
+  EXPECT_THAT(expect_status(0, {"consumer", stream, "a", "--reset", "5"}).err,
+              HasSubstr("will skip its next 2 records"));
   expect_status(0, {"consumer", stream, "a", "--reset", "1"});
   EXPECT_EQ(read({"--consumer", "a"}), events(1, 3));
   expect_status(0, {"consumer", stream, "a", "--reset-to-time", "1h"});

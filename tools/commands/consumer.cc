@@ -3,9 +3,22 @@
 #include "commands/filter_options.h"
 #include "commands/stream_access.h"
 #include "common/console.h"
+#include "common/text.h"
 #include "sluice/positions.h"
 
 namespace sluice::cli {
+
+Outcome<> warn_of_positions_past_the_end(const Stream& stream, const std::string& name) {
+  CLI_ASSIGN(const StreamInfo info, stream.info());
+  for (const auto& each : info.partitions) {
+    const auto stored = stored_position(stream, name, each.partition);
+    if (!stored || !*stored || (*stored)->offset <= each.next_offset) continue;
+    warn(fmt::format("partition {} ends at offset {}, so '{}' will skip its next {}",
+                     each.partition, each.next_offset, name,
+                     counted((*stored)->offset - each.next_offset, "record")));
+  }
+  return {};
+}
 
 Outcome<> run(const ConsumerChange& options) {
   if (!options.remove && !options.reset && !options.reset_time) {
@@ -23,7 +36,7 @@ Outcome<> run(const ConsumerChange& options) {
   const From to = time ? From::time(*time) : *options.reset;
   CLI_TRY(blame_arguments(reset_consumer(*stream, options.name, to, options.partitions)));
   say(fmt::format("set the position of consumer '{}' in {}", options.name, options.stream));
-  return {};
+  return warn_of_positions_past_the_end(*stream, options.name);
 }
 
 }  // namespace sluice::cli

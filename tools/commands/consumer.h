@@ -8,6 +8,7 @@
 #include "common/outcome.h"
 #include "input/time_parser.h"
 #include "sluice/reader.h"
+#include "sluice/stream.h"
 
 namespace sluice::cli {
 
@@ -22,5 +23,8 @@ struct ConsumerChange {
 };
 
 [[nodiscard]] Outcome<> run(const ConsumerChange& options);
+
+[[nodiscard]] Outcome<> warn_of_positions_past_the_end(const Stream& stream,
+                                                       const std::string& name);
 
 }  // namespace sluice::cli

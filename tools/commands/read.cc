@@ -10,6 +10,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "commands/consumer.h"
 #include "commands/read_report.h"
 #include "commands/remembered_fields.h"
 #include "commands/stream_access.h"
@@ -136,18 +137,6 @@ class Replay {
   bool output_failed_ = false;
   bool hinted_ = false;
 };
-
-Outcome<> warn_of_positions_past_the_end(const Stream& stream, const std::string& name) {
-  CLI_ASSIGN(const StreamInfo info, stream.info());
-  for (const auto& each : info.partitions) {
-    const auto stored = stored_position(stream, name, each.partition);
-    if (!stored || !*stored || (*stored)->offset <= each.next_offset) continue;
-    warn(fmt::format("partition {} ends at offset {}, so '{}' will skip its next {}",
-                     each.partition, each.next_offset, name,
-                     counted((*stored)->offset - each.next_offset, "record")));
-  }
-  return {};
-}
 
 Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream,
                                 const ReaderOptions& wanted) {
