@@ -15,8 +15,9 @@ namespace sluice::io {
 namespace {
 
 constexpr int kPollingIntervalMs = 2;
-// The kernel reports a file closed just before it drops the file's locks.
-constexpr int kAfterCloseMs = 20;
+// The kernel reports a file closed before it drops the file's locks, and a busy machine may put
+// long between the two. So a close is followed by a look after each of these pauses.
+constexpr std::array kAfterCloseMs = {20, 80, 320, 1280};
 constexpr int kForever = -1;
 
 class LinuxWatch final : public Watch {
@@ -41,14 +42,18 @@ class LinuxWatch final : public Watch {
 
  private:
   void run() {
-    bool closed = false;
+    std::size_t pauses = kAfterCloseMs.size();
     while (true) {
       std::array<pollfd, 2> wanted = {{{.fd = stop_.descriptor(), .events = POLLIN},
                                        {.fd = inotify_.number(), .events = POLLIN}}};
-      const int quiet_ms = closed ? kAfterCloseMs : kForever;
+      const int quiet_ms = pauses < kAfterCloseMs.size() ? kAfterCloseMs[pauses] : kForever;
       ::poll(wanted.data(), wanted.size(), inotify_.valid() ? quiet_ms : kPollingIntervalMs);
       if (wanted[0].revents != 0) return;
-      closed = wanted[1].revents != 0 && (take_events() || closed);
+      if (wanted[1].revents == 0) {
+        ++pauses;
+      } else if (take_events()) {
+        pauses = 0;
+      }
       on_change_();
     }
   }
