@@ -224,15 +224,19 @@ std::string stray_damage_notice(const std::string& path) {
 }
 
 Result<> store_whole_index(StreamContext& stream, std::uint32_t partition,
-                           index::SegmentIndex& index) {
+                           index::SegmentIndex& index, io::Duration flush_delay) {
   std::string path = stream.layout.segment(partition, index.start().offset, Layout::kIndexSuffix);
   const auto file = SLUICE_TRY(stream.disk.open(path, io::Access::kCreate, io::Caching::kCached));
   SLUICE_TRY(index.store_all(*file));
-  stream.runtime.maintainer().post([&disk = stream.disk, path = std::move(path)] {
+  io::Task flush = [&disk = stream.disk, path = std::move(path)] {
     // If this fails, the worst that follows is a rebuild.
     if (const auto written = disk.open(path, io::Access::kRead, io::Caching::kCached)) {
       std::ignore = (*written)->sync();
     }
+  };
+  io::Worker& maintainer = stream.runtime.maintainer();
+  maintainer.post([&maintainer, flush = std::move(flush), flush_delay]() mutable {
+    maintainer.post_after(flush_delay, std::move(flush));
   });
   return {};
 }

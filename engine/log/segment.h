@@ -124,7 +124,7 @@ std::string stray_damage_notice(const std::string& path);
 
 // Writes all of an index to its file, and has it flushed in the background.
 Result<> store_whole_index(StreamContext& stream, std::uint32_t partition,
-                           index::SegmentIndex& index);
+                           index::SegmentIndex& index, io::Duration flush_delay = {});
 
 // What deduplication remembers at the end of the last of `segments`.
 Result<ProducerTable> load_producers(StreamContext& stream,

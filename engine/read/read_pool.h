@@ -40,9 +40,9 @@ class ReadPool {
 
   // The budget only limits reading ahead, so a reader never waits for it.
   bool has_room() const { return used_bytes_ < budget_bytes_; }
-  // Every read in flight lengthens a flush, so a reader keeps few while appends are queuing.
+  // Every read in flight lengthens a flush, so a reader keeps one while appends are queuing.
   std::size_t allowed_depth(std::size_t wanted) const {
-    return writes_.used_bytes() > kQueuingWriteBytes ? std::min<std::size_t>(wanted, 2) : wanted;
+    return writes_.used_bytes() > kQueuingWriteBytes ? 1 : wanted;
   }
   void take(std::size_t bytes) { used_bytes_ += bytes; }
   void give_back(std::size_t bytes) { used_bytes_ -= bytes; }

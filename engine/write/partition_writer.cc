@@ -17,7 +17,8 @@ constexpr std::size_t kMaxWritesInFlight = 8;
 // Bounds what recovery must check and write again.
 constexpr std::uint64_t kMaxUnflushedBytes = std::uint64_t{64} << 20;
 constexpr std::uint64_t kMinPreallocationBytes = std::uint64_t{64} << 10;
-constexpr std::uint64_t kMaxPreallocationBytes = std::uint64_t{64} << 20;
+// Each step has to wait for the writes in flight, and holds up the next.
+constexpr std::uint64_t kMaxPreallocationBytes = std::uint64_t{256} << 20;
 
 }  // namespace
 
@@ -271,24 +272,28 @@ void PartitionWriter::on_written(Flight& flight, bool durably,
 
 // Writes that extend a file take turns in the kernel, so its size is set ahead of them, in steps
 // that grow with what this partition has been given.
-void PartitionWriter::ask_for_space() {
+std::optional<io::ByteRange> PartitionWriter::claim_space() {
   const std::uint64_t step_bytes = std::min(2 * dispatched_bytes_, kMaxPreallocationBytes);
   const std::uint64_t end = head_->tail.end.position;
-  if (step_bytes < kMinPreallocationBytes || slot_ == Slot::kWantedBack ||
-      end + step_bytes / 2 < head_->allocated_bytes) {
-    return;
-  }
+  if (step_bytes < kMinPreallocationBytes || end + step_bytes / 2 < head_->allocated_bytes)
+    return {};
   const std::size_t alignment = head_->file->alignment_bytes();
   // From the end of the data, since the last step may have got less than it asked for.
   const std::uint64_t from = io::align_up(end, alignment);
   const std::uint64_t to = io::align_up(
       std::min(from + step_bytes, head_->segment->start().position + segment_bytes_), alignment);
-  if (to <= std::max(from, head_->allocated_bytes)) return;
+  if (to <= std::max(from, head_->allocated_bytes)) return {};
   head_->allocated_bytes = to;
-  context_.housekeeper.post([&disk = log_->stream()->disk, file = head_->file, from, to,
-                             sharers = settings_.partition_count] {
-    preallocate(disk, *file, {from, to - from}, sharers);
-  });
+  return io::ByteRange{from, to - from};
+}
+
+void PartitionWriter::ask_for_space() {
+  if (slot_ == Slot::kWantedBack) return;
+  const std::optional<io::ByteRange> range = claim_space();
+  if (!range) return;
+  context_.housekeeper.post(
+      [&disk = log_->stream()->disk, file = head_->file, range = *range,
+       sharers = settings_.partition_count] { preallocate(disk, *file, range, sharers); });
 }
 
 bool PartitionWriter::must_drain() const {
@@ -428,6 +433,10 @@ Result<> PartitionWriter::prepare(std::size_t first_bytes, bool seal) {
       SLUICE_TRY(roll_segment(*log_, *head_));
       restart_from_head();
       settings_.on_rolled(log_->partition());
+      // Now, or the waiting batches would hold it up, and be held up by it.
+      if (const auto range = first_bytes > 0 ? claim_space() : std::nullopt) {
+        preallocate(log_->stream()->disk, *head_->file, *range, settings_.partition_count);
+      }
     } else if (!head_->file) {
       head_->file = SLUICE_TRY(open_segment_for_writing(*log_->stream(), log_->partition(),
                                                         head_->segment->base_offset));

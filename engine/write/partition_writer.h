@@ -81,6 +81,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   Result<> encode(Flight& flight);
   void submit_write(Flight& flight);
   void on_written(Flight& flight, bool durably, const io::Result<std::size_t>& result);
+  std::optional<io::ByteRange> claim_space();
   void ask_for_space();
 
   bool must_drain() const;

@@ -1,6 +1,7 @@
 #include "engine/write/segment_upkeep.h"
 
 #include <algorithm>
+#include <chrono>
 #include <string>
 #include <utility>
 
@@ -13,9 +14,12 @@ namespace {
 // they hold dwindles as the disk fills.
 constexpr std::uint64_t kFreeSpaceDivisor = 16;
 
-void store_last_index(PartitionLog& log) {
+// Until the roll is over, and the batches that it held up are confirmed.
+constexpr auto kIndexFlushDelay = std::chrono::milliseconds(50);
+
+void store_last_index(PartitionLog& log, io::Duration flush_delay = {}) {
   if (const auto index = log.last_index()) {
-    std::ignore = store_whole_index(*log.stream(), log.partition(), *index);
+    std::ignore = store_whole_index(*log.stream(), log.partition(), *index, flush_delay);
   }
 }
 
@@ -56,7 +60,7 @@ Result<> roll_segment(PartitionLog& log, WriteHead& head) {
     SLUICE_TRY(stream.disk.rename(
         path, stream.layout.segment(partition, base_offset, Layout::kUnreadableSuffix)));
   } else {
-    store_last_index(log);
+    store_last_index(log, kIndexFlushDelay);
   }
 
   SegmentHeader header{.stream_id = stream.id,
