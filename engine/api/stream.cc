@@ -116,6 +116,7 @@ Result<Producer> Stream::producer(const ProducerOptions& options) const {
 }
 
 Result<Reader> Stream::reader(const ReaderOptions& options) const {
+  if (options.skip_damaged) state_->open->log->context().begin_salvage();
   return state_->open->core->blocking("reader",
                                       [&] { return make_reader(*state_->open, options); });
 }

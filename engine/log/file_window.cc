@@ -62,6 +62,7 @@ Result<> FileWindow::move_to(std::uint64_t position, std::size_t size_bytes) {
   const std::span<char> rest = buffer_->bytes().first(end - begin).subspan(kept.size());
   io::Result<std::size_t> read = file_.read(begin + kept.size(), rest);
   if (!read && read.error().number == EIO && bad_blocks_ == BadBlocks::kReadAsZeros) {
+    met_bad_block_ = true;
     read = read_around_bad_blocks(file_, begin + kept.size(), rest);
   }
   held_bytes_ += SLUICE_TRY(std::move(read));

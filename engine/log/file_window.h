@@ -32,12 +32,16 @@ class FileWindow {
   // Has the next view read the file again.
   void forget() { held_bytes_ = 0; }
 
+  // Whether a read has failed, and was made again around the bad blocks.
+  bool met_bad_block() const { return met_bad_block_; }
+
  private:
   Result<> move_to(std::uint64_t position, std::size_t size_bytes);
 
   io::File& file_;
   std::uint64_t file_bytes_;
   BadBlocks bad_blocks_;
+  bool met_bad_block_ = false;
   std::unique_ptr<io::Buffer> buffer_;
   std::uint64_t position_ = 0;
   std::size_t held_bytes_ = 0;

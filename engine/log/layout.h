@@ -28,7 +28,8 @@ class Layout {
   // A rewrite's files, until they are swapped in.
   static constexpr std::string_view kRewrittenLog = "rewritten-log";
   static constexpr std::string_view kRewrittenIndex = "rewritten-index";
-  // An empty file that says: this segment may stand for others that are not yet deleted.
+  // An empty file that says: a rewrite may just have replaced this segment, and others after it
+  // that are not yet deleted.
   static constexpr std::string_view kMergeSuffix = ".merge";
   // A segment with nothing readable in it, moved aside because its name was needed.
   static constexpr std::string_view kUnreadableSuffix = ".unreadable";

@@ -259,6 +259,11 @@ Result<PartitionContents> PartitionLog::read_contents(const Observed& observed) 
     SegmentFile file = SLUICE_TRY(SegmentFile::open(*stream_, partition_, bases.back()));
     last = SLUICE_TRY(
         OpenSegment::load(*stream_, std::move(file), bounds, OpenSegment::Trust::kDirectory));
+    if (last->scan.met_bad_block) {
+      stream_->notices.add("part of " + last->segment->file().file->path() +
+                           " cannot be read; it may hold records from offset " +
+                           std::to_string(last->scan.next_offset()) + " on");
+    }
     // What a dead writer left may only be in a cache. A read-only file system has none to flush.
     if (last->scan.flushed_offset < last->scan.end.offset) {
       std::ignore = last->segment->file().file->sync();

@@ -67,7 +67,7 @@ Result<std::uint64_t> count_in_chunk(const SegmentFile& segment, const index::Ru
   if (from_offset >= end_offset) return 0;
 
   const std::uint64_t position = run.position + chunk.position_in_run;
-  FileWindow window(*segment.file, position + chunk.size_bytes);
+  FileWindow window(*segment.file, position + chunk.size_bytes, segment.bad_blocks);
   std::optional<Chunk> stored =
       parse_chunk(SLUICE_TRY(window.view(position, chunk.size_bytes)), segment.seed);
   Codecs codecs;

@@ -61,7 +61,7 @@ class Scanner {
           ScanBounds bounds, const std::function<Result<>(const index::Page&)>& on_run)
       : segment_(segment),
         file_bytes_(file_bytes),
-        window_(*segment.file, file_bytes, bounds.bad_blocks),
+        window_(*segment.file, file_bytes, segment.bad_blocks),
         end_offset_(bounds.end_offset),
         on_run_(on_run),
         at_(from),
@@ -71,6 +71,7 @@ class Scanner {
     while ((!end_offset_ || at_.offset < *end_offset_) && SLUICE_TRY(step())) {
     }
     forget_proven_runs();
+    outcome_.met_bad_block = window_.met_bad_block();
     outcome_.unproven_position =
         unproven_.empty() ? outcome_.end.position : unproven_.front().position;
     if (!outcome_.ends_in_damage() && data_end_ > outcome_.end.position) {

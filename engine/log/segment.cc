@@ -172,10 +172,12 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
   const auto loaded =
       SLUICE_TRY(OpenSegment::load(*stream_, std::move(file), {end_offset_, end_offset_}, trust));
   index_is_bad_ = false;
+  header_ = loaded.segment->file().header;
   remember_summary(*loaded.segment->index());
   if (loaded.scan.stray_bytes) stream_->notices.add(stray_damage_notice(path()));
   if (!loaded.index_was_complete && loaded.segment->file().header && !summary_->has_loss() &&
-      loaded.segment->file().file->has_name()) {
+      loaded.segment->file().file->has_name() &&
+      (stream_->may_write() || !is_being_swapped(*stream_, partition_, base_offset_))) {
     const bool stored =
         stream_->may_write() && store_whole_index(*stream_, partition_, *loaded.segment->index());
     stream_->notices.add("the index of " + path() +

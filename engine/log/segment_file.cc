@@ -18,9 +18,11 @@ Result<SegmentFile> SegmentFile::open(StreamContext& stream, std::uint32_t parti
 Result<SegmentFile> SegmentFile::from(StreamContext& stream, std::uint32_t partition,
                                       std::uint64_t base_offset, std::shared_ptr<io::File> file) {
   note_how_it_is_accessed(stream, *file);
-  FileWindow window(*file, kSegmentHeadersBytes);
+  const BadBlocks bad_blocks = stream.bad_blocks;
+  FileWindow window(*file, kSegmentHeadersBytes, bad_blocks);
   const auto parsed = parse_segment_header(SLUICE_TRY(window.view(0, kSegmentHeadersBytes)));
   SegmentFile segment{std::move(file), partition, base_offset, chunk_seed(stream.id, partition)};
+  segment.bad_blocks = bad_blocks;
   const std::string& path = segment.file->path();
   if (!parsed) {
     if (parsed.error() == io::EnvelopeFault::kTooNew) return too_new(path);
@@ -40,13 +42,18 @@ Result<SegmentFile> SegmentFile::from(StreamContext& stream, std::uint32_t parti
 
 Result<std::optional<SegmentFile::Marks>> SegmentFile::read_marks() const {
   if (!header) return std::nullopt;
-  FileWindow window(*file, SLUICE_TRY(file->size_bytes()));
+  FileWindow window(*file, SLUICE_TRY(file->size_bytes()), bad_blocks);
   const auto unwrapped = unwrap_segment_marks(
       *header, SLUICE_TRY(window.view(kSegmentHeadersBytes, 2 * header->marks_copy_bytes)));
   if (!unwrapped) return std::nullopt;
   Marks marks{.both_intact = unwrapped->both_intact};
   apply_marks(unwrapped->payload, marks.producers);
   return marks;
+}
+
+bool is_being_swapped(StreamContext& stream, std::uint32_t partition, std::uint64_t base_offset) {
+  return stream.disk.size_bytes(stream.layout.segment(partition, base_offset, Layout::kMergeSuffix))
+      .has_value();
 }
 
 void note_how_it_is_accessed(StreamContext& stream, const io::File& file) {

@@ -42,7 +42,11 @@ struct SegmentFile {
   // Without one, frames and the index cannot be checked, and runs are found by their chunks.
   std::optional<SegmentHeader> header;
   bool both_headers_intact = false;
+  BadBlocks bad_blocks = BadBlocks::kFail;
 };
+
+// Whether a rewrite is replacing the segment, or was cut short doing so. It may then have no index.
+bool is_being_swapped(StreamContext& stream, std::uint32_t partition, std::uint64_t base_offset);
 
 // Adds a notice if a segment does not get direct I/O in the usual blocks.
 void note_how_it_is_accessed(StreamContext& stream, const io::File& file);

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "engine/log/file_window.h"
 #include "engine/log/layout.h"
 #include "engine/log/notices.h"
 #include "engine/log/segment_cache.h"
@@ -39,6 +40,12 @@ struct StreamContext {
 
   bool may_write() const { return role == Role::kWriter && !closed; }
 
+  // From now on, a block that cannot be read is damage even where a segment is being opened. Never
+  // for a writer, which would act for good on an error that may pass.
+  void begin_salvage() {
+    if (role == Role::kFollower) bad_blocks = BadBlocks::kReadAsZeros;
+  }
+
   io::Runtime& runtime;
   io::Disk& disk;
   SegmentCache& segment_cache;
@@ -55,6 +62,7 @@ struct StreamContext {
   std::atomic<bool> closed = false;   // This process was the writer, and is no longer.
   std::atomic<bool> deleted = false;  // A follower saw the stream go.
   std::atomic<bool> watched = false;  // A follower is told of changes, so it need not look.
+  std::atomic<BadBlocks> bad_blocks = BadBlocks::kFail;
 };
 
 }  // namespace sluice::engine

@@ -80,8 +80,8 @@ class Verifier {
                                 result_.warnings.size() > found_before.warnings.size();
       // What looked like faults may have been a writer's work.
       if (found_faults && !stopped_ &&
-          (!after.same_history(before) || after.open() != before.open() ||
-           (last && after != before && !before.open()))) {
+          (after.explains(checked ? nullptr : &checked.error(), before) ||
+           after.open() != before.open() || (last && after != before && !before.open()))) {
         result_ = found_before;
         offset_ = from_offset;
         last = false;
@@ -94,11 +94,9 @@ class Verifier {
   }
 
   Result<> verify_segment(std::uint64_t base_offset, std::uint64_t end_offset, bool finished) {
-    // A rewrite, or what a crash left of one, may have this segment's index under its own name.
-    const bool rewriting =
-        stream_.disk.size_bytes(stream_.layout.partition_file(partition_, Layout::kRewrittenIndex))
-            .has_value();
-    const SegmentFile segment = SLUICE_TRY(SegmentFile::open(stream_, partition_, base_offset));
+    const bool rewriting = is_being_swapped(stream_, partition_, base_offset);
+    SegmentFile segment = SLUICE_TRY(SegmentFile::open(stream_, partition_, base_offset));
+    segment.bad_blocks = BadBlocks::kReadAsZeros;
     path_ = segment.file->path();
     const auto marks = SLUICE_TRY(segment.read_marks());
     const std::string index_path =
@@ -109,14 +107,13 @@ class Verifier {
     const std::uint64_t from_offset = offset_;
     bool lost_records = false;
     std::uint64_t digest = 0;
-    const ScanOutcome scan = SLUICE_TRY(
-        scan_segment(segment, segment.start(), {end_offset, end_offset, BadBlocks::kReadAsZeros},
-                     [&](const index::Page& run) {
-                       if (run.summary().end.offset <= stored.end_offset)
-                         digest = extend_index_digest(digest, run);
-                       lost_records |= run.summary().has_loss();
-                       return count_run(segment, run, from_offset);
-                     }));
+    const ScanOutcome scan = SLUICE_TRY(scan_segment(
+        segment, segment.start(), {end_offset, end_offset}, [&](const index::Page& run) {
+          if (run.summary().end.offset <= stored.end_offset)
+            digest = extend_index_digest(digest, run);
+          lost_records |= run.summary().has_loss();
+          return count_run(segment, run, from_offset);
+        }));
     lost_records |= scan.end.offset < end_offset;
     const bool clean_end =
         !finished || lost_records || SLUICE_TRY(ends_in_zeros(segment, scan.end));
@@ -177,8 +174,9 @@ class Verifier {
   }
 
   static Result<bool> ends_in_zeros(const SegmentFile& segment, index::Boundary end) {
-    FileWindow window(*segment.file, SLUICE_TRY(segment.file->size_bytes()));
-    return io::all_zero(SLUICE_TRY(window.view(end.position, io::kMaxAlignmentBytes)));
+    FileWindow window(*segment.file, SLUICE_TRY(segment.file->size_bytes()), segment.bad_blocks);
+    return io::all_zero(SLUICE_TRY(window.view(end.position, io::kMaxAlignmentBytes))) &&
+           !window.met_bad_block();
   }
 
   void lose_up_to(std::uint64_t offset) {
@@ -205,6 +203,7 @@ class Verifier {
 
 Result<Verification> verify_stream(StreamLog& log,
                                    const std::function<bool(std::uint64_t)>& on_progress) {
+  log.context().begin_salvage();
   return Verifier(log.context(), on_progress).verify(log);
 }
 

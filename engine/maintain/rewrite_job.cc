@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/maintain/sweep.h"
+
 namespace sluice::engine {
 namespace {
 
@@ -116,7 +118,10 @@ Result<> RewriteJob::choose() {
     return {};
   }
   offset_ = input->end_offset;
-  return wanted ? begin_copy(*input) : Result<>();
+  if (wanted) return begin_copy(*input);
+  // Or a stream that is only written would fill the cache with segments that nobody reads.
+  if (const auto segment = log_.stretch_at(input->base_offset).segment) segment->close_if_idle();
+  return {};
 }
 
 // The copy must not take the space that appends need. The next roll tries again.
@@ -219,10 +224,8 @@ Result<> RewriteJob::finish_pass() {
   keys_.reset();
   {
     const std::scoped_lock lock(log_.structure_mutex());
-    // An earlier job may have failed between a swap and its sync, and left this one nothing to
-    // swap.
-    SLUICE_TRY(
-        log_.stream()->disk.sync_directory(log_.stream()->layout.partition(log_.partition())));
+    // An earlier job may have failed at the end of a swap, and left this one nothing to swap.
+    SLUICE_TRY(sweep(log_));
     log_.note_rewritten_up_to(pass_end_offset_);
     SLUICE_TRY(log_.publish());
   }

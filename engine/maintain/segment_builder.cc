@@ -145,24 +145,21 @@ Result<> SegmentBuilder::finish_files(std::uint64_t end_offset) {
   return {};
 }
 
-// Renaming the log is the one step that counts. If it covers several segments, a mark that is
-// durable before it tells everyone who lists the directory to pass over the others.
+// Renaming the log is the one step that counts. A mark that is durable before it tells everyone who
+// lists the directory to pass over the other segments that it covers, and has whoever sweeps next,
+// in this process or a later one, make the rename durable.
 Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset) {
   SLUICE_TRY(finish_files(end_offset));
   const auto path = [&](std::string_view suffix) {
     return stream_.layout.segment(log_.partition(), base_offset(), suffix);
   };
-  const std::string directory = stream_.layout.partition(log_.partition());
-
   const std::scoped_lock lock(log_.structure_mutex());
   const PartitionLog::Stretch first = log_.stretch_at(base_offset());
   if (!first.segment || first.segment->base_offset() != base_offset()) return false;
-  if (first.end_offset < end_offset) {
-    SLUICE_TRY(
-        stream_.disk.open(path(Layout::kMergeSuffix), io::Access::kCreate, io::Caching::kCached));
-  }
+  SLUICE_TRY(
+      stream_.disk.open(path(Layout::kMergeSuffix), io::Access::kCreate, io::Caching::kCached));
   // Also for an earlier swap that failed at its end: this one may drop a tombstone because of it.
-  SLUICE_TRY(stream_.disk.sync_directory(directory));
+  SLUICE_TRY(stream_.disk.sync_directory(stream_.layout.partition(log_.partition())));
   log_.expect_rewrite(end_offset);
   SLUICE_TRY(log_.publish());
   // The copy leaves out trimmed records, so a power cut must not undo their trim.
@@ -174,7 +171,6 @@ Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset) {
   std::ignore = stream_.disk.rename(index_file_->path(), path(Layout::kIndexSuffix));
   log_.note_rewritten(base_offset(), end_offset);
   SLUICE_TRY(log_.publish());
-  SLUICE_TRY(stream_.disk.sync_directory(directory));
   SLUICE_TRY(sweep(log_));
   return true;
 }

@@ -1,6 +1,7 @@
 #include "engine/maintain/sweep.h"
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "engine/log/files.h"
@@ -21,6 +22,20 @@ std::vector<std::uint64_t> unused_segments(const SegmentListing& listing,
   return unused;
 }
 
+// The state that does without them is durable first.
+Result<> remove_segments(PartitionLog& log, std::span<const std::uint64_t> base_offsets) {
+  StreamContext& stream = *log.stream();
+  SLUICE_TRY(log.publish());
+  SLUICE_TRY(stream.state.sync());
+  for (const std::uint64_t base_offset : base_offsets) {
+    for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
+      SLUICE_TRY(remove_if_present(stream.disk,
+                                   stream.layout.segment(log.partition(), base_offset, suffix)));
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 bool needs_sweep(const SegmentListing& listing, std::uint64_t first_offset) {
@@ -39,18 +54,13 @@ Result<> sweep(PartitionLog& log) {
   if (!needs_sweep(listing, first_offset)) return {};
 
   SLUICE_TRY(stream.disk.sync_directory(directory));
-  // Followers learn that they must list the segments again before any goes.
-  if (!listing.merged_logs.empty()) log.expect_rewrite(0);
-  SLUICE_TRY(log.publish());
-  SLUICE_TRY(stream.state.sync());
-  for (const std::uint64_t base_offset : unused_segments(listing, first_offset)) {
-    for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
-      SLUICE_TRY(
-          remove_if_present(stream.disk, stream.layout.segment(partition, base_offset, suffix)));
-    }
+  if (const std::vector<std::uint64_t> unused = unused_segments(listing, first_offset);
+      !unused.empty()) {
+    // Followers learn that they must list the segments again before any goes.
+    if (!listing.merged_logs.empty()) log.expect_rewrite(0);
+    SLUICE_TRY(remove_segments(log, unused));
+    if (!listing.merge_marks.empty()) SLUICE_TRY(stream.disk.sync_directory(directory));
   }
-  if (listing.merge_marks.empty()) return {};
-  SLUICE_TRY(stream.disk.sync_directory(directory));
   for (const std::uint64_t base_offset : listing.merge_marks) {
     SLUICE_TRY(remove_if_present(
         stream.disk, stream.layout.segment(partition, base_offset, Layout::kMergeSuffix)));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/api/access.h"
+#include "io/checksum.h"
 
 namespace sluice::engine {
 namespace {
@@ -47,8 +48,10 @@ std::optional<Chunk> locate(const Window& window, const PlannedChunk& planned) {
   return Chunk{*header, bytes.substr(sizeof(ChunkHeader), header->stored_bytes)};
 }
 
+// For a chunk that has been located.
 bool is_intact(const Window& window, const PlannedChunk& planned) {
-  return parse_chunk(bytes_of_chunk(window, planned), window.segment->file().seed).has_value();
+  return io::is_sealed(bytes_of_chunk(window, planned),
+                       std::to_underlying(window.segment->file().seed));
 }
 
 // Any other chunk is checked just before it is filtered, which then finds it in the CPU's cache.

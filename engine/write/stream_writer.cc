@@ -40,23 +40,22 @@ Result<bool> mend_partition(PartitionLog& log) {
     }
   }
   const std::uint64_t first_offset = published ? published->first_offset : 0;
-  // These only free space, and the next open tries again.
+  // No record depends on this, or on the sweep, and the next open tries again.
   if (listing.has_unfinished_files) {
     std::ignore = SegmentBuilder::remove_leftovers(stream, partition);
     std::ignore = stream.disk.remove(stream.layout.partition_file(partition, Layout::kUnfinished));
   }
-  if (needs_sweep(listing, first_offset)) {
-    const std::scoped_lock lock(log.structure_mutex());
-    std::ignore = sweep(log);
-  }
   const std::span<const std::uint64_t> live = untrimmed(listing.logs, first_offset);
-  // A rewrite may have failed between its swap and its sync, and a power cut would then undo it.
-  if (live.size() > 1) std::ignore = stream.disk.sync_directory(stream.layout.partition(partition));
   for (std::size_t number = 0; number + 1 < live.size(); ++number) {
     if (!lacks_index(live[number])) continue;
     SLUICE_TRY(log.state(PartitionLog::Look::kNot));
     // Opening it rebuilds the index. A failure is for its readers to hear of.
     if (const auto segment = log.stretch_at(live[number]).segment) std::ignore = segment->open();
+  }
+  // Only now, since the mark of a swap tells readers why an index is missing.
+  if (needs_sweep(listing, first_offset)) {
+    const std::scoped_lock lock(log.structure_mutex());
+    std::ignore = sweep(log);
   }
   return live.size() > 1 && (!published || published->rewritten_offset < live.back());
 }

@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "io/linux_disk.h"
@@ -14,26 +16,31 @@
 namespace sluice::test {
 
 // The real file system, but direct I/O is refused unless it is in blocks of the given size, and
-// reading the byte at `bad_position` of any segment fails. For the posix back end.
+// reading the byte at `bad_position` of any file with `bad_suffix` fails. For the posix back end.
 class FussyDisk final : public io::LinuxDisk {
  public:
-  explicit FussyDisk(std::size_t block_bytes, std::optional<std::uint64_t> bad_position = {})
-      : block_bytes_(block_bytes), bad_position_(bad_position) {}
+  explicit FussyDisk(std::size_t block_bytes, std::optional<std::uint64_t> bad_position = {},
+                     std::string bad_suffix = ".log")
+      : block_bytes_(block_bytes),
+        bad_position_(bad_position),
+        bad_suffix_(std::move(bad_suffix)) {}
 
   io::Result<std::shared_ptr<io::File>> open(const std::string& path, io::Access access,
                                              io::Caching caching) override {
     auto file = LinuxDisk::open(path, access, caching);
-    if (!file || caching != io::Caching::kDirect) return file;
-    return std::make_shared<StrictFile>(std::move(*file), *this);
+    const bool direct = caching == io::Caching::kDirect;
+    const bool bad = bad_position_ && path.ends_with(bad_suffix_);
+    if (!file || !(direct || bad)) return file;
+    return std::make_shared<StrictFile>(std::move(*file), direct ? block_bytes_ : 1,
+                                        bad ? bad_position_ : std::nullopt);
   }
 
  private:
   class StrictFile final : public io::File {
    public:
-    StrictFile(std::shared_ptr<io::File> real, const FussyDisk& disk)
-        : File(real->path(), disk.block_bytes_),
-          real_(std::move(real)),
-          bad_position_(disk.bad_position_) {}
+    StrictFile(std::shared_ptr<io::File> real, std::size_t block_bytes,
+               std::optional<std::uint64_t> bad_position)
+        : File(real->path(), block_bytes), real_(std::move(real)), bad_position_(bad_position) {}
 
     std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
       if (bad_position_ && position <= *bad_position_ && *bad_position_ < position + into.size())
@@ -65,6 +72,7 @@ class FussyDisk final : public io::LinuxDisk {
 
   std::size_t block_bytes_;
   std::optional<std::uint64_t> bad_position_;
+  std::string bad_suffix_;
 };
 
 // Tells the time that the test has set.

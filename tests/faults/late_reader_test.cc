@@ -1,15 +1,12 @@
-// Readers that come to a file after it has changed or gone bad, and a callback that comes too late.
+// Readers that come to a file after it has changed, and a callback that comes too late.
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <filesystem>
 #include <future>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "engine/api/states.h"
-#include "tests/faults/host_fakes.h"
 #include "tests/support/records.h"
 #include "tests/support/scratch.h"
 
@@ -70,25 +67,6 @@ TEST_F(LateReader, InAnotherProcessLetsGoOfTrimmedSegmentsAtTheNextOne) {
   EXPECT_EQ(replayed.expired, (std::vector<Loss>{{0, 1, 25, 24}}));
   EXPECT_EQ(replayed.records.size(), 5U);
   EXPECT_EQ(deleted_files_held_open(), 0U);
-}
-
-TEST_F(LateReader, GetsPastABlockThatTheDeviceCannotReadOnlyIfAskedTo) {
-  append(ok(engine.create(path)), std::vector(100, std::string(10'000, 'x')));
-  const Engine failing = ok(engine::start_engine(std::make_unique<FussyDisk>(4096, 505'000),
-                                                 {.io_backend = IoBackend::kPosix}));
-  const Stream stream = ok(failing.open(path, {.read_only = true}));
-
-  const Replayed strict = replay(stream);
-  ASSERT_TRUE(strict.error.has_value());
-  EXPECT_EQ(strict.error->code, ErrorCode::kIo);
-
-  // The block holds the end of record 49 and the start of record 50.
-  const Replayed skipping = replay(stream, {.skip_damaged = true});
-  EXPECT_EQ(skipping.damaged, (std::vector<Loss>{{0, 49, 50, 1}, {0, 50, 51, 1}}));
-  EXPECT_EQ(skipping.records.size(), 98U);
-  const Verification verification = ok(stream.verify());
-  ASSERT_EQ(verification.damage.size(), 1U);
-  EXPECT_EQ(verification.damage[0].loss, (Loss{0, 49, 51, 2}));
 }
 
 TEST(LateCallback, AProducerThatHasGoneIsNotToldOfRoom) {

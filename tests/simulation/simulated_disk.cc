@@ -79,7 +79,7 @@ class SimulatedDisk::OpenFile final : public io::File {
   // Returns an errno, or 0 once `flush` has been called.
   template <typename Flush>
   int try_flush(Flush flush) {
-    const int error = disk_.fault(disk_.faults.failed_flush);
+    const int error = disk_.flush_fault();
     if (error == 0 && disk_.cheat_ != Cheat::kIgnoresFileFlushes) flush();
     if (error != 0 && !disk_.stopped()) {
       contents().fail_flush(disk_.dice_, alignment_bytes() > 1 && disk_.dice_.percent(50));
@@ -267,7 +267,9 @@ io::Result<> SimulatedDisk::make_directory(const std::string& path) {
 }
 
 io::Result<> SimulatedDisk::sync_directory(const std::string& path) {
-  const auto node = SLUICE_IO_TRY(reach(path, faults.failed_flush));
+  if (const int error = flush_fault()) return io::fail(error, "flush", path);
+  const auto node = find(path);
+  if (!node) return io::fail(ENOENT, "flush", path);
   if (cheat_ == Cheat::kIgnoresDirectoryFlushes) return {};
   node->durable_names = node->names;
   node->name_changes.clear();
@@ -300,6 +302,13 @@ int SimulatedDisk::fault(std::uint64_t chance_in_thousand) {
   if (faults.calls_until_stop && --*faults.calls_until_stop == 0) return EIO;
   if (chance_in_thousand == 0 || dice_.below(1000) >= chance_in_thousand) return 0;
   return dice_.pick({EIO, ENOSPC, EROFS});
+}
+
+int SimulatedDisk::flush_fault() {
+  if (const int error = fault(faults.failed_flush)) return error;
+  if (!faults.flushes_until_failure || (*faults.flushes_until_failure)-- > 0) return 0;
+  faults.flushes_until_failure.reset();
+  return faults.flush_error;
 }
 
 std::shared_ptr<SimulatedDisk::Node> SimulatedDisk::find(const std::string& path) const {

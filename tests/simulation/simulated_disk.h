@@ -22,6 +22,9 @@ struct Faults {
   std::uint64_t failed_read = 0;
   // After this many more calls the machine stops: every call fails and changes nothing.
   std::optional<std::uint64_t> calls_until_stop;
+  // After this many more flushes, of files or directories, one fails with `flush_error`.
+  std::optional<std::uint64_t> flushes_until_failure;
+  int flush_error = EIO;
 };
 
 // Ways for a disk to break its word, which show that the simulation would notice an engine that
@@ -91,6 +94,7 @@ class SimulatedDisk final : public io::Disk {
 
   // Counts a call, and returns its errno if it is to fail, else 0.
   int fault(std::uint64_t chance_in_thousand);
+  int flush_fault();
   std::shared_ptr<Node> find(const std::string& path) const;
   io::Result<std::shared_ptr<Node>> reach(const std::string& path, std::uint64_t fault_chance);
   io::Result<> change_names(const std::string& path, const NameChange& change);

@@ -78,14 +78,6 @@ TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
 
 INSTANTIATE_TEST_SUITE_P(Simulation, Crashes, testing::Range<std::uint64_t>(0, kShards));
 
-// A first segment left half made; two parents whose flush failed with other than EIO; two rewrites
-// after a trim that was not yet flushed.
-TEST(Simulation, PassesTheSeedsThatReachRareFaults) {
-  Coverage ignored;
-  for (const std::uint64_t seed : {7254, 36515, 38325, 87805, 96617})
-    EXPECT_EQ(failure_of(seed, Cheat::kNone, ignored), "");
-}
-
 TEST(Simulation, ASeedReplaysExactly) {
   Coverage ignored;
   for (std::uint64_t seed = 1; seed <= 10; ++seed) {

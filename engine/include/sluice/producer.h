@@ -75,8 +75,9 @@ using ConfirmCallback = std::move_only_function<void(Result<Receipt>)>;
 // filled again. If it fails after that (kDiskFull, kIo, kReadOnly), none of it is confirmed, but
 // some partitions may hold their share: a named producer makes sending it again safe.
 //
-// Readers of this Stream see a record by its confirm. Read-only streams, in any process, see it by
-// the time that the blocking append or wait() returns, and otherwise within a few milliseconds.
+// Readers of this Stream see a record by its confirm. Those of read-only streams, in any process,
+// see it within a few milliseconds, and at once if made after the blocking append or wait()
+// returns.
 //
 // Threads: any number of callers at once; a named producer's ids must then still arrive in order.
 class Producer {
