@@ -14,7 +14,7 @@ const PATIENCE_MS = 120_000;
 
 const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
 // Where the two servers differ. docs/server.md lists each.
-const differs = ({ sluice, rabbitmq }) => (rabbitPort ? rabbitmq : sluice);
+const differs = (answers) => (rabbitPort ? answers.rabbitmq : answers.sluice);
 
 async function eventually(condition) {
   const deadline = Date.now() + PATIENCE_MS / 2;
