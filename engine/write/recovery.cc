@@ -118,9 +118,8 @@ class Recovery {
                                 io::align_up(scan.end.position, alignment)));
     }
     if (head_.segment) {
-      if (scan.torn_bytes > 0) {
-        SLUICE_TRY(write_padded(file, head_.tail.block_position(), head_.tail.block));
-      }
+      // Even if nothing looks torn: an earlier recovery may have cut a run off in the cache alone.
+      SLUICE_TRY(write_padded(file, head_.tail.block_position(), head_.tail.block));
       head_.allocated_bytes = io::align_up(scan.end.position, alignment);
       SLUICE_TRY(file.truncate(head_.allocated_bytes));
     }

@@ -123,6 +123,23 @@ TEST(EveryStep, OfTheFirstAppendLeavesNothingHalfMadeOnceReopened) {
   });
 }
 
+// The append's flush fails, and so does that of the recovery which cuts it off again.
+TEST(FailedFlushes, DoNotLetAPowerCutBringBackWhatRecoveryCutOff) {
+  for (std::uint64_t seed = 1; seed <= 20 * kSeeds; ++seed) {
+    Machine machine(seed);
+    ok(machine.create());
+    ok(machine.append("confirmed", 10));
+    machine.disk().faults.failed_flush = 1000;
+    EXPECT_FALSE(machine.append("failed", 10));
+    machine.kill();
+    ok(machine.open());
+    const std::vector<std::uint64_t> seen = offsets_in(machine.stream());
+    machine.cut_power();
+    ok(machine.open({.read_only = true}));
+    ASSERT_EQ(offsets_in(machine.stream()), seen) << "seed " << seed;
+  }
+}
+
 // Closed, so that no recovery follows a crash. Compaction drops offset 0 and merges nothing.
 void make_stream_to_compact(Machine& machine) {
   ok(machine.create({.segment_bytes = 4096, .compact = true}));
