@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -23,6 +24,14 @@ Result<> checked(const char* action, const std::string& path, Call call) {
     if (errno != EINTR) return fail(errno, action, path);
   }
   return {};
+}
+
+// The kernel answers a call that passes `ulimit -f` with SIGXFSZ, which would end the host if the
+// thread is one of its own. So such a call is not made.
+std::uint64_t file_size_limit_bytes() {
+  rlimit limit{.rlim_cur = RLIM_INFINITY};
+  ::getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
 }
 
 struct flock lock_request(short type, ByteRange range) {
@@ -78,6 +87,7 @@ class LinuxFile final : public File {
   }
 
   std::int64_t write_some(std::uint64_t position, std::string_view bytes) override {
+    if (position >= file_size_limit_bytes()) return -EFBIG;
     const ssize_t count =
         ::pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(position));
     return count < 0 ? -errno : count;
@@ -94,11 +104,13 @@ class LinuxFile final : public File {
   }
 
   Result<> truncate(std::uint64_t size_bytes) override {
+    SLUICE_IO_TRY(check_growth(size_bytes));
     return checked("truncate", path(),
                    [&] { return ::ftruncate(descriptor(), static_cast<off_t>(size_bytes)); });
   }
 
   Result<> allocate(ByteRange range) override {
+    SLUICE_IO_TRY(check_growth(range.position + range.size_bytes));
     return checked("preallocate", path(), [&] {
       return ::fallocate(descriptor(), 0, static_cast<off_t>(range.position),
                          static_cast<off_t>(range.size_bytes));
@@ -141,6 +153,13 @@ class LinuxFile final : public File {
   int descriptor() const override { return descriptor_.number(); }
 
  private:
+  Result<> check_growth(std::uint64_t to_bytes) {
+    if (to_bytes > file_size_limit_bytes() && to_bytes > SLUICE_IO_TRY(size_bytes())) {
+      return fail(EFBIG, "extend", path());
+    }
+    return {};
+  }
+
   Descriptor descriptor_;
   std::string_view why_not_direct_;
 };

@@ -115,10 +115,11 @@ Result<> Copy::check_source_holds(std::uint32_t partition, const ProducerMark& m
   if (SLUICE_TRY(locate(source_, partition, From::next())).offset <= offset) {
     return diverged(partition, offset);
   }
-  Reader reader = SLUICE_TRY(source_.reader({.from = From::offset(offset),
-                                             .partitions = {partition},
-                                             .follow = false,
-                                             .skip_damaged = true}));
+  // Not Stream::reader, which would begin a salvage that nobody asked for.
+  Reader reader = SLUICE_TRY(make_reader(open_of(source_), {.from = From::offset(offset),
+                                                            .partitions = {partition},
+                                                            .follow = false,
+                                                            .skip_damaged = true}));
   const Slice slice = SLUICE_TRY(reader.next());
   // One that retention or compaction has removed proves nothing.
   if (slice.empty() || slice.begin()->offset() != offset) return {};

@@ -50,7 +50,8 @@ Result<> check_reading(const Stream& stream, const ReaderOptions& reading) {
                 "reading.resume must be empty: the stored positions say where to resume");
   }
   const std::uint32_t any = reading.partitions.empty() ? 0 : reading.partitions.front();
-  SLUICE_TRY(stream.reader({.filter = reading.filter, .partitions = {any}}));
+  SLUICE_TRY(stream.reader(
+      {.filter = reading.filter, .partitions = {any}, .skip_damaged = reading.skip_damaged}));
   return {};
 }
 

@@ -16,13 +16,14 @@ constexpr std::size_t kMaxReadAheadBytes = std::size_t{2} << 20;
 }  // namespace
 
 io::Result<std::size_t> read_around_bad_blocks(io::File& file, std::uint64_t position,
-                                               std::span<char> into) {
+                                               std::span<char> into, std::uint64_t* bad_end) {
   const std::size_t block_bytes = file.alignment_bytes();
   for (std::size_t at = 0; at < into.size(); at += block_bytes) {
     const std::span<char> block = into.subspan(at, block_bytes);
     const io::Result<std::size_t> read = file.read(position + at, block);
     if (!read && read.error().number == EIO) {
       std::ranges::fill(block, '\0');
+      if (bad_end != nullptr) *bad_end = std::max(*bad_end, position + at + block_bytes);
     } else if (SLUICE_IO_TRY(read) < block_bytes) {
       return at + *read;
     }
@@ -62,8 +63,7 @@ Result<> FileWindow::move_to(std::uint64_t position, std::size_t size_bytes) {
   const std::span<char> rest = buffer_->bytes().first(end - begin).subspan(kept.size());
   io::Result<std::size_t> read = file_.read(begin + kept.size(), rest);
   if (!read && read.error().number == EIO && bad_blocks_ == BadBlocks::kReadAsZeros) {
-    met_bad_block_ = true;
-    read = read_around_bad_blocks(file_, begin + kept.size(), rest);
+    read = read_around_bad_blocks(file_, begin + kept.size(), rest, &bad_end_);
   }
   held_bytes_ += SLUICE_TRY(std::move(read));
   return {};

@@ -13,9 +13,10 @@
 namespace sluice::engine {
 
 // As File::read, block by block, with zeros for the blocks that the device cannot read. Those then
-// fail their checksums, like any other damage.
+// fail their checksums, like any other damage. `bad_end` is raised to the end of each.
 io::Result<std::size_t> read_around_bad_blocks(io::File& file, std::uint64_t position,
-                                               std::span<char> into);
+                                               std::span<char> into,
+                                               std::uint64_t* bad_end = nullptr);
 
 // Recovery must fail on one: an error that passes would otherwise have it cut intact records.
 enum class BadBlocks { kFail, kReadAsZeros };
@@ -32,8 +33,8 @@ class FileWindow {
   // Has the next view read the file again.
   void forget() { held_bytes_ = 0; }
 
-  // Whether a read has failed, and was made again around the bad blocks.
-  bool met_bad_block() const { return met_bad_block_; }
+  // Whether some block that was read as zeros ends after `position`.
+  bool met_bad_block_after(std::uint64_t position) const { return bad_end_ > position; }
 
  private:
   Result<> move_to(std::uint64_t position, std::size_t size_bytes);
@@ -41,7 +42,7 @@ class FileWindow {
   io::File& file_;
   std::uint64_t file_bytes_;
   BadBlocks bad_blocks_;
-  bool met_bad_block_ = false;
+  std::uint64_t bad_end_ = 0;
   std::unique_ptr<io::Buffer> buffer_;
   std::uint64_t position_ = 0;
   std::size_t held_bytes_ = 0;

@@ -61,6 +61,18 @@ Result<PartitionState> PartitionLog::state(Look look) {
   return contents_.state;
 }
 
+Result<PartitionState> PartitionLog::certain_state(Look look) {
+  SLUICE_TRY(state(look));
+  if (const auto lock = lock_current(); !contents_.doubt_of_end) return contents_.state;
+  // The error may have passed.
+  const std::scoped_lock load_lock(load_mutex_);
+  observed_.reset();
+  SLUICE_TRY(refresh());
+  const auto lock = lock_current();
+  if (contents_.doubt_of_end) return std::unexpected(*contents_.doubt_of_end);
+  return contents_.state;
+}
+
 std::optional<PartitionState> PartitionLog::known_state() {
   const auto lock = lock_current();
   return loaded_ ? std::optional(contents_.state) : std::nullopt;
@@ -214,10 +226,10 @@ Result<> PartitionLog::refresh() {
     if (loaded_ && observed == observed_) return {};
     const std::optional<PartitionState>& published = observed.published;
     // If following fails, the segment may just have gone, and a full load tells.
-    const bool followed = loaded_ && observed.writer_publishing && observed_.writer_publishing &&
-                          last_index() && published->same_history(*observed_.published) &&
-                          published->segment_base == last_index()->start().offset &&
-                          follow(*published);
+    const bool followed =
+        loaded_ && observed.writer_publishing && observed_ && observed_->writer_publishing &&
+        last_index() && published->same_history(*observed_->published) &&
+        published->segment_base == last_index()->start().offset && follow(*published);
     if (!followed) {
       Result<PartitionContents> contents = read_contents(observed);
       // With no writer, the scan takes every whole run. That is right only if none has begun to
@@ -259,17 +271,23 @@ Result<PartitionContents> PartitionLog::read_contents(const Observed& observed) 
     SegmentFile file = SLUICE_TRY(SegmentFile::open(*stream_, partition_, bases.back()));
     last = SLUICE_TRY(
         OpenSegment::load(*stream_, std::move(file), bounds, OpenSegment::Trust::kDirectory));
-    if (last->scan.met_bad_block) {
-      stream_->notices.add("part of " + last->segment->file().file->path() +
-                           " cannot be read; it may hold records from offset " +
-                           std::to_string(last->scan.next_offset()) + " on");
-    }
     // What a dead writer left may only be in a cache. A read-only file system has none to flush.
     if (last->scan.flushed_offset < last->scan.end.offset) {
       std::ignore = last->segment->file().file->sync();
     }
   }
-  return PartitionContents::assemble(stream_, partition_, bases, last, observed.published);
+  PartitionContents contents =
+      PartitionContents::assemble(stream_, partition_, bases, last, observed.published);
+  // A live writer, or one that closed, has said where the end is.
+  if (last && last->scan.bad_block_after_end && !observed.writer_publishing &&
+      contents.state.open()) {
+    const std::string doubt = "part of " + last->segment->file().file->path() +
+                              " cannot be read; it may hold records from offset " +
+                              std::to_string(last->scan.next_offset()) + " on";
+    stream_->notices.add(doubt);
+    contents.doubt_of_end = fail(ErrorCode::kIo, doubt).error();
+  }
+  return contents;
 }
 
 Result<> PartitionLog::follow(const PartitionState& published) {

@@ -43,6 +43,8 @@ struct PartitionContents {
   std::vector<std::shared_ptr<Segment>> segments;
   std::shared_ptr<index::SegmentIndex> last_index;
   PartitionState state;
+  // Set if salvage took for the end what may only be a block that it could not read.
+  std::optional<Error> doubt_of_end;
 };
 
 // What one process knows of a partition: its segments, and how far it may be read.
@@ -68,6 +70,8 @@ class PartitionLog {
 
   // Loads the partition if need be, which the calls below depend on.
   Result<PartitionState> state(Look look);
+  // The same, but fails with kIo if an unreadable block may hide records beyond its end.
+  Result<PartitionState> certain_state(Look look);
   // Empty if it has not been loaded.
   std::optional<PartitionState> known_state();
   // Runs `look` on the latest state, and again if it fails because files were trimmed or rewritten.
@@ -154,7 +158,7 @@ class PartitionLog {
 
   std::mutex load_mutex_;  // Held during I/O, and taken before `mutex_`.
   std::atomic<bool> loaded_ = false;
-  Observed observed_;
+  std::optional<Observed> observed_;  // Empty if the files must be read again.
 
   std::mutex mutex_;  // Never held during I/O.
   PartitionContents contents_;

@@ -71,7 +71,7 @@ class Scanner {
     while ((!end_offset_ || at_.offset < *end_offset_) && SLUICE_TRY(step())) {
     }
     forget_proven_runs();
-    outcome_.met_bad_block = window_.met_bad_block();
+    outcome_.bad_block_after_end = window_.met_bad_block_after(outcome_.end.position);
     outcome_.unproven_position =
         unproven_.empty() ? outcome_.end.position : unproven_.front().position;
     if (!outcome_.ends_in_damage() && data_end_ > outcome_.end.position) {

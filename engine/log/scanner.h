@@ -32,7 +32,7 @@ struct ScanOutcome {
   std::uint64_t torn_bytes = 0;         // From `end` to the last byte that is not zero.
   std::uint64_t runs = 0;
   bool stray_bytes = false;  // Some damage cost no record.
-  bool met_bad_block = false;
+  bool bad_block_after_end = false;
 
   std::uint64_t next_offset() const { return std::max(end.offset, flushed_offset); }
   bool ends_in_damage() const { return end.offset < flushed_offset; }

@@ -164,6 +164,7 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
     SegmentFile file{
         SLUICE_TRY(stream_->disk.open(path(), io::Access::kRead, io::Caching::kDirect)), partition_,
         base_offset_, chunk_seed(stream_->id, partition_), header_};
+    file.bad_blocks = stream_->bad_blocks;
     return std::make_shared<OpenSegment>(*stream_, std::move(file), growing_index_);
   }
 
@@ -231,7 +232,7 @@ Result<> store_whole_index(StreamContext& stream, std::uint32_t partition,
   const auto file = SLUICE_TRY(stream.disk.open(path, io::Access::kCreate, io::Caching::kCached));
   SLUICE_TRY(index.store_all(*file));
   io::Task flush = [&disk = stream.disk, path = std::move(path)] {
-    // If this fails, the worst that follows is a rebuild.
+    // If this fails, or the engine stops first, the worst that follows is a rebuild.
     if (const auto written = disk.open(path, io::Access::kRead, io::Caching::kCached)) {
       std::ignore = (*written)->sync();
     }

@@ -58,7 +58,7 @@ class Verifier {
   Result<> verify_partition(PartitionLog& log) {
     partition_ = log.partition();
     const std::uint64_t end_offset =
-        SLUICE_TRY(log.state(PartitionLog::Look::kNow)).confirmed_offset;
+        SLUICE_TRY(log.certain_state(PartitionLog::Look::kNow)).confirmed_offset;
     offset_ = 0;
     path_ = stream_.layout.partition(partition_);
     for (bool last = false; !last;) {
@@ -176,7 +176,7 @@ class Verifier {
   static Result<bool> ends_in_zeros(const SegmentFile& segment, index::Boundary end) {
     FileWindow window(*segment.file, SLUICE_TRY(segment.file->size_bytes()), segment.bad_blocks);
     return io::all_zero(SLUICE_TRY(window.view(end.position, io::kMaxAlignmentBytes))) &&
-           !window.met_bad_block();
+           !window.met_bad_block_after(end.position);
   }
 
   void lose_up_to(std::uint64_t offset) {

@@ -108,9 +108,13 @@ Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptio
 
 Replay::~Replay() { drop_windows(); }
 
+Result<PartitionState> Replay::state_of(PartitionLog& log, Look look) const {
+  return skip_damaged_ ? log.state(look) : log.certain_state(look);
+}
+
 Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& options) {
   Cursor& cursor = cursors_.emplace_back(log_->partitions()[partition]);
-  const PartitionState state = SLUICE_TRY(cursor.log().state(Look::kNow));
+  const PartitionState state = SLUICE_TRY(state_of(cursor.log(), Look::kNow));
   Place place{.offset = state.first_offset, .epoch = state.epoch};
   const auto [kind, value] = Access::parts(options.from);
   switch (kind) {
@@ -251,7 +255,7 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
   const auto segment = log.stretch_at(from.offset).segment;
   const bool at_end = from.offset >= state.confirmed_offset;
   if (at_end ? follow_ : segment && segment->base_offset() == from.offset)
-    state = SLUICE_TRY(log.state(Look::kIfTold));
+    state = SLUICE_TRY(state_of(log, Look::kIfTold));
   window.planned_from = state;
 
   if (from.epoch != state.epoch) {

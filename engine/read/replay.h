@@ -46,6 +46,7 @@ class Replay {
   Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptions& options,
          std::size_t cursor_count);
 
+  Result<PartitionState> state_of(PartitionLog& log, PartitionLog::Look look) const;
   Result<> add_cursor(std::uint32_t partition, const ReaderOptions& options);
 
   Result<Slice> step(Wait wait);

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -20,9 +21,12 @@ class BadBlock : public testing::Test {
   static constexpr std::uint64_t kBlockBytes = 4096;
   static constexpr std::uint64_t kRecords = 12;
 
-  static Engine failing_at(std::uint64_t position, const std::string& suffix = ".log") {
-    return ok(engine::start_engine(std::make_unique<FussyDisk>(kBlockBytes, position, suffix),
-                                   {.io_backend = IoBackend::kPosix}));
+  static Engine failing_at(std::uint64_t position, const std::string& suffix = ".log",
+                           std::shared_ptr<const std::atomic<bool>> cured = nullptr) {
+    return ok(engine::start_engine(
+        std::make_unique<FussyDisk>(kBlockBytes,
+                                    FussyDisk::BadByte{position, suffix, std::move(cured)}),
+        {.io_backend = IoBackend::kPosix}));
   }
 
   // Two segments of six runs, each run with one record.
@@ -31,6 +35,13 @@ class BadBlock : public testing::Test {
     for (std::uint64_t number = 0; number < kRecords; ++number)
       append(stream, {std::string(3000, 'x')});
   }
+
+  void lose_every_proof() const {
+    std::filesystem::remove(path / "state");
+    for (const auto& index : files_in(path, ".idx")) std::filesystem::remove(index);
+  }
+
+  std::uint64_t last_byte() const { return file_size(files_in(path, ".log").back()) - 1; }
 
   // Returns how many were read. The others must have been reported.
   static std::uint64_t salvage(const Stream& stream) {
@@ -101,11 +112,10 @@ TEST_F(BadBlock, InAnIndexCostsNothing) {
 
 TEST_F(BadBlock, IsNeverCutOffAsATornTail) {
   make_two_segments();
-  std::filesystem::remove(path / "state");
-  for (const auto& index : files_in(path, ".idx")) std::filesystem::remove(index);
-  const Engine failing = failing_at(file_size(files_in(path, ".log").back()) - 1);
+  lose_every_proof();
+  const Engine failing = failing_at(last_byte());
 
-  // Nothing proves that the last run was flushed, so only a notice can tell of it.
+  // Nothing proves that the last run was flushed, so salvage can only give a notice of it.
   const Stream follower = ok(failing.open(path, {.read_only = true}));
   EXPECT_FALSE(replay(follower, {.skip_damaged = true}).error);
   EXPECT_TRUE(std::ranges::any_of(follower.notices(), [](const std::string& notice) {
@@ -113,6 +123,50 @@ TEST_F(BadBlock, IsNeverCutOffAsATornTail) {
   }));
   EXPECT_EQ(error_of(failing.open(path)).code, ErrorCode::kIo);
   EXPECT_EQ(read_all(ok(engine.open(path))).size(), kRecords);
+}
+
+TEST_F(BadBlock, AtAnUnprovenEndFailsVerifyAndStrictReadersUntilItPasses) {
+  make_two_segments();
+  lose_every_proof();
+  const auto cured = std::make_shared<std::atomic<bool>>(false);
+  const std::string last_segment = files_in(path, ".log").back().filename();
+  const Stream follower =
+      ok(failing_at(last_byte(), last_segment, cured).open(path, {.read_only = true}));
+
+  EXPECT_EQ(error_of(follower.verify()).code, ErrorCode::kIo);
+  EXPECT_LT(replay(follower, {.skip_damaged = true}).records.size(), kRecords);
+  const Error refusal = error_of(follower.reader());
+  EXPECT_EQ(refusal.code, ErrorCode::kIo);
+  EXPECT_TRUE(refusal.message.contains("it may hold records from offset")) << refusal.message;
+
+  *cured = true;
+  EXPECT_EQ(read_all(follower).size(), kRecords);
+  EXPECT_EQ(ok(follower.verify()).records, kRecords);
+}
+
+TEST_F(BadBlock, IsPassedByACopyOnlyIfItAsksTo) {
+  make_two_segments();
+  const Stream destination = ok(engine.create(scratch / "copy"));
+  const auto copy = [&](const Stream& source, bool skip_damaged) -> Result<> {
+    Copier copier = SLUICE_TRY(Copier::start(
+        source, destination, {.reading = {.follow = false, .skip_damaged = skip_damaged}}));
+    while (!SLUICE_TRY(copier.next()).caught_up()) {
+    }
+    return copier.finish();
+  };
+  const auto cured = std::make_shared<std::atomic<bool>>(false);
+  const auto follower = [&] {
+    return ok(failing_at(0, ".log", cured).open(path, {.read_only = true}));
+  };
+  EXPECT_EQ(error_of(copy(follower(), false)).code, ErrorCode::kIo);
+  ok(copy(follower(), true));
+
+  // Resuming reads the last record that was copied, which must not begin a salvage.
+  *cured = true;
+  const Stream source = follower();
+  ok(copy(source, false));
+  *cured = false;
+  EXPECT_EQ(replay(source).error.value().code, ErrorCode::kIo);
 }
 
 }  // namespace

@@ -16,35 +16,41 @@
 namespace sluice::test {
 
 // The real file system, but direct I/O is refused unless it is in blocks of the given size, and
-// reading the byte at `bad_position` of any file with `bad_suffix` fails. For the posix back end.
+// reading the bad byte fails. For the posix back end.
 class FussyDisk final : public io::LinuxDisk {
  public:
-  explicit FussyDisk(std::size_t block_bytes, std::optional<std::uint64_t> bad_position = {},
-                     std::string bad_suffix = ".log")
-      : block_bytes_(block_bytes),
-        bad_position_(bad_position),
-        bad_suffix_(std::move(bad_suffix)) {}
+  struct BadByte {
+    std::uint64_t position = 0;
+    std::string suffix;                              // Of the files that have it.
+    std::shared_ptr<const std::atomic<bool>> cured;  // May be null.
+
+    bool spoils(std::uint64_t from, std::size_t size_bytes) const {
+      return from <= position && position < from + size_bytes && !(cured && *cured);
+    }
+  };
+
+  explicit FussyDisk(std::size_t block_bytes, std::optional<BadByte> bad_byte = {})
+      : block_bytes_(block_bytes), bad_byte_(std::move(bad_byte)) {}
 
   io::Result<std::shared_ptr<io::File>> open(const std::string& path, io::Access access,
                                              io::Caching caching) override {
     auto file = LinuxDisk::open(path, access, caching);
     const bool direct = caching == io::Caching::kDirect;
-    const bool bad = bad_position_ && path.ends_with(bad_suffix_);
+    const bool bad = bad_byte_ && path.ends_with(bad_byte_->suffix);
     if (!file || !(direct || bad)) return file;
     return std::make_shared<StrictFile>(std::move(*file), direct ? block_bytes_ : 1,
-                                        bad ? bad_position_ : std::nullopt);
+                                        bad ? bad_byte_ : std::nullopt);
   }
 
  private:
   class StrictFile final : public io::File {
    public:
     StrictFile(std::shared_ptr<io::File> real, std::size_t block_bytes,
-               std::optional<std::uint64_t> bad_position)
-        : File(real->path(), block_bytes), real_(std::move(real)), bad_position_(bad_position) {}
+               std::optional<BadByte> bad_byte)
+        : File(real->path(), block_bytes), real_(std::move(real)), bad_byte_(std::move(bad_byte)) {}
 
     std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
-      if (bad_position_ && position <= *bad_position_ && *bad_position_ < position + into.size())
-        return -EIO;
+      if (bad_byte_ && bad_byte_->spoils(position, into.size())) return -EIO;
       return aligned(position, into) ? real_->read_some(position, into) : -EINVAL;
     }
     std::int64_t write_some(std::uint64_t position, std::string_view bytes) override {
@@ -67,12 +73,11 @@ class FussyDisk final : public io::LinuxDisk {
     }
 
     std::shared_ptr<io::File> real_;
-    std::optional<std::uint64_t> bad_position_;
+    std::optional<BadByte> bad_byte_;
   };
 
   std::size_t block_bytes_;
-  std::optional<std::uint64_t> bad_position_;
-  std::string bad_suffix_;
+  std::optional<BadByte> bad_byte_;
 };
 
 // Tells the time that the test has set.

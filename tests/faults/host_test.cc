@@ -174,6 +174,35 @@ TEST(Host, WithAFileSizeLimitRefusesTheAppendAndResumesOnceItIsRaised) {
   });
 }
 
+// Recovery, the config and stored positions are written by the caller's thread.
+TEST(Host, WithAFileSizeLimitBelowAStreamsFilesGetsErrorsAndNoSignal) {
+  on_own_host([] {
+    const Scratch scratch;
+    const Engine engine = ok(Engine::start());
+    const Stream live = ok(engine.create(scratch / "live"));
+    ok(ok(live.producer()).append(numbered_batch(0, 100)));
+    copy_as_if_killed(scratch / "live", scratch / "stream");
+    rlimit before{};
+    check_call(::getrlimit(RLIMIT_FSIZE, &before), "getrlimit");
+    const auto limit_to = [&](rlim_t limit_bytes) {
+      const rlimit limit{limit_bytes, before.rlim_max};
+      check_call(::setrlimit(RLIMIT_FSIZE, &limit), "setrlimit");
+    };
+
+    limit_to(0);
+    const Result<Stream> created = engine.create(scratch / "new");
+    limit_to(32 << 10);
+    const Result<Stream> opened = engine.open(scratch / "stream");
+    limit_to(before.rlim_cur);
+
+    EXPECT_EQ(error_of(created).code, ErrorCode::kDiskFull);
+    const Stream stream = ok(opened);
+    EXPECT_TRUE(joined(stream.notices()).contains("recovery is put off"));
+    ok(ok(stream.producer()).append(numbered_batch(100, 4)));
+    EXPECT_EQ(verify_clean(stream), 104U);
+  });
+}
+
 // The posix back end, because a ring would go past the disk's checks to the descriptor.
 Engine engine_with_large_blocks() {
   return ok(engine::start_engine(std::make_unique<FussyDisk>(16 << 10),

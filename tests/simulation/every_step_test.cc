@@ -134,18 +134,21 @@ TEST(FailedFlushes, DoNotLetAPowerCutBringBackWhatRecoveryCutOff) {
     machine.kill();
     ok(machine.open());
     const std::vector<std::uint64_t> seen = offsets_in(machine.stream());
+    ASSERT_EQ(seen.at(0), 0U);
     machine.cut_power();
     ok(machine.open({.read_only = true}));
     ASSERT_EQ(offsets_in(machine.stream()), seen) << "seed " << seed;
   }
 }
 
-// Closed, so that no recovery follows a crash. Compaction drops offset 0 and merges nothing.
+// Sealed and closed, so that no recovery follows a crash. Compaction drops offset 0 and merges
+// nothing.
 void make_stream_to_compact(Machine& machine) {
   ok(machine.create({.segment_bytes = 4096, .compact = true}));
   ok(machine.append("twice", 10));
   ok(machine.append("twice", 3000));
   ok(machine.append("once", 3000));
+  EXPECT_FALSE(machine.stream().compact([](std::uint64_t) { return false; }));
   ok(machine.stream().close());
   ok(machine.open());
 }

@@ -73,7 +73,7 @@ TEST_F(Upkeep, TrimRemovesExactlyWhatLiesBeforeAnOffset) {
   call({"append"}, lines(0, 10));
   EXPECT_THAT(call({"trim"}).err, HasSubstr("no --max-age or --max-bytes"));
   EXPECT_THAT(refusal({"trim", "--before", "11"}), HasSubstr("it ends at 10"));
-  EXPECT_THAT(call({"trim", "--before", "7"}).err, HasSubstr("3 records left"));
+  EXPECT_THAT(call({"trim", "--before", "7"}).err, HasSubstr(": 3 records left"));
   const Finished read = call({"read", "--from", "2"});
   EXPECT_EQ(read.out, lines(7, 10));
   EXPECT_THAT(read.err, AllOf(HasSubstr("5 records"), HasSubstr("expired")));
@@ -85,14 +85,15 @@ TEST_F(Upkeep, TrimNeedsToKnowWhichOfSeveralPartitions) {
   EXPECT_THAT(refusal({"trim", "--before", "1"}), HasSubstr("add --partition"));
   EXPECT_THAT(refusal({"trim", "--partition", "1"}), HasSubstr("--before"));
   EXPECT_THAT(refusal({"trim", "--before", "1", "--partition", "3"}), HasSubstr("partition 3"));
-  EXPECT_THAT(call({"trim", "--before", "1", "--partition", "1"}).err, HasSubstr("5 records left"));
+  EXPECT_THAT(call({"trim", "--before", "1", "--partition", "1"}).err,
+              HasSubstr(": 5 records left"));
   EXPECT_EQ(call({"read", "--partition", "1"}).out, lines(4, 5));
 }
 
 TEST_F(Upkeep, TrimAppliesTheAgeLimitAndOffsetsGoOn) {
   call({"append"}, lines(0, 10));
   call({"alter", "--max-age", "0.001ms"});
-  EXPECT_THAT(call({"trim"}).err, HasSubstr("0 records left"));
+  EXPECT_THAT(call({"trim"}).err, HasSubstr(": 0 records left"));
   EXPECT_EQ(call({"append", "--acks"}, lines(0, 1)).out, "0 10 10\n");
 }
 

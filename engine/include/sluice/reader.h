@@ -85,7 +85,8 @@ struct ReaderOptions {
   std::vector<Position> resume;
   // If false, the reader ends where each partition ends when the reader is made.
   bool follow = true;
-  // Report damage as a Slice and go on, instead of failing with kDamaged.
+  // Report damage as a Slice and go on, instead of failing with kDamaged. A read-only Stream then
+  // takes blocks that it cannot read while it opens a segment for damage, for all its readers.
   bool skip_damaged = false;
 };
 

@@ -116,8 +116,9 @@ class Stream {
   // Of what is confirmed now.
   [[nodiscard]] Result<StreamInfo> info() const;
 
-  // Reads and checks every stored byte, and changes nothing. `on_progress` is told the bytes
-  // checked so far, and stops the check (with kClosed) by returning false.
+  // Reads and checks every stored byte, and changes no file. `on_progress` is told the bytes
+  // checked so far, and stops the check (with kClosed) by returning false. Blocks that cannot be
+  // read count as damage, as with ReaderOptions::skip_damaged.
   [[nodiscard]] Result<Verification> verify(
       const std::function<bool(std::uint64_t)>& on_progress = {}) const;
 
