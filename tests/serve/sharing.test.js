@@ -147,3 +147,37 @@ sluiceTest("a client's stored offset is a named consumer's, and both show in the
   assert.equal(sluice(["read", s.server.path(stream), "--consumer", "audit"]), "2\n3\n4\n");
   assert.equal(await query(), 4);
 });
+
+sluiceTest("a restart gives no name to another directory, and a clash is withheld until it ends", async (s) => {
+  const before = await s.raw();
+  assert.equal(await before.createSuper("orders", ["eu", "us"], ["eu", "us"]), 1);
+  sluice(["create", s.server.path("v-1")]);
+  assert.equal(await before.declare(0, "v-1"), 1);
+  sluice(["create", s.server.path("v"), "--partitions", "2"]);
+  assert.equal(await before.declare(1, "v-0"), 6);
+  assert.equal(await before.declare(1, "v-1"), 1);
+  sluice(["create", s.server.path("us")]);
+  await s.server.stop();
+  fs.cpSync(s.server.path("orders"), s.server.path("backup"), { recursive: true });
+  await s.start();
+
+  const raw = await s.raw();
+  for (const name of ["eu", "us", "v-0", "v-1"]) assert.equal(await raw.declare(0, name), 6, name);
+  assert.equal(await raw.create("eu"), 6);
+  assert.match(s.server.log, /'orders' is not served: the directory 'backup' claims the name 'eu' too/);
+  for (const name of ["backup", "v"]) fs.rmSync(s.server.path(name), { recursive: true });
+  assert.equal(await raw.declare(0, "v-1"), 1);
+  assert.equal(await raw.declare(1, "us"), 1);
+  await raw.publish(1, [{ id: 0, message: data("kept") }]);
+  await s.visibleToCommands();
+  assert.equal(sluice(["read", s.server.path("orders")]), "kept\n");
+});
+
+sluiceTest("a large frame does not take a stream past its size limit", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream({ "max-length-bytes": "100000" })];
+  await raw.declare(0, stream);
+  await raw.publish(0, range(0, 500).map((id) => ({ id, message: data("x".repeat(1000)) })));
+  await s.server.stop();
+  const kept = Number(sluice(["read", s.server.path(stream), "--count"]));
+  assert.ok(kept > 25 && kept < 150, `${kept} are kept`);
+});

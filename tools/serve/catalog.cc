@@ -46,9 +46,13 @@ cli::Outcome<> Catalog::close_all() {
 Catalog::Found Catalog::open(const std::string& directory) const {
   Found found{directory, engine_.open(directory_ / directory, {.read_only = true})};
   if (!found.stream || !found.stream->config().metadata.contains(kArgumentsEntry)) return found;
+  found.made_by_client = true;
   // If that fails, it can still be read, and the first publisher hears why.
-  Result<Stream> writer = engine_.open(directory_ / directory);
-  return writer ? Found{directory, std::move(writer), true} : found;
+  if (Result<Stream> writer = engine_.open(directory_ / directory)) {
+    found.stream = std::move(writer);
+    found.writable = true;
+  }
+  return found;
 }
 
 Catalog::Survey Catalog::survey(const std::set<std::string>& known) const {
@@ -73,34 +77,74 @@ Catalog::Survey Catalog::survey(const std::set<std::string>& known) const {
   return found;
 }
 
+// The order of directories must not settle a clash: a restart could then give a name, and the
+// messages confirmed under it, to another stream. Only a stream that a client created outranks one.
+Catalog::Clashes Catalog::find_clashes(const std::vector<Found>& found) const {
+  Clashes clashes;
+  std::map<std::string, const Found*> stream_claims;
+  std::map<std::string, const Found*> place_claims;
+  const auto claim = [&](auto& claims, const std::string& name, const Found& claimant) {
+    const auto [first, is_new] = claims.emplace(name, &claimant);
+    if (is_new) return;
+    const Found& holder = *first->second;
+    clashes.emplace(claimant.directory, clash(name, holder.directory));
+    if (holder.made_by_client == claimant.made_by_client) {
+      clashes.emplace(holder.directory, clash(name, claimant.directory));
+    }
+  };
+  for (const bool made_by_client : {true, false}) {
+    for (const Found& each : found) {
+      if (!each.stream || each.made_by_client != made_by_client) continue;
+      const std::string name = name_of_directory(each.directory);
+      claim(stream_claims, name, each);
+      const Naming naming = naming_of(name, each.stream->config());
+      for (const std::string& place : naming.partitions) claim(place_claims, place, each);
+    }
+  }
+  return clashes;
+}
+
+Error Catalog::clash(const std::string& name, const std::string& other_directory) const {
+  return {ErrorCode::kAlreadyExists,
+          fmt::format("the directory {} claims the name {} too; move one of the two out of {}",
+                      cli::excerpt(other_directory), cli::excerpt(name), directory_.native())};
+}
+
 void Catalog::adopt(const std::vector<Found>& found) {
   const std::set<std::string> warned = std::exchange(unavailable_, {});
-  // Where names clash, a stream that a client created keeps its own.
-  for (const bool writable : {true, false}) {
-    for (const Found& each : found) {
-      if (each.writable != writable) continue;
-      const std::string name = name_of_directory(each.directory);
-      const Result<> adopted = adopt_one(name, each);
-      if (adopted || adopted.error().code == ErrorCode::kNotFound) continue;
-      unavailable_.insert(name);
-      if (warned.contains(name)) continue;
-      log_.warn(cli::excerpt(name) + " is not served: " + adopted.error().message);
+  const Clashes clashes = find_clashes(found);
+  for (const Found& each : found) {
+    const std::string name = name_of_directory(each.directory);
+    const Result<> adopted = adopt_one(name, each, clashes);
+    if (adopted || adopted.error().code == ErrorCode::kNotFound) continue;
+    unavailable_.insert(name);
+    if (each.stream) {
+      const Naming naming = naming_of(name, each.stream->config());
+      unavailable_.insert(naming.partitions.begin(), naming.partitions.end());
     }
+    if (warned.contains(name)) continue;
+    log_.warn(cli::excerpt(name) + " is not served: " + adopted.error().message);
   }
 }
 
-Result<> Catalog::adopt_one(const std::string& name, const Found& found) {
+Result<> Catalog::adopt_one(const std::string& name, const Found& found, const Clashes& clashes) {
   CLI_ASSIGN(const Stream handle, found.stream);
-  const auto same = streams_.find(name);
-  if (same != streams_.end() && same->second->handle.path() == handle.path()) {
+  const auto taken_by = [&](const std::string& wanted, const ServedStream& holder) {
+    return std::unexpected(clash(wanted, holder.handle.path().filename()));
+  };
+  if (const auto same = streams_.find(name); same != streams_.end()) {
+    if (same->second->handle.path() != handle.path()) return taken_by(name, *same->second);
     if (found.writable) take_over(*same->second, handle);
     return {};
   }
-  const auto is_taken = [&](const std::string& place) { return places_.contains(place); };
-  if (same != streams_.end() ||
-      std::ranges::any_of(naming_of(name, handle.config()).partitions, is_taken)) {
-    return std::unexpected(Error{ErrorCode::kAlreadyExists,
-                                 "another stream has its name, or that of one of its partitions"});
+  const Naming naming = naming_of(name, handle.config());
+  for (const std::string& place : naming.partitions) {
+    if (const auto held = places_.find(place); held != places_.end()) {
+      return taken_by(place, *held->second.stream);
+    }
+  }
+  if (const auto clashed = clashes.find(found.directory); clashed != clashes.end()) {
+    return std::unexpected(clashed->second);
   }
   add(name, handle, found.writable);
   return {};
@@ -263,6 +307,8 @@ Code Catalog::check_new(const std::string& name, const StreamConfig& config) {
   const auto is_taken = [&](const std::string& each) { return places_.contains(each); };
   if (super_stream(name) && naming.is_super_stream) return Code::kStreamExists;
   if (std::ranges::any_of(naming.partitions, is_taken)) return Code::kStreamExists;
+  const auto is_withheld = [&](const std::string& each) { return unavailable_.contains(each); };
+  if (std::ranges::any_of(naming.partitions, is_withheld)) return Code::kStreamNotAvailable;
   if (streams_.contains(name)) {
     log_.warn(cli::excerpt(name) + " cannot name both a stream and a super stream");
     return Code::kPreconditionFailed;

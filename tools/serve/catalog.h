@@ -51,8 +51,10 @@ class Catalog {
   struct Found {
     std::string directory;
     Result<Stream> stream;
+    bool made_by_client = false;
     bool writable = false;
   };
+  using Clashes = std::map<std::string, Error>;  // By directory.
   using Survey = Result<std::vector<Found>>;
 
   // Opens the directories that are not `known`. On a lane.
@@ -60,7 +62,9 @@ class Catalog {
   Found open(const std::string& directory) const;
   void refresh(const std::set<std::shared_ptr<ServedStream>>& doubted, Task then);
   void adopt(const std::vector<Found>& found);
-  Result<> adopt_one(const std::string& name, const Found& found);
+  Clashes find_clashes(const std::vector<Found>& found) const;
+  Error clash(const std::string& name, const std::string& other_directory) const;
+  Result<> adopt_one(const std::string& name, const Found& found, const Clashes& clashes);
   Code take_over(ServedStream& stream, const Stream& writer);
   void add(const std::string& name, Stream handle, bool writable);
   void forget(const std::shared_ptr<ServedStream>& stream);
@@ -81,7 +85,7 @@ class Catalog {
   std::function<void(const ServedStream&)> on_gone_;
   Streams streams_;
   std::map<std::string, Place> places_;
-  std::set<std::string> unavailable_;  // Each has been warned of.
+  std::set<std::string> unavailable_;  // Of streams that were warned of, and their partitions.
   std::deque<Task> changes_;           // The first is under way.
 };
 

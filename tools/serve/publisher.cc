@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/batch_size.h"
 #include "common/text.h"
 #include "serve/wire/frame.h"
 
@@ -47,6 +48,7 @@ Publisher::Publisher(Connection& connection, Log& log, SubBatchOpener& opener, S
       log_(log),
       opener_(opener),
       setup_(std::move(setup)),
+      gathered_bytes_(cli::batch_bytes_for(place().stream->handle.config(), kGatheredBytes)),
       ticket_(setup_.outlet->claim(place().partition)) {}
 
 void Publisher::drop() {
@@ -65,7 +67,7 @@ bool Publisher::publish(Entries& entries) {
                             cli::excerpt(place().name()), added.error().message));
     }
     (added ? ids_ : refused).push_back(entry.publishing_id);
-    if (entry.batch || batch_.size_bytes() >= kGatheredBytes) submit();
+    if (entry.batch || batch_.size_bytes() >= gathered_bytes_) submit();
   }
   answer(refused, Code::kPreconditionFailed);
   return opened_bytes >= kOpenedInTurnBytes || dropped_;

@@ -63,6 +63,7 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   Log& log_;
   SubBatchOpener& opener_;
   const Setup setup_;
+  const std::size_t gathered_bytes_;  // The size at which a batch is submitted.
   const Outlet::Ticket ticket_;
   bool dropped_ = false;
   // Of a named publisher.
