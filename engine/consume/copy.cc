@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/consume/places.h"
+#include "engine/format/config_format.h"
 
 namespace sluice::engine {
 namespace {
@@ -23,6 +24,37 @@ std::uint64_t copy_token(const RecordView& record) {
   return static_cast<std::uint64_t>(record.append_time().time_since_epoch().count());
 }
 
+// A batch is never split, so one that outgrew a segment would take a partition past its limit.
+std::size_t copy_batch_bytes(const StreamConfig& destination) {
+  if (!destination.max_bytes) return kCopyBatchBytes;
+  return std::min<std::uint64_t>(kCopyBatchBytes, segment_limit_bytes(destination) / 2);
+}
+
+// Where a source partition's keyless records keep their order, if the destination has its like.
+// Resuming relies on the same answer, so this rule cannot change.
+std::optional<std::uint32_t> counterpart_of(std::uint32_t partition, const StreamConfig& source,
+                                            const StreamConfig& destination) {
+  const std::vector<std::string>& keys = destination.binding_keys;
+  if (keys.empty()) {
+    return source.partitions == destination.partitions ? std::optional(partition) : std::nullopt;
+  }
+  if (source.binding_keys.empty()) return std::nullopt;
+  const auto bound = std::ranges::find(keys, source.binding_keys[partition]);
+  if (bound == keys.end()) return std::nullopt;
+  return static_cast<std::uint32_t>(bound - keys.begin());
+}
+
+std::unexpected<Error> not_copied(Error error, std::uint32_t partition, std::uint64_t first_offset,
+                                  std::uint64_t last_offset) {
+  const std::string first = std::to_string(first_offset);
+  const std::string which = first_offset == last_offset ? "the record at offset " + first
+                                                        : "the batch from offset " + first +
+                                                              " to " + std::to_string(last_offset);
+  error.message = printable(which + " of partition " + std::to_string(partition) +
+                            " cannot be copied: " + error.message);
+  return std::unexpected(std::move(error));
+}
+
 }  // namespace
 
 Copy::Copy(Stream source, Stream destination, CopyOptions options)
@@ -30,6 +62,7 @@ Copy::Copy(Stream source, Stream destination, CopyOptions options)
       destination_(std::move(destination)),
       options_(std::move(options)),
       filter_(FilterMark::of(options_.reading.filter, options_.filter_label)),
+      batch_target_bytes_(copy_batch_bytes(destination_.config())),
       next_checkpoint_(io::deadline_after(kCheckpointInterval)) {}
 
 Copy::~Copy() {
@@ -65,9 +98,12 @@ Result<> Copy::resume() {
   }
 
   const auto marks = SLUICE_TRY(highest_marks());
+  const StreamConfig source_config = source_.config();
+  const StreamConfig destination_config = destination_.config();
   ReaderOptions reading = options_.reading;
   for (const std::uint32_t partition : partitions) {
     Lane& lane = lanes_[partition];
+    lane.counterpart = counterpart_of(partition, source_config, destination_config);
     if (const auto mark = marks.find(producer_name(partition)); mark != marks.end()) {
       SLUICE_TRY(check_source_holds(partition, mark->second));
       lane.last_id = mark->second.publishing_id;
@@ -199,20 +235,20 @@ Result<Slice> Copy::step(std::chrono::nanoseconds timeout) {
 
 Result<> Copy::send(Lane& lane, const Slice& slice) {
   for (const RecordView& record : slice) {
-    Result<bool> wanted = draft(record);
+    if (batch_.empty()) batch_first_offset_ = record.offset();
+    const Result<bool> wanted = draft(lane, record);
     if (!wanted) {
-      wanted.error().message = printable("the record at offset " + std::to_string(record.offset()) +
-                                         " of partition " + std::to_string(slice.partition()) +
-                                         " cannot be copied: " + wanted.error().message);
-      return std::unexpected(std::move(wanted).error());
+      return not_copied(wanted.error(), slice.partition(), record.offset(), record.offset());
     }
-    if (*wanted) lane.last_id = std::max(lane.last_id.value_or(0), record.offset());
-    if (batch_.size_bytes() >= kCopyBatchBytes) SLUICE_TRY(submit(lane));
+    if (!*wanted) continue;
+    batch_last_offset_ = record.offset();
+    lane.last_id = std::max(lane.last_id.value_or(0), record.offset());
+    if (batch_.size_bytes() >= batch_target_bytes_) SLUICE_TRY(submit(lane));
   }
   return batch_.empty() ? Result<>() : submit(lane);
 }
 
-Result<bool> Copy::draft(const RecordView& record) {
+Result<bool> Copy::draft(const Lane& lane, const RecordView& record) {
   draft_.record = {.body = record.body(),
                    .key = record.key(),
                    .time = record.time(),
@@ -229,6 +265,7 @@ Result<bool> Copy::draft(const RecordView& record) {
   } catch (...) {
     return fail(ErrorCode::kInvalidArgument, "the transform threw an exception");
   }
+  if (!draft_.record.key && !draft_.record.partition) draft_.record.partition = lane.counterpart;
   draft_.record.publishing_id = record.offset();
   draft_.record.token = copy_token(record);
   SLUICE_TRY(batch_.add(draft_.record, draft_.tags, draft_.headers));
@@ -246,7 +283,8 @@ Result<> Copy::submit(Lane& lane) {
   // A producer that has stopped was told why in a callback.
   SLUICE_TRY(lane.producer->wait());
   SLUICE_TRY(confirms_->outcome());
-  return accepted;
+  return not_copied(std::move(accepted).error(), lane.sent.partition, batch_first_offset_,
+                    batch_last_offset_);
 }
 
 void Copy::Confirms::take(Result<Receipt> receipt) {

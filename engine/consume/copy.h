@@ -41,7 +41,8 @@ class Copy {
   struct Lane {
     Position sent;
     Position saved;
-    std::optional<std::uint64_t> last_id;  // The highest that any run may have stored.
+    std::optional<std::uint64_t> last_id;      // The highest that any run may have stored.
+    std::optional<std::uint32_t> counterpart;  // The destination's partition for keyless records.
     std::optional<Producer> producer;
   };
 
@@ -72,7 +73,7 @@ class Copy {
 
   Result<Slice> step(std::chrono::nanoseconds timeout);
   Result<> send(Lane& lane, const Slice& slice);
-  Result<bool> draft(const RecordView& record);
+  Result<bool> draft(const Lane& lane, const RecordView& record);
   Result<> submit(Lane& lane);
 
   Result<> begin_checkpoint();
@@ -83,6 +84,7 @@ class Copy {
   const Stream destination_;
   const CopyOptions options_;
   const FilterMark filter_;
+  const std::size_t batch_target_bytes_;
 
   const std::shared_ptr<Confirms> confirms_ = std::make_shared<Confirms>();
 
@@ -91,6 +93,8 @@ class Copy {
   std::optional<Reader> reader_;
   Draft draft_;
   Batch batch_;
+  std::uint64_t batch_first_offset_ = 0;  // In the source.
+  std::uint64_t batch_last_offset_ = 0;
   std::optional<Error> error_;
 
   std::optional<Checkpoint> checkpoint_;

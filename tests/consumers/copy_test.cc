@@ -42,6 +42,30 @@ TEST_F(Copies, RouteAnewKeepEachKeysOrderAndResume) {
   EXPECT_FALSE(fs::exists(scratch / "s/consumers"));
 }
 
+TEST_F(Copies, KeylessRecordsKeepAPartitionThatHasItsLike) {
+  const Stream source = create("s", {.partitions = 2, .binding_keys = {"eu", "us"}});
+  Batch batch;
+  for (std::uint32_t number = 0; number < 40; ++number) {
+    ok(batch.add({.body = std::to_string(number), .partition = number % 2}));
+  }
+  ok(ok(source.producer()).append(std::move(batch)));
+  const auto first_partition_of = [&](const std::string& name, const StreamConfig& config) {
+    const Stream destination = create(name, config);
+    EXPECT_EQ(copy(source, destination).stored, 40U);
+    return read_bodies(destination, {.partitions = {0}});
+  };
+  EXPECT_EQ(first_partition_of("as-many", {.partitions = 2}),
+            read_bodies(source, {.partitions = {0}}));
+  EXPECT_EQ(first_partition_of("bound", {.partitions = 3, .binding_keys = {"us", "x", "eu"}}),
+            read_bodies(source, {.partitions = {1}}));
+  EXPECT_THAT(first_partition_of("more", {.partitions = 3}).size(),
+              AllOf(testing::Gt(0U), testing::Lt(40U)));
+
+  const Stream unbound = create("unbound", {.partitions = 1, .binding_keys = {"eu"}});
+  Copier copier = ok(Copier::start(source, unbound, {.reading = {.partitions = {1}}}));
+  EXPECT_THAT(error_of(copier.next()).message, HasSubstr("from offset 0 to 19 of partition 1"));
+}
+
 TEST_F(Copies, ATransformEditsDropsAndStops) {
   const Stream source = create("s");
   const Stream destination = create("d");

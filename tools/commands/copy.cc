@@ -24,11 +24,18 @@ constexpr auto kStopInterval = std::chrono::milliseconds(100);
 // Gives each record the key that a field of its body holds.
 class Rekeyer {
  public:
-  explicit Rekeyer(const std::string& field) : extractor_({.key = field}, std::nullopt, false) {}
+  // `is_new` is false if the source's keys are known to come from that field.
+  Rekeyer(const std::string& field, bool is_new)
+      : extractor_({.key = field}, std::nullopt, false), is_new_(is_new) {}
 
   Result<bool> operator()(const RecordView& record, Draft& draft) {
-    if (record.tombstone()) return true;  // It has no body to take another key from.
-    if (parser_.parse(record.body())) {
+    if (record.tombstone() && !is_new_) return true;
+    const bool is_json = parser_.parse(record.body());
+    if (record.tombstone() && (!is_json || parser_.find(field().path).type == kMissing)) {
+      ++tombstones_left_out_;  // Under its old key, it could delete an unrelated record.
+      return false;
+    }
+    if (is_json) {
       const Attributes& attributes = extractor_.extract(parser_, faults_);
       extractor_.count(attributes);
       draft.record.key = attributes.key;
@@ -42,17 +49,26 @@ class Rekeyer {
   }
 
   void warn_of_missing_keys() const {
-    const FieldExtractor::Field& field = extractor_.fields().front();
-    if (const std::uint64_t missing = field.records_without) {
-      warn(fmt::format("{}: {} had no such field, and got no key", field.flag(),
+    if (const std::uint64_t missing = field().records_without) {
+      warn(fmt::format("{}: {} had no such field, and got no key", field().flag(),
                        counted(missing, "record")));
+    }
+    if (tombstones_left_out_ > 0) {
+      warn(fmt::format("{}: {} had no such field, and so deleted nothing in the copy",
+                       field().flag(), counted(tombstones_left_out_, "tombstone")));
     }
   }
 
  private:
+  static constexpr auto kMissing = JsonValue::Type::kMissing;
+
+  const FieldExtractor::Field& field() const { return extractor_.fields().front(); }
+
   JsonParser parser_;
   FieldExtractor extractor_;
+  bool is_new_;
   std::vector<std::string> faults_;
+  std::uint64_t tombstones_left_out_ = 0;
 };
 
 Outcome<OpenStream> open_destination(const OpenStream& source, const std::string& directory) {
@@ -130,6 +146,11 @@ Outcome<> run(const CopyRequest& options) {
   for (const std::string& warning : tag_filter_warnings(source->config(), options.filter.tags)) {
     warn(warning);
   }
+  if (source->config().compact && !wanted.filter_label->empty()) {
+    warn(
+        "the filter also applies to tombstones: one that it leaves out deletes nothing in the "
+        "copy");
+  }
   CLI_ASSIGN(OpenStream destination, open_destination(source, options.destination));
   const Fields of_source = remembered_fields(source->config());
   CLI_ASSIGN(const Fields fields,
@@ -137,7 +158,7 @@ Outcome<> run(const CopyRequest& options) {
 
   std::optional<Rekeyer> rekeyer;
   if (fields.key && (options.key || fields.key != of_source.key)) {
-    rekeyer.emplace(*fields.key);
+    rekeyer.emplace(*fields.key, fields.key != of_source.key);
     wanted.transform = std::ref(*rekeyer);
     wanted.filter_label->append(wanted.filter_label->empty() ? "--key " : " --key ") += *fields.key;
   }

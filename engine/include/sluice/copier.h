@@ -47,7 +47,8 @@ struct CopyTotals {
 
 // Appends a source's records to a destination, routed anew by key and in each source partition's
 // order, exactly once however often it is killed and started. All that it needs to resume is in the
-// destination: the source is only read. It keeps both streams open.
+// destination: the source is only read. It keeps both streams open. A keyless record goes to the
+// partition with its own's binding key, or its number if there are as many; else they are spread.
 // Threads: one caller at a time.
 class Copier {
  public:
