@@ -88,8 +88,24 @@ class Lexer {
     return token;
   }
 
+  // 2026-11-07 or 2026/11/07, which as arithmetic would quietly match the wrong records.
+  bool take_bare_date() {
+    const auto fits = [](char shape, char byte) {
+      return shape == '9' ? is_digit(byte) : shape == byte;
+    };
+    for (const std::string_view shape : {"9999-99-99", "9999/99/99"}) {
+      const std::string_view start = rest().substr(0, shape.size());
+      if (std::ranges::equal(shape, start, fits)) return take(start);
+    }
+    return false;
+  }
+
   // Takes trailing letters too, so that 10ms is refused whole.
   Token scan_number() {
+    if (take_bare_date()) {
+      return malformed(
+          "a date in quotes, or for @time in epoch milliseconds (or spaces, to calculate)");
+    }
     take_word();
     while (take(".")) take_word();
     if (to_lower(scanned().back()) == 'e' && (take("+") || take("-"))) take_word();

@@ -261,6 +261,8 @@ TEST(Refusal, SaysWhereAndWhatWasExpected) {
            {"@tags = 'a'", 6, "'tag' IN @tags"},
            {"'a' = @tags", 6, "'tag' IN @tags"},
            {"@time > '2024-01-01'", 8, "a time to be compared with a number"},
+           {"@time > 2024-01-01", 8, "a date in quotes"},
+           {"at >= 2024/01/01", 6, "a date in quotes"},
            {"x = 'a' OR 'b'", 14, "a comparison"},
            {"1 AND x", 2, "a comparison"},
            {"NOT x + 1", 9, "a comparison"},
