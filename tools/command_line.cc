@@ -393,7 +393,7 @@ void declare(Flags& flags, PerfOptions& options) {
   flags.value("--arrival", kArrival, options.arrival,
               "Tags at random (default), or the same one 1000 times in a row");
   flags.value("--selectivity", kPercent, options.selectivity_percent,
-              "The share of the tags that the filter asks for (default: one tag)");
+              "The share of the tags that the filter asks for, 1 to 100 (default: one tag)");
   flags.value("--producers", kCount, options.producers, "Threads that append (default 1)");
   flags.value("--consumers", kCount, options.consumers,
               "Live readers of every record (default 0, or 1 at a fixed rate)");

@@ -90,6 +90,14 @@ TEST_F(Perf, BodiesCompressOnlyWhenAskedTo) {
   EXPECT_TRUE(std::filesystem::is_empty(scratch.path("")));
 }
 
+TEST_F(Perf, ATimeWithoutConfirmsHasNoLatency) {
+  const Finished run = perf({"--only", "append", "--records", "3", "--rate", "1", "--batch", "1",
+                             "--json", "--html", scratch.path("report.html")});
+  EXPECT_THAT(run.out, AllOf(HasSubstr(R"("confirm_p50_us":null)"),
+                             Not(HasSubstr(R"("confirm_p50_us":0,)"))));
+  EXPECT_THAT(scratch.read("report.html"), Not(HasSubstr(",nan")));
+}
+
 TEST_F(Perf, TheReportShowsAPathAsText) {
   perf({scratch.path("<b>&\x1b"), "--only", "append", "--records", "9", "--html",
         scratch.path("report.html")});

@@ -48,7 +48,8 @@ std::string latency_plot(std::string_view caption, const Axis& x, std::vector<Li
   double least = std::numeric_limits<double>::max();
   double most = 0;
   for (Line& line : lines) {
-    std::erase_if(line.points, [](const Line::Point& point) { return point.y <= 0; });
+    std::erase_if(line.points,
+                  [](const Line::Point& point) { return std::isnan(point.y) || point.y <= 0; });
     for (const Line::Point& point : line.points) {
       least = std::min(least, point.y);
       most = std::max(most, point.y);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <thread>
 
 #include "common/console.h"
@@ -20,12 +21,16 @@ struct Window {
   Histogram confirms;
 
   Sample close(Nanoseconds now) {
+    const auto quantile_us = [&](double share) {
+      return confirms.count() > 0 ? confirms.quantile_us(share)
+                                  : std::numeric_limits<double>::quiet_NaN();
+    };
     const Sample sample{
         .seconds = in_seconds(now),
         .records_per_second = static_cast<double>(confirms.count()) / in_seconds(now - since),
-        .confirm_p50_us = confirms.quantile_us(0.5),
-        .confirm_p99_us = confirms.quantile_us(0.99),
-        .confirm_max_us = confirms.quantile_us(1)};
+        .confirm_p50_us = quantile_us(0.5),
+        .confirm_p99_us = quantile_us(0.99),
+        .confirm_max_us = quantile_us(1)};
     since = now;
     confirms.clear();
     return sample;

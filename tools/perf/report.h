@@ -43,7 +43,7 @@ struct StageRow {
 struct Sample {
   double seconds = 0;  // At its end, counted from the start of the warm-up.
   double records_per_second = 0;
-  double confirm_p50_us = 0;
+  double confirm_p50_us = 0;  // Not a number, like the others, if nothing was confirmed.
   double confirm_p99_us = 0;
   double confirm_max_us = 0;
 };
