@@ -353,7 +353,7 @@ TEST_F(Command, StreamsAreCreatedDescribedAlteredListedAndDeleted) {
   const std::string info = succeed({"info", "--json"}).out;
   EXPECT_EQ(json_integer(info, "config.segment_bytes"), 1'000'000);
   EXPECT_THAT(info,
-              AllOf(HasSubstr(R"({"partition":0,"first_offset":0,"next_offset":1,"records":1)"),
+              AllOf(HasSubstr(R"({"partition":1,"first_offset":0,"next_offset":1,"records":1)"),
                     HasSubstr(R"("skew":2.000)"), HasSubstr(R"("consumers":[])")));
   EXPECT_THAT(succeed({"info"}).out, AllOf(HasSubstr("written"), HasSubstr("red\\x1b[31m")));
 

@@ -87,6 +87,47 @@ TEST_F(Consuming, AProducerWithIdsIsRefusedAnotherKey) {
   EXPECT_EQ(expect_status(0, {"read", ids, "--count"}).out, "20\n");
 }
 
+TEST_F(Consuming, AProducerThatRunsAgainAddsOnlyNewRejects) {
+  const auto rejects_after = [&](const std::string& producer, std::string_view input) {
+    expect_status(0,
+                  {"append", scratch.path("loaded"), "--time", "at", "--producer", producer,
+                   "--rejects", scratch.path("rejects")},
+                  input);
+    return scratch.read("rejects");
+  };
+  const std::string input = "{\"at\":1}\n{\"at\":\"bad\"}\n{\"at\":2}\n{broken\n";
+  const std::string first = rejects_after("p", input);
+  EXPECT_EQ(lines_of(first).size(), 4U);
+  EXPECT_EQ(rejects_after("p", input), first);
+  EXPECT_EQ(lines_of(rejects_after("p", input + "{\"at\":[1]}\n")).size(), 6U);
+  // The same note over another text, and then the same records from another producer.
+  EXPECT_THAT(rejects_after("p", input + "{\"at\":[2]}\n"), testing::EndsWith("{\"at\":[2]}\n"));
+  EXPECT_EQ(lines_of(rejects_after("q", input)).size(), 12U);
+
+  scratch.write("rejects", first.substr(0, first.size() - 3));  // As a kill may leave it.
+  EXPECT_THAT(lines_of(rejects_after("p", input)),
+              AllOf(testing::SizeIs(6), testing::Contains("{brok"), testing::Contains("{broken")));
+}
+
+TEST_F(Consuming, ShortInputsOfManyProducersReachEveryPartition) {
+  const std::string spread = scratch.path("spread");
+  expect_status(0, {"create", spread, "--partitions", "2"});
+  for (int n = 0; n < 8; ++n) {
+    expect_status(0, {"append", spread, "--producer", fmt::format("day-{}", n)}, "{}\n");
+  }
+  for (const char* partition : {"0", "1"}) {
+    EXPECT_NE(expect_status(0, {"read", spread, "--partition", partition}).out, "");
+  }
+}
+
+TEST_F(Consuming, AnUnfinishedLineAndAYearForATimeAreWarnedOf) {
+  const Words append{"append", scratch.path("log"), "--format", "lines", "--producer", "p"};
+  EXPECT_THAT(expect_status(0, append, "one\n").err, Not(HasSubstr("warning")));
+  EXPECT_THAT(expect_status(0, append, "one\ntw").err, HasSubstr("line 2 has no line end"));
+  EXPECT_THAT(expect_status(0, {"read", scratch.path("log"), "--since", "2030"}).err,
+              HasSubstr("write 2030-01-01"));
+}
+
 TEST_F(Consuming, ResumesAfterWhatWasPrintedAndShowsItsLag) {
   append(0, 3);
   EXPECT_EQ(read({"--consumer", "audit", "--limit", "2"}), events(0, 2));

@@ -142,6 +142,14 @@ TEST(InputForms, AnArrayMayBeFarLargerThanTheRecordLimit) {
   }
 }
 
+TEST(InputRefusals, LinesOfArraysAreNotSplitUnnoticedWhenTheFirstIsTooLarge) {
+  const std::string first = "[" + repeat("1,", 100) + "1]\n";
+  const Split result = split_both_ways(first + "[2,3]\n", {.max_record_bytes = 64});
+  EXPECT_THAT(result.failure, AllOf(HasSubstr("line 1"), HasSubstr("more follows")));
+  EXPECT_EQ(result.records, Texts(101, "1"));
+  EXPECT_THAT(split_both_ways(first + " \n", {.max_record_bytes = 64}).failure, IsEmpty());
+}
+
 TEST(InputForms, LinesTakesAnyText) {
   EXPECT_EQ(split_both_ways("a,b\r\n\n{\xFF\0 \nlast"s, {.lines = true}).records,
             (Texts{"a,b", "", "{\xFF\0 "s, "last"}));
@@ -352,6 +360,8 @@ TEST(Times, NothingIsGuessed) {
       {"03/04/2001", "'03/04/2001' is ambiguous: give --time-format '%d/%m/%Y' if the day"},
       {"25.12.01 08:30", "--time-format '%m.%d.%y %H:%M'"},
       {"20261107", "is ambiguous: give --time-format '%Y%m%d'"},
+      {"202611070830", "--time-format '%Y%m%d%H%M' if it is a date, or --time-unit ms"},
+      {"20261107083000", "--time-format '%Y%m%d%H%M%S' if it is a date"},
       {"2026-11-07 08:30 IST", "a zone name with no one meaning"},
       {"Sat Nov  7 08:30:00 CST 2026", "a zone name with no one meaning"},
       {"2026-02-29", "does not exist"},

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 #include <thread>
+#include <utility>
 
 #include "tests/tools/process.h"
 
@@ -130,6 +131,46 @@ TEST_F(Upkeep, KeylessRecordOfACompactedStreamIsBadAndItsLineIsNamed) {
                     HasSubstr("2 records before that were stored")));
   EXPECT_EQ(call({"append", "--rejects", scratch.path("rejects"), "--json"}, input).out,
             "{\"appended\":3,\"duplicates\":0,\"rejected\":1}\n");
+}
+
+TEST_F(Upkeep, ASizeLimitHoldsWhenAllOfALargeInputHasOneKey) {
+  constexpr std::uint64_t kLimitBytes = 200'000;
+  const std::string line = fmt::format("{{\"k\":0,\"text\":\"{}\"}}\n", std::string(200, 'x'));
+  std::string input;
+  while (input.size() < 10 * kLimitBytes) input += line;
+  const std::string source = scratch.path("source");
+  ASSERT_EQ(run_sluice({"append", source, "--key", "k"}, input).status, 0);
+  for (const bool copied : {false, true}) {
+    stream = scratch.path(copied ? "copied" : "appended");
+    call({"create", "--partitions", "4", "--max-bytes", std::to_string(kLimitBytes)});
+    if (copied) {
+      ASSERT_EQ(run_sluice({"copy", source, stream}).status, 0);
+    } else {
+      call({"append", scratch.write("input", input), "--key", "k"});
+    }
+    EXPECT_THAT(call({"read"}).out.size(),
+                AllOf(testing::Gt(kLimitBytes / 4), testing::Lt(kLimitBytes * 3 / 2)))
+        << stream;
+  }
+}
+
+TEST_F(Upkeep, ATombstoneDeletesNoOtherRecordInACopyWithANewKey) {
+  call({"create", "--compact"});
+  call({"append", "--key", "id", "--tag", "owner"},
+       R"({"id":1,"owner":2} {"id":2,"owner":1} {"id":3,"owner":4})");
+  call({"append", "--tombstones"}, R"({"id":3,"owner":4})");
+  EXPECT_THAT(call({"append", "--tombstones"}, R"({"id":1})").err, HasSubstr("miss the deletion"));
+  const std::string source = std::exchange(stream, scratch.path("by-owner"));
+  call({"create", "--compact", "--tombstone-grace", "0s"});
+  EXPECT_THAT(run_sluice({"copy", source, stream, "--key", "owner"}).err,
+              HasSubstr("1 tombstone had no such field"));
+  call({"compact"});
+  EXPECT_EQ(call({"read"}).out, "{\"id\":1,\"owner\":2}\n{\"id\":2,\"owner\":1}\n");
+
+  EXPECT_THAT(run_sluice({"copy", source, scratch.path("same-key"), "--key", "id"}).err,
+              AllOf(HasSubstr("copied 5 records"), Not(HasSubstr("tombstone"))));
+  EXPECT_THAT(run_sluice({"copy", source, scratch.path("some"), "--tag", "owner:2"}).err,
+              HasSubstr("also applies to tombstones"));
 }
 
 TEST_F(Upkeep, KeylessTombstoneIsBad) {

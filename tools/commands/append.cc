@@ -107,15 +107,19 @@ Outcome<std::optional<PrefixCheck>> plan_deduplication(const AppendOptions& opti
   return std::nullopt;
 }
 
-void warn_of_missing_fields(const FieldExtractor& extractor, std::string_view directory) {
+void warn_of_missing_fields(const FieldExtractor& extractor, const AppendOptions& options) {
   using Role = FieldExtractor::Field::Role;
   for (const FieldExtractor::Field& field : extractor.fields()) {
     const std::uint64_t missing = field.records_without;
     if (missing == 0) continue;
-    if (missing == extractor.records_seen()) {
+    if (options.tombstones && field.role != Role::kKey) {
+      if (field.role != Role::kTag) continue;
+      warn(fmt::format("{}: {} had none, so a reader that filters by it will miss the deletion",
+                       field.flag(), counted(missing, "tombstone")));
+    } else if (missing == extractor.records_seen()) {
       warn(fmt::format(
           "{}: no record had this field; if it is misspelled, correct it with sluice alter {}",
-          field.flag(), directory));
+          field.flag(), options.stream));
     } else if (field.role == Role::kTime) {
       warn(fmt::format("{}: {} had none, and got the time of the append", field.flag(),
                        counted(missing, "record")));
@@ -171,7 +175,7 @@ Outcome<> run(const AppendOptions& options) {
   CLI_ASSIGN(const std::vector<InputFile> inputs, inspect_inputs(options.files));
   std::optional<RejectsFile> rejects_file;
   if (options.rejects) {
-    CLI_ASSIGN(rejects_file, RejectsFile::open(*options.rejects, inputs));
+    CLI_ASSIGN(rejects_file, RejectsFile::open(*options.rejects, inputs, options.producer));
   }
   RejectsFile* const rejects = rejects_file ? &*rejects_file : nullptr;
 
@@ -188,7 +192,7 @@ Outcome<> run(const AppendOptions& options) {
 
   // A pipe may never end, so a stop is its normal ending. A file that is left unread is a failure.
   const bool open_ended = !inputs.back().size_bytes;
-  BatchWriter writer(std::move(producer), config.partitions,
+  BatchWriter writer(std::move(producer), config,
                      {.print = options.acks, .stop_when_unread = open_ended});
   Ingester ingester(*stream, writer,
                     {.format = options.format,
@@ -197,6 +201,7 @@ Outcome<> run(const AppendOptions& options) {
                      .envelope = options.envelope,
                      .tombstones = options.tombstones,
                      .prefix_check = std::move(prefix_check),
+                     .first_turn = PrefixCheck::first_turn(options.producer.value_or("")),
                      .stop_ends_last_input = open_ended,
                      .rejects = rejects,
                      .before_first_record = [&] { return remember(*stream, fields); }});
@@ -208,7 +213,7 @@ Outcome<> run(const AppendOptions& options) {
   const Counts counts{.appended = writer.totals().stored,
                       .duplicates = writer.totals().duplicates + ingester.skipped(),
                       .rejected = ingester.rejected()};
-  if (outcome || counts.appended > 0) warn_of_missing_fields(ingester.extractor(), options.stream);
+  if (outcome || counts.appended > 0) warn_of_missing_fields(ingester.extractor(), options);
   return report(options, counts, std::move(outcome));
 }
 

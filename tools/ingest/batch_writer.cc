@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/batch_size.h"
+
 namespace sluice::cli {
 namespace {
 
@@ -10,10 +12,11 @@ constexpr std::size_t kMaxBatchTargetBytes = std::size_t{16} << 20;
 
 }  // namespace
 
-BatchWriter::BatchWriter(Producer producer, std::uint32_t partitions, AckOptions acks)
+BatchWriter::BatchWriter(Producer producer, const StreamConfig& config, AckOptions acks)
     : confirmations_(acks),
       producer_(std::move(producer)),
-      batch_target_bytes_(std::min(partitions * kBatchBytesPerPartition, kMaxBatchTargetBytes)) {}
+      batch_target_bytes_(batch_bytes_for(
+          config, std::min(config.partitions * kBatchBytesPerPartition, kMaxBatchTargetBytes))) {}
 
 Outcome<> BatchWriter::hand_over() {
   if (batch_.empty()) return {};

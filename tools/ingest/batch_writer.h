@@ -7,13 +7,14 @@
 #include "ingest/confirmations.h"
 #include "sluice/batch.h"
 #include "sluice/producer.h"
+#include "sluice/stream.h"
 
 namespace sluice::cli {
 
 // Hands records to a producer in batches of the size that filters best, with many on their way.
 class BatchWriter {
  public:
-  BatchWriter(Producer producer, std::uint32_t partitions, AckOptions acks);
+  BatchWriter(Producer producer, const StreamConfig& config, AckOptions acks);
 
   // Add to this, then call hand_over_if_full().
   Batch& batch() noexcept { return batch_; }

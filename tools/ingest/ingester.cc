@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/console.h"
 #include "common/quantities.h"
 #include "common/text.h"
 #include "input/decoding.h"
@@ -19,6 +20,13 @@ std::optional<std::uint64_t> total_size_bytes(std::span<const InputFile> inputs)
     total += *input.size_bytes;
   }
   return total;
+}
+
+void warn_of_unfinished(const InputFile& input, const Piece& piece) {
+  warn(fmt::format(
+      "{}: line {} has no line end, and is taken as whole; if it grows, --producer will refuse "
+      "the input as a different one",
+      input.name, piece.line));
 }
 
 }  // namespace
@@ -77,6 +85,7 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
     switch (piece.kind) {
       case Piece::Kind::kRecord:
         ++valid_records;
+        if (piece.may_be_unfinished && options_.prefix_check) warn_of_unfinished(*input_, piece);
         CLI_TRY(take_record(piece, extractor_.extract(parser_, faults_)));
         break;
       case Piece::Kind::kForeign:
@@ -194,7 +203,8 @@ Record Ingester::make_record(std::string_view body, const Attributes& attributes
     record.token = token;
     // Chosen here, because a later run has to know which mark speaks for this record.
     if (!record.key) {
-      record.partition = static_cast<std::uint32_t>((position - 1) % config_.partitions);
+      record.partition =
+          static_cast<std::uint32_t>((options_.first_turn + position - 1) % config_.partitions);
     }
   } else {
     record.token = id_token_;

@@ -30,6 +30,7 @@ struct IngestOptions {
   bool tombstones = false;  // Every record is one.
   // Given for a named producer whose publishing ids are positions in the input.
   std::optional<PrefixCheck> prefix_check;
+  std::uint32_t first_turn = 0;  // With it: PrefixCheck::first_turn.
   // Whether a stop during the last input is a good ending.
   bool stop_ends_last_input = false;
   // Without one, the first bad record is a failure.

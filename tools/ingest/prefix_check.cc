@@ -22,6 +22,11 @@ std::uint64_t PrefixCheck::token_with_id(std::string_view routing) {
   return routing.empty() ? 0 : XXH3_64bits(routing.data(), routing.size()) << 1;
 }
 
+// The marks speak for records that were routed so, so this formula cannot change.
+std::uint32_t PrefixCheck::first_turn(std::string_view producer) {
+  return static_cast<std::uint32_t>(XXH3_64bits(producer.data(), producer.size()));
+}
+
 // Tokens are stored, so this formula cannot change.
 std::uint64_t PrefixCheck::token_for(std::uint64_t position, std::string_view body) const {
   // Chained in a second step, since XXH3 is slow to take a new seed for a long input.

@@ -22,6 +22,8 @@ class PrefixCheck {
   static bool made(const ProducerMark& mark) { return mark.token % 2 == 1; }
   // The token of every record of an append with --id. `routing` is as below.
   static std::uint64_t token_with_id(std::string_view routing);
+  // Keyless records take the partitions in turn from here, so that short inputs spread too.
+  static std::uint32_t first_turn(std::string_view producer);
 
   // `routing` stands for whatever decides a record's partition: with another, the marks would no
   // longer tell which records are stored.

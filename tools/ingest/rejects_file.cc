@@ -1,7 +1,9 @@
 #include "ingest/rejects_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,8 +13,18 @@
 #include "input/splitter.h"
 
 namespace sluice::cli {
+namespace {
 
-Outcome<RejectsFile> RejectsFile::open(const std::string& path, std::span<const InputFile> inputs) {
+// Past either, a record is added again.
+constexpr std::size_t kMaxKnownEntries = 1'000'000;
+constexpr std::size_t kMaxHeldBytes = std::size_t{4} << 20;
+
+std::uint64_t hash_of(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
+
+}  // namespace
+
+Outcome<RejectsFile> RejectsFile::open(const std::string& path, std::span<const InputFile> inputs,
+                                       const std::optional<std::string>& producer) {
   Descriptor descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   struct stat status = {};
   if (!descriptor || ::fstat(descriptor.get(), &status) != 0) {
@@ -25,7 +37,34 @@ Outcome<RejectsFile> RejectsFile::open(const std::string& path, std::span<const 
   if (std::ranges::any_of(inputs, is_same_file)) {
     return wrong_call("--rejects {} is also an input; name another file", path);
   }
-  return RejectsFile(std::move(descriptor), path);
+  RejectsFile file(std::move(descriptor), path);
+  if (producer) file.producer_member_ = fmt::format(R"(,"producer":{})", json_string(*producer));
+  if (S_ISREG(status.st_mode)) file.look_at_contents(static_cast<std::size_t>(status.st_size));
+  return file;
+}
+
+// A file that cannot be read counts as empty.
+void RejectsFile::look_at_contents(std::size_t size_bytes) {
+  const Descriptor readable(::open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  void* const mapped = ::mmap(nullptr, size_bytes, PROT_READ, MAP_PRIVATE, readable.get(), 0);
+  if (mapped == MAP_FAILED) return;
+  const std::string boundary = '\n' + std::string(kRejectionNotePrefix);
+  const std::string note_end = producer_member_ + "}\n";
+  std::string_view rest(static_cast<const char*>(mapped), size_bytes);
+  within_line_ = !rest.ends_with('\n');  // As a kill leaves it.
+  while (!producer_member_.empty() && !rest.empty() && known_.size() < 2 * kMaxKnownEntries) {
+    const std::string_view entry =
+        rest.substr(0, std::min(rest.find(boundary), rest.size() - 1) + 1);
+    rest.remove_prefix(entry.size());
+    const std::string_view note = entry.substr(0, entry.find('\n') + 1);
+    if (note.ends_with(note_end)) known_.insert(known_.end(), {hash_of(note), hash_of(entry)});
+  }
+  ::munmap(mapped, size_bytes);
+  std::ranges::sort(known_);
+}
+
+bool RejectsFile::knows(std::string_view note_or_entry) const {
+  return std::ranges::binary_search(known_, hash_of(note_or_entry));
 }
 
 RejectsFile::RejectsFile(Descriptor descriptor, const std::string& path)
@@ -33,25 +72,33 @@ RejectsFile::RejectsFile(Descriptor descriptor, const std::string& path)
 
 void RejectsFile::begin_record(std::string_view input_name, std::uint64_t line,
                                std::span<const std::string> reasons) {
-  end_line();
+  end_entry();
   std::vector<std::string> quoted;
   for (const std::string& reason : reasons) quoted.push_back(json_string(reason));
-  output_.buffer() +=
-      fmt::format(R"({}{{"file":{},"line":{},"reasons":[{}]}})"
-                  "\n",
-                  kRejectionNotePrefix, json_string(input_name), line, join(quoted, ","));
+  const std::string note = fmt::format(R"({}{{"file":{},"line":{},"reasons":[{}]{}}})"
+                                       "\n",
+                                       kRejectionNotePrefix, json_string(input_name), line,
+                                       join(quoted, ","), producer_member_);
+  (knows(note) ? held_ : output_.buffer()) += note;
 }
 
 Outcome<> RejectsFile::add_text(std::string_view text) {
   if (!text.empty()) within_line_ = !text.ends_with('\n');
-  output_.buffer() += text;
+  destination() += text;
+  if (held_.size() > kMaxHeldBytes) output_.buffer() += std::exchange(held_, {});
   return output_.flush_if_full();
+}
+
+void RejectsFile::end_entry() {
+  end_line();
+  if (!knows(held_)) output_.buffer() += held_;
+  held_.clear();
 }
 
 Outcome<> RejectsFile::flush() { return output_.flush(); }
 
 Outcome<> RejectsFile::finish() {
-  end_line();
+  end_entry();
   CLI_TRY(flush());
   // EINVAL: a pipe or a terminal, which has nothing to sync.
   if (::fdatasync(descriptor_.get()) != 0 && errno != EINVAL) {
@@ -62,7 +109,7 @@ Outcome<> RejectsFile::finish() {
 }
 
 void RejectsFile::end_line() {
-  if (std::exchange(within_line_, false)) output_.buffer() += '\n';
+  if (std::exchange(within_line_, false)) destination() += '\n';
 }
 
 }  // namespace sluice::cli

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/descriptor.h"
 #include "common/output.h"
@@ -16,9 +18,11 @@ namespace sluice::cli {
 class RejectsFile {
  public:
   // Adds to what the file holds, which may be the only copy of earlier rejects. Refuses a file
-  // that is one of `inputs`.
+  // that is one of `inputs`. A named `producer` meets its bad records again in each run, so those
+  // that the file has already, with the same note and text, are not added.
   [[nodiscard]] static Outcome<RejectsFile> open(const std::string& path,
-                                                 std::span<const InputFile> inputs);
+                                                 std::span<const InputFile> inputs,
+                                                 const std::optional<std::string>& producer);
 
   void begin_record(std::string_view input_name, std::uint64_t line,
                     std::span<const std::string> reasons);
@@ -33,10 +37,18 @@ class RejectsFile {
  private:
   RejectsFile(Descriptor descriptor, const std::string& path);
 
+  void look_at_contents(std::size_t size_bytes);
+  bool knows(std::string_view note_or_entry) const;
+  std::string& destination() { return held_.empty() ? output_.buffer() : held_; }
+  void end_entry();
+
   Descriptor descriptor_;
   std::string path_;
   Output output_;
   bool within_line_ = false;
+  std::string producer_member_;       // Of each note.
+  std::vector<std::uint64_t> known_;  // Sorted hashes of the producer's notes and whole entries.
+  std::string held_;                  // The current entry, while it may be a known one.
 };
 
 }  // namespace sluice::cli

@@ -2,6 +2,7 @@
 // is scanned, to learn whether it opens a longer document, holds several, or is bad.
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "common/text.h"
 #include "input/decoding.h"
@@ -103,7 +104,10 @@ class JsonSplitter final : public Splitter {
   Step at_line() {
     if (at_first_record_) {
       CLI_ASSIGN(const bool array, begins_array_of_records());
-      if (array) return go_to(State::kAfterArray);
+      if (array) {
+        first_array_line_ = line_;
+        return go_to(State::kAfterArray);
+      }
     }
     CLI_ASSIGN(const InputBuffer::Line line, input_.peek_line(max_record_bytes_));
     if (line.size_bytes == 0) return Piece{};
@@ -204,6 +208,7 @@ class JsonSplitter final : public Splitter {
     CLI_ASSIGN(std::optional<char> first, skip(kSpaces));
     if (first == ']') {
       input_.consume(1);
+      if (std::exchange(first_array_line_, 0) == line_) CLI_TRY(check_array_was_all());
       return go_to(State::kAfterArray);
     }
     if (first && state_ == State::kAfterElement) {
@@ -230,6 +235,18 @@ class JsonSplitter final : public Splitter {
     state_ = State::kInBadElement;
     scanner_ = {};
     return Piece{Piece::Kind::kBad, {}, line_, reason_};
+  }
+
+  // A first line above the record limit is split before it can be seen to be one of several.
+  Outcome<> check_array_was_all() {
+    const std::uint64_t line = line_;
+    CLI_ASSIGN(const std::optional<char> more, skip(kSpaces));
+    if (!more) return {};
+    return fail(
+        "line {}: this array is above the record limit, so its elements were taken as records, but "
+        "more follows it; if each line is a record, append to a stream with a higher "
+        "--max-record-bytes, and if these are arrays of records, give each a file of its own",
+        line);
   }
 
   Step in_bad_element() {
@@ -330,7 +347,8 @@ class JsonSplitter final : public Splitter {
   ValueScanner scanner_;
   State state_ = State::kAtLine;
   std::uint64_t line_ = 1;
-  std::size_t indent_bytes_ = 0;  // Of the line on which the current record began.
+  std::size_t indent_bytes_ = 0;        // Of the line on which the current record began.
+  std::uint64_t first_array_line_ = 0;  // Where a top-level array began the input, until it ends.
   bool at_first_record_ = true;
   bool bad_record_is_indented_ = false;
   std::string reason_;

@@ -24,7 +24,7 @@ class LineSplitter final : public Splitter {
       return Piece{Piece::Kind::kBad, {}, line_, too_large_reason_};
     }
     input_.consume(line.size_bytes);
-    return Piece{Piece::Kind::kRecord, line.text, line_};
+    return Piece{Piece::Kind::kRecord, line.text, line_, {}, !line.ended};
   }
 
  private:

@@ -30,6 +30,7 @@ struct Piece {
   std::string_view text;
   std::uint64_t line = 0;  // Where the record begins, from 1.
   std::string_view reason;
+  bool may_be_unfinished = false;  // A line of text that the input ends in the middle of.
 };
 
 class Splitter {

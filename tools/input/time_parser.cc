@@ -161,10 +161,15 @@ std::optional<std::string> explain_ambiguous_date(std::string_view text) {
       separator, year, clock_pattern(text));
 }
 
-bool could_be_compact_date(std::string_view digits) {
-  if (digits.size() != 8) return false;
-  const auto date = scan_calendar_time(digits);
-  return date && exists(*date) && date->year >= 1900 && date->year < 2200;
+// The pattern by which a number is also a date of our age, if it is one.
+std::optional<std::string_view> compact_date_pattern(std::string_view digits) {
+  constexpr std::string_view kPattern = "%Y%m%d%H%M%S";
+  if (digits.size() != 8 && digits.size() != 12 && digits.size() != 14) return std::nullopt;
+  if (digits.find_first_not_of(kDigits) != std::string_view::npos) return std::nullopt;
+  const std::string_view pattern = kPattern.substr(0, digits.size() - 2);
+  const auto date = scan_calendar_time(digits, std::string(pattern));
+  if (date && exists(*date) && date->year >= 1900 && date->year < 2200) return pattern;
+  return std::nullopt;
 }
 
 std::string_view trim(std::string_view text) {
@@ -220,10 +225,10 @@ ParsedTime parse_time(std::string_view text, const TimeRules& rules) {
   }
   if (const auto number = scan_decimal(text)) {
     if (!rules.unit && !rules.format.empty()) return refuse_mismatch(text, rules);
-    if (!rules.unit && could_be_compact_date(text)) {
-      return refuse(text,
-                    "is ambiguous: give --time-format '%Y%m%d' if it is a date, or --time-unit s "
-                    "if it is an epoch number");
+    if (const auto pattern = rules.unit ? std::nullopt : compact_date_pattern(text)) {
+      return refuse(text, fmt::format("is ambiguous: give --time-format '{}' if it is a date, or "
+                                      "--time-unit {} if it is an epoch number",
+                                      *pattern, to_string(unit_by_size(std::ssize(text)))));
     }
     return from_epoch(text, *number, rules.unit);
   }
