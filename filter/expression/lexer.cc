@@ -88,14 +88,20 @@ class Lexer {
     return token;
   }
 
-  // 2026-11-07 or 2026/11/07, which as arithmetic would quietly match the wrong records.
+  // Such as 2026-11-07 or 2026/1/7, which as arithmetic would quietly match the wrong records.
   bool take_bare_date() {
-    const auto fits = [](char shape, char byte) {
-      return shape == '9' ? is_digit(byte) : shape == byte;
+    const auto take_part = [&](std::size_t max_digits, int least, int most) {
+      const std::string_view part = rest().substr(0, rest().find_first_not_of("0123456789"));
+      int value = 0;
+      std::from_chars(part.begin(), part.end(), value);
+      return part.size() <= max_digits && value >= least && value <= most && take(part);
     };
-    for (const std::string_view shape : {"9999-99-99", "9999/99/99"}) {
-      const std::string_view start = rest().substr(0, shape.size());
-      if (std::ranges::equal(shape, start, fits)) return take(start);
+    for (const std::string_view separator : {"-", "/"}) {
+      if (take_part(4, 1678, 2261) && take(separator) && take_part(2, 1, 12) && take(separator) &&
+          take_part(2, 1, 31) && peek() != '.') {
+        return true;
+      }
+      position_ = start_;
     }
     return false;
   }

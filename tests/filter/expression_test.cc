@@ -90,6 +90,8 @@ TEST(Arithmetic, FollowsItsRules) {
   const std::string lowest = "(-18446744073709551616 * 9223372036854775808)";
   expect_all("true", {"5 / 2 = 2.5", "-7 % 3 = -1", "7 % -3 = 1", lowest + " % -1 = 0",
                       lowest + " - 1 < 0", "-" + lowest + " > 0", lowest + " * 4 < -6E38"});
+  expect_all("true", {"3600/60/60 = 1", "1000-50-25 = 925", "2000-10-100 = 1890",
+                      "2024 - 1 - 1 = 2022", "2024-1-1.5 = 2021.5"});
   expect_all("unknown", {"1 / 0 = 1", "1 / 0.0 = 1", "1 % 0 = 1", "5.0 % 2 = 1", "'1' + 1 = 2",
                          "+'a' = 'a'", "TRUE * 1 = 1", "1E308 * 10 - 1E308 * 10 = 0"});
 }
@@ -262,7 +264,7 @@ TEST(Refusal, SaysWhereAndWhatWasExpected) {
            {"'a' = @tags", 6, "'tag' IN @tags"},
            {"@time > '2024-01-01'", 8, "a time to be compared with a number"},
            {"@time > 2024-01-01", 8, "a date in quotes"},
-           {"at >= 2024/01/01", 6, "a date in quotes"},
+           {"at >= 2024/1/1", 6, "a date in quotes"},
            {"x = 'a' OR 'b'", 14, "a comparison"},
            {"1 AND x", 2, "a comparison"},
            {"NOT x + 1", 9, "a comparison"},
