@@ -109,6 +109,17 @@ TEST_F(Consuming, AProducerThatRunsAgainAddsOnlyNewRejects) {
               AllOf(testing::SizeIs(6), testing::Contains("{brok"), testing::Contains("{broken")));
 }
 
+TEST_F(Consuming, ANewRejectUnderAKnownNoteIsWrittenBeforeThePipeEnds) {
+  const Words append{"append", scratch.path("piped"), "--producer",           "p", "--id", "id",
+                     "--acks", "--rejects",           scratch.path("rejects")};
+  expect_status(0, append, "{\"id\":1}\n{\"x\":\"first\"}\n");
+  Process again(append);
+  again.write("{\"id\":2}\n{\"x\":\"second\"}\n{\"id\":3}\n");
+  EXPECT_NE(again.read_line(), "");
+  EXPECT_THAT(scratch.read("rejects"), HasSubstr("second"));
+  EXPECT_EQ(again.finish().status, 0);
+}
+
 TEST_F(Consuming, ShortInputsOfManyProducersReachEveryPartition) {
   const std::string spread = scratch.path("spread");
   expect_status(0, {"create", spread, "--partitions", "2"});

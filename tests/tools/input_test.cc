@@ -360,7 +360,7 @@ TEST(Times, NothingIsGuessed) {
       {"03/04/2001", "'03/04/2001' is ambiguous: give --time-format '%d/%m/%Y' if the day"},
       {"25.12.01 08:30", "--time-format '%m.%d.%y %H:%M'"},
       {"20261107", "is ambiguous: give --time-format '%Y%m%d'"},
-      {"202611070830", "--time-format '%Y%m%d%H%M' if it is a date, or --time-unit ms"},
+      {"202611070830", "--time-format '%Y%m%d%H%M' if it is a date, or --time-unit"},
       {"20261107083000", "--time-format '%Y%m%d%H%M%S' if it is a date"},
       {"2026-11-07 08:30 IST", "a zone name with no one meaning"},
       {"Sat Nov  7 08:30:00 CST 2026", "a zone name with no one meaning"},

@@ -95,7 +95,10 @@ void RejectsFile::end_entry() {
   held_.clear();
 }
 
-Outcome<> RejectsFile::flush() { return output_.flush(); }
+Outcome<> RejectsFile::flush() {
+  if (!knows(held_)) output_.buffer() += std::exchange(held_, {});
+  return output_.flush();
+}
 
 Outcome<> RejectsFile::finish() {
   end_entry();

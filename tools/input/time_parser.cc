@@ -227,8 +227,8 @@ ParsedTime parse_time(std::string_view text, const TimeRules& rules) {
     if (!rules.unit && !rules.format.empty()) return refuse_mismatch(text, rules);
     if (const auto pattern = rules.unit ? std::nullopt : compact_date_pattern(text)) {
       return refuse(text, fmt::format("is ambiguous: give --time-format '{}' if it is a date, or "
-                                      "--time-unit {} if it is an epoch number",
-                                      *pattern, to_string(unit_by_size(std::ssize(text)))));
+                                      "--time-unit if it is an epoch number",
+                                      *pattern));
     }
     return from_epoch(text, *number, rules.unit);
   }
