@@ -96,14 +96,13 @@ class Lexer {
       std::from_chars(part.begin(), part.end(), value);
       return part.size() <= max_digits && value >= least && value <= most && take(part);
     };
-    for (const std::string_view separator : {"-", "/"}) {
-      if (take_part(4, 1678, 2261) && take(separator) && take_part(2, 1, 12) && take(separator) &&
-          take_part(2, 1, 31) && peek() != '.') {
-        return true;
-      }
-      position_ = start_;
-    }
-    return false;
+    const auto take_date = [&](std::string_view separator) {
+      const bool taken = take_part(4, 1678, 2261) && take(separator) && take_part(2, 1, 12) &&
+                         take(separator) && take_part(2, 1, 31) && peek() != '.';
+      if (!taken) position_ = start_;
+      return taken;
+    };
+    return take_date("-") || take_date("/");
   }
 
   // Takes trailing letters too, so that 10ms is refused whole.
