@@ -120,6 +120,18 @@ TEST_F(Consuming, ANewRejectUnderAKnownNoteIsWrittenBeforeThePipeEnds) {
   EXPECT_EQ(again.finish().status, 0);
 }
 
+TEST_F(Consuming, APauseInsideAKnownRejectDoesNotAddItAgain) {
+  for (const int id : {1, 2, 3}) {
+    Process append({"append", scratch.path("piped"), "--producer", "p", "--id", "id", "--acks",
+                    "--rejects", scratch.path("rejects")});
+    append.write(fmt::format("{{\"id\":{}}}\n{{\"x\":\"{}", id, std::string(3'000'000, 'a')));
+    EXPECT_NE(append.read_line(), "");  // A pause is what sends the first record on.
+    append.write("\"}\n");
+    EXPECT_EQ(append.finish().status, 0);
+    EXPECT_EQ(lines_of(scratch.read("rejects")).size(), 2U);
+  }
+}
+
 TEST_F(Consuming, ShortInputsOfManyProducersReachEveryPartition) {
   const std::string spread = scratch.path("spread");
   expect_status(0, {"create", spread, "--partitions", "2"});

@@ -226,6 +226,7 @@ Outcome<> Ingester::reject(const Piece& piece) {
                     : ". Mend it, or set bad records aside with --rejects FILE");
   }
   ++rejected_;
+  last_rejected_position_ = position_;
   options_.rejects->begin_record(input_->name, piece.line, reasons);
   CLI_TRY(options_.rejects->add_text(piece.text));
   options_.rejects->end_line();
@@ -233,7 +234,11 @@ Outcome<> Ingester::reject(const Piece& piece) {
 }
 
 Outcome<> Ingester::pause() {
-  if (options_.rejects) CLI_TRY(options_.rejects->flush());
+  if (options_.rejects) {
+    // The input can pause inside a bad record, so only a later record shows that it is whole.
+    if (position_ > last_rejected_position_) options_.rejects->end_record();
+    CLI_TRY(options_.rejects->flush());
+  }
   return writer_.hand_over();
 }
 

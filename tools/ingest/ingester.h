@@ -86,6 +86,7 @@ class Ingester {
   std::uint64_t position_ = 0;  // Of the current record among all, good or bad, from 1.
   std::optional<std::uint64_t> last_id_;
   std::uint64_t rejected_ = 0;
+  std::uint64_t last_rejected_position_ = 0;
   std::uint64_t skipped_ = 0;
 };
 

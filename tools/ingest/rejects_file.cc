@@ -72,7 +72,7 @@ RejectsFile::RejectsFile(Descriptor descriptor, const std::string& path)
 
 void RejectsFile::begin_record(std::string_view input_name, std::uint64_t line,
                                std::span<const std::string> reasons) {
-  end_entry();
+  end_record();
   std::vector<std::string> quoted;
   for (const std::string& reason : reasons) quoted.push_back(json_string(reason));
   const std::string note = fmt::format(R"({}{{"file":{},"line":{},"reasons":[{}]{}}})"
@@ -89,19 +89,16 @@ Outcome<> RejectsFile::add_text(std::string_view text) {
   return output_.flush_if_full();
 }
 
-void RejectsFile::end_entry() {
+void RejectsFile::end_record() {
   end_line();
   if (!knows(held_)) output_.buffer() += held_;
   held_.clear();
 }
 
-Outcome<> RejectsFile::flush() {
-  if (!knows(held_)) output_.buffer() += std::exchange(held_, {});
-  return output_.flush();
-}
+Outcome<> RejectsFile::flush() { return output_.flush(); }
 
 Outcome<> RejectsFile::finish() {
-  end_entry();
+  end_record();
   CLI_TRY(flush());
   // EINVAL: a pipe or a terminal, which has nothing to sync.
   if (::fdatasync(descriptor_.get()) != 0 && errno != EINVAL) {

@@ -29,6 +29,8 @@ class RejectsFile {
   [[nodiscard]] Outcome<> add_text(std::string_view text);
   // Gives the record a line end if it has none.
   void end_line();
+  // Until this, or the next begin_record(), flush() leaves out a record that may be a known one.
+  void end_record();
 
   [[nodiscard]] Outcome<> flush();
   // Also waits for the device, since the input may be deleted next.
@@ -40,7 +42,6 @@ class RejectsFile {
   void look_at_contents(std::size_t size_bytes);
   bool knows(std::string_view note_or_entry) const;
   std::string& destination() { return held_.empty() ? output_.buffer() : held_; }
-  void end_entry();
 
   Descriptor descriptor_;
   std::string path_;
