@@ -5,6 +5,7 @@
 #include "filter/bloom_kernels.h"
 
 // A block is a fixed 256 bits, so CPUs with vectors of unknown length use their NEON.
+// SSSE3 has no 32-bit multiply for the salts, so such CPUs use the scalar kernel.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "filter/bloom_simd.cc"

@@ -88,7 +88,8 @@ class Lexer {
     return token;
   }
 
-  // Such as 2026-11-07 or 2026/1/7, which as arithmetic would quietly match the wrong records.
+  // Such as 2026-11-07 or 2026/1/7, which as arithmetic would quietly match the wrong records. The
+  // years are those that a record's time can have.
   bool take_bare_date() {
     const auto take_part = [&](std::size_t max_digits, int least, int most) {
       const std::string_view part = rest().substr(0, rest().find_first_not_of("0123456789"));

@@ -264,6 +264,7 @@ TEST(Refusal, SaysWhereAndWhatWasExpected) {
            {"'a' = @tags", 6, "'tag' IN @tags"},
            {"@time > '2024-01-01'", 8, "a time to be compared with a number"},
            {"@time > 2024-01-01", 8, "a date in quotes"},
+           {"at >= 2024/01/01", 6, "a date in quotes"},
            {"at >= 2024/1/1", 6, "a date in quotes"},
            {"x = 'a' OR 'b'", 14, "a comparison"},
            {"1 AND x", 2, "a comparison"},
