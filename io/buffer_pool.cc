@@ -35,7 +35,10 @@ Result<std::unique_ptr<Buffer>> Buffer::map(std::size_t size_bytes) {
   const std::size_t alignment_bytes =
       huge ? kHugePageBytes
            : std::clamp(std::bit_floor(size_bytes), kMinAlignmentBytes, kMaxAlignmentBytes);
-  const std::size_t mapped_bytes = size_bytes + alignment_bytes + kPaddingBytes;
+  // Whole pages, or ThreadSanitizer remembers the last one, and sees a race with a ring mapped
+  // there.
+  const std::size_t mapped_bytes =
+      align_up(size_bytes + alignment_bytes + kPaddingBytes, kMinAlignmentBytes);
   void* const address =
       ::mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) return fail(errno, "map an I/O buffer");
