@@ -1,10 +1,12 @@
 // Which partition a record goes to, and whether it is stored or found to be a duplicate.
 #include <algorithm>
+#include <csignal>
 #include <limits>
 #include <set>
 
 #include "engine/write/router.h"
 #include "tests/engine/fixture.h"
+#include "tests/engine/upkeep_fixture.h"
 
 namespace sluice::test {
 namespace {
@@ -13,6 +15,7 @@ using Numbers = std::vector<std::uint64_t>;
 using Receipts = WithEngine;
 using Routing = WithEngine;
 using NamedProducer = WithEngine;
+using NamedProducerDeathTest = WithSteeredEngine;
 
 Numbers records_per_partition(const Stream& stream) {
   Numbers counts;
@@ -190,6 +193,25 @@ TEST_F(NamedProducer, StoresOnlyRisingIdsAndNamesTheDuplicates) {
   EXPECT_EQ(read_bodies(stream), (Strings{"1", "2", "10", "11"}));
   EXPECT_EQ(ok(producer.marks()).at(0).publishing_id, 11U);
   EXPECT_EQ(ok(producer.marks()).at(0).token, ~std::uint64_t{11});
+}
+
+TEST_F(NamedProducerDeathTest, ResendsWhatWasWrittenButNeverConfirmedWithoutADuplicate) {
+  const auto die_instead_of_confirming_100 = [&] {
+    Producer producer = ok(create({}).producer({.name = "relay"}));
+    for (std::uint64_t id = 1; id < 100; ++id) ok(producer.append(with_ids({id})));
+    ok(producer.append(with_ids({100}),
+                       [](const Result<Receipt>& /*receipt*/) { std::raise(SIGKILL); }));
+    ok(producer.wait());
+  };
+  ASSERT_EXIT(die_instead_of_confirming_100(), testing::KilledBySignal(SIGKILL), "");
+
+  const Stream stream = ok(start().open(path));
+  Producer producer = ok(stream.producer({.name = "relay"}));
+  EXPECT_EQ(ok(producer.append(with_ids({100}))).partitions.at(0).duplicates, Numbers{100});
+  EXPECT_EQ(ok(producer.append(with_ids({101}))).stored(), 1U);
+  Strings once_each;
+  for (int id = 1; id <= 101; ++id) once_each.push_back(std::to_string(id));
+  EXPECT_EQ(read_bodies(stream), once_each);
 }
 
 TEST_F(NamedProducer, TellsIdZeroFromNoneAcrossARestart) {
