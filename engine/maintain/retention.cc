@@ -94,7 +94,9 @@ Result<std::uint64_t> first_run_within(Segment& segment, std::uint64_t end_offse
       io::align_up(open->index()->end().position, open->file().file->alignment_bytes());
   std::uint64_t offset = end_offset;
   const auto note_run = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
-    if (run.position + room_bytes >= end_position ||
+    // A segment that is not cut keeps its header too.
+    const std::uint64_t position = run.first_offset == segment.base_offset() ? 0 : run.position;
+    if (position + room_bytes >= end_position ||
         (keep_last_run && run.end_offset() >= end_offset)) {
       offset = std::min(offset, run.first_offset);
     }

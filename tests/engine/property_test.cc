@@ -253,7 +253,8 @@ class Trial {
     config.max_bytes = limits::kMinRetainedBytes + below(100'000);
     apply_once(stream, config);
     for (const PartitionInfo& info : ok(stream.info()).partitions) {
-      EXPECT_TRUE(info.bytes <= config.max_bytes || info.segments == 1);
+      EXPECT_TRUE(info.bytes <= config.max_bytes || info.segments == 1)
+          << info.bytes << " bytes in " << info.segments << " segments, over " << *config.max_bytes;
       model_.partitions[info.partition].trim(info.first_offset);
     }
   }

@@ -71,6 +71,17 @@ TEST_F(Retention, SizeLimitThatIsSetLaterAppliesToTheSegmentBeingWritten) {
   EXPECT_LE(first_partition(stream).records * live_body(0).size(), kMaxBytes * 3 / 2);
 }
 
+TEST_F(Retention, SizeLimitCountsTheHeaderOfASegmentThatStaysWhole) {
+  const Stream stream = create({});
+  append_live(stream, 40, 250);
+  ok(stream.compact());
+  const std::uint64_t max_bytes = first_partition(stream).bytes - 1;
+  ok(stream.alter({.max_bytes = max_bytes}));
+  ok(stream.apply_retention());
+  EXPECT_LE(first_partition(stream).bytes, max_bytes);
+  EXPECT_GT(first_partition(stream).records, 0U);
+}
+
 TEST_F(RetentionDeathTest, EmptiedStreamKeepsItsNextOffsetAndProducersThroughKills) {
   constexpr std::uint64_t kNames = 10'000;
   const auto batch_with_id = [](std::uint64_t id) {
