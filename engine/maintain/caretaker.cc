@@ -156,6 +156,11 @@ Result<std::uint64_t> Caretaker::seal_and_rewrite(
                     "the compaction of " + log_->context().layout.directory() + " was stopped");
       }
     }
+    // The job passed over trimmed records, which would come back if a failure left the trim
+    // unflushed.
+    if (SLUICE_TRY(partition(number).state(Look::kNot)).first_offset > 0) {
+      SLUICE_TRY(exclusively([&] { return trim_partition(partition(number), 0); }));
+    }
   }
   return records_dropped;
 }
