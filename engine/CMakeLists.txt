@@ -8,28 +8,28 @@ add_library(sluice STATIC
   api/reader.cc
   api/record.cc
   api/stream.cc
-  core.cc
-  errors.cc
+  stream/core.cc
+  base/errors.cc
   format/codec.cc
   format/config_format.cc
   format/record_format.cc
   format/run_encoder.cc
   format/run_format.cc
   format/segment_header.cc
-  log/file_window.cc
-  log/files.cc
-  log/partition_log.cc
-  log/record_count.cc
-  log/scanner.cc
-  log/segment.cc
-  log/segment_file.cc
-  log/state_file.cc
-  log/stream_context.cc
-  log/stream_directory.cc
-  log/stream_log.cc
-  log/verifier.cc
-  log/writer_lock.cc
-  maintain/caretaker.cc
+  segment/file_window.cc
+  directory/files.cc
+  partition/partition_log.cc
+  partition/record_count.cc
+  segment/scanner.cc
+  segment/segment.cc
+  segment/segment_file.cc
+  directory/state_file.cc
+  directory/stream_context.cc
+  directory/stream_directory.cc
+  partition/stream_log.cc
+  partition/verifier.cc
+  directory/writer_lock.cc
+  stream/caretaker.cc
   maintain/retention.cc
   maintain/rewrite_job.cc
   maintain/segment_builder.cc
@@ -45,7 +45,7 @@ add_library(sluice STATIC
   write/recovery.cc
   write/router.cc
   write/segment_upkeep.cc
-  write/stream_writer.cc)
+  stream/stream_writer.cc)
 add_library(sluice::sluice ALIAS sluice)
 add_library(sluice::static ALIAS sluice)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -1,5 +1,5 @@
 """Runs Sluice beside fio, Osiris and RocksDB in alternating rounds, and prints the ratios as
-Markdown. A peer that is missing is skipped. Exits 1 if a target is missed. docs/peers.md has the
+Markdown. A peer that is missing is skipped. Exits 1 if a target is missed. docs/internals/peers.md has the
 method."""
 import argparse
 import json

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "engine/api/states.h"
-#include "engine/log/stream_directory.h"
+#include "engine/directory/stream_directory.h"
 #include "filter/bloom.h"
 #include "io/cpu_set.h"
 #include "io/linux_disk.h"

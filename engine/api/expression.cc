@@ -1,7 +1,7 @@
 #include <utility>
 
-#include "engine/api/access.h"
-#include "engine/errors.h"
+#include "engine/base/access.h"
+#include "engine/base/errors.h"
 #include "engine/read/condition.h"
 
 namespace sluice {

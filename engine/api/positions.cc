@@ -4,7 +4,7 @@
 
 #include "engine/consume/places.h"
 #include "engine/consume/seat.h"
-#include "engine/log/files.h"
+#include "engine/directory/files.h"
 
 namespace sluice {
 namespace engine {

@@ -8,12 +8,12 @@
 #include <thread>
 #include <utility>
 
-#include "engine/api/access.h"
-#include "engine/core.h"
-#include "engine/log/stream_log.h"
+#include "engine/base/access.h"
+#include "engine/partition/stream_log.h"
+#include "engine/stream/core.h"
+#include "engine/stream/stream_writer.h"
 #include "engine/write/batch_data.h"
 #include "engine/write/router.h"
-#include "engine/write/stream_writer.h"
 #include "io/thread.h"
 #include "io/thread_worker.h"
 #include "sluice/sluice.h"

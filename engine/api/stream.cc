@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "engine/api/states.h"
-#include "engine/log/record_count.h"
-#include "engine/log/stream_directory.h"
-#include "engine/log/verifier.h"
+#include "engine/directory/stream_directory.h"
+#include "engine/partition/record_count.h"
+#include "engine/partition/verifier.h"
 
 namespace sluice {
 namespace engine {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "engine/log/record_count.h"
+#include "engine/partition/record_count.h"
 #include "engine/read/replay.h"
 
 namespace sluice::engine {

@@ -4,9 +4,9 @@
 #include <array>
 #include <cerrno>
 
-#include "engine/errors.h"
-#include "engine/log/files.h"
-#include "engine/log/stream_directory.h"
+#include "engine/base/errors.h"
+#include "engine/directory/files.h"
+#include "engine/directory/stream_directory.h"
 #include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/envelope.h"

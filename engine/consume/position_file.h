@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/log/stream_context.h"
+#include "engine/directory/stream_context.h"
 #include "sluice/reader.h"
 
 namespace sluice::engine {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 #include "sluice/limits.h"
 
 namespace sluice::engine {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 #include "io/bytes.h"
 #include "io/checksum.h"
 #include "sluice/consumer.h"

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 #include "io/bytes.h"
 #include "sluice/limits.h"
 

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 
 namespace sluice::engine {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "engine/log/stream_log.h"
+#include "engine/partition/stream_log.h"
 #include "engine/read/read_pool.h"
 
 namespace sluice::engine {

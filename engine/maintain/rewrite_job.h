@@ -7,12 +7,12 @@
 #include <set>
 #include <utility>
 
-#include "engine/core.h"
 #include "engine/format/config_format.h"
-#include "engine/log/stream_log.h"
 #include "engine/maintain/key_map.h"
 #include "engine/maintain/segment_builder.h"
+#include "engine/partition/stream_log.h"
 #include "engine/read/replay.h"
+#include "engine/stream/core.h"
 
 namespace sluice::engine {
 

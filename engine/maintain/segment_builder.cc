@@ -4,8 +4,8 @@
 #include <limits>
 #include <mutex>
 
-#include "engine/api/access.h"
-#include "engine/log/files.h"
+#include "engine/base/access.h"
+#include "engine/directory/files.h"
 #include "engine/maintain/sweep.h"
 
 namespace sluice::engine {

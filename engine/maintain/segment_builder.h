@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/format/run_encoder.h"
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "index/segment_index.h"
 #include "sluice/record.h"
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/log/files.h"
+#include "engine/directory/files.h"
 
 namespace sluice::engine {
 namespace {

@@ -1,7 +1,7 @@
 // The one place where a partition's files are deleted.
 #pragma once
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 
 namespace sluice::engine {
 

@@ -4,7 +4,7 @@
 #include <new>
 #include <variant>
 
-#include "engine/api/access.h"
+#include "engine/base/access.h"
 #include "io/buffer_pool.h"
 
 namespace sluice::engine {

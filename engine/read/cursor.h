@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "engine/read/window.h"
 #include "io/event.h"
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "engine/api/access.h"
+#include "engine/base/access.h"
 #include "io/checksum.h"
 
 namespace sluice::engine {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "engine/read/window.h"
 #include "index/query.h"
 

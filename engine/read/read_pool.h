@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/log/write_budget.h"
+#include "engine/base/write_budget.h"
 #include "io/runtime.h"
 
 namespace sluice::engine {

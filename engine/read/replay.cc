@@ -5,9 +5,9 @@
 #include <string>
 #include <utility>
 
-#include "engine/api/access.h"
-#include "engine/log/file_window.h"
-#include "engine/log/record_count.h"
+#include "engine/base/access.h"
+#include "engine/partition/record_count.h"
+#include "engine/segment/file_window.h"
 
 namespace sluice::engine {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "engine/log/stream_log.h"
+#include "engine/partition/stream_log.h"
 #include "engine/read/cursor.h"
 #include "engine/read/decoder.h"
 #include "engine/read/planner.h"

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "index/query.h"
 #include "io/buffer_pool.h"
 #include "sluice/reader.h"

@@ -1,6 +1,6 @@
 #include "engine/write/append.h"
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 
 namespace sluice::engine {
 

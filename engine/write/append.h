@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "engine/log/wait_list.h"
-#include "engine/log/write_budget.h"
+#include "engine/base/wait_list.h"
+#include "engine/base/write_budget.h"
 #include "engine/write/batch_data.h"
 #include "sluice/producer.h"
 

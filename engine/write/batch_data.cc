@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 #include "engine/format/record_format.h"
 #include "io/prefetch.h"
 

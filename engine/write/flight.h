@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/log/counters.h"
+#include "engine/base/counters.h"
 #include "engine/write/append.h"
 #include "engine/write/write_head.h"
 #include "index/page.h"

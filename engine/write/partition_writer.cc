@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "engine/log/files.h"
+#include "engine/directory/files.h"
 #include "engine/write/recovery.h"
 #include "engine/write/segment_upkeep.h"
 

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "engine/write/append.h"
 #include "engine/write/flight.h"
 #include "engine/write/publisher.h"

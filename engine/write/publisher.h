@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "io/runtime.h"
 
 namespace sluice::engine {

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "engine/log/file_window.h"
-#include "engine/log/files.h"
+#include "engine/directory/files.h"
+#include "engine/segment/file_window.h"
 #include "engine/write/segment_upkeep.h"
 
 namespace sluice::engine {

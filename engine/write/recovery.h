@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "engine/write/write_head.h"
 
 namespace sluice::engine {

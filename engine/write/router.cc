@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 #include "engine/format/record_format.h"
 #include "io/checksum.h"
 

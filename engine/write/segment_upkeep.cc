@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "engine/log/files.h"
+#include "engine/directory/files.h"
 
 namespace sluice::engine {
 namespace {

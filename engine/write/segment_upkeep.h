@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "engine/log/partition_log.h"
+#include "engine/partition/partition_log.h"
 #include "engine/write/write_head.h"
 
 namespace sluice::engine {

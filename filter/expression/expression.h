@@ -1,4 +1,4 @@
-// A compiled filter expression. docs/expressions.md describes the language.
+// A compiled filter expression. docs/reference/expressions.md describes the language.
 #pragma once
 
 #include <cstddef>

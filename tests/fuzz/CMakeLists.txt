@@ -21,7 +21,7 @@ function(sluice_instrument_libraries directory)
 endfunction()
 
 # The files that compare checksums. Each is an object of its own, so that a test can replace it.
-set(checking_sources ${PROJECT_SOURCE_DIR}/io/checksum.cc ${PROJECT_SOURCE_DIR}/engine/log/scanner.cc)
+set(checking_sources ${PROJECT_SOURCE_DIR}/io/checksum.cc ${PROJECT_SOURCE_DIR}/engine/segment/scanner.cc)
 set_source_files_properties(${checking_sources} TARGET_DIRECTORY sluice_io sluice
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

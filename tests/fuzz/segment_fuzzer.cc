@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "engine/directory/state_file.h"
 #include "engine/format/config_format.h"
 #include "engine/format/segment_header.h"
-#include "engine/log/state_file.h"
 #include "tests/fuzz/stored_input.h"
 #include "tests/support/records.h"
 #include "tests/support/scratch.h"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "input/time_parser.h"
+#include "ingest/input/time_parser.h"
 
 namespace sluice::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <string>
 
-#include "engine/log/state_file.h"
+#include "engine/directory/state_file.h"
 #include "tests/fuzz/stored_input.h"
 #include "tests/support/records.h"
 #include "tests/support/scratch.h"

@@ -7,8 +7,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include "ingest/input/json_parser.h"
 #include "ingest/prefix_check.h"
-#include "input/json_parser.h"
 #include "sluice/engine.h"
 #include "tests/tools/process.h"
 

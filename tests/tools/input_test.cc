@@ -9,8 +9,8 @@
 
 #include "common/quantities.h"
 #include "common/text.h"
-#include "input/field_extractor.h"
-#include "input/time_parser.h"
+#include "ingest/input/field_extractor.h"
+#include "ingest/input/time_parser.h"
 #include "tests/tools/memory_source.h"
 
 namespace sluice::cli::test {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "input/decoding.h"
-#include "input/splitter.h"
+#include "ingest/input/decoding.h"
+#include "ingest/input/splitter.h"
 
 namespace sluice::cli::test {
 

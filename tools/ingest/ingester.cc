@@ -5,7 +5,7 @@
 #include "common/console.h"
 #include "common/quantities.h"
 #include "common/text.h"
-#include "input/decoding.h"
+#include "ingest/input/decoding.h"
 
 namespace sluice::cli {
 namespace {

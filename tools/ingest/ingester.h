@@ -10,14 +10,14 @@
 #include "common/console.h"
 #include "common/outcome.h"
 #include "ingest/batch_writer.h"
+#include "ingest/input/field_extractor.h"
+#include "ingest/input/file_source.h"
+#include "ingest/input/input_format.h"
+#include "ingest/input/splitter.h"
 #include "ingest/look_ahead.h"
 #include "ingest/prefix_check.h"
 #include "ingest/rejects_file.h"
 #include "ingest/spool.h"
-#include "input/field_extractor.h"
-#include "input/file_source.h"
-#include "input/input_format.h"
-#include "input/splitter.h"
 #include "sluice/stream.h"
 
 namespace sluice::cli {

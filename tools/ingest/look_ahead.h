@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "input/field_extractor.h"
-#include "input/splitter.h"
+#include "ingest/input/field_extractor.h"
+#include "ingest/input/splitter.h"
 
 namespace sluice::cli {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/text.h"
-#include "input/splitter.h"
+#include "ingest/input/splitter.h"
 
 namespace sluice::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "common/descriptor.h"
 #include "common/output.h"
-#include "input/file_source.h"
+#include "ingest/input/file_source.h"
 
 namespace sluice::cli {
 

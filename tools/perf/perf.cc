@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "commands/stream_access.h"
+#include "cli/stream_access.h"
 #include "common/console.h"
 #include "common/descriptor.h"
 #include "common/output.h"

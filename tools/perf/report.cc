@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "commands/table.h"
+#include "cli/table.h"
 #include "common/quantities.h"
 #include "common/text.h"
 #include "sluice/engine.h"

@@ -16,8 +16,8 @@ find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 add_library(sluice-server STATIC
-  ../commands/serve.cc
-  ../commands/user.cc
+  ../cli/serve.cc
+  ../cli/user.cc
   catalog.cc
   connection.cc
   http_exchange.cc

@@ -1,5 +1,5 @@
 // How the protocol's names and arguments map to directories and configs. This is a stored format:
-// see docs/server.md.
+// see docs/reference/server.md.
 #pragma once
 
 #include <expected>

@@ -13,7 +13,7 @@ const rabbitPort = Number(process.env.RABBITMQ_STREAM_PORT ?? 0);
 const PATIENCE_MS = 120_000;
 
 const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
-// Where the two servers differ. docs/server.md lists each.
+// Where the two servers differ. docs/reference/server.md lists each.
 const differs = (answers) => (rabbitPort ? answers.rabbitmq : answers.sluice);
 
 async function eventually(condition) {

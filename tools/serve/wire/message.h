@@ -1,5 +1,5 @@
 // How a message is stored as a record, and a record sent as a message. This is a stored format:
-// see docs/server.md.
+// see docs/reference/server.md.
 #pragma once
 
 #include <span>

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "engine/base/notices.h"
+#include "engine/directory/layout.h"
+#include "engine/directory/state_file.h"
+#include "engine/directory/writer_lock.h"
+#include "engine/segment/file_window.h"
+#include "engine/segment/segment_cache.h"
+#include "io/runtime.h"
+
+namespace sluice::engine {
+
+enum class Role {
+  kWriter,    // Learns of new records from its own workers.
+  kFollower,  // Learns of them from the files.
+};
+
+// What the partitions of one open stream share.
+struct StreamContext {
+  StreamContext(io::Runtime& the_runtime, SegmentCache& the_cache, Layout the_layout,
+                std::uint64_t stream_id, Role the_role, bool is_compacted)
+      : runtime(the_runtime),
+        disk(runtime.disk()),
+        segment_cache(the_cache),
+        layout(std::move(the_layout)),
+        id(stream_id),
+        role(the_role),
+        has_gaps(is_compacted),
+        state(runtime, layout, id),
+        writer_probe(disk, layout) {}
+
+  // For a follower: fails if the directory no longer holds this stream.
+  Result<> check_not_deleted();
+
+  bool may_write() const { return role == Role::kWriter && !closed; }
+
+  // From now on, a block that cannot be read is damage even where a segment is being opened. Never
+  // for a writer, which would act for good on an error that may pass.
+  void begin_salvage() {
+    if (role == Role::kFollower) bad_blocks = BadBlocks::kReadAsZeros;
+  }
+
+  io::Runtime& runtime;
+  io::Disk& disk;
+  SegmentCache& segment_cache;
+  const Layout layout;
+  const std::uint64_t id;
+  const Role role;
+  const bool has_gaps;  // Some offsets may have no record.
+
+  StateFile state;
+  WriterProbe writer_probe;
+  Notices notices;
+  // How often a failed flush has taken back confirmed records.
+  const std::shared_ptr<std::atomic<unsigned>> losses = std::make_shared<std::atomic<unsigned>>(0);
+  std::atomic<bool> closed = false;   // This process was the writer, and is no longer.
+  std::atomic<bool> deleted = false;  // A follower saw the stream go.
+  std::atomic<bool> watched = false;  // A follower is told of changes, so it need not look.
+  std::atomic<BadBlocks> bad_blocks = BadBlocks::kFail;
+};
+
+}  // namespace sluice::engine

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "engine/directory/stream_context.h"
+#include "engine/partition/partition_log.h"
+
+namespace sluice::engine {
+
+// The partitions of an open stream: all that its readers need.
+// Threads: any but a worker.
+class StreamLog {
+ public:
+  StreamLog(std::shared_ptr<StreamContext> context, std::uint32_t partition_count);
+
+  StreamContext& context() const { return *context_; }
+  const std::vector<std::shared_ptr<PartitionLog>>& partitions() const { return partitions_; }
+
+  // Makes sure that the partitions' waiters are woken by appends, whichever process makes them.
+  Result<> watch();
+
+  void wake_all_readers();
+
+  std::unexpected<Error> no_such_partition(std::uint32_t partition) const;
+
+ private:
+  void on_files_changed();
+
+  const std::shared_ptr<StreamContext> context_;
+  std::vector<std::shared_ptr<PartitionLog>> partitions_;
+
+  // What the watch's thread saw last.
+  std::string slots_;
+  bool writer_publishing_ = false;
+
+  std::mutex mutex_;
+  std::unique_ptr<io::Watch> watch_;  // Last, so that it stops first.
+};
+
+}  // namespace sluice::engine

@@ -1,0 +1,210 @@
+#include "engine/partition/verifier.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "engine/directory/files.h"
+#include "engine/directory/stream_directory.h"
+#include "engine/partition/record_count.h"
+#include "engine/segment/file_window.h"
+#include "io/checksum.h"
+
+namespace sluice::engine {
+namespace {
+
+// Folds in what a page says of each run, so that two indexes can be compared in no memory.
+std::uint64_t extend_index_digest(std::uint64_t digest, const index::Page& page) {
+  const filter::FilterSet filters = page.filters();
+  for (std::size_t number = 0; number < page.runs().size(); ++number) {
+    index::RunEntry run = page.runs()[number];
+    const std::uint32_t first_block = filters.bounds[page.chunks_begin(number)];
+    const std::uint32_t end_block = filters.bounds[std::exchange(run.chunks_end, 0)];
+    digest = io::checksum(io::bytes_of(run), digest);
+    digest = io::checksum(io::bytes_of(page.chunks_of(number)), digest);
+    digest =
+        io::checksum(io::bytes_of(filters.blocks.first(end_block).subspan(first_block)), digest);
+  }
+  return digest;
+}
+
+struct StoredIndex {
+  std::uint64_t end_offset = 0;
+  std::uint64_t digest = 0;
+  bool complete = false;  // It has a directory, which agrees with its pages.
+};
+
+class Verifier {
+ public:
+  Verifier(StreamContext& stream, const std::function<bool(std::uint64_t)>& on_progress)
+      : stream_(stream), on_progress_(on_progress) {}
+
+  Result<Verification> verify(StreamLog& log) {
+    if (!SLUICE_TRY(read_config(stream_.disk, stream_.layout)).both_intact) {
+      warn(stream_.layout.file(Layout::kConfig), "has one bad copy; the next writer mends it");
+    }
+    bool state_intact = SLUICE_TRY(stream_.state.check_header());
+    for (const auto& partition : log.partitions()) {
+      state_intact &= SLUICE_TRY(stream_.state.both_copies_intact(partition->partition()));
+      SLUICE_TRY(verify_partition(*partition));
+    }
+    if (!state_intact)
+      warn(stream_.state.path(), "is missing or damaged; the next writer mends it");
+    return std::move(result_);
+  }
+
+ private:
+  // Segment by segment, so that it can go on from where it is when files are trimmed or rewritten.
+  Result<> verify_partition(PartitionLog& log) {
+    partition_ = log.partition();
+    const std::uint64_t end_offset =
+        SLUICE_TRY(log.certain_state(PartitionLog::Look::kNow)).confirmed_offset;
+    offset_ = 0;
+    path_ = stream_.layout.partition(partition_);
+    for (bool last = false; !last;) {
+      const PartitionState before = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+      const std::uint64_t from_offset = offset_ = std::max(offset_, before.first_offset);
+      const PartitionLog::Stretch stretch = log.stretch_at(from_offset);
+      last = stretch.segment ? stretch.segment->base_offset() >= before.segment_base
+                             : stretch.end_offset <= from_offset;
+      const Verification found_before = result_;
+      Result<> checked;
+      if (stretch.segment) {
+        checked = verify_segment(stretch.segment->base_offset(), stretch.end_offset,
+                                 /*finished=*/!last || !before.open());
+      }
+      lose_up_to(stretch.end_offset);
+
+      const PartitionState after = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+      const bool found_faults = !checked || result_.damage.size() > found_before.damage.size() ||
+                                result_.warnings.size() > found_before.warnings.size();
+      // What looked like faults may have been a writer's work.
+      if (found_faults && !stopped_ &&
+          (after.explains(checked ? nullptr : &checked.error(), before) ||
+           after.open() != before.open() || (last && after != before && !before.open()))) {
+        result_ = found_before;
+        offset_ = from_offset;
+        last = false;
+        continue;
+      }
+      SLUICE_TRY(checked);
+      last |= offset_ > end_offset;
+    }
+    return {};
+  }
+
+  Result<> verify_segment(std::uint64_t base_offset, std::uint64_t end_offset, bool finished) {
+    const bool rewriting = is_being_swapped(stream_, partition_, base_offset);
+    SegmentFile segment = SLUICE_TRY(SegmentFile::open(stream_, partition_, base_offset));
+    segment.bad_blocks = BadBlocks::kReadAsZeros;
+    path_ = segment.file->path();
+    const auto marks = SLUICE_TRY(segment.read_marks());
+    const std::string index_path =
+        stream_.layout.segment(partition_, base_offset, Layout::kIndexSuffix);
+    const StoredIndex stored = SLUICE_TRY(read_index(segment, index_path));
+
+    // Trimmed records count for nothing, and their blocks may have been freed.
+    const std::uint64_t from_offset = offset_;
+    bool lost_records = false;
+    std::uint64_t digest = 0;
+    const ScanOutcome scan = SLUICE_TRY(scan_segment(
+        segment, segment.start(), {end_offset, end_offset}, [&](const index::Page& run) {
+          if (run.summary().end.offset <= stored.end_offset)
+            digest = extend_index_digest(digest, run);
+          lost_records |= run.summary().has_loss();
+          return count_run(segment, run, from_offset);
+        }));
+    lost_records |= scan.end.offset < end_offset;
+    const bool clean_end =
+        !finished || lost_records || SLUICE_TRY(ends_in_zeros(segment, scan.end));
+    if (!segment.both_headers_intact || !marks || !marks->both_intact ||
+        (scan.stray_bytes && from_offset == base_offset) || !clean_end) {
+      warn(path_, "has damage outside its records");
+    }
+    const bool comparable = !lost_records && stored.end_offset <= end_offset;
+    const bool incomplete = !stored.complete || stored.end_offset < scan.end.offset;
+    if ((comparable && stored.digest != digest) ||
+        (finished && incomplete && !lost_records && !rewriting)) {
+      warn(index_path,
+           "is missing, stale or damaged; readers do without it, and once it is deleted the next "
+           "writer rebuilds it");
+    }
+    return {};
+  }
+
+  Result<StoredIndex> read_index(const SegmentFile& segment, const std::string& path) {
+    StoredIndex stored{.end_offset = segment.base_offset};
+    const auto file = SLUICE_TRY(open_if_present(stream_.disk, path));
+    if (!file || !segment.header) return stored;
+    index::SegmentIndex by_pages(segment.header->generation, segment.start());
+    SLUICE_TRY(by_pages.load_pages(*file, [&](const index::Page& page) {
+      stored.digest = extend_index_digest(stored.digest, page);
+    }));
+    index::SegmentIndex by_directory(segment.header->generation, segment.start());
+    stored.complete =
+        SLUICE_TRY(by_directory.load_directory(*file)) && by_directory.end() == by_pages.end();
+    stored.end_offset = by_pages.end().offset;
+    result_.bytes += SLUICE_TRY(file->size_bytes());
+    return stored;
+  }
+
+  Result<> count_run(const SegmentFile& segment, const index::Page& page,
+                     std::uint64_t from_offset) {
+    const index::RunEntry& run = page.runs().front();
+    lose_up_to(run.first_offset);
+    for (const index::ChunkEntry& chunk : page.chunks()) {
+      const std::uint64_t count = SLUICE_TRY(count_in_chunk(segment, run, chunk, from_offset));
+      if (!chunk.lost()) {
+        result_.records += count;
+      } else if (count > 0) {
+        result_.damage.push_back(
+            {{partition_, std::max(run.first_offset + chunk.first_delta, from_offset),
+              run.first_offset + chunk.last_delta + 1, count},
+             path_});
+      }
+    }
+    offset_ = std::max(offset_, run.end_offset());
+    result_.bytes += page.summary().end.position - page.start().position;
+    stopped_ = on_progress_ && !on_progress_(result_.bytes);
+    if (stopped_) {
+      return fail(ErrorCode::kClosed,
+                  "the check of " + stream_.layout.directory() + " was stopped");
+    }
+    return {};
+  }
+
+  static Result<bool> ends_in_zeros(const SegmentFile& segment, index::Boundary end) {
+    FileWindow window(*segment.file, SLUICE_TRY(segment.file->size_bytes()), segment.bad_blocks);
+    return io::all_zero(SLUICE_TRY(window.view(end.position, io::kMaxAlignmentBytes))) &&
+           !window.met_bad_block_after(end.position);
+  }
+
+  void lose_up_to(std::uint64_t offset) {
+    if (offset <= offset_) return;
+    result_.damage.push_back({{partition_, offset_, offset, offset - offset_}, path_});
+    offset_ = offset;
+  }
+
+  void warn(const std::string& path, std::string_view fault) {
+    result_.warnings.push_back(printable(path + " " + std::string(fault)));
+  }
+
+  StreamContext& stream_;
+  const std::function<bool(std::uint64_t)>& on_progress_;
+  Verification result_;
+
+  std::uint32_t partition_ = 0;
+  bool stopped_ = false;
+  std::uint64_t offset_ = 0;  // All before this is accounted for.
+  std::string path_;
+};
+
+}  // namespace
+
+Result<Verification> verify_stream(StreamLog& log,
+                                   const std::function<bool(std::uint64_t)>& on_progress) {
+  log.context().begin_salvage();
+  return Verifier(log.context(), on_progress).verify(log);
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "engine/maintain/rewrite_job.h"
+#include "engine/partition/stream_log.h"
+#include "engine/stream/core.h"
+#include "engine/write/partition_writer.h"
+
+namespace sluice::engine {
+
+// Decides when a stream that is open for writing is trimmed and rewritten. By size, that follows
+// each roll on the housekeeper, so that it keeps pace with any rate of appends. By age, and
+// rewrites, it is on the maintainer. When a caller asks, it is on the caller's thread.
+// Threads: any but a worker.
+class Caretaker : public std::enable_shared_from_this<Caretaker> {
+ public:
+  Caretaker(Core& core, std::shared_ptr<StreamLog> log, StreamConfig config);
+
+  void start(std::vector<std::shared_ptr<PartitionWriter>> writers);
+  // Waits for the step under way. What a caller asked for fails with kClosed.
+  void stop();
+  void reconfigure(const StreamConfig& config);
+
+  // From the partition's housekeeper.
+  void on_rolled(std::uint32_t number);
+  // Has the partition rewritten in the background, where that pays.
+  void consider_rewrite(std::uint32_t number);
+
+  // As Stream's.
+  Result<> trim(std::uint32_t number, std::uint64_t before_offset);
+  Result<> apply_retention();
+  Result<std::uint64_t> compact(const std::function<bool(std::uint64_t)>& on_progress);
+
+ private:
+  using Settle = PartitionWriter::Settle;
+
+  StreamConfig config() const;
+  PartitionLog& partition(std::uint32_t number) const { return *log_->partitions()[number]; }
+  // Runs one step of any work, unless the stream is closing.
+  Result<> exclusively(const std::function<Result<>()>& step);
+  Result<> settle_and_wait(std::span<const std::uint32_t> partitions, Settle how);
+
+  // True if the last segment holds trimmed records, so that sealing it leads to their deletion.
+  Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config);
+  Result<std::uint64_t> seal_and_rewrite(const std::function<bool(std::uint64_t)>& on_progress);
+  Result<> seal_trimmed(std::span<const std::uint32_t> partitions);
+  // With a delay, only from the maintainer.
+  void in_background(io::Duration delay, std::function<void(Caretaker&)> task);
+  void check_limits_after(io::Duration delay, std::uint64_t round);
+  void rewrite_step();
+  void note_failure(const Result<>& result);
+
+  Core& core_;
+  const std::shared_ptr<StreamLog> log_;
+  std::vector<std::shared_ptr<PartitionWriter>> writers_;
+
+  mutable std::mutex mutex_;
+  StreamConfig config_;
+  std::set<std::uint32_t> to_rewrite_;
+  bool rewriting_ = false;
+  std::uint64_t limits_round_ = 0;
+
+  std::mutex compact_mutex_;  // Held by a caller for the whole of its compaction.
+  std::atomic<bool> stopping_ = false;
+
+  std::mutex step_mutex_;  // Guards the members below.
+  std::optional<RewriteJob> job_;
+  bool job_is_callers_ = false;
+  std::vector<Time> oldest_append_time_;  // At most that of each partition's first record.
+};
+
+}  // namespace sluice::engine

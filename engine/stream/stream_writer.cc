@@ -1,0 +1,167 @@
+#include "engine/stream/stream_writer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/directory/files.h"
+#include "engine/maintain/sweep.h"
+#include "engine/stream/wait_for_all.h"
+#include "engine/write/recovery.h"
+
+namespace sluice::engine {
+namespace {
+
+// Or a quarter of a small write budget, which would never let this much wait.
+constexpr std::size_t kPipelinedRunBytes = std::size_t{768} << 10;
+
+// Reads no more than names for a partition that was closed cleanly and has all its indexes.
+// True if it has sealed segments that no rewrite has looked at.
+Result<bool> mend_partition(PartitionLog& log) {
+  StreamContext& stream = *log.stream();
+  const std::uint32_t partition = log.partition();
+  const std::optional<PartitionState> published = SLUICE_TRY(stream.state.read(partition));
+  const SegmentListing listing = SLUICE_TRY(list_segments(stream, partition));
+  const auto lacks_index = [&](std::uint64_t base_offset) {
+    return !std::ranges::binary_search(listing.indexes, base_offset);
+  };
+
+  if (!published || published->open() || !SLUICE_TRY(stream.state.both_copies_intact(partition)) ||
+      (!listing.logs.empty() && lacks_index(listing.logs.back()))) {
+    const auto recovered = recover_partition(log, std::nullopt, AfterRecovery::kLeaveClosed);
+    if (!recovered) {
+      const ErrorCode code = recovered.error().code;
+      if (code != ErrorCode::kDiskFull && code != ErrorCode::kIo && code != ErrorCode::kReadOnly) {
+        return std::unexpected(recovered.error());
+      }
+      // What is there can still be read, and the first append tries again.
+      stream.notices.add("recovery is put off: " + recovered.error().message);
+      SLUICE_TRY(log.state(PartitionLog::Look::kNot));
+      std::ignore = log.publish();
+    }
+  }
+  const std::uint64_t first_offset = published ? published->first_offset : 0;
+  // No record depends on this, or on the sweep, and the next open tries again.
+  if (listing.has_unfinished_files) {
+    std::ignore = SegmentBuilder::remove_leftovers(stream, partition);
+    std::ignore = stream.disk.remove(stream.layout.partition_file(partition, Layout::kUnfinished));
+  }
+  const std::span<const std::uint64_t> live = untrimmed(listing.logs, first_offset);
+  for (std::size_t number = 0; number + 1 < live.size(); ++number) {
+    if (!lacks_index(live[number])) continue;
+    SLUICE_TRY(log.state(PartitionLog::Look::kNot));
+    // Opening it rebuilds the index. A failure is for its readers to hear of.
+    if (const auto segment = log.stretch_at(live[number]).segment) std::ignore = segment->open();
+  }
+  // Only now, since the mark of a swap tells readers why an index is missing.
+  if (needs_sweep(listing, first_offset)) {
+    const std::scoped_lock lock(log.structure_mutex());
+    std::ignore = sweep(log);
+  }
+  return live.size() > 1 && (!published || published->rewritten_offset < live.back());
+}
+
+}  // namespace
+
+Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
+    Core& core, const std::shared_ptr<StreamLog>& shared_log, const StreamConfig& config,
+    WriterLock lock) {
+  StreamLog& log = *shared_log;
+  StreamContext& stream = log.context();
+  std::vector<std::uint32_t> to_rewrite;
+  const auto take_over = [&]() -> Result<> {
+    SLUICE_TRY(stream.state.begin_writing());
+    SLUICE_TRY(remove_if_present(stream.disk, stream.layout.file(Layout::kUnfinished)));
+    // The last writer may have died between renaming a file and syncing its name.
+    SLUICE_TRY(stream.disk.sync_directory(stream.layout.directory()));
+    for (const auto& partition : log.partitions()) {
+      if (SLUICE_TRY(mend_partition(*partition))) to_rewrite.push_back(partition->partition());
+    }
+    return lock.begin_publishing();
+  };
+  if (const Result<> taken = take_over(); !taken) {
+    stream.closed = true;
+    stream.state.end_writing();
+    return std::unexpected(taken.error());
+  }
+
+  std::unique_ptr<StreamWriter> writer(new StreamWriter(core, log, std::move(lock)));
+  writer->caretaker_ = std::make_shared<Caretaker>(core, shared_log, config);
+  const auto on_rolled = [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition) {
+    if (const auto caretaker = weak.lock()) caretaker->on_rolled(partition);
+  };
+  const WriterSettings settings{config.durability,
+                                config.partitions,
+                                core.options().flush_interval,
+                                codec_for(config.compression),
+                                std::min(kPipelinedRunBytes, core.options().write_budget_bytes / 4),
+                                on_rolled};
+  const auto idle_sync = std::make_shared<IdleSync>(log.partitions().front()->stream());
+  const std::size_t first_worker = core.claim_workers(config.partitions);
+  for (const auto& partition : log.partitions()) {
+    writer->partitions_.push_back(std::make_shared<PartitionWriter>(
+        partition, core.worker(first_worker + partition->partition()), settings, idle_sync));
+  }
+  writer->caretaker_->start(writer->partitions_);
+  for (const std::uint32_t partition : to_rewrite) writer->caretaker_->consider_rewrite(partition);
+  return writer;
+}
+
+Result<std::shared_ptr<ProducerCore>> StreamWriter::add_producer(const ProducerOptions& options) {
+  const std::string& directory = log_.context().layout.directory();
+  if (closing_) return closed_error(directory);
+  if (options.name.size() > limits::kMaxNameBytes) {
+    return over_limit("a producer name's size in bytes", options.name.size(),
+                      limits::kMaxNameBytes);
+  }
+  auto producer = std::make_shared<ProducerCore>(options, log_.context().losses);
+  if (options.name.empty()) return producer;
+  const std::scoped_lock lock(names_mutex_);
+  auto& holder = named_producers_[options.name];
+  if (holder && (holder->has_handle || !holder->idle())) {
+    return fail(ErrorCode::kInUse, "the producer '" + options.name + "' of " + directory +
+                                       " is in use; a name has one handle at a time");
+  }
+  holder = producer;
+  return producer;
+}
+
+void StreamWriter::remove_producer(ProducerCore& producer) {
+  if (producer.name.empty()) return;
+  const std::scoped_lock lock(names_mutex_);
+  producer.has_handle = false;
+  if (producer.idle()) named_producers_.erase(producer.name);
+}
+
+void StreamWriter::submit(const std::shared_ptr<Append>& append) {
+  const std::vector<Routes::Part>& parts = append->routes().parts;
+  if (parts.empty()) core_.worker(0).worker.post([append] { append->finish(); });
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    partitions_[parts[part].partition]->append({append, part});
+  }
+}
+
+Result<> StreamWriter::while_open(const std::function<Result<>()>& change) {
+  const std::scoped_lock lock(close_mutex_);
+  if (closing_) return closed_error(log_.context().layout.directory());
+  return change();
+}
+
+Result<> StreamWriter::close() {
+  const std::scoped_lock lock(close_mutex_);
+  if (closing_.exchange(true)) return close_result_;
+  caretaker_->stop();
+  close_result_ = wait_for_all(
+      core_.runtime(), partitions_.size(),
+      [&](std::size_t number, auto on_done) { partitions_[number]->close(std::move(on_done)); });
+  StreamContext& stream = log_.context();
+  if (const Result<> synced = stream.state.sync(); close_result_) close_result_ = synced;
+  stream.closed = true;
+  stream.state.end_writing();
+  // The next writer may delete them, and the space must then come back.
+  for (const auto& partition : log_.partitions()) partition->close_idle_files();
+  lock_.reset();
+  log_.wake_all_readers();
+  return close_result_;
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/directory/writer_lock.h"
+#include "engine/partition/stream_log.h"
+#include "engine/stream/caretaker.h"
+#include "engine/stream/core.h"
+#include "engine/write/append.h"
+#include "engine/write/partition_writer.h"
+
+namespace sluice::engine {
+
+// The writing side of an open stream.
+// Threads: any number of callers at once.
+class StreamWriter {
+ public:
+  // Recovers each partition that needs it.
+  static Result<std::unique_ptr<StreamWriter>> open(Core& core,
+                                                    const std::shared_ptr<StreamLog>& shared_log,
+                                                    const StreamConfig& config, WriterLock lock);
+
+  Result<std::shared_ptr<ProducerCore>> add_producer(const ProducerOptions& options);
+  void remove_producer(ProducerCore& producer);
+
+  Caretaker& caretaker() const { return *caretaker_; }
+  bool closing() const { return closing_; }
+  void submit(const std::shared_ptr<Append>& append);
+
+  // Runs `change` while the stream is still this process's to change.
+  Result<> while_open(const std::function<Result<>()>& change);
+
+  // Every call returns the first one's result.
+  Result<> close();
+
+ private:
+  StreamWriter(Core& core, StreamLog& log, WriterLock lock)
+      : core_(core), log_(log), lock_(std::move(lock)) {}
+
+  Core& core_;
+  StreamLog& log_;
+  std::vector<std::shared_ptr<PartitionWriter>> partitions_;
+  std::shared_ptr<Caretaker> caretaker_;
+
+  std::mutex names_mutex_;
+  std::map<std::string, std::shared_ptr<ProducerCore>> named_producers_;
+
+  std::atomic<bool> closing_ = false;
+  std::mutex close_mutex_;
+  std::optional<WriterLock> lock_;
+  Result<> close_result_;
+};
+
+}  // namespace sluice::engine

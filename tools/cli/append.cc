@@ -1,0 +1,220 @@
+#include "cli/append.h"
+
+#include <algorithm>
+
+#include "cli/remembered_fields.h"
+#include "cli/stream_access.h"
+#include "common/console.h"
+#include "common/output.h"
+#include "common/text.h"
+#include "ingest/ingester.h"
+#include "ingest/input/envelope.h"
+
+namespace sluice::cli {
+namespace {
+
+struct Counts {
+  std::uint64_t appended = 0;
+  std::uint64_t duplicates = 0;
+  std::uint64_t rejected = 0;
+};
+
+Outcome<> check_call(const AppendOptions& options) {
+  if (options.id_field && !options.producer) {
+    return wrong_call("--id numbers the records of a named producer; add --producer NAME");
+  }
+  if (options.format == InputFormat::kLines &&
+      (!options.fields.empty() || options.id_field || options.envelope)) {
+    return wrong_call(
+        "--format lines has no fields for --tag, --key, --time, --header, --id or --envelope; "
+        "leave them out, or append JSON");
+  }
+  if (options.format == InputFormat::kLines && options.tombstones) {
+    return wrong_call("a tombstone needs a key, and --format lines has no fields; append JSON");
+  }
+  return check_fields(options.fields);
+}
+
+Outcome<std::vector<InputFile>> inspect_inputs(std::vector<std::string> paths) {
+  if (paths.empty()) paths.emplace_back("-");
+  std::vector<InputFile> inputs(paths.size());
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    CLI_ASSIGN(inputs[i], InputFile::inspect(paths[i]));
+  }
+  return inputs;
+}
+
+Outcome<OpenStream> open_or_create(const AppendOptions& options) {
+  const std::string& directory = options.stream;
+  CLI_ASSIGN(Engine engine, start_engine());
+  Result<Stream> stream = engine.open(directory);
+  if (!stream && stream.error().code == ErrorCode::kNotFound) {
+    if (!options.envelope) CLI_TRY(check_time_rules_have_field(options.fields));
+    stream = engine.create(directory);
+    if (stream) say(fmt::format("created the stream {} with default settings", directory));
+  }
+  if (!stream) return std::unexpected(stream.error());
+  return OpenStream(std::move(engine), *std::move(stream));
+}
+
+Outcome<Fields> choose_fields(const AppendOptions& options, const Fields& remembered) {
+  if (options.format == InputFormat::kLines) {
+    if (!remembered.empty()) {
+      warn(fmt::format("lines have no fields, so these records go without the stream's {}",
+                       as_flags(remembered)));
+    }
+    return Fields{};
+  }
+  CLI_ASSIGN(Fields fields, complete_fields(options.fields, remembered, options.stream));
+  if (options.envelope && fields.tags.empty()) fields.tags.emplace_back(kEnvelopeTypeField);
+  if (options.envelope && !fields.time) fields.time = kEnvelopeTimeField;
+  CLI_TRY(check_time_rules_have_field(fields));
+  return fields;
+}
+
+Outcome<> remember(const Stream& stream, Fields fields) {
+  if (fields.empty()) return {};
+  const StreamConfig before = stream.config();
+  // Another input may write its times another way: that changes nothing for later ones.
+  if (const Fields old = remembered_fields(before); old.time) fields.time_rules = old.time_rules;
+  StreamConfig after = before;
+  CLI_TRY(remember_fields(stream, fields, after));
+  if (after != before) CLI_TRY(stream.alter(after));
+  return {};
+}
+
+// Positions and --id values are different numberings: one would silently skip the other's records.
+Outcome<std::optional<PrefixCheck>> plan_deduplication(const AppendOptions& options,
+                                                       const Producer& producer,
+                                                       std::uint32_t partitions,
+                                                       const Fields& fields) {
+  if (!options.producer) return std::nullopt;
+  CLI_ASSIGN(std::vector<ProducerMark> marks, producer.marks());
+  const bool by_position = !options.id_field;
+  if (!marks.empty() && PrefixCheck::made(marks.front()) != by_position) {
+    return fail("producer '{}' stored its records {} --id; do the same now, or use a new name",
+                *options.producer, by_position ? "with" : "without");
+  }
+  const std::string routing = partitions > 1 ? fields.key.value_or("") : "";
+  if (by_position) return PrefixCheck(std::move(marks), partitions, routing);
+  // With another key, a record would meet a partition whose mark does not speak for it.
+  if (!marks.empty() && marks.front().token != PrefixCheck::token_with_id(routing)) {
+    return fail(
+        "producer '{}' stored its records with another --key, so its ids cannot tell what is "
+        "stored; keep the key, or use a new name for records that are new",
+        *options.producer);
+  }
+  return std::nullopt;
+}
+
+void warn_of_missing_fields(const FieldExtractor& extractor, const AppendOptions& options) {
+  using Role = FieldExtractor::Field::Role;
+  for (const FieldExtractor::Field& field : extractor.fields()) {
+    const std::uint64_t missing = field.records_without;
+    if (missing == 0) continue;
+    if (options.tombstones && field.role != Role::kKey) {
+      if (field.role != Role::kTag) continue;
+      warn(fmt::format("{}: {} had none, so a reader that filters by it will miss the deletion",
+                       field.flag(), counted(missing, "tombstone")));
+    } else if (missing == extractor.records_seen()) {
+      warn(fmt::format(
+          "{}: no record had this field; if it is misspelled, correct it with sluice alter {}",
+          field.flag(), options.stream));
+    } else if (field.role == Role::kTime) {
+      warn(fmt::format("{}: {} had none, and got the time of the append", field.flag(),
+                       counted(missing, "record")));
+    }
+  }
+}
+
+std::string summary(const AppendOptions& options, const Counts& counts) {
+  std::string text =
+      fmt::format("appended {} to {}", counted(counts.appended, "record"), options.stream);
+  if (counts.duplicates > 0) text += ", skipped " + counted(counts.duplicates, "duplicate");
+  if (counts.rejected > 0) {
+    text += fmt::format(", rejected {} (see {})", counts.rejected, *options.rejects);
+  }
+  return text;
+}
+
+Outcome<> report(const AppendOptions& options, const Counts& counts, Outcome<> outcome) {
+  if (options.json) {
+    Outcome<> printed = print(fmt::format(R"({{"appended":{},"duplicates":{},"rejected":{}}})"
+                                          "\n",
+                                          counts.appended, counts.duplicates, counts.rejected));
+    if (outcome) outcome = std::move(printed);
+  } else if (outcome) {
+    say(summary(options, counts));
+  }
+  if (!outcome) {
+    outcome.error().message +=
+        counts.appended == 0
+            ? ". No record was stored"
+            : fmt::format(". {} before that {} stored", counted(counts.appended, "record"),
+                          counts.appended == 1 ? "was" : "were");
+  }
+  return outcome;
+}
+
+// Runs every step whatever happened before it, so that what was read is stored and counted.
+Outcome<> finish(Outcome<> ingested, BatchWriter& writer, RejectsFile* rejects,
+                 OpenStream& stream) {
+  Outcome<> written = writer.finish();
+  Outcome<> rejects_kept = rejects ? rejects->finish() : Outcome<>();
+  Outcome<> closed = stream.close();
+  CLI_TRY(std::move(written));  // If it failed, that is what stopped the input.
+  CLI_TRY(std::move(ingested));
+  CLI_TRY(std::move(rejects_kept));
+  return closed;
+}
+
+}  // namespace
+
+Outcome<> run(const AppendOptions& options) {
+  CLI_TRY(check_call(options));
+  CLI_ASSIGN(const std::vector<InputFile> inputs, inspect_inputs(options.files));
+  std::optional<RejectsFile> rejects_file;
+  if (options.rejects) {
+    CLI_ASSIGN(rejects_file, RejectsFile::open(*options.rejects, inputs, options.producer));
+  }
+  RejectsFile* const rejects = rejects_file ? &*rejects_file : nullptr;
+
+  CLI_ASSIGN(OpenStream stream, open_or_create(options));
+  const StreamConfig config = stream->config();
+  CLI_ASSIGN(const Fields fields, choose_fields(options, remembered_fields(config)));
+  CLI_ASSIGN(Producer producer,
+             blame_arguments(stream->producer(
+                 {.name = options.producer.value_or(""), .stop_after_error = true})));
+  CLI_ASSIGN(auto prefix_check, plan_deduplication(options, producer, config.partitions, fields));
+  if (options.files.empty() && ::isatty(STDIN_FILENO) == 1) {
+    say("reading records from the terminal; end with Ctrl-D");
+  }
+
+  // A pipe may never end, so a stop is its normal ending. A file that is left unread is a failure.
+  const bool open_ended = !inputs.back().size_bytes;
+  BatchWriter writer(std::move(producer), config,
+                     {.print = options.acks, .stop_when_unread = open_ended});
+  Ingester ingester(*stream, writer,
+                    {.format = options.format,
+                     .fields = fields,
+                     .id_field = options.id_field,
+                     .envelope = options.envelope,
+                     .tombstones = options.tombstones,
+                     .prefix_check = std::move(prefix_check),
+                     .first_turn = PrefixCheck::first_turn(options.producer.value_or("")),
+                     .stop_ends_last_input = open_ended,
+                     .rejects = rejects,
+                     .before_first_record = [&] { return remember(*stream, fields); }});
+  Outcome<> outcome = ingester.run(inputs);
+  // An empty input is a way to set the fields; one that was all rejected is not.
+  if (outcome && ingester.rejected() == 0) outcome = remember(*stream, fields);
+  outcome = finish(std::move(outcome), writer, rejects, stream);
+
+  const Counts counts{.appended = writer.totals().stored,
+                      .duplicates = writer.totals().duplicates + ingester.skipped(),
+                      .rejected = ingester.rejected()};
+  if (outcome || counts.appended > 0) warn_of_missing_fields(ingester.extractor(), options);
+  return report(options, counts, std::move(outcome));
+}
+
+}  // namespace sluice::cli

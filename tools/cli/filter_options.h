@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/outcome.h"
+#include "ingest/input/time_parser.h"
+#include "sluice/reader.h"
+
+namespace sluice::cli {
+
+// The flags that choose records, as they were typed.
+struct FilterOptions {
+  std::optional<std::string> since;
+  std::optional<std::string> until;
+  TimeRules time_rules;
+  std::vector<std::string> tags;
+  bool all_tags = false;
+  bool untagged = false;
+  std::optional<std::string> where;
+};
+
+[[nodiscard]] Outcome<Filter> make_filter(const FilterOptions& options);
+
+// The same for flags that differ only in their order. `--since 15m` stays that, whatever the time.
+std::string as_flags(const FilterOptions& options);
+
+// A time, or a duration before `now`.
+[[nodiscard]] Outcome<std::optional<Time>> parse_time_flag(
+    std::string_view flag, const std::optional<std::string>& text, const TimeRules& rules,
+    Time now = std::chrono::system_clock::now());
+
+}  // namespace sluice::cli

@@ -1,0 +1,97 @@
+#include "cli/list.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <vector>
+
+#include "cli/stream_access.h"
+#include "cli/table.h"
+#include "common/console.h"
+#include "common/output.h"
+#include "common/quantities.h"
+#include "common/stop.h"
+#include "common/text.h"
+
+namespace sluice::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Listed {
+  std::string name;
+  std::size_t partitions = 0;
+  StreamTotals totals;
+};
+
+Outcome<std::vector<fs::path>> subdirectories(const std::string& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error); !error && entry != fs::end(entry);
+       entry.increment(error)) {
+    std::error_code dangling_link;
+    if (entry->is_directory(dangling_link)) paths.push_back(entry->path());
+  }
+  if (error) {
+    return fail("cannot list {}: {}; name the directory that holds the streams", directory,
+                error.message());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+Result<Listed> describe_stream(const Engine& engine, const fs::path& path) {
+  CLI_ASSIGN(Stream opened, engine.open(path, {.read_only = true}));
+  const OpenStream stream(engine, std::move(opened));
+  CLI_ASSIGN(const StreamInfo info, stream->info());
+  return Listed{path.filename(), info.partitions.size(), add_up(info)};
+}
+
+std::string as_json(const std::vector<Listed>& streams) {
+  std::vector<std::string> objects;
+  objects.reserve(streams.size());
+  for (const Listed& stream : streams) {
+    objects.push_back(fmt::format(R"({{"name":{},"partitions":{},"records":{},"bytes":{}}})",
+                                  json_string(stream.name), stream.partitions,
+                                  stream.totals.records, stream.totals.bytes));
+  }
+  return fmt::format("[{}]\n", join(objects, ","));
+}
+
+std::string as_text(const std::vector<Listed>& streams) {
+  if (streams.empty()) return {};
+  std::vector<std::vector<std::string>> rows{{"stream", "partitions", "records", "size"}};
+  for (const Listed& stream : streams) {
+    rows.push_back({stream.name, std::to_string(stream.partitions),
+                    std::to_string(stream.totals.records), format_size(stream.totals.bytes)});
+  }
+  return format_table(std::move(rows));
+}
+
+}  // namespace
+
+Outcome<> run(const ListOptions& options) {
+  CLI_ASSIGN(const std::vector<fs::path> paths, subdirectories(options.directory));
+  CLI_ASSIGN(const Engine engine, start_engine());
+  std::vector<Listed> streams;
+  std::uint64_t unreadable = 0;
+  for (const fs::path& path : paths) {
+    if (stop_requested()) return stopped("stopped by a signal before the list was complete");
+    if (Result<Listed> stream = describe_stream(engine, path)) {
+      streams.push_back(*std::move(stream));
+    } else if (stream.error().code != ErrorCode::kNotFound) {
+      warn(stream.error().message);
+      // A directory that is closed to this user, such as lost+found, may be no stream at all.
+      if (stream.error().code != ErrorCode::kPermissionDenied) ++unreadable;
+    }
+  }
+  CLI_TRY(print(options.json ? as_json(streams) : as_text(streams)));
+  if (unreadable > 0) return fail("{} could not be listed", counted(unreadable, "stream"));
+  if (streams.empty()) {
+    say(engine.open(options.directory, {.read_only = true})
+            ? fmt::format("{0} is itself a stream; see sluice info {0}", options.directory)
+            : fmt::format("there are no streams in {}", options.directory));
+  }
+  return {};
+}
+
+}  // namespace sluice::cli

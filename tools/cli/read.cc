@@ -1,0 +1,210 @@
+#include "cli/read.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <limits>
+#include <type_traits>
+
+#include "cli/consumer.h"
+#include "cli/read_report.h"
+#include "cli/remembered_fields.h"
+#include "cli/stream_access.h"
+#include "common/console.h"
+#include "common/output.h"
+#include "common/stop.h"
+#include "common/text.h"
+#include "sluice/consumer.h"
+#include "sluice/positions.h"
+
+namespace sluice::cli {
+namespace {
+
+constexpr int kPipeBytes = 1 << 20;
+
+// Takes the slices of a Reader or a Consumer to standard output.
+template <typename Source>
+class Replay {
+ public:
+  Replay(const ReadOptions& options, OpenStream& stream, Source& reader)
+      : options_(options),
+        stream_(stream),
+        reader_(reader),
+        limit_(options.limit.value_or(std::numeric_limits<std::uint64_t>::max())),
+        printer_(options.format),
+        // Records on a terminal are progress enough, and would be drawn over.
+        progress_(!options.follow && (options.count || ::isatty(STDOUT_FILENO) == 0)) {}
+
+  Outcome<> run() {
+    Outcome<> replayed = take_slices();
+    if (replayed && options_.count) output_.buffer() += fmt::format("{}\n", records_);
+    // The records before a fault of the stream are still printed.
+    if (!output_failed_) CLI_TRY(output_.flush());
+    if (replayed) hint();
+    return replayed;
+  }
+
+  ReaderStats stats() const {
+    ReaderStats stats = reader_.stats();
+    stats.records_matched = records_;  // The reader may have gone past --limit.
+    return stats;
+  }
+
+ private:
+  Outcome<> take_slices() {
+    while (records_ < limit_) {
+      if (stop_requested()) {
+        if (options_.follow) return {};
+        return stopped(fmt::format("stopped by a signal after {}", counted(records_, "record")));
+      }
+      CLI_ASSIGN(const Slice slice, next_slice());
+      if (slice.caught_up() && !options_.follow) return {};
+      if (Outcome<> taken = take(slice); !taken) {
+        output_failed_ = true;
+        return taken;
+      }
+      if (progress_.due()) progress_.show(counted(records_, "record"));
+    }
+    return {};
+  }
+
+  Outcome<Slice> next_slice() {
+    return advise_on_damage(options_.follow ? reader_.try_next() : reader_.next(),
+                            options_.skip_damaged);
+  }
+
+  Outcome<> take(const Slice& slice) {
+    if (slice.caught_up()) {
+      CLI_TRY(output_.flush());
+      stream_.print_new_notices();
+      hint();
+    }
+    if (slice.caught_up() || slice.kind() == Slice::Kind::kPending) return wait_for_reader();
+
+    warn_of_loss(slice);
+    const auto wanted = slice.records().first(std::min(slice.size(), limit_ - records_));
+    CLI_TRY(print_records(slice.partition(), wanted));
+    if constexpr (std::is_same_v<Source, Consumer>) {
+      // Now, because the next call may give the partition to another process.
+      CLI_TRY(output_.flush());
+      CLI_TRY(reader_.store(wanted.size() == slice.size() ? slice.position()
+                                                          : slice.position_after(wanted.back())));
+    }
+    return {};
+  }
+
+  Outcome<> print_records(std::uint32_t partition, std::span<const RecordView> records) {
+    records_ += records.size();
+    if (options_.count) return {};
+    for (const RecordView& record : records) {
+      printer_.append(output_.buffer(), partition, record);
+      CLI_TRY(output_.flush_if_full());
+    }
+    return {};
+  }
+
+  void hint() {
+    if (!hinted_) hinted_ = hint_at_names(reader_.stats(), reader_.unmatched_names());
+  }
+
+  // Standard output is watched too, so that `read --follow | head` ends when head does.
+  Outcome<> wait_for_reader() {
+    CLI_ASSIGN(const int descriptor, reader_.descriptor());
+    std::array<pollfd, 3> watched{{{.fd = descriptor, .events = POLLIN},
+                                   {.fd = stop_descriptor(), .events = POLLIN},
+                                   {.fd = STDOUT_FILENO}}};
+    if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) {
+      return fail("cannot wait for records: {}", describe_errno(errno));
+    }
+    if (watched.back().revents != 0) {
+      return std::unexpected(Failure(Failure::Kind::kOutputClosed, {}));
+    }
+    return {};
+  }
+
+  const ReadOptions& options_;
+  OpenStream& stream_;
+  Source& reader_;
+  std::uint64_t limit_;
+  RecordPrinter printer_;
+  Output output_;
+  Progress progress_;
+  std::uint64_t records_ = 0;
+  bool output_failed_ = false;
+  bool hinted_ = false;
+};
+
+Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream,
+                                const ReaderOptions& wanted) {
+  const std::string& name = *options.consumer;
+  CLI_TRY(blame_arguments(stream.reader(wanted)));
+  if (options.from) {
+    const Result<> reset = reset_consumer(stream, name, *options.from, options.partitions);
+    if (!reset && reset.error().code == ErrorCode::kInUse) {
+      return fail("{}, or leave out --from to join it", reset.error().message);
+    }
+    CLI_TRY(blame_arguments(reset));
+    CLI_TRY(warn_of_positions_past_the_end(stream, name));
+  }
+  Result<Consumer> consumer = Consumer::join(stream, {.name = name,
+                                                      .reading = wanted,
+                                                      .filter_label = as_flags(options.filter),
+                                                      .auto_store = std::nullopt});
+  if (!consumer && consumer.error().code == ErrorCode::kInvalidArgument) {
+    consumer.error().message += " with --from";  // Only its filter is left to be wrong.
+  }
+  return blame_arguments(std::move(consumer));
+}
+
+template <typename Source>
+Outcome<> print_all(const ReadOptions& options, OpenStream& stream, Source& source,
+                    std::chrono::steady_clock::time_point start) {
+  for (const std::string& warning : tag_filter_warnings(stream->config(), options.filter.tags)) {
+    warn(warning);
+  }
+  ::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, kPipeBytes);  // A hint, and only for a pipe.
+
+  Replay replay(options, stream, source);
+  Outcome<> replayed = replay.run();
+  if constexpr (std::is_same_v<Source, Consumer>) {
+    if (replayed && !options.follow && options.limit != 0 && source.partitions().empty()) {
+      say(fmt::format("other processes are reading every partition as '{}'", *options.consumer));
+    }
+    if (const Result<> left = source.leave(); replayed) replayed = left;
+  }
+  stream.print_new_notices();
+  if (!options.stats) return replayed;
+  return end_with_stats(std::move(replayed), replay.stats(), stream.engine().info(), start);
+}
+
+}  // namespace
+
+Outcome<> run(const ReadOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  if (options.consumer && options.count) {
+    return wrong_call(
+        "--count prints no record, so it cannot move a consumer; leave one out, or see the "
+        "consumer's lag with sluice info");
+  }
+  ReaderOptions wanted{.from = options.from.value_or(From::first()),
+                       .partitions = options.partitions,
+                       .follow = options.follow,
+                       .skip_damaged = options.skip_damaged};
+  CLI_ASSIGN(wanted.filter, make_filter(options.filter));
+  std::ranges::sort(wanted.partitions);
+  wanted.partitions.erase(std::ranges::unique(wanted.partitions).begin(), wanted.partitions.end());
+
+  CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
+  if (options.consumer) {
+    CLI_ASSIGN(Consumer consumer, join_consumer(options, *stream, wanted));
+    return print_all(options, stream, consumer, start);
+  }
+  CLI_ASSIGN(Reader reader, blame_arguments(stream->reader(wanted)));
+  return print_all(options, stream, reader, start);
+}
+
+}  // namespace sluice::cli

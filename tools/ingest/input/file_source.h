@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/descriptor.h"
+#include "ingest/input/byte_source.h"
+
+namespace sluice::cli {
+
+// A file, a pipe or a terminal. Reading fails with Failure::Kind::kStopped once a stop is
+// requested, though not before what a pipe held at that moment has been delivered.
+class FileSource final : public ByteSource {
+ public:
+  // Called from read() when the input has paused, or has been trickling for a while: the time to
+  // pass on what was read so far. Its failure becomes the read's.
+  using PauseHandler = std::function<Outcome<>()>;
+
+  // The path "-" is standard input.
+  [[nodiscard]] static Outcome<std::unique_ptr<FileSource>> open(const std::string& path,
+                                                                 PauseHandler on_pause);
+
+  FileSource(Descriptor descriptor, bool regular, PauseHandler on_pause);
+  [[nodiscard]] Outcome<std::size_t> read(std::span<char> into) override;
+  std::uint64_t bytes_read() const noexcept { return bytes_read_; }
+
+ private:
+  Outcome<> wait_for_input();
+  bool poll_input(int timeout_ms) const;
+  Outcome<std::size_t> bytes_allowed(std::size_t wanted_bytes);
+
+  Descriptor descriptor_;
+  bool regular_;
+  PauseHandler on_pause_;
+  std::chrono::steady_clock::time_point last_pause_ = std::chrono::steady_clock::now();
+  std::uint64_t bytes_read_ = 0;
+  std::optional<std::uint64_t> stop_at_byte_;
+};
+
+// What can be learned of an input without opening it, which would disturb a named pipe.
+struct InputFile {
+  std::string path;
+  std::string name;                         // For messages.
+  std::optional<std::uint64_t> size_bytes;  // Only a regular file has one.
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+
+  // Fails unless `path` can be read. "-" is standard input.
+  [[nodiscard]] static Outcome<InputFile> inspect(const std::string& path);
+};
+
+}  // namespace sluice::cli

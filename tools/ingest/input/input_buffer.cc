@@ -1,0 +1,69 @@
+#include "ingest/input/input_buffer.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace sluice::cli {
+namespace {
+
+// Small enough that the parser finds what was read still in the CPU's cache, and large enough to be
+// worth sharing with a second thread.
+constexpr std::size_t kReadBytes = std::size_t{512} << 10;
+
+}  // namespace
+
+InputBuffer::InputBuffer(std::unique_ptr<ByteSource> source)
+    : source_(std::move(source)), storage_(kPaddingBytes) {}
+
+Outcome<bool> InputBuffer::fill() {
+  if (ended_) return false;
+  if (begin_ > 0) {
+    std::memmove(storage_.data(), storage_.data() + begin_, end_ - begin_);
+    end_ -= begin_;
+    dropped_bytes_ += begin_;
+    begin_ = 0;
+  }
+  storage_.resize(std::max(storage_.size(), end_ + kReadBytes + kPaddingBytes));
+  CLI_ASSIGN(const std::size_t size, source_->read({storage_.data() + end_, kReadBytes}));
+  end_ += size;
+  ended_ = size == 0;
+  return !ended_;
+}
+
+Outcome<bool> InputBuffer::require(std::size_t size_bytes) {
+  while (data().size() < size_bytes) {
+    CLI_ASSIGN(const bool more, fill());
+    if (!more) return false;
+  }
+  return true;
+}
+
+Outcome<bool> InputBuffer::starts_with(std::string_view prefix) {
+  while (data().size() < prefix.size() && prefix.starts_with(data())) {
+    CLI_ASSIGN(const bool more, fill());
+    if (!more) break;
+  }
+  return data().starts_with(prefix);
+}
+
+Outcome<InputBuffer::Line> InputBuffer::peek_line(std::size_t max_text_bytes) {
+  std::size_t newline = data().find('\n');
+  // One byte over the limit may yet turn out to be the CR of a CRLF.
+  while (newline == std::string_view::npos && data().size() <= max_text_bytes + 1) {
+    const std::size_t searched_bytes = data().size();
+    CLI_ASSIGN(const bool more, fill());
+    if (!more) break;
+    newline = data().find('\n', searched_bytes);
+  }
+  return first_line(data(), max_text_bytes);
+}
+
+Outcome<std::string_view> InputBuffer::take_part_of_line() {
+  CLI_TRY(require(1));
+  const std::size_t newline = data().find('\n');
+  const auto part = newline == std::string_view::npos ? data() : data().substr(0, newline + 1);
+  consume(part.size());
+  return part;
+}
+
+}  // namespace sluice::cli

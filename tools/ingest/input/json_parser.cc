@@ -1,0 +1,255 @@
+#include "ingest/input/json_parser.h"
+
+#include <fmt/core.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "ingest/input/input_buffer.h"
+#include "ingest/input/json_rewrite.h"
+#include "ingest/input/value_scanner.h"
+
+namespace sluice::cli {
+namespace {
+
+namespace dom = simdjson::dom;
+using Type = JsonValue::Type;
+
+static_assert(InputBuffer::kPaddingBytes >= simdjson::SIMDJSON_PADDING);
+
+// One simdjson parser with its latest result.
+class Document {
+ public:
+  simdjson::error_code parse_padded(std::string_view text) {
+    // Doubling keeps reallocation rare when each record is a little larger than the last.
+    if (text.size() >= parser_.capacity()) {
+      const std::size_t capacity = std::bit_ceil(std::max<std::size_t>(text.size() + 1, 4096));
+      if (const auto error = parser_.allocate(capacity, kMaxJsonDepth + 1)) return error;
+      if (const auto error = parser_.doc.allocate(capacity)) return error;
+    }
+    return parser_.parse(text.data(), text.size(), false).get(root_);
+  }
+
+  simdjson::error_code parse_rewritten(std::string_view text, WideNumbers wide_numbers) {
+    rewrite_json(text, wide_numbers, rewritten_);
+    const std::size_t size = rewritten_.size();
+    rewritten_.append(simdjson::SIMDJSON_PADDING, ' ');
+    return parse_padded({rewritten_.data(), size});
+  }
+
+  dom::element root() const { return root_; }
+
+ private:
+  dom::parser parser_;
+  dom::element root_;
+  std::string rewritten_;
+};
+
+// Visits each field at most once, and recurses no deeper than the document nests. Sets `found` only
+// if it returns true.
+bool find_in(dom::element parent, std::string_view path, dom::element& found) {
+  if (!parent.is_object()) return false;
+  const dom::object object = parent.get_object().value_unsafe();
+  bool nested = false;
+  for (auto field = object.begin(), end = object.end(); field != end; ++field) {
+    const std::string_view name = field.key();
+    if (name.size() == path.size() && name == path) {
+      found = field.value();
+      return true;
+    }
+    if (!nested && name.size() < path.size() && path[name.size()] == '.' &&
+        path.starts_with(name)) {
+      nested = find_in(field.value(), path.substr(name.size() + 1), found);
+    }
+  }
+  return nested;
+}
+
+// Leaves out the text of a kNumber, which simdjson does not keep.
+inline JsonValue to_value(dom::element element) {
+  switch (element.type()) {
+    case dom::element_type::STRING:
+      return {Type::kString, element.get_string().value_unsafe()};
+    case dom::element_type::INT64:
+      return {Type::kInteger, {}, element.get_int64().value_unsafe()};
+    case dom::element_type::UINT64:
+    case dom::element_type::DOUBLE:
+      return {Type::kNumber};
+    case dom::element_type::BOOL:
+      return {Type::kBoolean, element.get_bool().value_unsafe() ? "true" : "false"};
+    case dom::element_type::ARRAY:
+      return {Type::kArray};
+    case dom::element_type::OBJECT:
+      return {Type::kObject};
+    case dom::element_type::NULL_VALUE:
+      break;
+  }
+  return {};
+}
+
+// Names the first thing outside a string that other languages allow and JSON does not.
+std::string_view find_common_slip(std::string_view text) {
+  bool in_string = false;
+  bool after_comma = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++at;
+    if (in_string || is_json_space(c)) continue;
+    const std::string_view rest = text.substr(at);
+    if (rest.starts_with("NaN") || rest.starts_with("Infinity")) {
+      return "it has NaN or Infinity, which JSON lacks (write null)";
+    }
+    if (after_comma && (c == '}' || c == ']')) return "it has a comma before a closing bracket";
+    if (c == '\'') return "it has single quotes, where JSON needs double ones";
+    if (rest.starts_with("//") || rest.starts_with("/*")) return "it has a comment";
+    after_comma = c == ',';
+  }
+  return {};
+}
+
+}  // namespace
+
+struct JsonParser::State {
+  // The same document with every kNumber as a string of its digits. Made when first asked for.
+  bool find_with_quoted_numbers(std::string_view path, dom::element& found) {
+    if (!quoted_is_current) {
+      if (quoted.parse_rewritten(text, WideNumbers::kQuote) != simdjson::SUCCESS) return false;
+      quoted_is_current = true;
+    }
+    return find_in(quoted.root(), path, found);
+  }
+
+  std::string_view text;
+  simdjson::error_code error = simdjson::SUCCESS;
+  Document document;
+  Document quoted;
+  bool quoted_is_current = false;
+  std::string copy;
+  std::string minified;
+  std::vector<JsonValue> elements;
+};
+
+JsonParser::JsonParser() : state_(std::make_unique<State>()) {}
+JsonParser::~JsonParser() = default;
+
+bool JsonParser::parse(std::string_view text) {
+  state_->copy.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
+  return parse_padded({state_->copy.data(), text.size()});
+}
+
+bool JsonParser::parse_padded(std::string_view text) {
+  State& state = *state_;
+  state.text = text;
+  state.quoted_is_current = false;
+  state.error = state.document.parse_padded(text);
+  if (state.error == simdjson::NUMBER_ERROR || state.error == simdjson::NUMBER_OUT_OF_RANGE ||
+      state.error == simdjson::STRING_ERROR) {
+    state.error = state.document.parse_rewritten(text, WideNumbers::kZero);
+  }
+  return state.error == simdjson::SUCCESS;
+}
+
+std::string JsonParser::fault() const {
+  if (const std::string_view slip = find_common_slip(state_->text); !slip.empty()) {
+    return fmt::format("not valid JSON: {}", slip);
+  }
+  switch (state_->error) {
+    case simdjson::DEPTH_ERROR:
+      return too_deep_reason();
+    case simdjson::MEMALLOC:
+      return "there is not enough memory to parse it";
+    case simdjson::UTF8_ERROR:
+      return "not valid JSON: it is not UTF-8 (convert the file, as with iconv -f cp1252 -t utf-8)";
+    case simdjson::UNCLOSED_STRING:
+      return "not valid JSON: a string has no closing quote";
+    case simdjson::UNESCAPED_CHARS:
+      return "not valid JSON: a string holds a tab or another control character unescaped";
+    case simdjson::STRING_ERROR:
+      return "not valid JSON: a string holds a bad backslash escape";
+    case simdjson::NUMBER_ERROR:
+      return "not valid JSON: a number is malformed";
+    case simdjson::T_ATOM_ERROR:
+    case simdjson::F_ATOM_ERROR:
+    case simdjson::N_ATOM_ERROR:
+      return "not valid JSON: a word is neither true, false, null nor in double quotes";
+    default:
+      return "not valid JSON: a comma, colon, double quote, bracket or value is missing or out of "
+             "place";
+  }
+}
+
+JsonValue JsonParser::find(std::string_view path) {
+  dom::element element;
+  if (!find_in(state_->document.root(), path, element)) return {};
+  if (element.is_number() && !element.is_int64()) {
+    if (!state_->find_with_quoted_numbers(path, element)) return {Type::kNumber};
+    return {Type::kNumber, to_value(element).text};
+  }
+  return to_value(element);
+}
+
+std::span<const JsonValue> JsonParser::elements(std::string_view path, std::size_t max_count) {
+  std::vector<JsonValue>& values = state_->elements;
+  values.clear();
+  dom::array array;
+  dom::element found;
+  if (!find_in(state_->document.root(), path, found) || found.get(array) != simdjson::SUCCESS)
+    return values;
+  for (const dom::element element : array) {
+    if (values.size() == max_count) break;
+    if (!element.is_null()) values.push_back(to_value(element));
+  }
+  if (std::ranges::count(values, Type::kNumber, &JsonValue::type) == 0) return values;
+  if (!state_->find_with_quoted_numbers(path, found) || found.get(array) != simdjson::SUCCESS)
+    return values;
+  auto twin = array.begin();
+  for (JsonValue& value : values) {
+    while ((*twin).is_null()) ++twin;
+    if (value.type == Type::kNumber) value.text = to_value(*twin).text;
+    ++twin;
+  }
+  return values;
+}
+
+std::string_view JsonParser::minified() {
+  const std::string_view text = state_->text;
+  std::string& out = state_->minified;
+  out.resize(text.size() + simdjson::SIMDJSON_PADDING);
+  std::size_t size = 0;
+  if (simdjson::minify(text.data(), text.size(), out.data(), size) != simdjson::SUCCESS) {
+    return text;
+  }
+  return {out.data(), size};
+}
+
+std::string_view describe(JsonValue::Type type) {
+  switch (type) {
+    case Type::kBoolean:
+      return "a boolean";
+    case Type::kInteger:
+    case Type::kNumber:
+      return "a number";
+    case Type::kString:
+      return "a string";
+    case Type::kArray:
+      return "an array";
+    case Type::kObject:
+      return "an object";
+    case Type::kMissing:
+      break;
+  }
+  return "missing";
+}
+
+std::string too_deep_reason() {
+  return fmt::format("it is nested deeper than the limit of {} levels", kMaxJsonDepth);
+}
+
+bool is_utf8(std::string_view bytes) {
+  return bytes.empty() || simdjson::validate_utf8(bytes.data(), bytes.size());
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,71 @@
+// Cuts decoded text into records.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "common/outcome.h"
+#include "ingest/input/input_buffer.h"
+#include "ingest/input/json_parser.h"
+
+namespace sluice::cli {
+
+// Begins the line that a rejects file has above each record. JSON input skips such lines, so that
+// the file can be mended and appended as it is.
+inline constexpr std::string_view kRejectionNotePrefix = "# rejected ";
+
+// Its views last until the splitter's next call.
+struct Piece {
+  enum class Kind {
+    kRecord,
+    kBad,      // `text` is the bad record's beginning, and may be empty.
+    kForeign,  // As kBad, at the start of an input that does not seem to be JSON at all.
+    kBadText,  // More of the last bad record, which is never held whole.
+    kEnd,
+  };
+  Kind kind = Kind::kEnd;
+  std::string_view text;
+  std::uint64_t line = 0;  // Where the record begins, from 1.
+  std::string_view reason;
+  bool may_be_unfinished = false;  // A line of text that the input ends in the middle of.
+};
+
+class Splitter {
+ public:
+  Splitter() = default;
+  Splitter(const Splitter&) = delete;
+  Splitter& operator=(const Splitter&) = delete;
+  virtual ~Splitter() = default;
+
+  // Fails if the input does, or if there is no telling where the next record begins.
+  [[nodiscard]] virtual Outcome<Piece> next() = 0;
+
+  struct Upcoming {
+    std::string_view text;
+    std::uint64_t first_byte = 0;  // In the input.
+  };
+  // What has been read, if each line at its start that is valid JSON would be a record; else empty.
+  virtual Upcoming upcoming() const { return {}; }
+  // In place of next(), for such a line that was parsed elsewhere.
+  virtual Piece take_line(const InputBuffer::Line& /*line*/) { return {}; }
+};
+
+// Every line is a record, an empty one too.
+std::unique_ptr<Splitter> split_lines(InputBuffer input, std::size_t max_record_bytes);
+
+// Takes JSON Lines, documents one after another, or the elements of a top-level array. Each record
+// is valid JSON on one line, and is the latest text of `parser`.
+std::unique_ptr<Splitter> split_json(InputBuffer input, std::size_t max_record_bytes,
+                                     JsonParser& parser);
+
+inline std::string too_large_reason(std::size_t max_record_bytes) {
+  return fmt::format(
+      "it is larger than the stream's record limit of {} bytes (sluice alter --max-record-bytes "
+      "raises that, up to 64MiB)",
+      max_record_bytes);
+}
+
+}  // namespace sluice::cli
