@@ -63,6 +63,9 @@ struct OpenOptions {
   // If the directory is missing or empty, makes the stream there with this config. An existing
   // stream keeps its own. Not with `read_only`.
   std::optional<StreamConfig> create_if_missing;
+  // The background removes nothing, by retention or compaction, until Stream::alter has succeeded.
+  // For a host that opens a stream to correct its limits, and may take its time over it.
+  bool hold_upkeep = false;
 };
 
 // The threads and memory that streams share. Copies share one engine, which stops when they and

@@ -24,6 +24,7 @@ enum class ErrorCode {
   kInCallback = 15,      // A call that waits was made from one of Sluice's callbacks.
   kProducerFailed = 16,  // An earlier append of this producer failed.
   kNoResources = 17,     // Out of memory, threads or file descriptors.
+  kIdRefused = 18,       // See Refusal. The rest of the batch is confirmed.
 };
 
 struct Error {

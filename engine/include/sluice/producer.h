@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -14,13 +15,32 @@
 namespace sluice {
 
 struct ProducerOptions {
-  // A name turns deduplication on: a record whose publishing id is not above the last one that its
-  // partition stored under this name is confirmed as a duplicate, and not stored. A name has one
-  // live Producer, and is never forgotten.
+  // A name turns deduplication on. A record is stored only if its publishing id is above the last
+  // one that its partition stored under this name. Otherwise it is confirmed as a duplicate if that
+  // id was stored, and refused if not. Where retention or compaction has removed the records that
+  // would tell, it counts as a duplicate. A name has one live Producer, and is never forgotten.
   std::string name;
   // Once a batch has failed on its way to the disk, fail every later one with kProducerFailed, so
   // that no partition stores a batch after a gap. Always on for a named producer.
   bool stop_after_error = false;
+  // Also refuse an id that was stored with another body, key or tombstone mark. Each duplicate's
+  // original is then read.
+  bool compare_duplicates = false;
+  // List refused records in the Receipt, instead of failing their batch with kIdRefused.
+  bool refusals_in_receipt = false;
+};
+
+// A named producer's record that is neither stored nor a duplicate. The other records of its batch
+// are not affected, and the producer goes on.
+struct Refusal {
+  enum class Reason {
+    kNeverStored = 0,   // Its partition has stored a higher id, and never this one.
+    kOtherContent = 1,  // Only with ProducerOptions::compare_duplicates.
+  };
+  std::size_t record = 0;  // Its place in the batch, from 0.
+  std::uint64_t publishing_id = 0;
+  Reason reason = Reason::kNeverStored;
+  friend bool operator==(const Refusal&, const Refusal&) = default;
 };
 
 // Where the time went between a batch's acceptance and its confirm in one partition.
@@ -44,6 +64,8 @@ struct PartitionReceipt {
   // The publishing ids that were not stored, because they had been.
   std::vector<std::uint64_t> duplicates;
   ConfirmTimes times;
+  // In the batch's order. Only with ProducerOptions::refusals_in_receipt.
+  std::vector<Refusal> refused;
 };
 
 struct Receipt {

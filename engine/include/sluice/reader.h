@@ -116,6 +116,9 @@ class Slice {
     kExpired = 4,   // The records in loss() were removed before the reader came to them.
     kDamaged = 5,   // Only with skip_damaged: the records in loss() cannot be read.
     kRewound = 6,   // The offsets in loss() were taken back, and will hold other records.
+    // Compaction has dropped tombstones within loss() that the reader had yet to come to, so a key
+    // that it saw earlier may have been deleted. The position does not move, and `records` is 0.
+    kDeletionsMissed = 7,
   };
 
   Kind kind() const noexcept { return kind_; }

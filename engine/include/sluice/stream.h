@@ -122,6 +122,9 @@ class Stream {
   [[nodiscard]] Result<Verification> verify(
       const std::function<bool(std::uint64_t)>& on_progress = {}) const;
 
+  // How many records `max_age` and `max_bytes` would remove now if this were the config.
+  [[nodiscard]] Result<std::uint64_t> would_remove(const StreamConfig& config) const;
+
   // alter, trim, apply_retention and compact fail with kReadOnly or kClosed unless this is the
   // stream's writer.
 
