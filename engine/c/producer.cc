@@ -45,6 +45,10 @@ HeaderValue header_value_of(const sluice_header& header) {
       return view_of(header.bytes, "a header's text");
     case SLUICE_HEADER_BINARY:
       return Binary{view_of(header.bytes, "a header's bytes")};
+    case SLUICE_HEADER_UNSIGNED:
+      return Unsigned{static_cast<std::uint64_t>(header.integer)};
+    case SLUICE_HEADER_NULL:
+      return std::monostate();
     default:
       refuse_unknown("a header's type", header.type);
   }

@@ -39,6 +39,14 @@ struct HeaderMaker {
   sluice_header operator()(Binary value) const {
     return {.name = name, .type = SLUICE_HEADER_BINARY, .bytes = bytes_of(value.bytes)};
   }
+  sluice_header operator()(Unsigned large) const {
+    return {.name = name,
+            .type = SLUICE_HEADER_UNSIGNED,
+            .integer = static_cast<std::int64_t>(large.value)};
+  }
+  sluice_header operator()(std::monostate /*null*/) const {
+    return {.name = name, .type = SLUICE_HEADER_NULL};
+  }
   sluice_bytes name;
 };
 

@@ -8,7 +8,16 @@ namespace sluice::engine {
 namespace {
 
 // A header is its name (after an 8-bit length), one of these, and its value.
-enum class ValueType : std::uint8_t { kFalse, kTrue, kInteger, kFloat, kText, kBinary };
+enum class ValueType : std::uint8_t {
+  kFalse,
+  kTrue,
+  kInteger,
+  kFloat,
+  kText,
+  kBinary,
+  kUnsigned,
+  kNull
+};
 
 std::optional<std::string_view> counted_part(const HeaderValue& value) {
   if (const auto* text = std::get_if<std::string_view>(&value)) return *text;
@@ -21,7 +30,9 @@ std::size_t header_bytes(const Header& header) {
   if (const auto bytes = counted_part(header.value)) {
     return fixed_bytes + sizeof(std::uint16_t) + bytes->size();
   }
-  return fixed_bytes + (std::holds_alternative<bool>(header.value) ? 0 : sizeof(std::int64_t));
+  const bool type_says_all = std::holds_alternative<bool>(header.value) ||
+                             std::holds_alternative<std::monostate>(header.value);
+  return fixed_bytes + (type_says_all ? 0 : sizeof(std::int64_t));
 }
 
 template <typename Count>
@@ -41,6 +52,10 @@ char* store_header(char* to, const Header& header) {
   if (const auto* real = std::get_if<double>(&value)) {
     return io::store(io::store(to, ValueType::kFloat), *real);
   }
+  if (const auto* large = std::get_if<Unsigned>(&value)) {
+    return io::store(io::store(to, ValueType::kUnsigned), large->value);
+  }
+  if (std::holds_alternative<std::monostate>(value)) return io::store(to, ValueType::kNull);
   to = io::store(to, std::holds_alternative<Binary>(value) ? ValueType::kBinary : ValueType::kText);
   return store_counted<std::uint16_t>(to, *counted_part(value));
 }
@@ -60,6 +75,10 @@ std::optional<Header> take_header(io::ByteReader& reader) {
       return Header{name, reader.take_counted<std::uint16_t>()};
     case ValueType::kBinary:
       return Header{name, Binary{reader.take_counted<std::uint16_t>()}};
+    case ValueType::kUnsigned:
+      return Header{name, Unsigned{reader.take<std::uint64_t>()}};
+    case ValueType::kNull:
+      return Header{name, std::monostate()};
   }
   return std::nullopt;
 }

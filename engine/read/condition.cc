@@ -18,6 +18,7 @@ filter::HeaderValue for_expression(Same value) {
 }
 
 filter::HeaderValue for_expression(Binary value) { return filter::Binary{value.bytes}; }
+filter::HeaderValue for_expression(Unsigned large) { return large.value; }
 
 class ViewedRecord final : public filter::Record {
  public:

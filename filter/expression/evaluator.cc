@@ -25,7 +25,9 @@ Value from_header(const HeaderValue& header) noexcept {
   if (const auto* integer = std::get_if<std::int64_t>(&header)) return Integer{*integer};
   if (const auto* real = std::get_if<double>(&header)) return sql::from_double(*real);
   if (const auto* flag = std::get_if<bool>(&header)) return *flag;
-  return *std::get_if<Binary>(&header);
+  if (const auto* large = std::get_if<std::uint64_t>(&header)) return Integer{*large};
+  if (const auto* binary = std::get_if<Binary>(&header)) return *binary;
+  return kUnknown;
 }
 
 Integer whole_milliseconds(std::chrono::nanoseconds time) noexcept {

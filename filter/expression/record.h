@@ -17,7 +17,8 @@ struct Binary {
   std::string_view bytes;
 };
 
-using HeaderValue = std::variant<bool, std::int64_t, double, std::string_view, Binary>;
+using HeaderValue = std::variant<bool, std::int64_t, double, std::string_view, Binary,
+                                 std::uint64_t, std::monostate>;
 
 // Only the parts that an expression names are asked for, so they can be decoded on demand. Every
 // view must stay valid until Evaluator::matches returns.

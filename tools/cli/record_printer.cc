@@ -52,6 +52,8 @@ struct HeaderValuePrinter {
 
   void operator()(bool value) const { out += value ? "true" : "false"; }
   void operator()(std::int64_t value) const { append_number(out, value); }
+  void operator()(Unsigned large) const { append_number(out, large.value); }
+  void operator()(std::monostate /*null*/) const { out += "null"; }
   void operator()(std::string_view value) const { append_json_string(out, value); }
   void operator()(double value) const {
     if (!std::isfinite(value)) {

@@ -221,8 +221,10 @@ enum {
   SLUICE_HEADER_BOOL = 1,  // In `integer`: 0 or 1.
   SLUICE_HEADER_INTEGER = 2,
   SLUICE_HEADER_REAL = 3,
-  SLUICE_HEADER_TEXT = 4,   // In `bytes`.
-  SLUICE_HEADER_BINARY = 5  // Likewise.
+  SLUICE_HEADER_TEXT = 4,      // In `bytes`.
+  SLUICE_HEADER_BINARY = 5,    // Likewise.
+  SLUICE_HEADER_UNSIGNED = 6,  // In `integer`, cast from uint64_t.
+  SLUICE_HEADER_NULL = 7
 };
 
 typedef struct sluice_header {

@@ -23,7 +23,16 @@ struct Binary {
   friend bool operator==(const Binary&, const Binary&) = default;
 };
 
-using HeaderValue = std::variant<bool, std::int64_t, double, std::string_view, Binary>;
+// A header value that may be too large for std::int64_t, such as a 64-bit id. It has a type of its
+// own so that a smaller unsigned number still converts to std::int64_t alone.
+struct Unsigned {
+  std::uint64_t value = 0;
+  friend bool operator==(const Unsigned&, const Unsigned&) = default;
+};
+
+// std::monostate is a null: the header is there, and has no value.
+using HeaderValue =
+    std::variant<bool, std::int64_t, double, std::string_view, Binary, Unsigned, std::monostate>;
 
 struct Header {
   std::string_view name;

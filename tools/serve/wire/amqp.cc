@@ -231,6 +231,11 @@ struct StandardWriter {
   }
   void operator()(std::string_view value) const { append_sized(out, Format::kString8, value); }
   void operator()(Binary value) const { append_sized(out, Format::kBinary8, value.bytes); }
+  void operator()(Unsigned large) const {
+    append_format(out, Format::kUlong);
+    append_number(out, large.value);
+  }
+  void operator()(std::monostate /*null*/) const { append_format(out, Format::kNull); }
 };
 
 struct JavaScriptWriter {
@@ -246,6 +251,8 @@ struct JavaScriptWriter {
     append_number(out, static_cast<std::int32_t>(value));
   }
   void operator()(double value) const { as_text(value); }
+  void operator()(Unsigned large) const { as_text(large.value); }
+  void operator()(std::monostate /*null*/) const { (*this)("null"sv); }
   void operator()(std::string_view value) const { append_sized(out, Format::kString8, value); }
   void operator()(Binary value) const {
     constexpr std::string_view kDigits = "0123456789abcdef";
