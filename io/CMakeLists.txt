@@ -3,12 +3,13 @@ pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 add_library(sluice_io STATIC
   buffer_pool.cc
   checksum.cc
+  directory_watcher.cc
   disk.cc
   envelope.cc
   event.cc
   linux_disk.cc
-  linux_watch.cc
   posix_queue.cc
+  process_limits.cc
   queue.cc
   thread_runtime.cc
   thread_worker.cc

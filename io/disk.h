@@ -95,7 +95,7 @@ class File {
 // What File::read has returned on this thread so far, for a caller to tell what a call cost.
 std::uint64_t bytes_read_by_this_thread();
 
-// Calls back until it is destroyed.
+// Calls back until it is destroyed. Its destructor waits for a call that is under way.
 class Watch {
  public:
   Watch() = default;
@@ -127,9 +127,13 @@ class Disk {
   virtual Result<std::uint64_t> free_bytes(const std::string& path) = 0;
 
   // Calls `on_change`, from another thread, soon after any process has written to or closed a file
-  // that lies directly in `directory`. It may also be called for no reason.
+  // that lies directly in `directory`. It may also be called for no reason. All watches share that
+  // thread, so `on_change` must be quick.
   virtual Result<std::unique_ptr<Watch>> watch(const std::string& directory,
                                                std::function<void()> on_change) = 0;
+
+  // Each fallback taken so far, with its reason.
+  virtual std::vector<std::string> notices() const { return {}; }
 };
 
 // Decides what follows each attempt at a read or write, for blocking and queued I/O alike.

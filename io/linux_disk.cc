@@ -13,6 +13,7 @@
 #include <filesystem>
 
 #include "io/descriptor.h"
+#include "io/directory_watcher.h"
 
 namespace sluice::io {
 namespace {
@@ -229,6 +230,20 @@ Result<std::uint64_t> LinuxDisk::free_bytes(const std::string& path) {
   SLUICE_IO_TRY(
       checked("measure the space for", path, [&] { return ::statfs(path.c_str(), &status); }));
   return status.f_bavail * static_cast<std::uint64_t>(status.f_bsize);
+}
+
+Result<std::unique_ptr<Watch>> LinuxDisk::watch(const std::string& directory,
+                                                std::function<void()> on_change) {
+  const std::scoped_lock lock(watcher_mutex_);
+  if (!watcher_) watcher_ = SLUICE_IO_TRY(DirectoryWatcher::start());
+  return watcher_->watch(directory, std::move(on_change));
+}
+
+std::vector<std::string> LinuxDisk::notices() const {
+  const std::scoped_lock lock(watcher_mutex_);
+  const std::string reason = watcher_ ? watcher_->why_polling() : "";
+  if (reason.empty()) return {};
+  return {"readers poll for other processes' appends, and so see them later: " + reason};
 }
 
 }  // namespace sluice::io

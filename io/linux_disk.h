@@ -1,8 +1,12 @@
 #pragma once
 
+#include <mutex>
+
 #include "io/disk.h"
 
 namespace sluice::io {
+
+class DirectoryWatcher;
 
 // The real file system.
 class LinuxDisk : public Disk {
@@ -18,6 +22,11 @@ class LinuxDisk : public Disk {
   Result<std::uint64_t> free_bytes(const std::string& path) override;
   Result<std::unique_ptr<Watch>> watch(const std::string& directory,
                                        std::function<void()> on_change) override;
+  std::vector<std::string> notices() const override;
+
+ private:
+  mutable std::mutex watcher_mutex_;
+  std::shared_ptr<DirectoryWatcher> watcher_;  // Started by the first watch.
 };
 
 }  // namespace sluice::io

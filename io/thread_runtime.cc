@@ -1,6 +1,6 @@
 #include "io/thread_runtime.h"
 
-#include <sys/resource.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "io/cpu_set.h"
+#include "io/process_limits.h"
 
 namespace sluice::io {
 namespace {
@@ -16,10 +17,8 @@ constexpr std::size_t kMaxHousekeepers = 4;
 constexpr std::size_t kOtherThreads = 2;  // The publisher and the maintainer.
 
 bool memlock_forbids_registering() {
-  constexpr rlim_t kRoomForOneBuffer = rlim_t{4} << 20;
-  rlimit limit{};
-  return ::geteuid() != 0 && ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
-         limit.rlim_cur < kRoomForOneBuffer;
+  constexpr std::uint64_t kRoomForOneBuffer = std::uint64_t{4} << 20;
+  return memlock_limit_bytes().value_or(kRoomForOneBuffer) < kRoomForOneBuffer;
 }
 
 }  // namespace
@@ -48,7 +47,11 @@ Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::unique_ptr<Disk
   std::unique_ptr<ThreadRuntime> runtime(new ThreadRuntime);
   runtime->disk_ = std::move(disk);
   runtime->cpus_ = std::move(cpus);
-  if (runtime->cpus_.empty()) runtime->cpus_ = allowed_cpus;
+  if (runtime->cpus_.empty()) {
+    // Workers beyond the quota would use it up early, and all would stall until its next period.
+    runtime->cpus_ =
+        choose_cpus(allowed_cpus, cpu_quota().value_or(allowed_cpus.size()), ::sched_getcpu());
+  }
   runtime->uses_uring_ = backend != Backend::kPosix;
   for (const int cpu : runtime->cpus_) {
     runtime->threads_.push_back(SLUICE_IO_TRY(ThreadWorker::start(
@@ -113,8 +116,10 @@ std::uint64_t ThreadRuntime::random() {
 }
 
 std::vector<std::string> ThreadRuntime::notices() const {
+  std::vector<std::string> all = disk_->notices();
   const std::scoped_lock lock(notices_mutex_);
-  return notices_;
+  all.insert(all.begin(), notices_.begin(), notices_.end());
+  return all;
 }
 
 void ThreadRuntime::note(std::string notice) {

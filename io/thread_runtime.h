@@ -19,7 +19,8 @@ std::string why_no_uring(const Error& error);
 // The real Runtime.
 class ThreadRuntime final : public Runtime {
  public:
-  // Pins a worker to each of `cpus`, or with none, to each CPU that this thread may run on.
+  // Pins a worker to each of `cpus`, or with none, to each CPU that this thread may run on, as
+  // far as the cgroup's CPU quota goes.
   static Result<std::unique_ptr<ThreadRuntime>> start(std::unique_ptr<Disk> disk, Backend backend,
                                                       std::vector<int> cpus);
   ~ThreadRuntime() override;

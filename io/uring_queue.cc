@@ -1,6 +1,5 @@
 #include <liburing.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/uio.h>
 
 #include <array>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "io/cpu_set.h"
+#include "io/process_limits.h"
 #include "io/queue.h"
 
 namespace sluice::io {
@@ -24,9 +24,7 @@ std::atomic<std::size_t> registered_bytes_in_process = 0;
 
 // The memlock limit is the user's, and rings count against it too: leave most of it to others.
 std::size_t registration_limit_bytes() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return 0;
-  return ::geteuid() == 0 ? std::numeric_limits<std::size_t>::max() : limit.rlim_cur / 2;
+  return memlock_limit_bytes().value_or(std::numeric_limits<std::size_t>::max()) / 2;
 }
 
 class UringQueue final : public Queue {

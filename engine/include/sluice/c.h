@@ -84,7 +84,9 @@ enum { SLUICE_BACKEND_AUTO = 0, SLUICE_BACKEND_IO_URING = 1, SLUICE_BACKEND_POSI
 
 typedef struct sluice_engine_options {
   size_t struct_size;
-  const int32_t* cpus;  // One worker is pinned to each. Default: all that this thread may run on.
+  // One worker is pinned to each. Default: all that this thread may run on, but no more than the
+  // CPU quota of its cgroup, rounded up.
+  const int32_t* cpus;
   size_t cpu_count;
   uint32_t io_backend;
   uint64_t write_budget_bytes;        // Accepted and not confirmed: 32 MiB.

@@ -30,7 +30,8 @@ std::string_view to_string(IoBackend backend) noexcept;
 std::string_view version() noexcept;
 
 struct EngineOptions {
-  // One worker is pinned to each. Empty means every CPU that this thread may run on.
+  // One worker is pinned to each. Empty means every CPU that this thread may run on, but no more
+  // than the CPU quota of its cgroup, rounded up.
   std::vector<int> cpus;
   IoBackend io_backend = IoBackend::kAuto;
   // Appends wait while this many bytes are accepted and not yet confirmed.
