@@ -13,6 +13,8 @@ add_library(sluice_expression STATIC
   expression/like.cc
   expression/names.cc
   expression/parser.cc
+  expression/surrogates.cc
+  expression/type_hints.cc
   expression/value.cc)
 target_include_directories(sluice_expression PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sluice_expression PRIVATE simdjson::simdjson)

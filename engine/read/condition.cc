@@ -35,6 +35,7 @@ class ViewedRecord final : public filter::Record {
   std::int64_t append_time_ns() const noexcept override {
     return view_.append_time().time_since_epoch().count();
   }
+  bool tombstone() const noexcept override { return view_.tombstone(); }
   std::span<const std::string_view> tags() const noexcept override {
     return {tags_.begin(), std::ranges::copy(view_.tags(), tags_.begin()).out};
   }

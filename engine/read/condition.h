@@ -26,6 +26,7 @@ class Condition {
 
   std::uint64_t non_json_bodies() const { return evaluator_.non_json_bodies(); }
   std::vector<std::string> unmatched_names() const;
+  std::vector<std::string> type_hints() const { return evaluator_.type_hints(); }
 
  private:
   filter::Evaluator evaluator_;

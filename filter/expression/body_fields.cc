@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <new>
+#include <string>
 #include <vector>
 
 #include "filter/expression/characters.h"
+#include "filter/expression/surrogates.h"
 
 namespace sluice::filter::sql {
 namespace {
@@ -17,49 +20,54 @@ static_assert(kBodyPaddingBytes >= simdjson::SIMDJSON_PADDING);
 
 constexpr std::size_t kMinCapacityBytes = 4096;
 
-// A node in the tree that the wanted paths form.
+// A node in the tree that the wanted paths form when they are cut at every dot. A key that has dots
+// goes down several levels of it at once.
 struct Field {
-  std::string_view key;
+  std::string_view part;
   std::vector<Field*> children;
-  std::uint64_t found_in_body = 0;  // A serial number, so that nothing is cleared between bodies.
+  bool wanted = false;
+  std::size_t wanted_below = 0;
+
+  // A serial number over all bodies, so that nothing has to be cleared between them.
+  std::uint64_t found_at = 0;
+  std::size_t found_depth = 0;  // How many objects lie around the value.
   Value value;
 };
 
-enum class KeyMatch : std::uint8_t { kDifferent, kSame, kEscaped };
-
-// `raw` is a key as the body has it, up to its closing quote. Most differ at their first byte, so
-// this is much faster than unescaping each.
-KeyMatch match_raw_key(const char* raw, std::string_view key) noexcept {
-  for (std::size_t i = 0;; ++i) {
-    if (raw[i] == '\\') return KeyMatch::kEscaped;
-    if (raw[i] == '"') return i == key.size() ? KeyMatch::kSame : KeyMatch::kDifferent;
-    if (i == key.size() || raw[i] != key[i]) return KeyMatch::kDifferent;
-  }
-}
-
-Field* find_child(const Field& parent, std::string_view key) noexcept {
-  const auto child = std::ranges::find(parent.children, key, &Field::key);
+Field* find_child(const Field& parent, std::string_view part) noexcept {
+  const auto child = std::ranges::find(parent.children, part, &Field::part);
   return child == parent.children.end() ? nullptr : *child;
 }
 
-Field* find_child(const Field& parent, json::field& member) noexcept {
+Field* find_by_key(const Field& parent, std::string_view key) noexcept {
+  const std::size_t dot = key.find('.');
+  Field* child = find_child(parent, key.substr(0, dot));
+  if (!child || dot == std::string_view::npos) return child;
+  return find_by_key(*child, key.substr(dot + 1));
+}
+
+// `raw` is a key as the body has it, up to its closing quote. Most differ at their first byte, so
+// this is much faster than unescaping each. Gives nothing if an escape is in the way.
+std::optional<Field*> find_by_raw_key(const Field& parent, const char* raw) noexcept {
   for (Field* child : parent.children) {
-    const KeyMatch match = match_raw_key(member.key().raw(), child->key);
-    if (match == KeyMatch::kSame) return child;
-    if (match == KeyMatch::kDifferent) continue;
-    std::string_view key;
-    return member.unescaped_key().get(key) == simdjson::SUCCESS ? find_child(parent, key) : nullptr;
+    const std::string_view part = child->part;
+    std::size_t at = 0;
+    while (at < part.size() && raw[at] == part[at] && raw[at] != '"' && raw[at] != '\\') ++at;
+    if (raw[at] == '\\') return std::nullopt;
+    if (at < part.size()) continue;
+    if (raw[at] == '"') return child;
+    if (raw[at] == '.') return find_by_raw_key(*child, raw + at + 1);
   }
   return nullptr;
 }
 
-// A number, true, false or null. Unlike simdjson, this keeps integers beyond 64 bits.
+// A number, true, false or null. Unlike simdjson, this takes numbers of any size.
 std::optional<Value> parse_atom(std::string_view token) noexcept {
   while (!token.empty() && is_space(token.back())) token.remove_suffix(1);
   if (token == "true") return true;
   if (token == "false") return false;
   if (token == "null") return Unknown();
-  return parse_number(token);
+  return parse_number(token, OutOfRange::kRound);
 }
 
 }  // namespace
@@ -67,71 +75,112 @@ std::optional<Value> parse_atom(std::string_view token) noexcept {
 class BodyFields::Scanner {
  public:
   explicit Scanner(std::span<const Name> names) {
-    for (const Name& name : names) {
-      Field* field = &root_;
-      for (const std::string& key : name.body_path) {
-        Field* child = find_child(*field, key);
-        field =
-            child ? child : field->children.emplace_back(&fields_.emplace_front(Field{.key = key}));
-      }
-      field_of_name_.push_back(field);
-    }
+    for (const Name& name : names) field_of_name_.push_back(&add(name.path));
   }
 
-  Outcome read(std::string_view body) noexcept {
-    ++body_serial_;
-    if (body.empty() || (body.front() != '{' && !is_space(body.front()))) return Outcome::kNotJson;
+  Status read(std::string_view body) noexcept {
+    const Status status = scan(body);
+    if (status != Status::kNotJson || !may_be_object(body) || !body.contains("\\u")) return status;
+    // simdjson refuses half a surrogate pair, which JSON allows.
+    try {
+      mended_body_.assign(body).append(kBodyPaddingBytes, ' ');
+    } catch (const std::bad_alloc&) {
+      return Status::kOutOfMemory;
+    }
+    replace_lone_surrogates(mended_body_);
+    return scan(std::string_view(mended_body_).substr(0, body.size()));
+  }
+
+  const Value* find(std::size_t name_index) const noexcept {
+    const Field& field = *field_of_name_[name_index];
+    return field.found_at > body_start_ ? &field.value : nullptr;
+  }
+
+ private:
+  static bool may_be_object(std::string_view body) noexcept {
+    return !body.empty() && (body.front() == '{' || is_space(body.front()));
+  }
+
+  const Field& add(std::string_view path) {
+    if (const Field* known = find_by_key(root_, path); known && known->wanted) return *known;
+    Field* field = &root_;
+    for (std::size_t at = 0; at <= path.size(); at += field->part.size() + 1) {
+      field = &add_child(*field, path.substr(at, path.find('.', at) - at));
+    }
+    field->wanted = true;
+    return *field;
+  }
+
+  Field& add_child(Field& parent, std::string_view part) {
+    ++parent.wanted_below;
+    if (Field* child = find_child(parent, part)) return *child;
+    return *parent.children.emplace_back(&fields_.emplace_front(Field{.part = part}));
+  }
+
+  Status scan(std::string_view body) noexcept {
+    body_start_ = finds_;
+    if (!may_be_object(body)) return Status::kNotJson;
     // Left alone, simdjson would reallocate for every body that is a byte longer than any before.
     if (body.size() > parser_.capacity() &&
         parser_.allocate(std::bit_ceil(std::max(body.size(), kMinCapacityBytes))) !=
             simdjson::SUCCESS)
-      return Outcome::kOutOfMemory;
+      return Status::kOutOfMemory;
 
     json::document document;
     json::object object;
     const simdjson::padded_string_view padded(body, body.size() + kBodyPaddingBytes);
     if (parser_.iterate(padded).get(document) == simdjson::SUCCESS &&
-        document.get_object().get(object) == simdjson::SUCCESS && read_object(object, root_))
-      return Outcome::kRead;
-    ++body_serial_;  // Forgets what was found before the fault.
-    return Outcome::kNotJson;
+        document.get_object().get(object) == simdjson::SUCCESS && read_object(object, root_, 1))
+      return Status::kRead;
+    body_start_ = finds_;  // Forgets what was found before the fault.
+    return Status::kNotJson;
   }
 
-  const Value* find(std::size_t name_index) const noexcept {
-    const Field& field = *field_of_name_[name_index];
-    return field.found_in_body == body_serial_ ? &field.value : nullptr;
-  }
-
- private:
-  // These two return false for malformed JSON. They go no deeper than the longest path.
-  bool read_object(json::object& object, const Field& parent) noexcept {
-    std::size_t unfound = parent.children.size();
+  // These return false for malformed JSON. They go no deeper than the longest path.
+  bool read_object(json::object& object, const Field& parent, std::size_t depth) noexcept {
+    const std::uint64_t object_start = finds_;
+    std::size_t unsettled = parent.wanted_below;
     for (auto result : object) {
       json::field member;
       if (std::move(result).get(member) != simdjson::SUCCESS) return false;
-      Field* field = find_child(parent, member);
-      if (!field || field->found_in_body == body_serial_) continue;
-      field->found_in_body = body_serial_;
-      if (!read_value(member.value(), *field)) return false;
-      if (--unfound == 0) break;
+      std::optional<Field*> match = find_by_raw_key(parent, member.key().raw());
+      if (!match) {
+        std::string_view key;
+        if (member.unescaped_key().get(key) != simdjson::SUCCESS) return false;
+        match = find_by_key(parent, key);
+      }
+      Field* const field = *match;
+      if (!field) continue;
+      // The first one counts, but a key that spells out the rest of a path wins over nested ones.
+      const bool counts =
+          field->wanted && (field->found_at <= body_start_ ||
+                            (field->found_at > object_start && field->found_depth > depth));
+      if (counts) {
+        field->found_at = ++finds_;
+        field->found_depth = depth;
+      }
+      if (!read_value(member.value(), *field, counts, depth)) return false;
+      if (counts && --unsettled == 0) break;
     }
     return true;
   }
 
-  bool read_value(json::value& value, Field& field) noexcept {
+  bool read_value(json::value& value, Field& field, bool keep, std::size_t depth) noexcept {
     json::json_type type{};
     if (value.type().get(type) != simdjson::SUCCESS) return false;
+    if (type == json::json_type::object || type == json::json_type::array) {
+      if (keep) field.value = Container();
+      if (type == json::json_type::array || field.children.empty()) return true;
+      json::object object;
+      return value.get_object().get(object) == simdjson::SUCCESS &&
+             read_object(object, field, depth + 1);
+    }
+    if (!keep) return true;
     if (type == json::json_type::string) {
       std::string_view text;
       if (value.get_string().get(text) != simdjson::SUCCESS) return false;
       field.value = text;
       return true;
-    }
-    if (type == json::json_type::object || type == json::json_type::array) {
-      field.value = Container();
-      if (type == json::json_type::array || field.children.empty()) return true;
-      json::object object;
-      return value.get_object().get(object) == simdjson::SUCCESS && read_object(object, field);
     }
     const std::optional<Value> atom = parse_atom(value.raw_json_token());
     if (atom) field.value = *atom;
@@ -142,16 +191,16 @@ class BodyFields::Scanner {
   Field root_;
   std::forward_list<Field> fields_;
   std::vector<const Field*> field_of_name_;
-  std::uint64_t body_serial_ = 1;
+  std::uint64_t finds_ = 0;
+  std::uint64_t body_start_ = 0;  // `finds_` before the latest body.
+  std::string mended_body_;
 };
 
 BodyFields::BodyFields(std::span<const Name> names) : scanner_(std::make_unique<Scanner>(names)) {}
 
 BodyFields::~BodyFields() = default;
 
-BodyFields::Outcome BodyFields::read(std::string_view body) noexcept {
-  return scanner_->read(body);
-}
+BodyFields::Status BodyFields::read(std::string_view body) noexcept { return scanner_->read(body); }
 
 const Value* BodyFields::find(std::size_t name_index) const noexcept {
   return scanner_->find(name_index);

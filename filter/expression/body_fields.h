@@ -10,17 +10,18 @@
 
 namespace sluice::filter::sql {
 
-// Finds the fields that a program names in a JSON body, in one pass that ends at the last of them.
+// Finds the fields that a program names in a JSON body, in one pass. The path a.b is the key "a.b"
+// if there is one, and else b within a, just as for the fields of `sluice append`.
 class BodyFields {
  public:
-  enum class Outcome : std::uint8_t { kRead, kNotJson, kOutOfMemory };
+  enum class Status : std::uint8_t { kRead, kNotJson, kOutOfMemory };
 
   // `names` must outlive this.
   explicit BodyFields(std::span<const Name> names);
   ~BodyFields();
 
   // kBodyPaddingBytes must be readable after `body`. Unless this gives kRead, no field is found.
-  Outcome read(std::string_view body) noexcept;
+  Status read(std::string_view body) noexcept;
 
   // The field for names[name_index], or null if the body lacks it. Valid until the next read.
   const Value* find(std::size_t name_index) const noexcept;

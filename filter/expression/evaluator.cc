@@ -6,6 +6,7 @@
 
 #include "filter/expression/body_fields.h"
 #include "filter/expression/program.h"
+#include "filter/expression/type_hints.h"
 
 namespace sluice::filter {
 namespace {
@@ -16,7 +17,7 @@ using sql::Node;
 using sql::Operation;
 using sql::Truth;
 using sql::Value;
-using Outcome = sql::BodyFields::Outcome;
+using BodyStatus = sql::BodyFields::Status;
 
 constexpr Value kUnknown;
 
@@ -42,20 +43,19 @@ class Evaluator::State {
       : program_(std::move(program)),
         body_(program_->names),
         header_values_(program_->names.size()),
-        unseen_(program_->names.size()) {
-    for (std::size_t name = 0; name < unseen_.size(); ++name) unseen_[name] = name;
+        doubts_(program_->names.size()) {
+    for (std::size_t name = 0; name < doubts_.size(); ++name) doubts_[name].name_index = name;
   }
 
   std::expected<bool, std::errc> matches(const Record& record) noexcept {
     record_ = &record;
-    body_outcome_.reset();
+    body_status_.reset();
     const Truth truth = test(program_->root);
     // AND and OR skip operands, so evaluation alone would not tell which names a record has.
-    if (!unseen_.empty())
-      std::erase_if(unseen_, [this](std::size_t name) { return look_up(name) != nullptr; });
-    if (body_outcome_ == Outcome::kOutOfMemory)
+    if (!doubts_.empty()) settle_doubts();
+    if (body_status_ == BodyStatus::kOutOfMemory)
       return std::unexpected(std::errc::not_enough_memory);
-    if (body_outcome_ == Outcome::kNotJson) ++non_json_bodies_;
+    if (body_status_ == BodyStatus::kNotJson) ++non_json_bodies_;
     return truth == Truth::kTrue;
   }
 
@@ -63,20 +63,68 @@ class Evaluator::State {
 
   std::vector<std::string_view> names_in_no_record() const {
     std::vector<std::string_view> spellings;
-    spellings.reserve(unseen_.size());
-    for (const std::size_t name : unseen_) spellings.emplace_back(program_->names[name].spelling);
+    for (const Doubt& doubt : doubts_)
+      if (!doubt.seen) spellings.emplace_back(program_->names[doubt.name_index].spelling);
     return spellings;
   }
 
+  std::vector<std::string> type_hints() const {
+    std::vector<std::string> hints;
+    for (const Doubt& doubt : doubts_)
+      if (doubt.held.any())
+        hints.push_back(sql::type_hint(program_->names[doubt.name_index], doubt.held));
+    return hints;
+  }
+
  private:
+  // A name that no record has yet had with a type that the expression can use.
+  struct Doubt {
+    std::size_t name_index = 0;
+    bool seen = false;
+    sql::Types held;
+  };
+
+  void settle_doubts() noexcept {
+    for (Doubt& doubt : doubts_) {
+      const Value* value = look_up(doubt.name_index);
+      if (!value) continue;
+      doubt.seen = true;
+      doubt.held |= sql::type_of(*value);
+    }
+    std::erase_if(doubts_, [this](const Doubt& doubt) {
+      const sql::Types usable = program_->names[doubt.name_index].compared_with;
+      return doubt.seen && (usable.none() || (usable & doubt.held).any());
+    });
+  }
+
   // Null if the record lacks the name.
   const Value* look_up(std::size_t name_index) noexcept {
     const sql::Name& name = program_->names[name_index];
-    if (const auto header = record_->header(name.header))
-      return &(header_values_[name_index] = from_header(*header));
-    if (!body_outcome_) body_outcome_ = body_.read(record_->body());
-    if (const Value* field = body_.find(name_index)) return field;
+    if (const Value* header = header_value(name_index, name.path)) {
+      // `sluice append` stores a number that no header can hold as its text.
+      const auto* text = std::get_if<std::string_view>(header);
+      if (!text || !sql::spells_wide_number(*text)) return header;
+      const Value* field = body_field(name_index);
+      const Value number = sql::parse_number(*text, sql::OutOfRange::kRound).value_or(kUnknown);
+      const bool copied =
+          field != nullptr && sql::compare(*field, Comparison::kEqual, number) == Truth::kTrue;
+      return copied ? field : header;
+    }
+    if (const Value* field = body_field(name_index)) return field;
+    if (name.section_header) {
+      if (const Value* header = header_value(name_index, *name.section_header)) return header;
+    }
     return sql::is_unknown(name.fallback) ? nullptr : &name.fallback;
+  }
+
+  const Value* header_value(std::size_t name_index, std::string_view header_name) noexcept {
+    const std::optional<HeaderValue> header = record_->header(header_name);
+    return header ? &(header_values_[name_index] = from_header(*header)) : nullptr;
+  }
+
+  const Value* body_field(std::size_t name_index) noexcept {
+    if (!body_status_) body_status_ = body_.read(record_->body());
+    return body_.find(name_index);
   }
 
   // Literals and fields are used where they lie: copying a Value that was just written stalls the
@@ -166,6 +214,8 @@ class Evaluator::State {
         return sql::to_truth(sql::is_unknown(evaluate(operands[0])));
       case Operation::kUntagged:
         return sql::to_truth(record_->tags().empty());
+      case Operation::kTombstone:
+        return sql::to_truth(record_->tombstone());
       default: {
         const Value value = evaluate(node);
         const bool* flag = std::get_if<bool>(&value);
@@ -196,12 +246,12 @@ class Evaluator::State {
   std::shared_ptr<const sql::Program> program_;
   sql::BodyFields body_;
   std::vector<Value> header_values_;  // One for each name.
-  std::vector<std::size_t> unseen_;   // Indexes of the names that no record has had.
+  std::vector<Doubt> doubts_;
   std::uint64_t non_json_bodies_ = 0;
 
-  // Of the record being evaluated. The outcome is empty until a name needs the body.
+  // Of the record being evaluated. The status is empty until a name needs the body.
   const Record* record_ = nullptr;
-  std::optional<Outcome> body_outcome_;
+  std::optional<BodyStatus> body_status_;
 };
 
 Evaluator::Evaluator(Expression expression)
@@ -220,5 +270,7 @@ std::uint64_t Evaluator::non_json_bodies() const noexcept { return state_->non_j
 std::vector<std::string_view> Evaluator::names_in_no_record() const {
   return state_->names_in_no_record();
 }
+
+std::vector<std::string> Evaluator::type_hints() const { return state_->type_hints(); }
 
 }  // namespace sluice::filter

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <expected>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <system_error>
 #include <vector>
@@ -30,6 +31,9 @@ class Evaluator {
   // The names, as written, that no record so far had as a header or a field (even a null one).
   // The views last as long as this Evaluator.
   std::vector<std::string_view> names_in_no_record() const;
+
+  // A sentence for each name that has so far held only types that the expression has no use for.
+  std::vector<std::string> type_hints() const;
 
  private:
   class State;

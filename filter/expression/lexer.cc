@@ -115,7 +115,7 @@ class Lexer {
     take_word();
     while (take(".")) take_word();
     if (to_lower(scanned().back()) == 'e' && (take("+") || take("-"))) take_word();
-    const std::optional<Value> number = parse_number(scanned());
+    const std::optional<Value> number = parse_number(scanned(), OutOfRange::kRefuse);
     if (!number) return malformed("a number that a double can hold, such as 12, 0.5 or 1.5E3");
     return {.kind = TokenKind::kNumber, .number = *number};
   }

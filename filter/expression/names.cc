@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 namespace sluice::filter::sql {
 namespace {
@@ -15,25 +14,23 @@ constexpr auto kAmqpProperties = std::to_array<std::string_view>(
 
 }  // namespace
 
-Name bind_name(std::vector<std::string> path, std::string_view spelling) {
-  Name name{.header = path.front(), .spelling = std::string(spelling)};
-  for (std::size_t i = 1; i < path.size(); ++i) name.header.append(".").append(path[i]);
+Name bind_name(const std::vector<std::string>& path, std::string_view spelling) {
+  Name name{.path = path.front(), .spelling = std::string(spelling)};
+  for (std::size_t i = 1; i < path.size(); ++i) name.path.append(".").append(path[i]);
 
-  // RabbitMQ's sections change only which header is meant, so they hide no body field.
   if (path.size() == 2 && !spelling.starts_with('[')) {
     const std::string_view section = path[0];
     const std::string& field = path[1];
     if (section == "a" || section == "application_properties") {
-      name.header = field;
+      name.section_header = field;
     } else if ((section == "p" || section == "properties") &&
                std::ranges::find(kAmqpProperties, field) != kAmqpProperties.end()) {
-      name.header = "properties." + field;
+      name.section_header = "properties." + field;
     } else if ((section == "h" || section == "header") && field == "priority") {
-      name.header = "header.priority";
+      name.section_header = "header.priority";
       name.fallback = kDefaultAmqpPriority;
     }
   }
-  name.body_path = std::move(path);
   return name;
 }
 

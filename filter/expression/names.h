@@ -9,6 +9,6 @@
 namespace sluice::filter::sql {
 
 // Decides which header and which body field a dotted path, written as `spelling`, stands for.
-Name bind_name(std::vector<std::string> path, std::string_view spelling);
+Name bind_name(const std::vector<std::string>& path, std::string_view spelling);
 
 }  // namespace sluice::filter::sql

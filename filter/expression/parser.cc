@@ -9,6 +9,7 @@
 #include "filter/expression/lexer.h"
 #include "filter/expression/names.h"
 #include "filter/expression/program.h"
+#include "filter/expression/type_hints.h"
 
 namespace sluice::filter {
 namespace sql {
@@ -45,6 +46,7 @@ constexpr auto kAttributes = std::to_array<Spelling<Operation>>({
     {"@time_ns", Operation::kTimeNs},
     {"@append_time", Operation::kAppendTimeMs},
     {"@append_time_ns", Operation::kAppendTimeNs},
+    {"@tombstone", Operation::kTombstone},
 });
 // BETWEEN and UTC are told by their place, so fields can have those names.
 constexpr auto kReservedWords =
@@ -86,6 +88,15 @@ bool is_string(const Node& node) { return std::holds_alternative<std::string_vie
 
 bool is_time(const Node& node) {
   return node.operation >= Operation::kTimeMs && node.operation <= Operation::kNowMs;
+}
+
+// Whether `attribute` is one that could never equal `other`.
+bool has_only_other_type(const Node& attribute, const Node& other) {
+  if (!is_literal(other)) return false;
+  const Types type = type_of(other.literal);
+  if (attribute.operation == Operation::kKey) return type != type_of(std::string_view());
+  if (attribute.operation == Operation::kOffset) return type != type_of(0.0);
+  return attribute.operation == Operation::kTombstone && type != type_of(true);
 }
 
 // The first failure is kept, and from then on the rules see only the end of the text, so each
@@ -230,6 +241,10 @@ class Parser {
     const Node& right = test.operands.back();
     if ((is_time(left) && is_string(right)) || (is_string(left) && is_time(right)))
       fail_at(first, "a time to be compared with a number (since the Unix epoch), not a string");
+    if (has_only_other_type(left, right) || has_only_other_type(right, left))
+      fail_at(first,
+              "@key to be compared with a string, @offset with a number, and @tombstone with TRUE "
+              "or FALSE");
   }
 
   void parse_in(Node& test) {
@@ -306,10 +321,9 @@ class Parser {
       case TokenKind::kName:
         return parse_word(token);
       case TokenKind::kAttribute:
-        return fail_at(
-            token, token.is("@tags")
-                       ? kTagsUsage
-                       : "@key, @offset, @tags, @time, @time_ns, @append_time or @append_time_ns");
+        return fail_at(token, token.is("@tags") ? kTagsUsage
+                                                : "@key, @offset, @tags, @time, @time_ns, "
+                                                  "@append_time, @append_time_ns or @tombstone");
       default:
         return fail_at(token, "a value");
     }
@@ -325,10 +339,10 @@ class Parser {
       expect(")", ") after UTC(");
       return {.operation = Operation::kNowMs};
     }
-    if (token.path.size() > kMaxExpressionDepth)
+    Name name = bind_name(token.path, token.spelling);
+    if (std::cmp_greater_equal(std::ranges::count(name.path, '.'), kMaxExpressionDepth))
       return fail_at(token, "a path of at most " + std::to_string(kMaxExpressionDepth) + " parts");
-    return {.operation = Operation::kName,
-            .index = index_of(bind_name(token.path, token.spelling))};
+    return {.operation = Operation::kName, .index = index_of(std::move(name))};
   }
 
   std::size_t index_of(Name name) {
@@ -363,6 +377,7 @@ std::expected<Expression, SyntaxError> Expression::compile(std::string_view text
   auto program = std::make_shared<sql::Program>();
   program->text = text;
   if (auto error = sql::Parser(*program).parse()) return std::unexpected(std::move(*error));
+  sql::note_compared_types(*program);
   return Expression(std::move(program));
 }
 

@@ -1,8 +1,10 @@
 // What the parser makes and the evaluator runs.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <forward_list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +37,7 @@ enum class Operation : std::uint8_t {
   kInTags,
   kAnyTagLike,
   kUntagged,
+  kTombstone,
 };
 
 constexpr bool is_condition(Operation operation) noexcept { return operation >= Operation::kOr; }
@@ -49,12 +52,17 @@ struct Node {
   Value literal;
 };
 
-// A name stands for the first of these three that a record has.
+// A set of strings, numbers, booleans and containers.
+using Types = std::bitset<4>;
+
+// A name stands for the first of these that a record has: the header called `path`, the body's
+// field at `path`, `section_header`, and `fallback`.
 struct Name {
-  std::string header;
-  std::vector<std::string> body_path;
+  std::string path;
+  std::optional<std::string> section_header;  // What RabbitMQ means by it, such as x by a.x.
   Value fallback;
   std::string spelling;
+  Types compared_with;
 };
 
 struct Program {

@@ -29,6 +29,7 @@ class Record {
   virtual std::uint64_t offset() const noexcept = 0;
   virtual std::int64_t time_ns() const noexcept = 0;
   virtual std::int64_t append_time_ns() const noexcept = 0;
+  virtual bool tombstone() const noexcept = 0;
   virtual std::span<const std::string_view> tags() const noexcept = 0;
   virtual std::string_view body() const noexcept = 0;
 

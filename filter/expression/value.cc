@@ -81,6 +81,20 @@ bool take(std::string_view& text, char wanted) noexcept {
   return true;
 }
 
+// For a number that is far from one. `exponent` is empty, or begins with its e.
+bool is_below_one(std::string_view whole, std::string_view fraction,
+                  std::string_view exponent) noexcept {
+  if (!exponent.empty()) exponent.remove_prefix(1);
+  const bool negative = take(exponent, '-');
+  take(exponent, '+');
+  std::uint32_t power = exponent.empty() ? 0 : UINT32_MAX;  // Stays so if it is larger still.
+  std::from_chars(exponent.begin(), exponent.end(), power);
+  const std::int64_t digits_before_point =
+      whole == "0" ? -static_cast<std::int64_t>(fraction.find_first_not_of('0'))
+                   : std::ssize(whole);
+  return digits_before_point + (negative ? -std::int64_t{power} : power) <= 0;
+}
+
 }  // namespace
 
 Truth compare(const Value& left, Comparison comparison, const Value& right) noexcept {
@@ -132,7 +146,7 @@ Value calculate(const Value& left, Arithmetic operation, const Value& right) noe
   return Unknown();
 }
 
-std::optional<Value> parse_number(std::string_view text) noexcept {
+std::optional<Value> parse_number(std::string_view text, OutOfRange out_of_range) noexcept {
   constexpr std::size_t kMaxIntegerDigits = 38;
   std::string_view rest = text;
   const bool negative = take(rest, '-');
@@ -143,11 +157,27 @@ std::optional<Value> parse_number(std::string_view text) noexcept {
     for (const char digit : whole) magnitude = magnitude * 10 + (digit - '0');
     return negative ? -magnitude : magnitude;
   }
-  if (take(rest, '.') && take_digits(rest).empty()) return std::nullopt;
+  const bool has_point = take(rest, '.');
+  const std::string_view fraction = take_digits(rest);
+  if (has_point && fraction.empty()) return std::nullopt;
   double real = 0;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), real);
-  if (error != std::errc() || stop != text.data() + text.size()) return std::nullopt;
-  return real;
+  if (stop != text.data() + text.size()) return std::nullopt;
+  if (error == std::errc()) return real;
+  if (out_of_range == OutOfRange::kRefuse) return std::nullopt;
+  if (is_below_one(whole, fraction, rest)) return 0.0;
+  return negative ? -HUGE_VAL : HUGE_VAL;
+}
+
+bool spells_wide_number(std::string_view text) noexcept {
+  std::int64_t integer = 0;
+  const auto as_integer = std::from_chars(text.begin(), text.end(), integer);
+  if (as_integer.ptr == text.end()) return as_integer.ec == std::errc::result_out_of_range;
+  if (as_integer.ptr == text.begin() || !std::string_view(".eE").contains(*as_integer.ptr))
+    return false;
+  double real = 0;
+  const auto as_real = std::from_chars(text.begin(), text.end(), real);
+  return as_real.ptr == text.end() && as_real.ec == std::errc::result_out_of_range;
 }
 
 }  // namespace sluice::filter::sql

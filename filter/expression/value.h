@@ -48,8 +48,13 @@ Truth compare(const Value& left, Comparison comparison, const Value& right) noex
 // Integers that overflow become doubles.
 Value calculate(const Value& left, Arithmetic operation, const Value& right) noexcept;
 
-// Reads all of `text` as -?digits(.digits)?([eE][+-]?digits)?. Gives nothing if it is not that, or
-// is outside the range of a double.
-std::optional<Value> parse_number(std::string_view text) noexcept;
+// What becomes of a number beyond a double's range: nothing, or else infinity or zero.
+enum class OutOfRange : std::uint8_t { kRefuse, kRound };
+
+// Reads all of `text` as -?digits(.digits)?([eE][+-]?digits)?. Gives nothing if it is not that.
+std::optional<Value> parse_number(std::string_view text, OutOfRange out_of_range) noexcept;
+
+// Whether `text` spells an integer beyond 64 signed bits, or a number beyond a double's range.
+bool spells_wide_number(std::string_view text) noexcept;
 
 }  // namespace sluice::filter::sql

@@ -127,10 +127,10 @@ TEST(Names, AreHeadersBeforeBodyFields) {
 
 TEST(Names, ReachAnyField) {
   expect_all("true",
-             {"[first name] = 1", "[x.y] = 2", "x.y = 3", "x.[a b].in = 4", "[[[0]]] = 5",
+             {"[first name] = 1", "[x.y] = 2", "x.z = 3", "x.[a b].in = 4", "[[[0]]] = 5",
               "[and] = 6", "région = 7", "between BETWEEN 8 AND utc", "date = 9", "_id = 10",
-              "x.2024 = 11", R"([q"\] = 12)", "[] = 13", "x.y = 3 AND x IS NOT NULL AND _id = 10"},
-             {.body = R"({"first name":1,"x.y":2,"x":{"y":3,"a b":{"in":4},"2024":11},"[0]":5,
+              "x.2024 = 11", R"([q"\] = 12)", "[] = 13", "x.z = 3 AND x IS NOT NULL AND _id = 10"},
+             {.body = R"({"first name":1,"x.y":2,"x":{"z":3,"a b":{"in":4},"2024":11},"[0]":5,
                           "and":6,"r\u00e9gion":7,"between":8,"utc":8,"date":9,"_id":10,
                           "q\"\\":12,"":13})"});
 }
@@ -143,6 +143,41 @@ TEST(Names, KeepRabbitMqSections) {
              {.body = R"({"a":{"x":1},"properties":{"name":2},"header":{"id":3}})",
               .headers = {{"region", "APAC"sv}, {"properties.subject", "s"sv}}});
   expect_all("true", {"h.priority = 9"}, {.headers = {{"header.priority", std::int64_t{9}}}});
+}
+
+TEST(Names, FindAPathWhereverItsDotsAre) {
+  for (const std::string& body :
+       Texts{R"({"u.v.w":1})", R"({"u":{"v.w":1}})", R"({"u.v":{"w":1}})", R"({"u":{"v":{"w":1}}})",
+             R"({"u\u002ev":{"w":1}})", R"({"u":{"v":{"w":2}},"u.v.w":1})",
+             R"({"u.v.w":1,"u":{"v":{"w":2}},"u.v.w":3})", R"({"u":{"v":{"w":2},"v.w":1}})",
+             R"({"u":{"v":{"w":1}},"u.v":{"w":2}})", R"({"u":5,"u.vw":2,"u.v":{"w":1}})"}) {
+    expect_all("true", {"u.v.w = 1", "[u.v.w] = 1", "u.[v.w] = 1 AND [u.v].w = 1"}, {.body = body});
+  }
+  expect_all("true", {"u = 5 AND u.v = 6 AND u.x IS NULL"}, {.body = R"({"u":5,"u.v":6})"});
+}
+
+TEST(Names, AreNotHiddenByAHeaderOfARabbitMqSection) {
+  expect_all("true", {"a.x = 2", "x = 1"},
+             {.body = R"({"x":1,"a":{"x":2}})", .headers = {{"x", std::int64_t{1}}}});
+}
+
+TEST(Names, ReadAWideNumberThatAHeaderHoldsAsText) {
+  const RecordParts record{
+      .body = R"({"id":18000000000000000001,"far":-1e400,"text":"18000000000000000001"})",
+      .headers = {{"id", "18000000000000000001"sv},
+                  {"far", "-1e400"sv},
+                  {"text", "18000000000000000001"sv},
+                  {"only", "1e400"sv}}};
+  expect_all(
+      "true",
+      {"id = 18000000000000000001", "far < 0", "text = '18000000000000000001'", "only = '1e400'"},
+      record);
+}
+
+TEST(Attributes, TellATombstone) {
+  expect_all("true", {"@tombstone", "@tombstone = TRUE AND @key = 'k'"},
+             {.key = "k", .tombstone = true});
+  expect_all("false", {"@tombstone", "@tombstone IS NULL"});
 }
 
 TEST(Attributes, HideNoField) {
@@ -182,6 +217,22 @@ TEST(Body, FieldsAreFoundWhereverTheyLie) {
   expect_all("false", {"o = o"}, record);
 }
 
+TEST(Body, HalfASurrogatePairIsTheReplacementCharacter) {
+  expect_all("true",
+             {"high = 'a�' AND n = 1", "low = '�b'", "both = '��😀'", "next = '�A'", "[k�] = 2",
+              R"(plain = '\ud800' AND high LIKE 'a_')"},
+             {.body = R"({"high":"a\ud800","low":"\uDFFFb","both":"\udc00\ud83d\ud83d\ude00",
+                          "next":"\ud800\u0041","plain":"\\ud800","k\udbff":2,"n":1})"});
+}
+
+TEST(Body, ANumberBeyondADoubleIsInfinityOrZero) {
+  expect_all(
+      "true",
+      {"big > 1E308 AND n = 1", "low < -1E308", "tiny = 0", "long > 1E308", "thin = 0", "far = 0"},
+      {.body = R"({"big":1e999,"low":-0.5E+400,"tiny":12e-999,"far":1e-99999999999,"long":1)" +
+               repeat("0", 400) + R"(,"thin":0.)" + repeat("0", 400) + R"(1,"n":1})"});
+}
+
 TEST(Body, ThatIsNotAJsonObjectHasNoFieldsAndIsCountedOnce) {
   Evaluator evaluator = evaluator_for("n IS NULL AND m IS NULL");
   std::uint64_t count = 0;
@@ -206,6 +257,31 @@ TEST(Evaluator, TellsWhichNamesWereInNoRecord) {
   EXPECT_EQ(evaluator.names_in_no_record(), (Names{"APAC", "skipped", "data.[x y]"}));
   EXPECT_FALSE(evaluator.matches(TestRecord({.body = R"({"skipped":null})"})).value());
   EXPECT_EQ(evaluator.names_in_no_record(), (Names{"APAC", "data.[x y]"}));
+}
+
+TEST(Evaluator, TellsWhichNamesHeldOnlyAnotherType) {
+  const TestRecord record({.body = R"({"s":"3","n":3,"b":true,"list":[3],"nil":null})"});
+  const auto hints = [&](std::string_view text) {
+    Evaluator evaluator = evaluator_for(text);
+    EXPECT_TRUE(evaluator.matches(record));
+    return evaluator.type_hints();
+  };
+  for (const auto* text : {"s <= 3", "3 = s", "s IN (1, 2)", "s BETWEEN 1 AND 4", "s + 1 > 0", "s",
+                           "FALSE AND NOT s", "n = '3'", "n LIKE '3%'", "b = 'true'", "list = 3"}) {
+    EXPECT_EQ(hints(text).size(), 1U) << text;
+  }
+  for (const auto* text :
+       {"s = '3'", "s = 3 OR s = '3'", "s = n", "list IS NULL", "nil = 1", "absent = 1", "b"}) {
+    EXPECT_TRUE(hints(text).empty()) << text;
+  }
+
+  Evaluator evaluator = evaluator_for("s <= 3");
+  EXPECT_FALSE(evaluator.matches(record).value());
+  EXPECT_EQ(evaluator.type_hints().at(0),
+            "s held only strings, but the expression needs numbers there; compare it with a "
+            "string, in quotes");
+  EXPECT_TRUE(evaluator.matches(TestRecord({.body = R"({"s":2})"})).value());
+  EXPECT_TRUE(evaluator.type_hints().empty());
 }
 
 TEST(Expression, IsSharedBetweenThreads) {
@@ -260,6 +336,8 @@ TEST(Refusal, SaysWhereAndWhatWasExpected) {
            {"x LIKE 'a' ESCAPE '!!'", 18, "one character"},
            {"x LIKE 'a' ESCAPE ''", 18, "one character"},
            {"@size > 1", 0, "@key, @offset"},
+           {"@key = 7", 7, "@key to be compared with a string"},
+           {"@offset IN (1, '2')", 15, "@key to be compared with a string, @offset with a number"},
            {"@tags = 'a'", 6, "'tag' IN @tags"},
            {"'a' = @tags", 6, "'tag' IN @tags"},
            {"@time > '2024-01-01'", 8, "a time to be compared with a number"},

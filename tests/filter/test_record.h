@@ -17,6 +17,7 @@ struct RecordParts {
   std::uint64_t offset = 0;
   std::int64_t time_ns = 0;
   std::int64_t append_time_ns = 0;
+  bool tombstone = false;
 };
 
 class TestRecord final : public Record {
@@ -35,6 +36,7 @@ class TestRecord final : public Record {
   std::uint64_t offset() const noexcept override { return parts_.offset; }
   std::int64_t time_ns() const noexcept override { return parts_.time_ns; }
   std::int64_t append_time_ns() const noexcept override { return parts_.append_time_ns; }
+  bool tombstone() const noexcept override { return parts_.tombstone; }
   std::span<const std::string_view> tags() const noexcept override { return parts_.tags; }
   std::string_view body() const noexcept override {
     return {padded_body_.data(), parts_.body.size()};
