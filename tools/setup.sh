@@ -15,6 +15,14 @@ readonly build_packages=(
 test_packages=(openssl ca-certificates)
 command -v npm >/dev/null || test_packages+=(nodejs npm)
 
+# For the dev, asan and tsan presets.
+# shellcheck disable=SC2034 # For the scripts.
+readonly dev_packages=(clang-19 mold)
+
+# Many tests mostly wait, for a flush, a timer or another process.
+# shellcheck disable=SC2034 # For the scripts.
+tests_at_once=$((2 * $(nproc)))
+
 # Installs what the build needs, and any packages named. Needs no privilege if none is missing.
 install_packages() {
   if ! command -v dpkg-query >/dev/null; then

@@ -9,3 +9,4 @@ if(NOT SLUICE_SANITIZE)
 endif()
 sluice_add_script_tests(Examples check CHECKS ${checks}
   ARGUMENTS $<TARGET_FILE_DIR:sluice-cli> $<TARGET_FILE_DIR:from_c> $<TARGET_FILE_DIR:sluice_shared>)
+add_dependencies(Examples_programs outbox_relay projection epoll_reader from_c)
