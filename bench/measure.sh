@@ -42,6 +42,7 @@ start() {
     options[${1#--}]=$2
     shift 2
   done
+  [[ ! -f ${options[bin]} ]] || options[bin]=$(dirname "${options[bin]}") # It named the command.
   [[ -x ${options[bin]}/sluice && -x ${options[bin]}/sluice-records ]] ||
     fail "sluice and sluice-records are not in ${options[bin]}: run tests/run, or give --bin"
   PATH=$(realpath "${options[bin]}"):$PATH
@@ -50,17 +51,21 @@ start() {
   cd "$work" || exit
 }
 
-# Runs a program, and sets `seconds`, `peak_kib` (resident) and `read_bytes` (from the device), all
-# by the kernel's count. Its standard error is shown only if it fails.
+# Runs a program, and sets `seconds`, `cpu_seconds`, `peak_kib` (resident) and `read_bytes` (from the
+# device), all by the kernel's count. Its standard error is shown only if it fails.
 # shellcheck disable=SC2034 # They are for the caller.
 measure() {
-  local start_us=${EPOCHREALTIME/./} read_sectors
-  /usr/bin/time --output usage.txt --format '%M %I' "$@" 2>errors.txt ||
+  local start_us=${EPOCHREALTIME/./} read_sectors user_seconds system_seconds
+  /usr/bin/time --output usage.txt --format '%M %I %U %S' "$@" 2>errors.txt ||
     fail "$* failed: $(cat errors.txt usage.txt)"
   seconds=$(calculate %.3f "$((${EPOCHREALTIME/./} - start_us)) / 1e6")
-  read -r peak_kib read_sectors <usage.txt
+  read -r peak_kib read_sectors user_seconds system_seconds <usage.txt
+  cpu_seconds=$(calculate %.2f "$user_seconds + $system_seconds")
   read_bytes=$((read_sectors * 512))
 }
+
+# Prints the nanoseconds that a process's threads have run, and how often they were put on a CPU.
+cpu_use() { awk '{ ns += $1; runs += $3 } END { printf "%.0f %d\n", ns, runs }' /proc/"$1"/task/*/schedstat; }
 
 # Drops a stream's own files from the page cache, which leaves the program and its libraries warm.
 make_cold() {

@@ -51,8 +51,8 @@ def append_1k(bench: Bench) -> list[Trial]:
     if bench.has("Osiris"):
         osiris_mode = bench.best_mode(
             "Osiris", (OSIRIS_MESSAGES[0], OSIRIS_SUB_ENTRIES[0], OSIRIS_LOG), osiris)
-        trials += [sluice("written"), lambda: {"osiris": osiris(osiris_mode)}]
-    return trials
+        trials.append(lambda: {"osiris": osiris(osiris_mode)})
+    return trials + [sluice("written")]
 
 
 def append_100(bench: Bench) -> list[Trial]:
@@ -104,7 +104,7 @@ def json_lines(bench: Bench) -> list[Trial]:
 
     trials = [sluice("plain", ""),
               sluice("fields", "--tag data.region --key case_id --time occurred_at")]
-    if bench.has("sluice-bench"):
+    if bench.has("simdjson"):
         best = bench.best_mode("simdjson", ("by_line", "as_stream"), simdjson)
         device = fio.durable_write(bench, int(size_mb * 1000)) if bench.has("fio") else None
 

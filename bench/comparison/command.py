@@ -1,6 +1,6 @@
-"""Runs Sluice beside fio, Osiris and RocksDB in alternating rounds, and prints the ratios as
-Markdown. A peer that is missing is skipped. Exits 1 if a target is missed. docs/internals/peers.md has the
-method."""
+"""Runs Sluice beside fio, Osiris, RocksDB and another build of itself, in alternating rounds, and
+prints the ratios as Markdown. A peer that is missing is skipped. Exits 1 if a target is missed, or
+if a row is worse than the other build's. docs/internals/peers.md has the method."""
 import argparse
 import json
 import os
@@ -8,11 +8,12 @@ import signal
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from . import appends, latencies, reads, table
 from .experiment import Bench, Experiment
-from .programs import Failure, Json, Programs, parse, raise_descriptor_limit, say
+from .programs import PEERS, Failure, Json, Programs, parse, raise_descriptor_limit, say
 
 EXPERIMENTS = [appends.APPEND_1K, appends.APPEND_100, latencies.CONFIRM, latencies.HALF_LOAD,
                reads.REPLAY, *reads.FILTERS, reads.SEEK, reads.PROBE, appends.JSON_LINES,
@@ -24,6 +25,10 @@ def absolute(text: str) -> Path:
     return Path(text).absolute()
 
 
+def names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/peers", description=__doc__, allow_abbrev=False,
@@ -32,10 +37,14 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--bin", type=absolute, default=Path(__file__).parents[2] / "build/release/bin",
         help="the built programs")
+    add("--baseline", type=absolute, metavar="DIR",
+        help="the programs of another build, such as the last release, to compare each row with")
+    add("--peers", type=names, default=" ".join(PEERS), metavar="NAMES",
+        help="the peers to run; '' runs none")
     add("--directory", type=absolute, default="/var/tmp", help="on the drive to measure")
     add("--osiris", type=absolute, default=os.environ.get("OSIRIS_BENCH") or None,
         metavar="PROGRAM", help="the Osiris driver, or else OSIRIS_BENCH")
-    add("--only", type=lambda text: text.replace(",", " ").split(), default=" ".join(NAMES),
+    add("--only", type=names, default=" ".join(NAMES),
         metavar="NAMES", help="the experiments to run; '' only prints --results")
     add("--rounds", type=int, default=5, help="1 to 1000")
     add("--records", type=int, default=1_000_000,
@@ -48,6 +57,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := set(options.only) - set(NAMES):
         parser.error(f"--only takes {', '.join(NAMES)}, not {sorted(unknown)}")
+    if unknown := set(options.peers) - set(PEERS):
+        parser.error(f"--peers takes {', '.join(PEERS)}, not {sorted(unknown)}")
     if not (1 <= options.rounds <= 1000 and options.records >= 2000
             and 0.1 <= options.seconds <= 3600):
         parser.error("--rounds, --records or --seconds is out of range: see --help")
@@ -79,8 +90,14 @@ def measure(experiment: Experiment, options: argparse.Namespace, earlier: Json) 
                    "records": options.records, "seconds": options.seconds}
         alike = all(earlier.get(key) == value for key, value in setting.items())
         bench = Bench(programs, setting["hardware"], options.records, options.seconds,
-                      earlier["modes"] if alike else {})
-        rounds = experiment.run(bench, options.rounds)
+                      earlier["modes"] if alike else {}, options.peers, loads={})
+        baseline = None
+        if options.baseline:
+            other = Programs(options.baseline, Path(work) / "baseline", None)
+            other.work.mkdir()
+            baseline = replace(bench, programs=other, peers=())
+            programs.versions["baseline"] = other.version()
+        rounds = experiment.run(bench, baseline, options.rounds)
     say(f"  took {time.monotonic() - start:.0f} s")
     return setting | {"versions": programs.versions, "modes": bench.modes, "rounds": rounds}
 
@@ -91,6 +108,8 @@ def compare(options: argparse.Namespace) -> None:
         raise Failure("there is nothing to run or print: give --only names, or --results")
     if options.only and not (options.bin / "sluice").exists():
         raise Failure(f"sluice is not in {options.bin}: run tests/run, or give --bin")
+    if options.only and options.baseline and not (options.baseline / "sluice").exists():
+        raise Failure(f"sluice is not in {options.baseline}, which --baseline names")
     if options.only:
         save(options.results, results)  # A wrong path fails now, not after the first experiment.
     for experiment in EXPERIMENTS:
@@ -101,8 +120,9 @@ def compare(options: argparse.Namespace) -> None:
             save(options.results, results)
     text = table.render(EXPERIMENTS, results)
     print(text, flush=True)
-    if missed := text.count(table.MISSED):
-        raise Failure(f"targets missed: {missed}")
+    missed, worse = text.count(table.MISSED), text.count(table.WORSE)
+    if missed or worse:
+        raise Failure(f"targets missed: {missed}; rows worse than the baseline: {worse}")
 
 
 def main() -> int:

@@ -2,10 +2,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from .programs import Json, Programs, say, settle
+from .programs import PEERS, Json, Programs, say, settle
 
 Measures = dict[str, float]
 Trial = Callable[[], Measures]
+
+# Before the name of each measure of the build that Sluice is compared with.
+BASELINE = "baseline_"
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,14 @@ class Bench:
     seconds: float
     # Each peer's best flags. Those that are here already are not searched for again.
     modes: dict[str, str]
+    peers: Sequence[str]
+    # Loads that were chosen by measuring. The baseline shares them, so that it does the same work.
+    loads: dict[str, float]
     skipped: list[str] = field(default_factory=list)
 
     def has(self, peer: str) -> bool:
+        if peer in PEERS and peer not in self.peers:
+            return False
         reason = self.programs.why_missing(peer)
         if reason and peer not in self.skipped:
             self.skipped.append(peer)
@@ -59,6 +67,10 @@ class Bench:
         return f"{max(1, round(self.seconds * share * 1000))}ms"
 
 
+def as_baseline(trial: Trial) -> Trial:
+    return lambda: {BASELINE + name: value for name, value in trial().items()}
+
+
 @dataclass(frozen=True)
 class Experiment:
     name: str
@@ -66,8 +78,10 @@ class Experiment:
     prepare: Callable[[Bench], list[Trial]]
     rows: Sequence[Row]
 
-    def run(self, bench: Bench, round_count: int) -> list[Measures]:
+    def run(self, bench: Bench, baseline: Bench | None, round_count: int) -> list[Measures]:
         trials = self.prepare(bench)
+        if baseline:
+            trials += map(as_baseline, self.prepare(baseline))
         rounds = []
         for _ in range(round_count):
             measures: Measures = {}

@@ -60,6 +60,7 @@ def half_load(bench: Bench) -> list[Trial]:
     load = f"--size 1024 --records {bench.records}"
     full_rate = statistics.median(sluice_append(bench, load, *paths)["records_per_second"]
                                   for paths in ((), (), (kept,)))
+    full_rate = bench.loads.setdefault("full rate", full_rate)
     # A millisecond's worth, in whole blocks for fio.
     batch = min(1000, max(4, int(full_rate / 2 / 1000) // 4 * 4))
     rate = int(full_rate / 2)

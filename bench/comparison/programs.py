@@ -15,6 +15,8 @@ from typing import Any
 Json = dict[str, Any]
 Word = str | int | Path
 
+PEERS = ("fio", "Osiris", "RocksDB", "simdjson")
+
 
 class Failure(Exception):
     """Ends the command with this message."""
@@ -65,7 +67,8 @@ class Programs:
             return None if shutil.which("fio") else "fio is not on PATH"
         if peer == "Osiris":
             return None if self.osiris_driver else "give its driver as --osiris or OSIRIS_BENCH"
-        program = self.bin / {"RocksDB": "sluice-rocksdb-log"}.get(peer, peer)
+        name = {"RocksDB": "sluice-rocksdb-log", "simdjson": "sluice-bench"}.get(peer, peer)
+        program = self.bin / name
         return None if program.exists() else f"{program} is not built"
 
     @contextmanager
@@ -78,6 +81,9 @@ class Programs:
             if path.is_dir():
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
+
+    def version(self) -> str:
+        return run(self.bin / "sluice", "--version").strip()
 
     def perf(self, flags: str, *paths: Word) -> Json:
         output = run(self.bin / "sluice", "perf", "--json", *flags.split(), *paths, cwd=self.work)

@@ -3,10 +3,14 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from .experiment import Experiment, Measures, Row
+from .experiment import BASELINE, Experiment, Measures, Row
 from .programs import Json
 
 MISSED = "**missed**"
+WORSE = "**worse**"
+LESS_IS_BETTER = ("µs", "ns")
+# With fewer, the ranges of two equal builds are too often apart by chance.
+MIN_ROUNDS_TO_JUDGE = 4
 
 
 def readable(value: float) -> str:
@@ -17,6 +21,16 @@ def readable(value: float) -> str:
 
 def line(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def markdown(headings: Sequence[str], body: Sequence[Sequence[str]]) -> str:
+    return "\n".join(map(line, [headings, ["---"] * len(headings), *body]))
+
+
+def spread(values: Sequence[float], unit: str = "") -> str:
+    """The median, with the lowest and highest."""
+    median = f"{readable(statistics.median(values))} {unit}".strip()
+    return f"{median} ({readable(min(values))} to {readable(max(values))})"
 
 
 def cells_of(row: Row, rounds: Sequence[Measures]) -> list[str]:
@@ -30,12 +44,41 @@ def cells_of(row: Row, rounds: Sequence[Measures]) -> list[str]:
     met = None
     if ratios:
         ratio = statistics.median(ratios)
-        cells[-1] = f"{readable(ratio)} ({readable(min(ratios))} to {readable(max(ratios))})"
+        cells[-1] = spread(ratios)
         met = (row.at_least or 0) <= ratio <= (row.at_most or math.inf)
     if row.at_least is None and row.at_most is None:
         return cells
     target = f"≥ {row.at_least:g}" if row.at_least else f"≤ {row.at_most:g}"
     return cells + [target, {None: "-", True: "met", False: MISSED}[met]]
+
+
+def verdict(ours: Sequence[float], theirs: Sequence[float], unit: str) -> str:
+    """A difference is beyond the noise if every round of one build beats every round of the
+    other."""
+    if len(ours) < MIN_ROUNDS_TO_JUDGE:
+        return "-"
+    higher, lower = min(ours) > max(theirs), max(ours) < min(theirs)
+    if not higher and not lower:
+        return "within noise"
+    return "better" if lower == (unit in LESS_IS_BETTER) else WORSE
+
+
+def baseline_cells(experiment: Experiment, rounds: Sequence[Measures]) -> list[list[str]]:
+    """A row for each figure that both builds have, whichever side of a ratio it is on."""
+    labels = {row.theirs: (f"{row.work}, with {row.against} instead", row.unit)
+              for row in experiment.rows}
+    labels |= {row.ours: (row.work, row.unit) for row in experiment.rows}
+    body = []
+    for name in dict.fromkeys(name for row in experiment.rows for name in (row.ours, row.theirs)):
+        if not all(name in measures and measures.get(BASELINE + name) for measures in rounds):
+            continue
+        work, unit = labels[name]
+        ours = [measures[name] for measures in rounds]
+        theirs = [measures[BASELINE + name] for measures in rounds]
+        body.append([work, spread(ours, unit), spread(theirs, unit),
+                     spread([one / other for one, other in zip(ours, theirs)]),
+                     verdict(ours, theirs, unit)])
+    return body
 
 
 def method_of(result: Json) -> str:
@@ -56,7 +99,11 @@ def render(experiments: Sequence[Experiment], results: dict[str, Json]) -> str:
     parts = []
     for width in (len(headings), len(headings) - 2):
         if body := [cells for cells in rows if len(cells) == width]:
-            parts.append("\n".join(map(line, [headings[:width], ["---"] * width, *body])))
+            parts.append(markdown(headings[:width], body))
+    if body := [cells for each in measured
+                for cells in baseline_cells(each, results[each.name]["rounds"])]:
+        parts.append(markdown(
+            ["work", "Sluice (range)", "the baseline (range)", "ratio (range)", "result"], body))
 
     methods: dict[str, list[str]] = {}
     for each in measured:
