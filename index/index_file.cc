@@ -78,14 +78,14 @@ void encode_directory(std::span<const DirectoryEntry> entries, Generation genera
 }
 
 io::Result<bool> has_valid_header(io::File& file, Generation generation) {
-  const std::string bytes = SLUICE_IO_TRY(read_bytes(file, 0, kFirstPagePosition));
+  const std::string bytes = SLUICE_TRY(read_bytes(file, 0, kFirstPagePosition));
   return io::unwrap(kMagic, bytes).value_or("") == io::bytes_of(generation);
 }
 
 io::Result<std::optional<std::uint64_t>> read_page(io::File& file, Generation generation,
                                                    std::uint64_t position, Boundary start,
                                                    std::uint64_t size_hint_bytes, Page& into) {
-  std::string bytes = SLUICE_IO_TRY(
+  std::string bytes = SLUICE_TRY(
       read_bytes(file, position,
                  std::clamp<std::uint64_t>(size_hint_bytes, sizeof(PageHeader), kMaxPageBytes)));
   const auto header = io::ByteReader(bytes).take<PageHeader>();
@@ -94,8 +94,8 @@ io::Result<std::optional<std::uint64_t>> read_page(io::File& file, Generation ge
     return std::nullopt;
   }
   if (size_bytes > bytes.size()) {
-    if (position + size_bytes > SLUICE_IO_TRY(file.size_bytes())) return std::nullopt;
-    bytes += SLUICE_IO_TRY(read_bytes(file, position + bytes.size(), size_bytes - bytes.size()));
+    if (position + size_bytes > SLUICE_TRY(file.size_bytes())) return std::nullopt;
+    bytes += SLUICE_TRY(read_bytes(file, position + bytes.size(), size_bytes - bytes.size()));
   }
   const std::string_view stored = std::string_view(bytes).substr(0, size_bytes);
   if (!io::is_sealed(stored, std::to_underlying(generation)) ||
@@ -109,10 +109,10 @@ io::Result<std::optional<std::vector<DirectoryEntry>>> read_directory(io::File& 
                                                                       Generation generation,
                                                                       Boundary start) {
   constexpr std::uint64_t kFixedBytes = sizeof(std::uint64_t) + sizeof(Footer);
-  const std::uint64_t file_bytes = SLUICE_IO_TRY(file.size_bytes());
+  const std::uint64_t file_bytes = SLUICE_TRY(file.size_bytes());
   if (file_bytes < kFirstPagePosition + kFixedBytes) return std::nullopt;
   const auto footer =
-      io::ByteReader(SLUICE_IO_TRY(read_bytes(file, file_bytes - sizeof(Footer), sizeof(Footer))))
+      io::ByteReader(SLUICE_TRY(read_bytes(file, file_bytes - sizeof(Footer), sizeof(Footer))))
           .take<Footer>();
   const std::uint64_t room_bytes = std::min(file_bytes - kFixedBytes, kMaxPageBytes);
   if (footer.magic != kDirectoryMagic || footer.page_count > room_bytes / sizeof(DirectoryEntry)) {
@@ -120,7 +120,7 @@ io::Result<std::optional<std::vector<DirectoryEntry>>> read_directory(io::File& 
   }
 
   const std::uint64_t size_bytes = kFixedBytes + footer.page_count * sizeof(DirectoryEntry);
-  const std::string bytes = SLUICE_IO_TRY(read_bytes(file, file_bytes - size_bytes, size_bytes));
+  const std::string bytes = SLUICE_TRY(read_bytes(file, file_bytes - size_bytes, size_bytes));
   if (!io::is_sealed(bytes, std::to_underlying(generation))) return std::nullopt;
   io::ByteReader reader(std::string_view(bytes).substr(sizeof(std::uint64_t)));
   std::vector<DirectoryEntry> entries(footer.page_count);

@@ -15,27 +15,27 @@ SegmentIndex::SegmentIndex(Generation generation, Boundary start)
     : generation_(generation), start_(start), stored_summary_{.end = start} {}
 
 io::Result<bool> SegmentIndex::load_directory(io::File& file) {
-  if (!SLUICE_IO_TRY(has_valid_header(file, generation_))) return false;
-  const auto entries = SLUICE_IO_TRY(read_directory(file, generation_, start_));
+  if (!SLUICE_TRY(has_valid_header(file, generation_))) return false;
+  const auto entries = SLUICE_TRY(read_directory(file, generation_, start_));
   if (!entries) return false;
   if (entries->empty()) return true;
   // The last page may not be full, and then a writer would replace it: it is read now.
   for (const DirectoryEntry& entry : std::span(*entries).first(entries->size() - 1)) adopt(entry);
-  SLUICE_IO_TRY(load_pages(file));
+  SLUICE_TRY(load_pages(file));
   return end() == entries->back().summary.end;
 }
 
 io::Result<> SegmentIndex::load_pages(io::File& file,
                                       const std::function<void(const Page&)>& on_page) {
   if (last_stored().end_position == kFirstPagePosition &&
-      !SLUICE_IO_TRY(has_valid_header(file, generation_))) {
+      !SLUICE_TRY(has_valid_header(file, generation_))) {
     return {};
   }
   Page page;
   while (true) {
     const DirectoryEntry last = last_stored();
     const auto end_position =
-        SLUICE_IO_TRY(read_page(file, generation_, last.end_position, last.summary.end, 0, page));
+        SLUICE_TRY(read_page(file, generation_, last.end_position, last.summary.end, 0, page));
     if (!end_position) return {};
     if (on_page) on_page(page);
     if (!page.full()) break;
@@ -60,7 +60,7 @@ bool SegmentIndex::has_page_to_store(std::uint64_t flushed_offset) const {
 
 io::Result<> SegmentIndex::store(io::File& file, std::uint64_t flushed_offset) {
   if (last_stored().end_position == kFirstPagePosition) {
-    SLUICE_IO_TRY(file.write(0, encode_header(generation_)));
+    SLUICE_TRY(file.write(0, encode_header(generation_)));
   }
   std::string bytes;
   while (has_page_to_store(flushed_offset)) {
@@ -72,14 +72,14 @@ io::Result<> SegmentIndex::store(io::File& file, std::uint64_t flushed_offset) {
       encode_page(recent_.front(), generation_, bytes);
       summary = recent_.front().summary();
     }
-    SLUICE_IO_TRY(file.write(position, bytes));
+    SLUICE_TRY(file.write(position, bytes));
     adopt({summary, position + bytes.size()});
   }
   return {};
 }
 
 io::Result<> SegmentIndex::store_all(io::File& file) {
-  SLUICE_IO_TRY(store(file, std::numeric_limits<std::uint64_t>::max()));
+  SLUICE_TRY(store(file, std::numeric_limits<std::uint64_t>::max()));
   const std::uint64_t position = last_stored().end_position;
   std::string bytes;
   {
@@ -91,7 +91,7 @@ io::Result<> SegmentIndex::store_all(io::File& file) {
     }
     encode_directory(entries, generation_, bytes);
   }
-  SLUICE_IO_TRY(file.write(position, bytes));
+  SLUICE_TRY(file.write(position, bytes));
   return file.truncate(position + bytes.size());
 }
 
@@ -115,8 +115,8 @@ std::optional<SegmentIndex::Found> SegmentIndex::look_up(std::uint64_t offset,
 }
 
 io::Result<bool> SegmentIndex::read(io::File& file, const Found& found, Page& into) const {
-  return SLUICE_IO_TRY(read_page(file, generation_, found.stored->position, found.start,
-                                 found.stored->size_bytes, into))
+  return SLUICE_TRY(read_page(file, generation_, found.stored->position, found.start,
+                              found.stored->size_bytes, into))
              .has_value() &&
          into.summary().end == found.summary.end;
 }

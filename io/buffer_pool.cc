@@ -77,7 +77,7 @@ Result<std::shared_ptr<Buffer>> BufferPool::acquire(std::size_t size_bytes) {
       buffer->slot_ = registry_.register_buffer(buffer->bytes());
     }
   } else {
-    buffer = SLUICE_IO_TRY(Buffer::map(wanted_bytes));
+    buffer = SLUICE_TRY(Buffer::map(wanted_bytes));
   }
   shrink_to(kMaxIdleBytes);
   return std::shared_ptr<Buffer>(buffer.release(), [home = std::weak_ptr(returns_)](Buffer* used) {

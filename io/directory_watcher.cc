@@ -52,10 +52,10 @@ class DirectoryWatcher::Subscription final : public Watch {
 };
 
 Result<std::shared_ptr<DirectoryWatcher>> DirectoryWatcher::start() {
-  Event wake = SLUICE_IO_TRY(Event::make());
+  Event wake = SLUICE_TRY(Event::make());
   std::shared_ptr<DirectoryWatcher> watcher(new DirectoryWatcher(std::move(wake)));
   watcher->thread_ =
-      SLUICE_IO_TRY(start_thread("sluice-watch", [self = watcher.get()] { self->run(); }));
+      SLUICE_TRY(start_thread("sluice-watch", [self = watcher.get()] { self->run(); }));
   return watcher;
 }
 

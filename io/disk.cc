@@ -64,7 +64,7 @@ std::uint64_t bytes_read_by_this_thread() { return thread_bytes_read; }
 
 Result<std::string> File::read_string(std::uint64_t position, std::size_t size_bytes) {
   std::string bytes(size_bytes, '\0');
-  bytes.resize(SLUICE_IO_TRY(read(position, bytes)));
+  bytes.resize(SLUICE_TRY(read(position, bytes)));
   return bytes;
 }
 
@@ -73,7 +73,7 @@ Result<> File::write(std::uint64_t position, std::string_view bytes) {
   while (transfer.advance(
       write_some(position + transfer.done_bytes(), bytes.substr(transfer.done_bytes())))) {
   }
-  SLUICE_IO_TRY(transfer.outcome(*this));
+  SLUICE_TRY(transfer.outcome(*this));
   return {};
 }
 

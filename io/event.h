@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "io/descriptor.h"
 #include "io/result.h"
+#include "io/support/descriptor.h"
 
 namespace sluice::io {
 

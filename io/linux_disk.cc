@@ -12,8 +12,8 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "io/descriptor.h"
 #include "io/directory_watcher.h"
+#include "io/support/descriptor.h"
 
 namespace sluice::io {
 namespace {
@@ -100,18 +100,18 @@ class LinuxFile final : public File {
 
   Result<std::uint64_t> size_bytes() override {
     struct stat status{};
-    SLUICE_IO_TRY(checked("measure", path(), [&] { return ::fstat(descriptor(), &status); }));
+    SLUICE_TRY(checked("measure", path(), [&] { return ::fstat(descriptor(), &status); }));
     return status.st_size;
   }
 
   Result<> truncate(std::uint64_t size_bytes) override {
-    SLUICE_IO_TRY(check_growth(size_bytes));
+    SLUICE_TRY(check_growth(size_bytes));
     return checked("truncate", path(),
                    [&] { return ::ftruncate(descriptor(), static_cast<off_t>(size_bytes)); });
   }
 
   Result<> allocate(ByteRange range) override {
-    SLUICE_IO_TRY(check_growth(range.position + range.size_bytes));
+    SLUICE_TRY(check_growth(range.position + range.size_bytes));
     return checked("preallocate", path(), [&] {
       return ::fallocate(descriptor(), 0, static_cast<off_t>(range.position),
                          static_cast<off_t>(range.size_bytes));
@@ -139,8 +139,8 @@ class LinuxFile final : public File {
 
   Result<std::optional<ByteRange>> find_lock(ByteRange range) override {
     struct flock request = lock_request(F_RDLCK, range);
-    SLUICE_IO_TRY(checked("test the lock on", path(),
-                          [&] { return ::fcntl(descriptor(), F_OFD_GETLK, &request); }));
+    SLUICE_TRY(checked("test the lock on", path(),
+                       [&] { return ::fcntl(descriptor(), F_OFD_GETLK, &request); }));
     if (request.l_type == F_UNLCK) return std::nullopt;
     return ByteRange{static_cast<std::uint64_t>(request.l_start),
                      static_cast<std::uint64_t>(request.l_len)};
@@ -155,7 +155,7 @@ class LinuxFile final : public File {
 
  private:
   Result<> check_growth(std::uint64_t to_bytes) {
-    if (to_bytes > file_size_limit_bytes() && to_bytes > SLUICE_IO_TRY(size_bytes())) {
+    if (to_bytes > file_size_limit_bytes() && to_bytes > SLUICE_TRY(size_bytes())) {
       return fail(EFBIG, "extend", path());
     }
     return {};
@@ -192,7 +192,7 @@ Result<std::shared_ptr<File>> LinuxDisk::open(const std::string& path, Access ac
 
 Result<std::uint64_t> LinuxDisk::size_bytes(const std::string& path) {
   struct stat status{};
-  SLUICE_IO_TRY(checked("measure", path, [&] { return ::stat(path.c_str(), &status); }));
+  SLUICE_TRY(checked("measure", path, [&] { return ::stat(path.c_str(), &status); }));
   return status.st_size;
 }
 
@@ -227,7 +227,7 @@ Result<> LinuxDisk::remove(const std::string& path) {
 
 Result<std::uint64_t> LinuxDisk::free_bytes(const std::string& path) {
   struct statfs status{};
-  SLUICE_IO_TRY(
+  SLUICE_TRY(
       checked("measure the space for", path, [&] { return ::statfs(path.c_str(), &status); }));
   return status.f_bavail * static_cast<std::uint64_t>(status.f_bsize);
 }
@@ -235,7 +235,7 @@ Result<std::uint64_t> LinuxDisk::free_bytes(const std::string& path) {
 Result<std::unique_ptr<Watch>> LinuxDisk::watch(const std::string& directory,
                                                 std::function<void()> on_change) {
   const std::scoped_lock lock(watcher_mutex_);
-  if (!watcher_) watcher_ = SLUICE_IO_TRY(DirectoryWatcher::start());
+  if (!watcher_) watcher_ = SLUICE_TRY(DirectoryWatcher::start());
   return watcher_->watch(directory, std::move(on_change));
 }
 

@@ -5,6 +5,8 @@
 #include <system_error>
 #include <utility>
 
+#include "io/support/try.h"
+
 namespace sluice::io {
 
 struct Error {
@@ -23,12 +25,3 @@ inline std::unexpected<Error> fail(int number, std::string action, std::string p
 inline std::string describe(int number) { return std::generic_category().message(number); }
 
 }  // namespace sluice::io
-
-// Yields the value of an io::Result, or returns its error from the enclosing function.
-// Not within braces that have built a member already: returning from there leaks it.
-#define SLUICE_IO_TRY(...)                                                 \
-  __extension__({                                                          \
-    auto sluice_io_tried = (__VA_ARGS__);                                  \
-    if (!sluice_io_tried) return std::unexpected(sluice_io_tried.error()); \
-    std::move(sluice_io_tried).value();                                    \
-  })

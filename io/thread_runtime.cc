@@ -54,7 +54,7 @@ Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::unique_ptr<Disk
   }
   runtime->uses_uring_ = backend != Backend::kPosix;
   for (const int cpu : runtime->cpus_) {
-    runtime->threads_.push_back(SLUICE_IO_TRY(ThreadWorker::start(
+    runtime->threads_.push_back(SLUICE_TRY(ThreadWorker::start(
         "sluice-worker", [&] { return runtime->set_up_worker(cpu, backend, allowed_cpus); })));
   }
   if (runtime->uses_uring_ && memlock_forbids_registering()) {
@@ -64,7 +64,7 @@ Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::unique_ptr<Disk
   std::vector names = {"sluice-publish", "sluice-maintain"};
   names.resize(kOtherThreads + std::min(runtime->cpus_.size(), kMaxHousekeepers), "sluice-house");
   for (const char* name : names) {
-    runtime->threads_.push_back(SLUICE_IO_TRY(ThreadWorker::start(name, make_posix_queue)));
+    runtime->threads_.push_back(SLUICE_TRY(ThreadWorker::start(name, make_posix_queue)));
   }
   return runtime;
 }

@@ -12,10 +12,10 @@ thread_local bool is_worker_thread = false;
 }  // namespace
 
 Result<std::unique_ptr<ThreadWorker>> ThreadWorker::start(const char* name, const SetUp& set_up) {
-  auto worker = std::make_unique<ThreadWorker>(SLUICE_IO_TRY(Event::make()));
+  auto worker = std::make_unique<ThreadWorker>(SLUICE_TRY(Event::make()));
   Latch ready;
   Result<> outcome;
-  worker->thread_ = SLUICE_IO_TRY(start_thread(name, [&, self = worker.get()] {
+  worker->thread_ = SLUICE_TRY(start_thread(name, [&, self = worker.get()] {
     is_worker_thread = true;
     auto queue = set_up();
     if (!queue) outcome = std::unexpected(queue.error());
@@ -25,7 +25,7 @@ Result<std::unique_ptr<ThreadWorker>> ThreadWorker::start(const char* name, cons
     self->run();
   }));
   ready.wait(kNever);
-  SLUICE_IO_TRY(outcome);
+  SLUICE_TRY(outcome);
   return worker;
 }
 

@@ -192,7 +192,7 @@ class UringQueue final : public Queue {
 
 Result<std::unique_ptr<Queue>> make_uring_queue(Issuer issuer, std::span<const int> helper_cpus) {
   auto queue = std::make_unique<UringQueue>();
-  SLUICE_IO_TRY(queue->open(issuer, helper_cpus));
+  SLUICE_TRY(queue->open(issuer, helper_cpus));
   return queue;
 }
 

@@ -7,13 +7,13 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 # Everything but the command line and the commands, so that tests can link it.
 add_library(sluice-cli-support STATIC
-  cli/config_changes.cc
-  cli/stream_access.cc
-  cli/table.cc
+  common/config_changes.cc
   common/console.cc
   common/output.cc
   common/quantities.cc
   common/stop.cc
+  common/stream_access.cc
+  common/table.cc
   common/text.cc
   ingest/batch_writer.cc
   ingest/confirmations.cc
@@ -35,7 +35,8 @@ add_library(sluice-cli-support STATIC
   ingest/input/line_splitter.cc
   ingest/input/time_parser.cc
   ingest/input/value_scanner.cc)
-target_include_directories(sluice-cli-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+# The project's root is there for io/support alone: the engine is used through its public headers.
+target_include_directories(sluice-cli-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
 target_link_libraries(sluice-cli-support
   PUBLIC sluice::sluice fmt::fmt
   PRIVATE date::date simdjson::simdjson ZLIB::ZLIB PkgConfig::xxhash PkgConfig::zstd)
@@ -44,10 +45,11 @@ add_subdirectory(perf)
 add_subdirectory(serve)
 
 add_executable(sluice-cli
-  cli/command_line.cc
   cli/alter.cc
   cli/append.cc
+  cli/commands.cc
   cli/compact.cc
+  cli/config_flags.cc
   cli/consumer.cc
   cli/copy.cc
   cli/create.cc
@@ -55,17 +57,22 @@ add_executable(sluice-cli
   cli/filter_options.cc
   cli/info.cc
   cli/list.cc
+  cli/parser.cc
+  cli/perf.cc
   cli/read.cc
   cli/read_report.cc
   cli/record_printer.cc
   cli/remembered_fields.cc
+  cli/serve.cc
+  cli/syntax.cc
   cli/trim.cc
+  cli/user.cc
   cli/verify.cc
   cli/main.cc)
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
 target_link_libraries(sluice-cli PRIVATE sluice-cli-support sluice-perf sluice-server CLI11::CLI11)
 # Runs once, and takes three times as long to compile when optimized.
-set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 # A sanitizer brings its own allocator.
 if(NOT SLUICE_SANITIZE)

@@ -39,12 +39,7 @@ auto without_exceptions(const Body& body) noexcept -> decltype(body()) {
 
 }  // namespace sluice::engine
 
-// Yields the value of a Result or io::Result, or returns its error from the enclosing function.
-// Not within braces that have built a member already: returning from there leaks it.
-#define SLUICE_TRY(...)                                                                    \
-  __extension__({                                                                          \
-    auto sluice_tried = (__VA_ARGS__);                                                     \
-    if (!sluice_tried) [[unlikely]]                                                        \
-      return std::unexpected(::sluice::engine::as_error(std::move(sluice_tried).error())); \
-    std::move(sluice_tried).value();                                                       \
-  })
+template <>
+struct sluice::io::ErrorConversion<sluice::io::Error, sluice::Error> {
+  static sluice::Error convert(const io::Error& error) { return engine::as_error(error); }
+};

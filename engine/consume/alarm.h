@@ -7,9 +7,9 @@
 #include <cerrno>
 #include <utility>
 
-#include "io/descriptor.h"
 #include "io/event.h"
 #include "io/result.h"
+#include "io/support/descriptor.h"
 
 namespace sluice::engine {
 
@@ -23,7 +23,7 @@ class Alarm {
     if (!alarm.epoll_.valid()) return io::fail(errno, "make an epoll descriptor");
     alarm.timer_ = io::Descriptor(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     if (!alarm.timer_.valid()) return io::fail(errno, "make a timer");
-    SLUICE_IO_TRY(alarm.add(alarm.timer_.number()));
+    SLUICE_TRY(alarm.add(alarm.timer_.number()));
     alarm.ring_at({});
     return alarm;
   }
@@ -40,7 +40,7 @@ class Alarm {
   // Borrows `other` until unwatch().
   io::Result<> watch(int other) {
     if (other == watched_) return {};
-    SLUICE_IO_TRY(add(other));
+    SLUICE_TRY(add(other));
     watched_ = other;
     return {};
   }

@@ -24,7 +24,7 @@ io::Result<std::size_t> read_around_bad_blocks(io::File& file, std::uint64_t pos
     if (!read && read.error().number == EIO) {
       std::ranges::fill(block, '\0');
       if (bad_end != nullptr) *bad_end = std::max(*bad_end, position + at + block_bytes);
-    } else if (SLUICE_IO_TRY(read) < block_bytes) {
+    } else if (SLUICE_TRY(read) < block_bytes) {
       return at + *read;
     }
   }

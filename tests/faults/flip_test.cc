@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "io/descriptor.h"
+#include "io/support/descriptor.h"
 #include "tests/faults/numbered.h"
 #include "tests/faults/stored_chunks.h"
 #include "tests/support/sanitized.h"

@@ -11,7 +11,7 @@
 #include <random>
 #include <thread>
 
-#include "io/descriptor.h"
+#include "io/support/descriptor.h"
 #include "tests/faults/child.h"
 #include "tests/faults/numbered.h"
 #include "tests/support/scratch.h"

@@ -93,12 +93,12 @@ class SimulatedDisk::OpenFile final : public io::File {
   }
 
   io::Result<std::uint64_t> size_bytes() override {
-    SLUICE_IO_TRY(outcome(disk_.fault(0), "measure"));
+    SLUICE_TRY(outcome(disk_.fault(0), "measure"));
     return contents().visible().size();
   }
 
   io::Result<> truncate(std::uint64_t size_bytes) override {
-    SLUICE_IO_TRY(outcome(writable_ ? disk_.fault(disk_.faults.failed_write) : EBADF, "truncate"));
+    SLUICE_TRY(outcome(writable_ ? disk_.fault(disk_.faults.failed_write) : EBADF, "truncate"));
     contents().resize(size_bytes);
     return {};
   }
@@ -108,13 +108,13 @@ class SimulatedDisk::OpenFile final : public io::File {
   }
 
   io::Result<> discard(io::ByteRange range) override {
-    SLUICE_IO_TRY(outcome(writable_ ? disk_.fault(disk_.faults.failed_write) : EBADF, "discard"));
+    SLUICE_TRY(outcome(writable_ ? disk_.fault(disk_.faults.failed_write) : EBADF, "discard"));
     contents().write(range.position, std::string(range.size_bytes, '\0'), disk_.dice_);
     return {};
   }
 
   io::Result<bool> try_lock(io::ByteRange range) override {
-    if (SLUICE_IO_TRY(find_lock(range))) return false;
+    if (SLUICE_TRY(find_lock(range))) return false;
     node_->locks.emplace_back(this, range);
     return true;
   }
@@ -127,7 +127,7 @@ class SimulatedDisk::OpenFile final : public io::File {
   }
 
   io::Result<std::optional<io::ByteRange>> find_lock(io::ByteRange range) override {
-    SLUICE_IO_TRY(outcome(disk_.fault(0), "lock"));
+    SLUICE_TRY(outcome(disk_.fault(0), "lock"));
     for (const auto& [holder, held] : node_->locks) {
       if (holder != this && overlap(held, range)) return held;
     }
@@ -241,20 +241,20 @@ std::unique_ptr<SimulatedQueue> SimulatedDisk::make_queue() {
 io::Result<std::shared_ptr<io::File>> SimulatedDisk::open(const std::string& path,
                                                           io::Access access, io::Caching caching) {
   if ((access == io::Access::kCreate || access == io::Access::kReplace) && !find(path)) {
-    SLUICE_IO_TRY(change_names(path, {.added = name_of(path), .node = std::make_shared<Node>()}));
+    SLUICE_TRY(change_names(path, {.added = name_of(path), .node = std::make_shared<Node>()}));
   }
-  auto node = SLUICE_IO_TRY(reach(path, 0));
+  auto node = SLUICE_TRY(reach(path, 0));
   if (access == io::Access::kReplace) node->contents.resize(0);
   return std::make_shared<OpenFile>(*this, path, std::move(node), access != io::Access::kRead,
                                     caching == io::Caching::kDirect ? alignment_bytes_ : 1);
 }
 
 io::Result<std::uint64_t> SimulatedDisk::size_bytes(const std::string& path) {
-  return SLUICE_IO_TRY(reach(path, 0))->contents.visible().size();
+  return SLUICE_TRY(reach(path, 0))->contents.visible().size();
 }
 
 io::Result<std::vector<std::string>> SimulatedDisk::list(const std::string& directory) {
-  const auto node = SLUICE_IO_TRY(reach(directory, 0));
+  const auto node = SLUICE_TRY(reach(directory, 0));
   std::vector<std::string> names;
   for (const auto& entry : node->names) names.push_back(entry.first);
   return names;
@@ -277,12 +277,12 @@ io::Result<> SimulatedDisk::sync_directory(const std::string& path) {
 }
 
 io::Result<> SimulatedDisk::rename(const std::string& from, const std::string& to) {
-  auto node = SLUICE_IO_TRY(reach(from, 0));
+  auto node = SLUICE_TRY(reach(from, 0));
   return change_names(to, {name_of(from), name_of(to), std::move(node)});
 }
 
 io::Result<> SimulatedDisk::remove(const std::string& path) {
-  auto node = SLUICE_IO_TRY(reach(path, 0));
+  auto node = SLUICE_TRY(reach(path, 0));
   if (!node->names.empty()) return io::fail(ENOTEMPTY, "remove", path);
   return change_names(path, {.removed = name_of(path), .node = std::move(node)});
 }
@@ -328,7 +328,7 @@ io::Result<std::shared_ptr<SimulatedDisk::Node>> SimulatedDisk::reach(const std:
 }
 
 io::Result<> SimulatedDisk::change_names(const std::string& path, const NameChange& change) {
-  const auto directory = SLUICE_IO_TRY(reach(parent_of(path), faults.failed_write));
+  const auto directory = SLUICE_TRY(reach(parent_of(path), faults.failed_write));
   apply_to_names(change, directory->names);
   directory->name_changes.push_back(change);
   return {};

@@ -49,12 +49,12 @@ struct SplitOptions {
 
 inline Outcome<> split_into(Split& result, std::string_view bytes, const SplitOptions& options) {
   JsonParser parser;
-  CLI_ASSIGN(InputBuffer input, decode(std::make_unique<MemorySource>(bytes, options.read_bytes)));
+  InputBuffer input = SLUICE_TRY(decode(std::make_unique<MemorySource>(bytes, options.read_bytes)));
   const auto splitter = options.lines
                             ? split_lines(std::move(input), options.max_record_bytes)
                             : split_json(std::move(input), options.max_record_bytes, parser);
   for (;;) {
-    CLI_ASSIGN(const Piece piece, splitter->next());
+    const Piece piece = SLUICE_TRY(splitter->next());
     if (piece.kind == Piece::Kind::kEnd) return {};
     if (piece.kind == Piece::Kind::kRecord) {
       result.records.emplace_back(piece.text);

@@ -27,11 +27,11 @@ struct Pipe {
   Pipe() {
     std::array<int, 2> ends{};
     check(::pipe2(ends.data(), O_CLOEXEC) == 0, "pipe2");
-    read_end = Descriptor(ends[0]);
-    write_end = Descriptor(ends[1]);
+    read_end = io::Descriptor(ends[0]);
+    write_end = io::Descriptor(ends[1]);
   }
-  Descriptor read_end;
-  Descriptor write_end;
+  io::Descriptor read_end;
+  io::Descriptor write_end;
 };
 
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
@@ -40,13 +40,13 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   return pointers;
 }
 
-void collect(Descriptor& from, std::string& into) {
+void collect(io::Descriptor& from, std::string& into) {
   std::array<char, 65536> bytes;
-  const ssize_t size = ::read(from.get(), bytes.data(), bytes.size());
+  const ssize_t size = ::read(from.number(), bytes.data(), bytes.size());
   if (size > 0) {
     into.append(bytes.data(), size);
   } else {
-    from = Descriptor();
+    from = io::Descriptor();
   }
 }
 
@@ -83,17 +83,17 @@ Process::Process(std::vector<std::string> arguments, SpawnOptions options) {
   Pipe err;
   if (!options.output_path.empty()) {
     const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (options.append ? O_APPEND : O_TRUNC);
-    out.write_end = Descriptor(::open(options.output_path.c_str(), flags, 0666));
-    check(static_cast<bool>(out.write_end), "open");
+    out.write_end = io::Descriptor(::open(options.output_path.c_str(), flags, 0666));
+    check(out.write_end.valid(), "open");
   }
   arguments.insert(arguments.begin(), SLUICE_COMMAND_PATH);
   for (char** entry = environ; *entry; ++entry) options.environment.emplace_back(*entry);
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, in.read_end.get(), STDIN_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, out.write_end.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, err.write_end.get(), STDERR_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, in.read_end.number(), STDIN_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, out.write_end.number(), STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, err.write_end.number(), STDERR_FILENO);
   // As a shell would start it, although this process ignores SIGPIPE.
   posix_spawnattr_t attributes;
   sigset_t every_signal;
@@ -111,7 +111,7 @@ Process::Process(std::vector<std::string> arguments, SpawnOptions options) {
   in_ = std::move(in.write_end);
   out_ = std::move(out.read_end);
   err_ = std::move(err.read_end);
-  ::fcntl(in_.get(), F_SETFL, O_NONBLOCK);
+  ::fcntl(in_.number(), F_SETFL, O_NONBLOCK);
 }
 
 Process::~Process() {
@@ -147,20 +147,21 @@ Finished Process::wait() {
 }
 
 Finished Process::finish() {
-  in_ = Descriptor();
+  in_ = io::Descriptor();
   return wait();
 }
 
 void Process::pump(const std::function<bool()>& done) {
-  while (!done() && (out_ || err_)) {
-    std::array<pollfd, 3> watched{{{.fd = unwritten_.empty() ? -1 : in_.get(), .events = POLLOUT},
-                                   {.fd = out_.get(), .events = POLLIN},
-                                   {.fd = err_.get(), .events = POLLIN}}};
+  while (!done() && (out_.valid() || err_.valid())) {
+    std::array<pollfd, 3> watched{
+        {{.fd = unwritten_.empty() ? -1 : in_.number(), .events = POLLOUT},
+         {.fd = out_.number(), .events = POLLIN},
+         {.fd = err_.number(), .events = POLLIN}}};
     if (::poll(watched.data(), watched.size(), kPatienceMs) == 0) {
       throw std::runtime_error("sluice hangs; it has said: " + result_.err);
     }
     if (watched[0].revents != 0) {
-      const ssize_t size = ::write(in_.get(), unwritten_.data(), unwritten_.size());
+      const ssize_t size = ::write(in_.number(), unwritten_.data(), unwritten_.size());
       if (size >= 0) unwritten_.remove_prefix(size);
       if (size < 0 && errno != EAGAIN) unwritten_ = {};
     }

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/descriptor.h"
+#include "io/support/descriptor.h"
 
 namespace sluice::cli::test {
 
@@ -55,7 +55,7 @@ class Process {
   void write(std::string_view bytes);
   // The next line of standard output, without its end. Empty if there is no more.
   std::string read_line();
-  void close_output() { out_ = Descriptor(); }
+  void close_output() { out_ = io::Descriptor(); }
   void signal(int number) const;
 
   // Waits for the end, with the input left open. `out` is what read_line has not returned.
@@ -68,9 +68,9 @@ class Process {
   void pump(const std::function<bool()>& done);
 
   pid_t pid_ = -1;
-  Descriptor in_;
-  Descriptor out_;
-  Descriptor err_;
+  io::Descriptor in_;
+  io::Descriptor out_;
+  io::Descriptor err_;
   std::string_view unwritten_;
   Finished result_;
 };

@@ -1,11 +1,41 @@
-#include "cli/alter.h"
+#include <string>
 
+#include "cli/commands.h"
+#include "cli/config_flags.h"
 #include "cli/remembered_fields.h"
-#include "cli/stream_access.h"
+#include "common/config_changes.h"
 #include "common/console.h"
+#include "common/outcome.h"
+#include "common/stream_access.h"
+#include "ingest/input/fields.h"
 
 namespace sluice::cli {
 namespace {
+
+struct AlterOptions {
+  std::string stream;
+  ConfigChanges config;
+  Fields fields;  // Each kind that is given replaces what was remembered of that kind.
+  bool forget_tags = false;
+  bool forget_key = false;
+  bool forget_time = false;
+  bool forget_headers = false;
+};
+
+void declare_flags(Flags& flags, AlterOptions& options) {
+  flags.stream(options.stream);
+  declare_flags(flags, options.config);
+  flags.toggle("--no-max-age", options.config.remove_max_age, "Remove the age limit")
+      .excludes("--max-age");
+  flags.toggle("--no-max-bytes", options.config.remove_max_bytes, "Remove the size limit")
+      .excludes("--max-bytes");
+  declare_flags(flags, options.fields);
+  flags.toggle("--no-tag", options.forget_tags, "Forget the tag fields").excludes("--tag");
+  flags.toggle("--no-key", options.forget_key, "Forget the key field").excludes("--key");
+  flags.toggle("--no-time", options.forget_time, "Forget the time field").excludes("--time");
+  flags.toggle("--no-header", options.forget_headers, "Forget the header fields")
+      .excludes("--header");
+}
 
 bool changes_fields(const AlterOptions& options) {
   return !options.fields.empty() || !options.fields.time_rules.empty() || options.forget_tags ||
@@ -24,23 +54,21 @@ Fields altered(Fields fields, const AlterOptions& options) {
   return fields;
 }
 
-}  // namespace
-
 Outcome<> run(const AlterOptions& options) {
   if (options.config.empty() && !changes_fields(options)) {
     return wrong_call("alter was given nothing to change; see sluice alter --help");
   }
-  CLI_TRY(check_fields(options.fields));
-  CLI_ASSIGN(OpenStream stream, OpenStream::for_writing(options.stream));
+  SLUICE_TRY(check_fields(options.fields));
+  ReportingStream stream = SLUICE_TRY(ReportingStream::for_writing(options.stream));
 
   StreamConfig config = stream->config();
   const Fields before = remembered_fields(config);
   const Fields after = altered(before, options);
-  CLI_TRY(check_time_rules_have_field(after));
-  CLI_TRY(options.config.apply_to(config));
-  CLI_TRY(remember_fields(*stream, after, config));
-  CLI_TRY(blame_arguments(stream->alter(config)));
-  CLI_TRY(stream.close());
+  SLUICE_TRY(check_time_rules_have_field(after));
+  SLUICE_TRY(options.config.apply_to(config));
+  SLUICE_TRY(remember_fields(*stream, after, config));
+  SLUICE_TRY(blame_arguments(stream->alter(config)));
+  SLUICE_TRY(stream.close());
 
   if (before.key && after.key != before.key && config.partitions > 1) {
     warn("with another key, records that belong together may now go to different partitions");
@@ -55,6 +83,14 @@ Outcome<> run(const AlterOptions& options) {
                     options.stream, after.empty() ? "no fields" : as_flags(after)));
   }
   return {};
+}
+
+}  // namespace
+
+Command alter_command() {
+  return make_command<AlterOptions>(
+      "alter", "Change a stream's settings, or the fields that it remembers",
+      "events --max-record-bytes 8MiB --tag data.region --tag event_type", declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -1,17 +1,62 @@
-#include "cli/append.h"
-
 #include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
 
+#include "cli/commands.h"
 #include "cli/remembered_fields.h"
-#include "cli/stream_access.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/output.h"
+#include "common/stream_access.h"
 #include "common/text.h"
 #include "ingest/ingester.h"
 #include "ingest/input/envelope.h"
+#include "ingest/input/fields.h"
+#include "ingest/input/input_format.h"
 
 namespace sluice::cli {
 namespace {
+
+struct AppendOptions {
+  std::string stream;
+  std::vector<std::string> files;  // None, or "-", is standard input.
+  Fields fields;
+  std::optional<std::string> producer;
+  std::optional<std::string> id_field;
+  bool envelope = false;
+  bool tombstones = false;
+  std::optional<std::string> rejects;
+  InputFormat format = InputFormat::kJson;
+  bool acks = false;
+  bool json = false;
+};
+
+constexpr Syntax<InputFormat> kInputFormat{
+    "json|lines", "json or lines", [](std::string_view text) {
+      return choose<InputFormat>(text,
+                                 {{"json", InputFormat::kJson}, {"lines", InputFormat::kLines}});
+    }};
+
+void declare_flags(Flags& flags, AppendOptions& options) {
+  flags.stream(options.stream);
+  flags.repeated("FILE", text_syntax(""), options.files,
+                 "JSON Lines, an array or indented documents, plain, gzip or zstd\n"
+                 "(default, or -: standard input)");
+  declare_flags(flags, options.fields);
+  flags.value("--producer", text_syntax("NAME"), options.producer,
+              "Store each record once, however often this command is run");
+  flags.value("--id", kField, options.id_field,
+              "The producer's increasing id (default: the position in the input)");
+  flags.toggle("--envelope", options.envelope,
+               "Require a valid event_id, event_type, occurred_at and data");
+  flags.toggle("--tombstones", options.tombstones, "Each record says that its key is deleted");
+  flags.value("--rejects", text_syntax("FILE"), options.rejects,
+              "Add bad records to FILE with their reasons, and go on");
+  flags.value("--format", kInputFormat, options.format, "lines takes any text, one record a line");
+  flags.toggle("--acks", options.acks, "Print PARTITION FIRST_OFFSET LAST_OFFSET for each confirm");
+  flags.toggle("--json", options.json, "End with the counts as JSON on standard output");
+}
 
 struct Counts {
   std::uint64_t appended = 0;
@@ -39,22 +84,22 @@ Outcome<std::vector<InputFile>> inspect_inputs(std::vector<std::string> paths) {
   if (paths.empty()) paths.emplace_back("-");
   std::vector<InputFile> inputs(paths.size());
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    CLI_ASSIGN(inputs[i], InputFile::inspect(paths[i]));
+    inputs[i] = SLUICE_TRY(InputFile::inspect(paths[i]));
   }
   return inputs;
 }
 
-Outcome<OpenStream> open_or_create(const AppendOptions& options) {
+Outcome<ReportingStream> open_or_create(const AppendOptions& options) {
   const std::string& directory = options.stream;
-  CLI_ASSIGN(Engine engine, start_engine());
+  Engine engine = SLUICE_TRY(start_engine());
   Result<Stream> stream = engine.open(directory);
   if (!stream && stream.error().code == ErrorCode::kNotFound) {
-    if (!options.envelope) CLI_TRY(check_time_rules_have_field(options.fields));
+    if (!options.envelope) SLUICE_TRY(check_time_rules_have_field(options.fields));
     stream = engine.create(directory);
     if (stream) say(fmt::format("created the stream {} with default settings", directory));
   }
   if (!stream) return std::unexpected(stream.error());
-  return OpenStream(std::move(engine), *std::move(stream));
+  return ReportingStream(std::move(engine), *std::move(stream));
 }
 
 Outcome<Fields> choose_fields(const AppendOptions& options, const Fields& remembered) {
@@ -65,10 +110,10 @@ Outcome<Fields> choose_fields(const AppendOptions& options, const Fields& rememb
     }
     return Fields{};
   }
-  CLI_ASSIGN(Fields fields, complete_fields(options.fields, remembered, options.stream));
+  Fields fields = SLUICE_TRY(complete_fields(options.fields, remembered, options.stream));
   if (options.envelope && fields.tags.empty()) fields.tags.emplace_back(kEnvelopeTypeField);
   if (options.envelope && !fields.time) fields.time = kEnvelopeTimeField;
-  CLI_TRY(check_time_rules_have_field(fields));
+  SLUICE_TRY(check_time_rules_have_field(fields));
   return fields;
 }
 
@@ -78,8 +123,8 @@ Outcome<> remember(const Stream& stream, Fields fields) {
   // Another input may write its times another way: that changes nothing for later ones.
   if (const Fields old = remembered_fields(before); old.time) fields.time_rules = old.time_rules;
   StreamConfig after = before;
-  CLI_TRY(remember_fields(stream, fields, after));
-  if (after != before) CLI_TRY(stream.alter(after));
+  SLUICE_TRY(remember_fields(stream, fields, after));
+  if (after != before) SLUICE_TRY(stream.alter(after));
   return {};
 }
 
@@ -89,7 +134,7 @@ Outcome<std::optional<PrefixCheck>> plan_deduplication(const AppendOptions& opti
                                                        std::uint32_t partitions,
                                                        const Fields& fields) {
   if (!options.producer) return std::nullopt;
-  CLI_ASSIGN(std::vector<ProducerMark> marks, producer.marks());
+  std::vector<ProducerMark> marks = SLUICE_TRY(producer.marks());
   const bool by_position = !options.id_field;
   if (!marks.empty() && PrefixCheck::made(marks.front()) != by_position) {
     return fail("producer '{}' stored its records {} --id; do the same now, or use a new name",
@@ -158,34 +203,31 @@ Outcome<> report(const AppendOptions& options, const Counts& counts, Outcome<> o
 
 // Runs every step whatever happened before it, so that what was read is stored and counted.
 Outcome<> finish(Outcome<> ingested, BatchWriter& writer, RejectsFile* rejects,
-                 OpenStream& stream) {
+                 ReportingStream& stream) {
   Outcome<> written = writer.finish();
   Outcome<> rejects_kept = rejects ? rejects->finish() : Outcome<>();
   Outcome<> closed = stream.close();
-  CLI_TRY(std::move(written));  // If it failed, that is what stopped the input.
-  CLI_TRY(std::move(ingested));
-  CLI_TRY(std::move(rejects_kept));
+  SLUICE_TRY(std::move(written));  // If it failed, that is what stopped the input.
+  SLUICE_TRY(std::move(ingested));
+  SLUICE_TRY(std::move(rejects_kept));
   return closed;
 }
 
-}  // namespace
-
 Outcome<> run(const AppendOptions& options) {
-  CLI_TRY(check_call(options));
-  CLI_ASSIGN(const std::vector<InputFile> inputs, inspect_inputs(options.files));
+  SLUICE_TRY(check_call(options));
+  const std::vector<InputFile> inputs = SLUICE_TRY(inspect_inputs(options.files));
   std::optional<RejectsFile> rejects_file;
   if (options.rejects) {
-    CLI_ASSIGN(rejects_file, RejectsFile::open(*options.rejects, inputs, options.producer));
+    rejects_file = SLUICE_TRY(RejectsFile::open(*options.rejects, inputs, options.producer));
   }
   RejectsFile* const rejects = rejects_file ? &*rejects_file : nullptr;
 
-  CLI_ASSIGN(OpenStream stream, open_or_create(options));
+  ReportingStream stream = SLUICE_TRY(open_or_create(options));
   const StreamConfig config = stream->config();
-  CLI_ASSIGN(const Fields fields, choose_fields(options, remembered_fields(config)));
-  CLI_ASSIGN(Producer producer,
-             blame_arguments(stream->producer(
-                 {.name = options.producer.value_or(""), .stop_after_error = true})));
-  CLI_ASSIGN(auto prefix_check, plan_deduplication(options, producer, config.partitions, fields));
+  const Fields fields = SLUICE_TRY(choose_fields(options, remembered_fields(config)));
+  Producer producer = SLUICE_TRY(blame_arguments(
+      stream->producer({.name = options.producer.value_or(""), .stop_after_error = true})));
+  auto prefix_check = SLUICE_TRY(plan_deduplication(options, producer, config.partitions, fields));
   if (options.files.empty() && ::isatty(STDIN_FILENO) == 1) {
     say("reading records from the terminal; end with Ctrl-D");
   }
@@ -215,6 +257,14 @@ Outcome<> run(const AppendOptions& options) {
                       .rejected = ingester.rejected()};
   if (outcome || counts.appended > 0) warn_of_missing_fields(ingester.extractor(), options);
   return report(options, counts, std::move(outcome));
+}
+
+}  // namespace
+
+Command append_command() {
+  return make_command<AppendOptions>(
+      "append", "Append JSON records, making the stream if it is missing",
+      "events cases.jsonl --tag data.region --key case_id --time occurred_at", declare_flags, run);
 }
 
 }  // namespace sluice::cli

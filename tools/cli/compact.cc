@@ -1,13 +1,21 @@
-#include "cli/compact.h"
+#include <string>
 
-#include "cli/stream_access.h"
+#include "cli/commands.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/quantities.h"
 #include "common/stop.h"
+#include "common/stream_access.h"
 #include "common/text.h"
 
 namespace sluice::cli {
 namespace {
+
+struct CompactOptions {
+  std::string stream;
+};
+
+void declare_flags(Flags& flags, CompactOptions& options) { flags.stream(options.stream); }
 
 // Returns how many records were dropped.
 Outcome<std::uint64_t> compact_with_progress(const Stream& stream) {
@@ -22,19 +30,25 @@ Outcome<std::uint64_t> compact_with_progress(const Stream& stream) {
   return dropped;
 }
 
-}  // namespace
-
 Outcome<> run(const CompactOptions& options) {
-  CLI_ASSIGN(OpenStream stream, OpenStream::for_writing(options.stream));
+  ReportingStream stream = SLUICE_TRY(ReportingStream::for_writing(options.stream));
   const bool by_key = stream->config().compact;
-  CLI_ASSIGN(const std::uint64_t dropped, compact_with_progress(*stream));
-  CLI_ASSIGN(const StreamInfo info, stream->info());
-  CLI_TRY(stream.close());
+  const std::uint64_t dropped = SLUICE_TRY(compact_with_progress(*stream));
+  const StreamInfo info = SLUICE_TRY(stream->info());
+  SLUICE_TRY(stream.close());
   const StreamTotals left = add_up(info);
   say(fmt::format("{} {}: {} in {}{}", by_key ? "compacted" : "regrouped", options.stream,
                   counted(left.records, "record"), format_size(left.bytes),
                   by_key ? fmt::format(", {} dropped", dropped) : ""));
   return {};
+}
+
+}  // namespace
+
+Command compact_command() {
+  return make_command<CompactOptions>(
+      "compact", "Regroup now; on a --compact stream, also drop superseded records", "events",
+      declare_flags, run);
 }
 
 }  // namespace sluice::cli

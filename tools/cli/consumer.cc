@@ -1,23 +1,48 @@
-#include "cli/consumer.h"
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
+#include "cli/commands.h"
 #include "cli/filter_options.h"
-#include "cli/stream_access.h"
+#include "cli/read_report.h"
 #include "common/console.h"
+#include "common/outcome.h"
+#include "common/stream_access.h"
 #include "common/text.h"
+#include "ingest/input/time_parser.h"
 #include "sluice/positions.h"
+#include "sluice/reader.h"
+#include "sluice/stream.h"
 
 namespace sluice::cli {
+namespace {
 
-Outcome<> warn_of_positions_past_the_end(const Stream& stream, const std::string& name) {
-  CLI_ASSIGN(const StreamInfo info, stream.info());
-  for (const auto& each : info.partitions) {
-    const auto stored = stored_position(stream, name, each.partition);
-    if (!stored || !*stored || (*stored)->offset <= each.next_offset) continue;
-    warn(fmt::format("partition {} ends at offset {}, so '{}' will skip its next {}",
-                     each.partition, each.next_offset, name,
-                     counted((*stored)->offset - each.next_offset, "record")));
-  }
-  return {};
+struct ConsumerChange {
+  std::string stream;
+  std::string name;
+  std::optional<From> reset;
+  std::optional<std::string> reset_time;
+  TimeRules time_rules;
+  std::vector<std::uint32_t> partitions;
+  bool remove = false;
+};
+
+void declare_flags(Flags& flags, ConsumerChange& options) {
+  flags.stream(options.stream);
+  flags.value("NAME", text_syntax(""), options.name, "The consumer").required();
+  flags.value("--reset", kFrom, options.reset, "Where it reads from next");
+  flags
+      .value("--reset-to-time", text_syntax("TIME"), options.reset_time,
+             "From the first record at or after a time, or a duration ago")
+      .excludes("--reset");
+  declare_flags(flags, options.time_rules);
+  flags.repeated("--partition", kPartition, options.partitions,
+                 "Reset only this partition. Repeats");
+  flags.toggle("--delete", options.remove, "Forget the consumer")
+      .excludes("--reset")
+      .excludes("--reset-to-time")
+      .excludes("--partition");
 }
 
 Outcome<> run(const ConsumerChange& options) {
@@ -25,18 +50,25 @@ Outcome<> run(const ConsumerChange& options) {
     return wrong_call(
         "say what to do with --reset, --reset-to-time or --delete; sluice info shows consumers");
   }
-  CLI_ASSIGN(const std::optional<Time> time,
-             parse_time_flag("--reset-to-time", options.reset_time, options.time_rules));
-  CLI_ASSIGN(const OpenStream stream, OpenStream::for_reading(options.stream));
+  const std::optional<Time> time =
+      SLUICE_TRY(parse_time_flag("--reset-to-time", options.reset_time, options.time_rules));
+  const ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
   if (options.remove) {
-    CLI_TRY(blame_arguments(delete_consumer(*stream, options.name)));
+    SLUICE_TRY(blame_arguments(delete_consumer(*stream, options.name)));
     say(fmt::format("deleted consumer '{}' of {}", options.name, options.stream));
     return {};
   }
   const From to = time ? From::time(*time) : *options.reset;
-  CLI_TRY(blame_arguments(reset_consumer(*stream, options.name, to, options.partitions)));
+  SLUICE_TRY(blame_arguments(reset_consumer(*stream, options.name, to, options.partitions)));
   say(fmt::format("set the position of consumer '{}' in {}", options.name, options.stream));
   return warn_of_positions_past_the_end(*stream, options.name);
+}
+
+}  // namespace
+
+Command consumer_command() {
+  return make_command<ConsumerChange>("consumer", "Reset or delete a named consumer",
+                                      "events audit --reset first", declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -1,22 +1,61 @@
-#include "cli/copy.h"
-
 #include <algorithm>
 #include <chrono>
+#include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "cli/commands.h"
+#include "cli/filter_options.h"
 #include "cli/read_report.h"
 #include "cli/remembered_fields.h"
-#include "cli/stream_access.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/output.h"
 #include "common/stop.h"
+#include "common/stream_access.h"
 #include "common/text.h"
 #include "ingest/input/field_extractor.h"
 #include "sluice/copier.h"
+#include "sluice/reader.h"
 
 namespace sluice::cli {
 namespace {
+
+struct CopyRequest {
+  std::string source;
+  std::string destination;
+  std::optional<From> from;
+  FilterOptions filter;
+  std::vector<std::uint32_t> partitions;
+  std::optional<std::string> key;
+  std::string name = "copy";
+  bool follow = false;
+  bool skip_damaged = false;
+  bool stats = false;
+  bool json = false;
+};
+
+void declare_flags(Flags& flags, CopyRequest& options) {
+  flags.value("SOURCE", text_syntax(""), options.source, "The stream to read").required();
+  flags
+      .value("DEST", text_syntax(""), options.destination,
+             "The stream to append to; made with one partition if it is missing")
+      .required();
+  flags.value("--key", kField, options.key, "A new key, which picks the partition in DEST");
+  flags.value("--from", kFrom, options.from, "Where the first run starts (default first)");
+  declare_flags(flags, options.filter);
+  flags.repeated("--partition", kPartition, options.partitions,
+                 "Only this partition of SOURCE. Repeats");
+  flags.value("--name", text_syntax("NAME"), options.name,
+              "Tells this copy from others between the same streams");
+  flags.toggle("--follow", options.follow, "At the end, wait for more");
+  flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
+  flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
+  flags.toggle("--json", options.json, "End with the counts as JSON on standard output");
+}
 
 // How long a copy that follows may take to notice a signal.
 constexpr auto kStopInterval = std::chrono::milliseconds(100);
@@ -71,7 +110,8 @@ class Rekeyer {
   std::uint64_t tombstones_left_out_ = 0;
 };
 
-Outcome<OpenStream> open_destination(const OpenStream& source, const std::string& directory) {
+Outcome<ReportingStream> open_destination(const ReportingStream& source,
+                                          const std::string& directory) {
   Result<Stream> stream = source.engine().open(directory);
   if (!stream && stream.error().code == ErrorCode::kNotFound) {
     stream =
@@ -79,14 +119,15 @@ Outcome<OpenStream> open_destination(const OpenStream& source, const std::string
     if (stream) say(fmt::format("created the stream {} with one partition", directory));
   }
   if (!stream) return std::unexpected(stream.error());
-  return OpenStream(source.engine(), *std::move(stream));
+  return ReportingStream(source.engine(), *std::move(stream));
 }
 
 // What the destination remembers once it has the source's records, which keep their tags, times
 // and headers.
 Outcome<Fields> destination_fields(const CopyRequest& options, const Fields& of_source,
                                    const Fields& remembered) {
-  CLI_ASSIGN(Fields fields, complete_fields({.key = options.key}, remembered, options.destination));
+  Fields fields =
+      SLUICE_TRY(complete_fields({.key = options.key}, remembered, options.destination));
   if (remembered.empty()) {
     fields = of_source;
     if (options.key) fields.key = options.key;
@@ -102,7 +143,7 @@ Outcome<> copy_records(const CopyRequest& options, Copier& copier) {
   const auto timeout = options.follow ? kStopInterval : std::chrono::milliseconds(0);
   bool hinted = false;
   while (!stop_requested()) {
-    CLI_ASSIGN(const Slice slice, advise_on_damage(copier.next(timeout), options.skip_damaged));
+    const Slice slice = SLUICE_TRY(advise_on_damage(copier.next(timeout), options.skip_damaged));
     warn_of_loss(slice);
     if (slice.caught_up() && !hinted) {
       hinted = hint_at_names(copier.reader().stats(), copier.reader().unmatched_names());
@@ -128,8 +169,6 @@ Outcome<> report_copy(const CopyRequest& options, const CopyTotals& totals, Outc
   return outcome;
 }
 
-}  // namespace
-
 Outcome<> run(const CopyRequest& options) {
   const auto start = std::chrono::steady_clock::now();
   CopyOptions wanted{.name = options.name,
@@ -138,11 +177,11 @@ Outcome<> run(const CopyRequest& options) {
                                  .follow = options.follow,
                                  .skip_damaged = options.skip_damaged},
                      .filter_label = as_flags(options.filter)};
-  CLI_ASSIGN(wanted.reading.filter, make_filter(options.filter));
-  CLI_TRY(check_fields({.key = options.key}));
+  wanted.reading.filter = SLUICE_TRY(make_filter(options.filter));
+  SLUICE_TRY(check_fields({.key = options.key}));
 
-  CLI_ASSIGN(OpenStream source, OpenStream::for_reading(options.source));
-  CLI_TRY(blame_arguments(source->reader(wanted.reading)));  // Before a destination is made.
+  ReportingStream source = SLUICE_TRY(ReportingStream::for_reading(options.source));
+  SLUICE_TRY(blame_arguments(source->reader(wanted.reading)));  // Before a destination is made.
   for (const std::string& warning : tag_filter_warnings(source->config(), options.filter.tags)) {
     warn(warning);
   }
@@ -151,10 +190,10 @@ Outcome<> run(const CopyRequest& options) {
         "the filter also applies to tombstones: one that it leaves out deletes nothing in the "
         "copy");
   }
-  CLI_ASSIGN(OpenStream destination, open_destination(source, options.destination));
+  ReportingStream destination = SLUICE_TRY(open_destination(source, options.destination));
   const Fields of_source = remembered_fields(source->config());
-  CLI_ASSIGN(const Fields fields,
-             destination_fields(options, of_source, remembered_fields(destination->config())));
+  const Fields fields =
+      SLUICE_TRY(destination_fields(options, of_source, remembered_fields(destination->config())));
 
   std::optional<Rekeyer> rekeyer;
   if (fields.key && (options.key || fields.key != of_source.key)) {
@@ -162,11 +201,11 @@ Outcome<> run(const CopyRequest& options) {
     wanted.transform = std::ref(*rekeyer);
     wanted.filter_label->append(wanted.filter_label->empty() ? "--key " : " --key ") += *fields.key;
   }
-  CLI_ASSIGN(Copier copier, blame_arguments(Copier::start(*source, *destination, wanted)));
+  Copier copier = SLUICE_TRY(blame_arguments(Copier::start(*source, *destination, wanted)));
   StreamConfig config = destination->config();
-  CLI_TRY(remember_fields(*destination, fields, config));
+  SLUICE_TRY(remember_fields(*destination, fields, config));
   inherit_late_tags(source->config(), config);
-  if (config != destination->config()) CLI_TRY(destination->alter(config));
+  if (config != destination->config()) SLUICE_TRY(destination->alter(config));
 
   // Each step is taken whatever happened before it, so that what was read is stored and counted.
   Outcome<> outcome = copy_records(options, copier);
@@ -178,6 +217,14 @@ Outcome<> run(const CopyRequest& options) {
   outcome = report_copy(options, copier.totals(), std::move(outcome));
   if (!options.stats) return outcome;
   return end_with_stats(std::move(outcome), copier.reader().stats(), source.engine().info(), start);
+}
+
+}  // namespace
+
+Command copy_command() {
+  return make_command<CopyRequest>(
+      "copy", "Copy records to another stream exactly once, routed anew by key",
+      "events apac --tag data.region:APAC --key data.owner", declare_flags, run);
 }
 
 }  // namespace sluice::cli

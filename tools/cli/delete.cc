@@ -1,17 +1,25 @@
-#include "cli/delete.h"
-
 #include <unistd.h>
 
-#include "cli/stream_access.h"
+#include <string>
+
+#include "cli/commands.h"
 #include "common/console.h"
+#include "common/outcome.h"
+#include "common/stream_access.h"
 #include "sluice/positions.h"
 
 namespace sluice::cli {
 namespace {
 
+struct DeleteOptions {
+  std::string stream;
+};
+
+void declare_flags(Flags& flags, DeleteOptions& options) { flags.stream(options.stream); }
+
 // A stream that cannot be read has to go too, so a failure to look is no refusal.
 Outcome<> check_no_consumer_runs(const std::string& directory) {
-  Outcome<OpenStream> stream = OpenStream::for_reading(directory);
+  Outcome<ReportingStream> stream = ReportingStream::for_reading(directory);
   if (!stream) return {};
   const auto all = consumers(**stream);
   if (!all) return {};
@@ -23,16 +31,21 @@ Outcome<> check_no_consumer_runs(const std::string& directory) {
   return {};
 }
 
-}  // namespace
-
 Outcome<> run(const DeleteOptions& options) {
-  CLI_TRY(check_no_consumer_runs(options.stream));
-  CLI_ASSIGN(const Engine engine, start_engine());
-  CLI_TRY(engine.remove(options.stream));
+  SLUICE_TRY(check_no_consumer_runs(options.stream));
+  const Engine engine = SLUICE_TRY(start_engine());
+  SLUICE_TRY(engine.remove(options.stream));
   const bool directory_stays = ::access(options.stream.c_str(), F_OK) == 0;
   say(fmt::format("deleted {}{}", options.stream,
                   directory_stays ? ", but for its directory and any other files in it" : ""));
   return {};
+}
+
+}  // namespace
+
+Command delete_command() {
+  return make_command<DeleteOptions>("delete", "Delete a stream with all its records", "events",
+                                     declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -7,6 +7,34 @@
 #include "common/text.h"
 
 namespace sluice::cli {
+namespace {
+
+constexpr Syntax<TimeUnit> kTimeUnit{"s|ms|us|ns", "s, ms, us or ns", parse_time_unit};
+constexpr Syntax<std::string> kTimeFormat{
+    "PATTERN", "a pattern of %Y %y %m %b %d %j %a %H %I %p %M %S and a last %z, such as '%d/%m/%Y'",
+    parse_time_format};
+
+}  // namespace
+
+void declare_flags(Flags& flags, TimeRules& rules) {
+  flags.value("--time-unit", kTimeUnit, rules.unit,
+              "The unit of epoch numbers (default: by their size)");
+  flags.value("--time-format", kTimeFormat, rules.format,
+              "How times are written, such as '%d/%m/%Y %H:%M'");
+}
+
+void declare_flags(Flags& flags, FilterOptions& filter) {
+  flags.value("--since", text_syntax("TIME"), filter.since,
+              "Records at or after a date, a time, an epoch number, or a duration ago (15m)");
+  flags.value("--until", text_syntax("TIME"), filter.until, "Records before that time");
+  declare_flags(flags, filter.time_rules);
+  flags.repeated("--tag", text_syntax("FIELD:VALUE"), filter.tags,
+                 "Records with any of these tags. Repeats");
+  flags.toggle("--all-tags", filter.all_tags, "Records with all of the tags instead");
+  flags.toggle("--untagged", filter.untagged, "Also records with no tag; alone, only those");
+  flags.value("--where", text_syntax("EXPR"), filter.where,
+              "A SQL condition on headers and JSON fields: \"region = 'APAC' AND data.n > 100\"");
+}
 
 Outcome<std::optional<Time>> parse_time_flag(std::string_view flag,
                                              const std::optional<std::string>& text,
@@ -30,8 +58,8 @@ Outcome<Filter> make_filter(const FilterOptions& options) {
   Filter filter{.untagged = options.untagged};
   (options.all_tags ? filter.all_tags : filter.any_tag) = options.tags;
   const Time now = std::chrono::system_clock::now();
-  CLI_ASSIGN(filter.since, parse_time_flag("--since", options.since, options.time_rules, now));
-  CLI_ASSIGN(filter.until, parse_time_flag("--until", options.until, options.time_rules, now));
+  filter.since = SLUICE_TRY(parse_time_flag("--since", options.since, options.time_rules, now));
+  filter.until = SLUICE_TRY(parse_time_flag("--until", options.until, options.time_rules, now));
   if (filter.since && filter.until && *filter.since > *filter.until) {
     return wrong_call("--since {} is later than --until {}, so nothing can match; swap them",
                       *options.since, *options.until);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/command.h"
 #include "common/outcome.h"
 #include "ingest/input/time_parser.h"
 #include "sluice/reader.h"
@@ -22,6 +23,9 @@ struct FilterOptions {
   bool untagged = false;
   std::optional<std::string> where;
 };
+
+void declare_flags(Flags& flags, TimeRules& rules);
+void declare_flags(Flags& flags, FilterOptions& filter);
 
 [[nodiscard]] Outcome<Filter> make_filter(const FilterOptions& options);
 

@@ -1,20 +1,31 @@
-#include "cli/info.h"
-
 #include <algorithm>
 #include <chrono>
+#include <string>
 #include <vector>
 
-#include "cli/config_changes.h"
+#include "cli/commands.h"
 #include "cli/remembered_fields.h"
-#include "cli/stream_access.h"
-#include "cli/table.h"
+#include "common/config_changes.h"
+#include "common/outcome.h"
 #include "common/output.h"
 #include "common/quantities.h"
+#include "common/stream_access.h"
+#include "common/table.h"
 #include "common/text.h"
 #include "sluice/positions.h"
 
 namespace sluice::cli {
 namespace {
+
+struct InfoOptions {
+  std::string stream;
+  bool json = false;
+};
+
+void declare_flags(Flags& flags, InfoOptions& options) {
+  flags.stream(options.stream);
+  flags.toggle("--json", options.json, "Print JSON");
+}
 
 using Rows = std::vector<std::vector<std::string>>;
 
@@ -178,14 +189,20 @@ std::string as_text(const Stream& stream, const StreamInfo& info,
   return text;
 }
 
-}  // namespace
-
 Outcome<> run(const InfoOptions& options) {
-  CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
-  CLI_ASSIGN(const StreamInfo info, stream->info());
-  CLI_ASSIGN(const std::vector<ConsumerInfo> named, consumers(*stream));
+  ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
+  const StreamInfo info = SLUICE_TRY(stream->info());
+  const std::vector<ConsumerInfo> named = SLUICE_TRY(consumers(*stream));
   stream.print_new_notices();
   return print(options.json ? as_json(*stream, info, named) : as_text(*stream, info, named));
+}
+
+}  // namespace
+
+Command info_command() {
+  return make_command<InfoOptions>("info",
+                                   "Show a stream's settings, partitions, producers and consumers",
+                                   "events --json", declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -1,19 +1,31 @@
-#include "cli/list.h"
-
 #include <algorithm>
 #include <filesystem>
+#include <string>
 #include <vector>
 
-#include "cli/stream_access.h"
-#include "cli/table.h"
+#include "cli/commands.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/output.h"
 #include "common/quantities.h"
 #include "common/stop.h"
+#include "common/stream_access.h"
+#include "common/table.h"
 #include "common/text.h"
 
 namespace sluice::cli {
 namespace {
+
+struct ListOptions {
+  std::string directory;
+  bool json = false;
+};
+
+void declare_flags(Flags& flags, ListOptions& options) {
+  flags.value("DIR", text_syntax(""), options.directory, "The directory that holds the streams")
+      .required();
+  flags.toggle("--json", options.json, "Print JSON");
+}
 
 namespace fs = std::filesystem;
 
@@ -40,9 +52,9 @@ Outcome<std::vector<fs::path>> subdirectories(const std::string& directory) {
 }
 
 Result<Listed> describe_stream(const Engine& engine, const fs::path& path) {
-  CLI_ASSIGN(Stream opened, engine.open(path, {.read_only = true}));
-  const OpenStream stream(engine, std::move(opened));
-  CLI_ASSIGN(const StreamInfo info, stream->info());
+  Stream opened = SLUICE_TRY(engine.open(path, {.read_only = true}));
+  const ReportingStream stream(engine, std::move(opened));
+  const StreamInfo info = SLUICE_TRY(stream->info());
   return Listed{path.filename(), info.partitions.size(), add_up(info)};
 }
 
@@ -67,11 +79,9 @@ std::string as_text(const std::vector<Listed>& streams) {
   return format_table(std::move(rows));
 }
 
-}  // namespace
-
 Outcome<> run(const ListOptions& options) {
-  CLI_ASSIGN(const std::vector<fs::path> paths, subdirectories(options.directory));
-  CLI_ASSIGN(const Engine engine, start_engine());
+  const std::vector<fs::path> paths = SLUICE_TRY(subdirectories(options.directory));
+  const Engine engine = SLUICE_TRY(start_engine());
   std::vector<Listed> streams;
   std::uint64_t unreadable = 0;
   for (const fs::path& path : paths) {
@@ -84,7 +94,7 @@ Outcome<> run(const ListOptions& options) {
       if (stream.error().code != ErrorCode::kPermissionDenied) ++unreadable;
     }
   }
-  CLI_TRY(print(options.json ? as_json(streams) : as_text(streams)));
+  SLUICE_TRY(print(options.json ? as_json(streams) : as_text(streams)));
   if (unreadable > 0) return fail("{} could not be listed", counted(unreadable, "stream"));
   if (streams.empty()) {
     say(engine.open(options.directory, {.read_only = true})
@@ -92,6 +102,13 @@ Outcome<> run(const ListOptions& options) {
             : fmt::format("there are no streams in {}", options.directory));
   }
   return {};
+}
+
+}  // namespace
+
+Command list_command() {
+  return make_command<ListOptions>("list", "Show the streams in a directory", "/var/lib/streams",
+                                   declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -3,7 +3,8 @@
 
 #include <exception>
 
-#include "cli/command_line.h"
+#include "cli/commands.h"
+#include "cli/parser.h"
 #include "common/console.h"
 #include "common/stop.h"
 
@@ -21,9 +22,9 @@ void occupy_standard_descriptors() {
 
 Outcome<> run_process(int argument_count, const char* const* arguments) {
   occupy_standard_descriptors();
-  CLI_TRY(install_signal_handlers());
+  SLUICE_TRY(install_signal_handlers());
   try {
-    return run_command_line(argument_count, arguments);
+    return parse_and_run(sluice_program(), argument_count, arguments);
   } catch (const std::exception& error) {
     return fail("{}; check the limits on memory and threads (ulimit -a)", error.what());
   }

@@ -1,5 +1,3 @@
-#include "cli/read.h"
-
 #include <fcntl.h>
 #include <poll.h>
 
@@ -7,22 +5,67 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <cstdint>
 #include <limits>
+#include <optional>
+#include <string>
 #include <type_traits>
+#include <vector>
 
-#include "cli/consumer.h"
+#include "cli/commands.h"
+#include "cli/filter_options.h"
 #include "cli/read_report.h"
+#include "cli/record_printer.h"
 #include "cli/remembered_fields.h"
-#include "cli/stream_access.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/output.h"
 #include "common/stop.h"
+#include "common/stream_access.h"
 #include "common/text.h"
 #include "sluice/consumer.h"
 #include "sluice/positions.h"
+#include "sluice/reader.h"
 
 namespace sluice::cli {
 namespace {
+
+struct ReadOptions {
+  std::string stream;
+  std::optional<From> from;
+  FilterOptions filter;
+  std::vector<std::uint32_t> partitions;
+  std::optional<std::uint64_t> limit;
+  bool count = false;
+  bool follow = false;
+  std::optional<std::string> consumer;
+  bool skip_damaged = false;
+  OutputFormat format = OutputFormat::kBody;
+  bool stats = false;
+};
+
+constexpr Syntax<OutputFormat> kOutputFormat{
+    "body|json", "body or json", [](std::string_view text) {
+      return choose<OutputFormat>(text,
+                                  {{"body", OutputFormat::kBody}, {"json", OutputFormat::kJson}});
+    }};
+
+void declare_flags(Flags& flags, ReadOptions& options) {
+  flags.stream(options.stream);
+  flags.value("--from", kFrom, options.from, "Where to start in each partition (default first)");
+  declare_flags(flags, options.filter);
+  flags.repeated("--partition", kPartition, options.partitions, "Only this partition. Repeats");
+  flags.value("--limit", kCount, options.limit, "Stop after N records");
+  flags.toggle("--count", options.count, "Print only the number of records");
+  flags.toggle("--follow", options.follow, "At the end, wait for more");
+  flags.value("--consumer", text_syntax("NAME"), options.consumer,
+              "Resume after NAME's stored offsets, and store them; --from resets them.\n"
+              "Processes with one name share the partitions");
+  flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
+  flags.value("--format", kOutputFormat, options.format,
+              "json adds the partition, offset, time, key, tags and headers");
+  flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
+}
 
 constexpr int kPipeBytes = 1 << 20;
 
@@ -30,7 +73,7 @@ constexpr int kPipeBytes = 1 << 20;
 template <typename Source>
 class Replay {
  public:
-  Replay(const ReadOptions& options, OpenStream& stream, Source& reader)
+  Replay(const ReadOptions& options, ReportingStream& stream, Source& reader)
       : options_(options),
         stream_(stream),
         reader_(reader),
@@ -43,7 +86,7 @@ class Replay {
     Outcome<> replayed = take_slices();
     if (replayed && options_.count) output_.buffer() += fmt::format("{}\n", records_);
     // The records before a fault of the stream are still printed.
-    if (!output_failed_) CLI_TRY(output_.flush());
+    if (!output_failed_) SLUICE_TRY(output_.flush());
     if (replayed) hint();
     return replayed;
   }
@@ -61,7 +104,7 @@ class Replay {
         if (options_.follow) return {};
         return stopped(fmt::format("stopped by a signal after {}", counted(records_, "record")));
       }
-      CLI_ASSIGN(const Slice slice, next_slice());
+      const Slice slice = SLUICE_TRY(next_slice());
       if (slice.caught_up() && !options_.follow) return {};
       if (Outcome<> taken = take(slice); !taken) {
         output_failed_ = true;
@@ -79,7 +122,7 @@ class Replay {
 
   Outcome<> take(const Slice& slice) {
     if (slice.caught_up()) {
-      CLI_TRY(output_.flush());
+      SLUICE_TRY(output_.flush());
       stream_.print_new_notices();
       hint();
     }
@@ -87,12 +130,12 @@ class Replay {
 
     warn_of_loss(slice);
     const auto wanted = slice.records().first(std::min(slice.size(), limit_ - records_));
-    CLI_TRY(print_records(slice.partition(), wanted));
+    SLUICE_TRY(print_records(slice.partition(), wanted));
     if constexpr (std::is_same_v<Source, Consumer>) {
       // Now, because the next call may give the partition to another process.
-      CLI_TRY(output_.flush());
-      CLI_TRY(reader_.store(wanted.size() == slice.size() ? slice.position()
-                                                          : slice.position_after(wanted.back())));
+      SLUICE_TRY(output_.flush());
+      SLUICE_TRY(reader_.store(
+          wanted.size() == slice.size() ? slice.position() : slice.position_after(wanted.back())));
     }
     return {};
   }
@@ -102,7 +145,7 @@ class Replay {
     if (options_.count) return {};
     for (const RecordView& record : records) {
       printer_.append(output_.buffer(), partition, record);
-      CLI_TRY(output_.flush_if_full());
+      SLUICE_TRY(output_.flush_if_full());
     }
     return {};
   }
@@ -113,7 +156,7 @@ class Replay {
 
   // Standard output is watched too, so that `read --follow | head` ends when head does.
   Outcome<> wait_for_reader() {
-    CLI_ASSIGN(const int descriptor, reader_.descriptor());
+    const int descriptor = SLUICE_TRY(reader_.descriptor());
     std::array<pollfd, 3> watched{{{.fd = descriptor, .events = POLLIN},
                                    {.fd = stop_descriptor(), .events = POLLIN},
                                    {.fd = STDOUT_FILENO}}};
@@ -127,7 +170,7 @@ class Replay {
   }
 
   const ReadOptions& options_;
-  OpenStream& stream_;
+  ReportingStream& stream_;
   Source& reader_;
   std::uint64_t limit_;
   RecordPrinter printer_;
@@ -141,14 +184,14 @@ class Replay {
 Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream,
                                 const ReaderOptions& wanted) {
   const std::string& name = *options.consumer;
-  CLI_TRY(blame_arguments(stream.reader(wanted)));
+  SLUICE_TRY(blame_arguments(stream.reader(wanted)));
   if (options.from) {
     const Result<> reset = reset_consumer(stream, name, *options.from, options.partitions);
     if (!reset && reset.error().code == ErrorCode::kInUse) {
       return fail("{}, or leave out --from to join it", reset.error().message);
     }
-    CLI_TRY(blame_arguments(reset));
-    CLI_TRY(warn_of_positions_past_the_end(stream, name));
+    SLUICE_TRY(blame_arguments(reset));
+    SLUICE_TRY(warn_of_positions_past_the_end(stream, name));
   }
   Result<Consumer> consumer = Consumer::join(stream, {.name = name,
                                                       .reading = wanted,
@@ -161,7 +204,7 @@ Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream
 }
 
 template <typename Source>
-Outcome<> print_all(const ReadOptions& options, OpenStream& stream, Source& source,
+Outcome<> print_all(const ReadOptions& options, ReportingStream& stream, Source& source,
                     std::chrono::steady_clock::time_point start) {
   for (const std::string& warning : tag_filter_warnings(stream->config(), options.filter.tags)) {
     warn(warning);
@@ -181,8 +224,6 @@ Outcome<> print_all(const ReadOptions& options, OpenStream& stream, Source& sour
   return end_with_stats(std::move(replayed), replay.stats(), stream.engine().info(), start);
 }
 
-}  // namespace
-
 Outcome<> run(const ReadOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   if (options.consumer && options.count) {
@@ -194,17 +235,24 @@ Outcome<> run(const ReadOptions& options) {
                        .partitions = options.partitions,
                        .follow = options.follow,
                        .skip_damaged = options.skip_damaged};
-  CLI_ASSIGN(wanted.filter, make_filter(options.filter));
+  wanted.filter = SLUICE_TRY(make_filter(options.filter));
   std::ranges::sort(wanted.partitions);
   wanted.partitions.erase(std::ranges::unique(wanted.partitions).begin(), wanted.partitions.end());
 
-  CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
+  ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
   if (options.consumer) {
-    CLI_ASSIGN(Consumer consumer, join_consumer(options, *stream, wanted));
+    Consumer consumer = SLUICE_TRY(join_consumer(options, *stream, wanted));
     return print_all(options, stream, consumer, start);
   }
-  CLI_ASSIGN(Reader reader, blame_arguments(stream->reader(wanted)));
+  Reader reader = SLUICE_TRY(blame_arguments(stream->reader(wanted)));
   return print_all(options, stream, reader, start);
+}
+
+}  // namespace
+
+Command read_command() {
+  return make_command<ReadOptions>("read", "Replay records",
+                                   "events --tag data.region:APAC --since 7d", declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -5,6 +5,7 @@
 #include "cli/loss_text.h"
 #include "common/console.h"
 #include "common/text.h"
+#include "sluice/positions.h"
 
 namespace sluice::cli {
 
@@ -51,6 +52,18 @@ Outcome<> end_with_stats(Outcome<> outcome, const ReaderStats& stats, const Engi
     outcome.error().last_line = std::move(line);
   }
   return outcome;
+}
+
+Outcome<> warn_of_positions_past_the_end(const Stream& stream, const std::string& name) {
+  const StreamInfo info = SLUICE_TRY(stream.info());
+  for (const auto& each : info.partitions) {
+    const auto stored = stored_position(stream, name, each.partition);
+    if (!stored || !*stored || (*stored)->offset <= each.next_offset) continue;
+    warn(fmt::format("partition {} ends at offset {}, so '{}' will skip its next {}",
+                     each.partition, each.next_offset, name,
+                     counted((*stored)->offset - each.next_offset, "record")));
+  }
+  return {};
 }
 
 }  // namespace sluice::cli

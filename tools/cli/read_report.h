@@ -8,6 +8,7 @@
 #include "common/outcome.h"
 #include "sluice/engine.h"
 #include "sluice/reader.h"
+#include "sluice/stream.h"
 
 namespace sluice::cli {
 
@@ -23,5 +24,8 @@ bool hint_at_names(const ReaderStats& stats, const std::vector<std::string>& unm
 // Makes the line of --stats the last on standard error, whatever the outcome.
 Outcome<> end_with_stats(Outcome<> outcome, const ReaderStats& stats, const EngineInfo& engine,
                          std::chrono::steady_clock::time_point start);
+
+[[nodiscard]] Outcome<> warn_of_positions_past_the_end(const Stream& stream,
+                                                       const std::string& name);
 
 }  // namespace sluice::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/filter_options.h"
 #include "common/text.h"
 #include "serve/naming.h"
 #include "sluice/limits.h"
@@ -91,9 +92,9 @@ Outcome<> check_same(std::string_view flag, const Paths& given, const Paths& rem
 }  // namespace
 
 Outcome<> check_fields(const Fields& fields) {
-  CLI_TRY(check_paths("--tag", fields.tags, limits::kMaxTags));
-  CLI_TRY(check_paths("--key", as_list(fields.key), 1));
-  CLI_TRY(check_paths("--time", as_list(fields.time), 1));
+  SLUICE_TRY(check_paths("--tag", fields.tags, limits::kMaxTags));
+  SLUICE_TRY(check_paths("--key", as_list(fields.key), 1));
+  SLUICE_TRY(check_paths("--time", as_list(fields.time), 1));
   return check_paths("--header", fields.headers, limits::kMaxHeaders);
 }
 
@@ -114,7 +115,7 @@ Fields remembered_fields(const StreamConfig& config) {
 Outcome<> remember_fields(const Stream& stream, const Fields& fields, StreamConfig& config) {
   const Paths old_tags = load_list(config, kTags);
   if (fields.tags != old_tags) {
-    CLI_ASSIGN(const StreamInfo info, stream.info());
+    const StreamInfo info = SLUICE_TRY(stream.info());
     const bool has_records =
         std::ranges::any_of(info.partitions, [](const auto& each) { return each.records > 0; });
     const Paths old_late_tags = load_list(config, kLateTags);
@@ -148,10 +149,10 @@ void inherit_late_tags(const StreamConfig& source, StreamConfig& config) {
 
 Outcome<Fields> complete_fields(Fields given, const Fields& remembered,
                                 std::string_view directory) {
-  CLI_TRY(check_same("--tag", given.tags, remembered.tags, directory));
-  CLI_TRY(check_same("--key", as_list(given.key), as_list(remembered.key), directory));
-  CLI_TRY(check_same("--time", as_list(given.time), as_list(remembered.time), directory));
-  CLI_TRY(check_same("--header", given.headers, remembered.headers, directory));
+  SLUICE_TRY(check_same("--tag", given.tags, remembered.tags, directory));
+  SLUICE_TRY(check_same("--key", as_list(given.key), as_list(remembered.key), directory));
+  SLUICE_TRY(check_same("--time", as_list(given.time), as_list(remembered.time), directory));
+  SLUICE_TRY(check_same("--header", given.headers, remembered.headers, directory));
   if (!remembered.tags.empty()) given.tags = remembered.tags;
   if (remembered.key) given.key = remembered.key;
   if (remembered.time) given.time = remembered.time;
@@ -202,6 +203,15 @@ std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
     }
   }
   return {warnings.begin(), warnings.end()};
+}
+
+void declare_flags(Flags& flags, Fields& fields) {
+  flags.repeated("--tag", kField, fields.tags,
+                 "Tag records FIELD:value. Repeats; the first one filters fastest");
+  flags.value("--key", kField, fields.key, "The key, which picks the partition");
+  flags.value("--time", kField, fields.time, "The record's time, as text or an epoch number");
+  declare_flags(flags, fields.time_rules);
+  flags.repeated("--header", kField, fields.headers, "Copy the field into a typed header. Repeats");
 }
 
 }  // namespace sluice::cli

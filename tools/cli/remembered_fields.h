@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/command.h"
 #include "common/outcome.h"
 #include "ingest/input/fields.h"
 #include "sluice/stream.h"
@@ -36,5 +37,7 @@ std::string as_flags(const Fields& fields);
 // One warning for each reason why filtering by `tags` may miss records that the user has in mind.
 std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
                                              const std::vector<std::string>& tags);
+
+void declare_flags(Flags& flags, Fields& fields);
 
 }  // namespace sluice::cli

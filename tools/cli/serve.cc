@@ -1,14 +1,66 @@
-#include "cli/serve.h"
-
 #include <sys/resource.h>
 
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "cli/commands.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/quantities.h"
 #include "serve/server.h"
 #include "sluice/limits.h"
 
 namespace sluice::cli {
 namespace {
+
+struct ServeOptions {
+  std::string directory;
+  std::uint16_t port = 5552;
+  std::optional<std::string> bind;
+  std::optional<std::uint16_t> metrics_port;
+  std::optional<std::string> advertised_host;
+  std::optional<std::uint16_t> advertised_port;
+  std::optional<std::string> users_file;
+  std::optional<std::string> certificate_file;  // Comes with `key_file`.
+  std::optional<std::string> key_file;
+  std::optional<std::uint64_t> max_connections;
+  std::uint64_t max_frame_bytes = std::uint64_t{1} << 20;
+};
+
+std::optional<std::uint16_t> parse_port(std::string_view text) {
+  const auto number = parse_count(text);
+  if (!number || *number > UINT16_MAX) return std::nullopt;
+  return static_cast<std::uint16_t>(*number);
+}
+
+constexpr Syntax<std::uint16_t> kPort{"N", "a port number up to 65535", parse_port};
+
+void declare_flags(Flags& flags, ServeOptions& options) {
+  flags
+      .value("DIR", text_syntax(""), options.directory,
+             "The directory that holds the streams; made if it is missing")
+      .required();
+  flags.value("--port", kPort, options.port, "The port for clients (default 5552; 0 picks one)");
+  flags.value("--bind", text_syntax("ADDR"), options.bind,
+              "The IP address to listen on (default loopback; any other needs --users)");
+  flags.value("--users", text_syntax("FILE"), options.users_file,
+              "Who may log in, from sluice user (default: guest, with the password guest)");
+  flags
+      .value("--tls-cert", text_syntax("FILE"), options.certificate_file,
+             "Speak only TLS, with this certificate chain in PEM")
+      .needs("--tls-key");
+  flags.value("--tls-key", text_syntax("FILE"), options.key_file, "The certificate's key in PEM")
+      .needs("--tls-cert");
+  flags.value("--advertised-host", text_syntax("HOST"), options.advertised_host,
+              "Where clients are told to connect (default: the address that they reached)");
+  flags.value("--advertised-port", kPort, options.advertised_port, "Likewise, the port");
+  flags.value("--metrics-port", kPort, options.metrics_port, "Serve /metrics and /health by HTTP");
+  flags.value("--max-connections", kCount, options.max_connections,
+              "Close connections beyond N (default 4096)");
+  flags.value("--max-frame-bytes", kSize, options.max_frame_bytes,
+              "The largest frame that a client may send, up to 64MiB (default 1MiB)");
+}
 
 using serve::Server;
 
@@ -46,7 +98,7 @@ Outcome<> choose_limits(const ServeOptions& options, Server::Settings& settings)
 Outcome<> choose_security(const ServeOptions& options, Server::Settings& settings) {
   bool loopback = true;
   if (settings.bind) {
-    CLI_ASSIGN(loopback, serve::Network::is_loopback(*settings.bind));
+    loopback = SLUICE_TRY(serve::Network::is_loopback(*settings.bind));
   }
   if (!loopback && !options.users_file) {
     return wrong_call(
@@ -55,17 +107,15 @@ Outcome<> choose_security(const ServeOptions& options, Server::Settings& setting
         *settings.bind);
   }
   if (options.users_file) {
-    CLI_ASSIGN(settings.users, serve::Users::open(*options.users_file));
+    settings.users = SLUICE_TRY(serve::Users::open(*options.users_file));
   }
   if (options.certificate_file) {
-    CLI_ASSIGN(settings.tls, serve::Tls::load(*options.certificate_file, *options.key_file));
+    settings.tls = SLUICE_TRY(serve::Tls::load(*options.certificate_file, *options.key_file));
   } else if (!loopback) {
     warn("passwords and messages cross the network in the clear; add --tls-cert and --tls-key");
   }
   return {};
 }
-
-}  // namespace
 
 Outcome<> run(const ServeOptions& options) {
   if (options.advertised_port == 0 ||
@@ -78,12 +128,20 @@ Outcome<> run(const ServeOptions& options) {
                             .metrics_port = options.metrics_port,
                             .advertised_host = options.advertised_host,
                             .advertised_port = options.advertised_port};
-  CLI_TRY(choose_limits(options, settings));
-  CLI_TRY(choose_security(options, settings));
-  CLI_ASSIGN(Engine engine,
-             blame_arguments(Engine::start({.read_budget_bytes = std::size_t{32} << 20})));
+  SLUICE_TRY(choose_limits(options, settings));
+  SLUICE_TRY(choose_security(options, settings));
+  Engine engine =
+      SLUICE_TRY(blame_arguments(Engine::start({.read_budget_bytes = std::size_t{32} << 20})));
   for (const std::string& notice : engine.info().notices) say(notice);
   return Server(std::move(engine), std::move(settings)).run();
+}
+
+}  // namespace
+
+Command serve_command() {
+  return make_command<ServeOptions>("serve",
+                                    "Serve a directory of streams by the RabbitMQ Stream protocol",
+                                    "/var/lib/streams --metrics-port 9552", declare_flags, run);
 }
 
 }  // namespace sluice::cli

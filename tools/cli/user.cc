@@ -1,17 +1,34 @@
-#include "cli/user.h"
-
 #include <termios.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <string>
 
+#include "cli/commands.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/stop.h"
 #include "serve/users.h"
 
 namespace sluice::cli {
 namespace {
+
+struct UserChange {
+  std::string file;
+  std::string name;
+  bool remove = false;
+};
+
+void declare_flags(Flags& flags, UserChange& options) {
+  flags.value("FILE", text_syntax(""), options.file, "The users file; made if it is missing")
+      .required();
+  flags
+      .value("NAME", text_syntax(""), options.name,
+             "The user, whose password is asked for or read from standard input")
+      .required();
+  flags.toggle("--delete", options.remove, "Remove the user");
+}
 
 // One line, without its end. Stops reading one that is too long.
 Outcome<std::string> read_password_line() {
@@ -32,9 +49,9 @@ Outcome<std::string> read_password_line() {
 
 Outcome<std::string> prompt_twice() {
   static_cast<void>(std::fputs("Password: ", stderr));
-  CLI_ASSIGN(std::string password, read_password_line());
+  std::string password = SLUICE_TRY(read_password_line());
   static_cast<void>(std::fputs("Again: ", stderr));
-  CLI_ASSIGN(const std::string again, read_password_line());
+  const std::string again = SLUICE_TRY(read_password_line());
   if (password != again) return fail("the two passwords differ; nothing was changed");
   return password;
 }
@@ -50,15 +67,13 @@ Outcome<std::string> read_password() {
   return password;
 }
 
-}  // namespace
-
 Outcome<> run(const UserChange& options) {
-  CLI_TRY(serve::check_user_name(options.name));
+  SLUICE_TRY(serve::check_user_name(options.name));
   std::optional<std::string> password;
   if (!options.remove) {
-    CLI_ASSIGN(password, read_password());
+    password = SLUICE_TRY(read_password());
   }
-  CLI_ASSIGN(const bool was_there, serve::change_user(options.file, options.name, password));
+  const bool was_there = SLUICE_TRY(serve::change_user(options.file, options.name, password));
   if (options.remove && !was_there) {
     return fail("{} has no user '{}'; check the name", options.file, options.name);
   }
@@ -66,6 +81,14 @@ Outcome<> run(const UserChange& options) {
   say(fmt::format("{} '{}' in {}", options.remove ? "deleted" : change, options.name,
                   options.file));
   return {};
+}
+
+}  // namespace
+
+Command user_command() {
+  return make_command<UserChange>("user",
+                                  "Add a user of serve, change a password, or delete a user",
+                                  "/etc/sluice/users alice", declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -1,16 +1,24 @@
-#include "cli/verify.h"
+#include <string>
 
+#include "cli/commands.h"
 #include "cli/loss_text.h"
-#include "cli/stream_access.h"
 #include "common/console.h"
+#include "common/outcome.h"
 #include "common/output.h"
 #include "common/quantities.h"
 #include "common/stop.h"
+#include "common/stream_access.h"
 #include "common/text.h"
 #include "sluice/positions.h"
 
 namespace sluice::cli {
 namespace {
+
+struct VerifyOptions {
+  std::string stream;
+};
+
+void declare_flags(Flags& flags, VerifyOptions& options) { flags.stream(options.stream); }
 
 Outcome<Verification> verify_with_progress(const Stream& stream) {
   // Only for the progress line: a stream too damaged to describe itself is still checked.
@@ -40,11 +48,9 @@ void warn_of_damaged_positions(const Stream& stream) {
   }
 }
 
-}  // namespace
-
 Outcome<> run(const VerifyOptions& options) {
-  CLI_ASSIGN(OpenStream stream, OpenStream::for_reading(options.stream));
-  CLI_ASSIGN(const Verification found, verify_with_progress(*stream));
+  ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
+  const Verification found = SLUICE_TRY(verify_with_progress(*stream));
   warn_of_damaged_positions(*stream);
   stream.print_new_notices();
   for (const std::string& warning : found.warnings) warn(warning);
@@ -64,6 +70,13 @@ Outcome<> run(const VerifyOptions& options) {
       "{} is damaged: {} cannot be read; restore it from a backup, or read the rest with sluice "
       "read --skip-damaged",
       options.stream, counted(lost_records, "record"));
+}
+
+}  // namespace
+
+Command verify_command() {
+  return make_command<VerifyOptions>("verify", "Check every stored byte, changing nothing",
+                                     "events", declare_flags, run);
 }
 
 }  // namespace sluice::cli

@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "io/support/try.h"
 #include "sluice/error.h"
 
 namespace sluice::cli {
@@ -21,7 +22,7 @@ struct Failure {
   };
 
   Failure(Kind failure_kind, std::string text) : kind(failure_kind), message(std::move(text)) {}
-  // Implicit, so that the engine's errors pass through CLI_TRY.
+  // Implicit, so that the engine's errors pass through SLUICE_TRY.
   Failure(Error error) : kind(Kind::kFailed), message(std::move(error.message)) {}
 
   Kind kind;
@@ -61,20 +62,3 @@ Outcome<T> blame_arguments(Result<T> result) {
 inline std::string describe_errno(int number) { return std::generic_category().message(number); }
 
 }  // namespace sluice::cli
-
-// Returns from the calling function if `expression`, an Outcome or a Result, has failed.
-#define CLI_TRY(expression)                                 \
-  do {                                                      \
-    if (auto cli_tried = (expression); !cli_tried)          \
-      return std::unexpected(std::move(cli_tried).error()); \
-  } while (false)
-
-// As CLI_TRY, and otherwise moves the value to `target`, which may be a declaration.
-#define CLI_ASSIGN(target, expression) CLI_ASSIGN_AT(target, expression, __LINE__)
-#define CLI_ASSIGN_AT(target, expression, line) CLI_ASSIGN_NAMED(target, expression, line)
-// NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot be put in parentheses.
-#define CLI_ASSIGN_NAMED(target, expression, line)                                    \
-  auto cli_tried_##line = (expression);                                               \
-  if (!cli_tried_##line) return std::unexpected(std::move(cli_tried_##line).error()); \
-  target = *std::move(cli_tried_##line)
-// NOLINTEND(bugprone-macro-parentheses)

@@ -31,9 +31,9 @@ Outcome<> BatchWriter::hand_over() {
 
 Outcome<> BatchWriter::finish() {
   Outcome<> handed_over = hand_over();
-  CLI_TRY(producer_.wait());
+  SLUICE_TRY(producer_.wait());
   // A failed confirm comes first: it is the cause of any later refusal.
-  CLI_TRY(confirmations_.finish());
+  SLUICE_TRY(confirmations_.finish());
   return handed_over;
 }
 

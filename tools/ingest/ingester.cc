@@ -60,13 +60,13 @@ Outcome<> Ingester::run(std::span<const InputFile> inputs) {
 
 Outcome<> Ingester::ingest(const InputFile& input) {
   input_ = &input;
-  CLI_ASSIGN(auto file, FileSource::open(input.path, [this] { return pause(); }));
+  auto file = SLUICE_TRY(FileSource::open(input.path, [this] { return pause(); }));
   const FileSource& source = *file;  // The splitter comes to own it.
-  CLI_ASSIGN(InputBuffer text, decode(std::move(file)));
+  InputBuffer text = SLUICE_TRY(decode(std::move(file)));
   const auto splitter = options_.format == InputFormat::kJson
                             ? split_json(std::move(text), config_.max_record_bytes, parser_)
                             : split_lines(std::move(text), config_.max_record_bytes);
-  CLI_TRY(take_pieces(*splitter, source));
+  SLUICE_TRY(take_pieces(*splitter, source));
   finished_bytes_ += source.bytes_read();
   return {};
 }
@@ -79,14 +79,14 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
   for (;;) {
     for (const LookAhead::Prepared& prepared : look_ahead_.advance(splitter.upcoming())) {
       ++valid_records;
-      CLI_TRY(take_record(splitter.take_line(prepared.line), prepared.attributes));
+      SLUICE_TRY(take_record(splitter.take_line(prepared.line), prepared.attributes));
     }
-    CLI_ASSIGN(const Piece piece, splitter.next());
+    const Piece piece = SLUICE_TRY(splitter.next());
     switch (piece.kind) {
       case Piece::Kind::kRecord:
         ++valid_records;
         if (piece.may_be_unfinished && options_.prefix_check) warn_of_unfinished(*input_, piece);
-        CLI_TRY(take_record(piece, extractor_.extract(parser_, faults_)));
+        SLUICE_TRY(take_record(piece, extractor_.extract(parser_, faults_)));
         break;
       case Piece::Kind::kForeign:
         foreign_reason = fmt::format("line {}: {}", piece.line, piece.reason);
@@ -94,10 +94,10 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source) {
       case Piece::Kind::kBad:
         ++position_;
         faults_.emplace_back(piece.reason);
-        CLI_TRY(reject(piece));
+        SLUICE_TRY(reject(piece));
         break;
       case Piece::Kind::kBadText:
-        CLI_TRY(options_.rejects->add_text(piece.text));
+        SLUICE_TRY(options_.rejects->add_text(piece.text));
         break;
       case Piece::Kind::kEnd:
         if (valid_records == 0 && !foreign_reason.empty()) return fail("{}", foreign_reason);
@@ -116,7 +116,7 @@ Outcome<> Ingester::take_record(const Piece& piece, const Attributes& attributes
 
   std::optional<PrefixCheck>& check = options_.prefix_check;
   if (check && !check->passed()) return take_stored_or_lagging(piece, attributes);
-  CLI_TRY(announce_first_record());
+  SLUICE_TRY(announce_first_record());
   const std::uint64_t token = check ? check->token_for(position_, piece.text) : 0;
   const Record record = make_record(piece.text, attributes, position_, token);
   if (const Result<> added = writer_.batch().add(record, attributes.tags, attributes.headers);
@@ -124,7 +124,7 @@ Outcome<> Ingester::take_record(const Piece& piece, const Attributes& attributes
     faults_.push_back(added.error().message);
     return reject(piece);
   }
-  if (check) CLI_TRY(check->accept(position_, token));
+  if (check) SLUICE_TRY(check->accept(position_, token));
   if (attributes.id) last_id_ = attributes.id;
   return writer_.hand_over_if_full();
 }
@@ -166,14 +166,14 @@ Outcome<> Ingester::take_stored_or_lagging(const Piece& piece, const Attributes&
     faults_.push_back(added.error().message);
     return reject(piece);
   }
-  CLI_TRY(check.accept(position_, token));
+  SLUICE_TRY(check.accept(position_, token));
 
-  CLI_ASSIGN(const std::uint32_t partition,
-             record.key ? stream_.route(*record.key) : Result<std::uint32_t>(*record.partition));
+  const std::uint32_t partition = SLUICE_TRY(record.key ? stream_.route(*record.key)
+                                                        : Result<std::uint32_t>(*record.partition));
   if (check.is_stored(position_, partition)) {
     ++skipped_;
   } else {
-    CLI_TRY(lagging_.push({position_, token, piece.text}));
+    SLUICE_TRY(lagging_.push({position_, token, piece.text}));
   }
   if (!check.passed()) return {};
   return lagging_.drain([this](const Spool::Entry& entry) { return release(entry); });
@@ -185,9 +185,10 @@ Outcome<> Ingester::release(const Spool::Entry& entry) {
                 parser_.fault());
   }
   const Attributes& attributes = extractor_.extract(parser_, faults_);
-  CLI_TRY(announce_first_record());
-  CLI_TRY(writer_.batch().add(make_record(entry.body, attributes, entry.publishing_id, entry.token),
-                              attributes.tags, attributes.headers));
+  SLUICE_TRY(announce_first_record());
+  SLUICE_TRY(
+      writer_.batch().add(make_record(entry.body, attributes, entry.publishing_id, entry.token),
+                          attributes.tags, attributes.headers));
   return writer_.hand_over_if_full();
 }
 
@@ -228,7 +229,7 @@ Outcome<> Ingester::reject(const Piece& piece) {
   ++rejected_;
   last_rejected_position_ = position_;
   options_.rejects->begin_record(input_->name, piece.line, reasons);
-  CLI_TRY(options_.rejects->add_text(piece.text));
+  SLUICE_TRY(options_.rejects->add_text(piece.text));
   options_.rejects->end_line();
   return {};
 }
@@ -237,7 +238,7 @@ Outcome<> Ingester::pause() {
   if (options_.rejects) {
     // The input can pause inside a bad record, so only a later record shows that it is whole.
     if (position_ > last_rejected_position_) options_.rejects->end_record();
-    CLI_TRY(options_.rejects->flush());
+    SLUICE_TRY(options_.rejects->flush());
   }
   return writer_.hand_over();
 }

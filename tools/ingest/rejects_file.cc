@@ -25,9 +25,9 @@ std::uint64_t hash_of(std::string_view text) { return XXH3_64bits(text.data(), t
 
 Outcome<RejectsFile> RejectsFile::open(const std::string& path, std::span<const InputFile> inputs,
                                        const std::optional<std::string>& producer) {
-  Descriptor descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  io::Descriptor descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   struct stat status = {};
-  if (!descriptor || ::fstat(descriptor.get(), &status) != 0) {
+  if (!descriptor.valid() || ::fstat(descriptor.number(), &status) != 0) {
     return fail("cannot open --rejects {}: {}; name a file that can be written", path,
                 describe_errno(errno));
   }
@@ -45,8 +45,8 @@ Outcome<RejectsFile> RejectsFile::open(const std::string& path, std::span<const 
 
 // A file that cannot be read counts as empty.
 void RejectsFile::look_at_contents(std::size_t size_bytes) {
-  const Descriptor readable(::open(path_.c_str(), O_RDONLY | O_CLOEXEC));
-  void* const mapped = ::mmap(nullptr, size_bytes, PROT_READ, MAP_PRIVATE, readable.get(), 0);
+  const io::Descriptor readable(::open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  void* const mapped = ::mmap(nullptr, size_bytes, PROT_READ, MAP_PRIVATE, readable.number(), 0);
   if (mapped == MAP_FAILED) return;
   const std::string boundary = '\n' + std::string(kRejectionNotePrefix);
   const std::string note_end = producer_member_ + "}\n";
@@ -67,8 +67,8 @@ bool RejectsFile::knows(std::string_view note_or_entry) const {
   return std::ranges::binary_search(known_, hash_of(note_or_entry));
 }
 
-RejectsFile::RejectsFile(Descriptor descriptor, const std::string& path)
-    : descriptor_(std::move(descriptor)), path_(path), output_(descriptor_.get(), path) {}
+RejectsFile::RejectsFile(io::Descriptor descriptor, const std::string& path)
+    : descriptor_(std::move(descriptor)), path_(path), output_(descriptor_.number(), path) {}
 
 void RejectsFile::begin_record(std::string_view input_name, std::uint64_t line,
                                std::span<const std::string> reasons) {
@@ -99,9 +99,9 @@ Outcome<> RejectsFile::flush() { return output_.flush(); }
 
 Outcome<> RejectsFile::finish() {
   end_record();
-  CLI_TRY(flush());
+  SLUICE_TRY(flush());
   // EINVAL: a pipe or a terminal, which has nothing to sync.
-  if (::fdatasync(descriptor_.get()) != 0 && errno != EINVAL) {
+  if (::fdatasync(descriptor_.number()) != 0 && errno != EINVAL) {
     return fail("cannot write to {}: {}; make room there, or write somewhere else", path_,
                 describe_errno(errno));
   }

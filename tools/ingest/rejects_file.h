@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/descriptor.h"
 #include "common/output.h"
 #include "ingest/input/file_source.h"
+#include "io/support/descriptor.h"
 
 namespace sluice::cli {
 
@@ -37,13 +37,13 @@ class RejectsFile {
   [[nodiscard]] Outcome<> finish();
 
  private:
-  RejectsFile(Descriptor descriptor, const std::string& path);
+  RejectsFile(io::Descriptor descriptor, const std::string& path);
 
   void look_at_contents(std::size_t size_bytes);
   bool knows(std::string_view note_or_entry) const;
   std::string& destination() { return held_.empty() ? output_.buffer() : held_; }
 
-  Descriptor descriptor_;
+  io::Descriptor descriptor_;
   std::string path_;
   Output output_;
   bool within_line_ = false;

@@ -38,7 +38,7 @@ Outcome<> Spool::create() {
 }
 
 Outcome<> Spool::push(const Entry& entry) {
-  if (!file_) CLI_TRY(create());
+  if (!file_) SLUICE_TRY(create());
   const EntryHeader header{entry.publishing_id, entry.token, entry.body.size()};
   if (std::fwrite(&header, sizeof header, 1, file_.get()) != 1 ||
       std::fwrite(entry.body.data(), 1, entry.body.size(), file_.get()) != entry.body.size()) {
@@ -59,7 +59,7 @@ Outcome<> Spool::drain(const std::function<Outcome<>(const Entry&)>& visit) {
     if (std::fread(body.data(), 1, body.size(), file_.get()) != body.size()) {
       return spool_failure(EIO);
     }
-    CLI_TRY(visit({header.publishing_id, header.token, body}));
+    SLUICE_TRY(visit({header.publishing_id, header.token, body}));
   }
   file_.reset();
   return {};

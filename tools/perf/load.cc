@@ -49,7 +49,7 @@ class LoadRun {
   }
 
   Outcome<LoadResult> run(const Stream& stream) {
-    CLI_TRY(prepare(stream));
+    SLUICE_TRY(prepare(stream));
     start_threads();
     watch_producers();
     replayed_bytes_at_end_ = replayed_bytes_;
@@ -59,7 +59,7 @@ class LoadRun {
     workload_.records = state_.next_sequence;
     const Tally appended = consumers_.empty() ? Tally{} : workload_.tally();
     for (const LoadConsumer& consumer : consumers_) {
-      CLI_TRY(check_tally(consumer.tally(), appended, "a live reader"));
+      SLUICE_TRY(check_tally(consumer.tally(), appended, "a live reader"));
     }
     return summarize();
   }
@@ -73,12 +73,12 @@ class LoadRun {
   Outcome<> prepare(const Stream& stream) {
     const Compression compression = stream.config().compression;
     for (std::uint64_t number = 0; number < plan_.producers; ++number) {
-      CLI_ASSIGN(Producer producer, stream.producer());
+      Producer producer = SLUICE_TRY(stream.producer());
       producers_.emplace_back(state_, number, RecordMaker(workload_, tags_, compression, number),
                               std::move(producer));
     }
     while (consumers_.size() < plan_.consumers) {
-      CLI_ASSIGN(Reader reader, stream.reader());
+      Reader reader = SLUICE_TRY(stream.reader());
       consumers_.emplace_back(state_, std::move(reader));
     }
     return {};

@@ -50,12 +50,12 @@ Outcome<> LoadProducer::run() {
     if (!sending) break;
     const Stamp first{state_.next_sequence.fetch_add(sending->records),
                       sending->due.time_since_epoch().count()};
-    CLI_TRY(maker_.fill(batch, first, sending->records));
+    SLUICE_TRY(maker_.fill(batch, first, sending->records));
     if (state_.plan.rate) sleep_until(sending->due);
     sending->sent = Clock::now();
     // After a stop it goes early, so that the stream has no gap in its sequence.
     if (sending->sent < sending->due) sending->measured = false;
-    CLI_TRY(send(batch, *sending));
+    SLUICE_TRY(send(batch, *sending));
   }
   return producer_.wait();
 }
@@ -139,7 +139,7 @@ void LoadProducer::on_confirm(const Sending& sending, const Result<Receipt>& rec
 Outcome<> LoadConsumer::run() {
   while (!state_.halted) {
     const bool all_confirmed = state_.all_confirmed;
-    CLI_ASSIGN(const Slice slice, all_confirmed ? reader_.next() : reader_.next(kLongestWait));
+    const Slice slice = SLUICE_TRY(all_confirmed ? reader_.next() : reader_.next(kLongestWait));
     if (all_confirmed && slice.caught_up()) break;
     if (!slice.empty()) take(slice);
   }

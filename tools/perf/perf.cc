@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "cli/stream_access.h"
 #include "common/console.h"
-#include "common/descriptor.h"
 #include "common/output.h"
 #include "common/stop.h"
+#include "common/stream_access.h"
+#include "io/support/descriptor.h"
 #include "perf/hardware.h"
 #include "perf/load.h"
 #include "perf/reads.h"
@@ -81,30 +81,30 @@ class Session {
 
   Outcome<> run_phases() {
     if (!options_.beside_replay.empty()) {
-      CLI_ASSIGN(replayed_beside_, FilledStream::open(engine_, options_.beside_replay));
+      replayed_beside_ = SLUICE_TRY(FilledStream::open(engine_, options_.beside_replay));
     }
     const bool reads =
         runs(PerfPhase::kReplay) || runs(PerfPhase::kFilter) || runs(PerfPhase::kSeek);
     const bool appends = runs(PerfPhase::kAppend) || (reads && path_.empty());
-    if (appends) CLI_TRY(append());
-    if (runs(PerfPhase::kLive)) CLI_TRY(live());
+    if (appends) SLUICE_TRY(append());
+    if (runs(PerfPhase::kLive)) SLUICE_TRY(live());
     if (!reads) return {};
 
-    CLI_ASSIGN(const FilledStream stream, FilledStream::open(engine_, path_));
+    const FilledStream stream = SLUICE_TRY(FilledStream::open(engine_, path_));
     if (!appends) {
       workload_ = stream.workload();
       config_ = stream.config();
       stored_bytes_ = stream.stored_bytes();
-      CLI_TRY(check_describes(options_, workload_, config_));
+      SLUICE_TRY(check_describes(options_, workload_, config_));
     }
     return read(stream);
   }
 
   Outcome<> append() {
     if (path_.empty()) {
-      CLI_ASSIGN(path_, scratch_.path("stream"));
+      path_ = SLUICE_TRY(scratch_.path("stream"));
     }
-    CLI_ASSIGN(OpenStream stream, create(path_));
+    ReportingStream stream = SLUICE_TRY(create(path_));
     Outcome<> filled = fill(stream);
     if (!filled && (filled.error().kind != Failure::Kind::kStopped || workload_.records == 0)) {
       // No later run could use it.
@@ -114,28 +114,28 @@ class Session {
     return filled;
   }
 
-  Outcome<> fill(OpenStream& stream) {
+  Outcome<> fill(ReportingStream& stream) {
     std::error_code unknown;  // Then there seems to be room for anything.
     const LoadPlan plan = append_plan(options_, fs::space(path_, unknown).available);
-    CLI_ASSIGN(LoadResult result, load("append", stream, plan));
+    LoadResult result = SLUICE_TRY(load("append", stream, plan));
     workload_.records = result.appended_records;
-    CLI_TRY(workload_.store(*stream));
-    CLI_ASSIGN(const StreamInfo info, stream->info());
-    CLI_TRY(stream.close());
+    SLUICE_TRY(workload_.store(*stream));
+    const StreamInfo info = SLUICE_TRY(stream->info());
+    SLUICE_TRY(stream.close());
     stored_bytes_ = add_up(info).bytes;
     appended_per_second_ = result.records_per_second;
     return finish_load(std::move(result.section), "Append", runs(PerfPhase::kAppend));
   }
 
   Outcome<> live() {
-    CLI_ASSIGN(const fs::path path, scratch_.path("live"));
-    CLI_ASSIGN(OpenStream stream, create(path));
-    CLI_ASSIGN(LoadResult result, load("live", stream, live_plan(options_, appended_per_second_)));
-    CLI_TRY(stream.close());
+    const fs::path path = SLUICE_TRY(scratch_.path("live"));
+    ReportingStream stream = SLUICE_TRY(create(path));
+    LoadResult result = SLUICE_TRY(load("live", stream, live_plan(options_, appended_per_second_)));
+    SLUICE_TRY(stream.close());
     return finish_load(std::move(result.section), "Live, at a fixed rate", true);
   }
 
-  Outcome<OpenStream> create(const fs::path& path) const {
+  Outcome<ReportingStream> create(const fs::path& path) const {
     Result<Stream> created = engine_.create(path, config_);
     if (!created && created.error().code == ErrorCode::kAlreadyExists) {
       return fail(
@@ -143,13 +143,13 @@ class Session {
           "--only replay, filter or seek",
           path.string());
     }
-    CLI_ASSIGN(Stream stream, blame_arguments(std::move(created)));
-    return OpenStream(engine_, std::move(stream));
+    Stream stream = SLUICE_TRY(blame_arguments(std::move(created)));
+    return ReportingStream(engine_, std::move(stream));
   }
 
-  Outcome<LoadResult> load(const char* name, const OpenStream& stream, LoadPlan plan) const {
+  Outcome<LoadResult> load(const char* name, const ReportingStream& stream, LoadPlan plan) const {
     if (replayed_beside_) plan.replayed_beside = &*replayed_beside_;
-    CLI_ASSIGN(LoadResult result, run_load(name, *stream, workload_, plan));
+    LoadResult result = SLUICE_TRY(run_load(name, *stream, workload_, plan));
     if (plan.rate && !stop_requested() && result.records_per_second > 0 &&
         result.records_per_second < 0.9 * static_cast<double>(*plan.rate)) {
       warn(fmt::format("{} reached {} of {} records/s, so its latencies are those of a backlog",
@@ -173,12 +173,12 @@ class Session {
       report_.results.insert(report_.results.end(), passes->begin(), passes->end());
       return {};
     };
-    if (runs(PerfPhase::kReplay)) CLI_TRY(keep(stream.replay()));
+    if (runs(PerfPhase::kReplay)) SLUICE_TRY(keep(stream.replay()));
     if (runs(PerfPhase::kFilter) && workload_.cardinality > 0) {
-      CLI_TRY(keep(stream.filter(filter_values(options_, workload_.cardinality))));
+      SLUICE_TRY(keep(stream.filter(filter_values(options_, workload_.cardinality))));
     }
     if (runs(PerfPhase::kSeek)) {
-      CLI_ASSIGN(Section seeks, stream.seek(options_.seeks));
+      Section seeks = SLUICE_TRY(stream.seek(options_.seeks));
       report_.results.push_back(std::move(seeks));
     }
     return {};
@@ -220,28 +220,28 @@ class Session {
 };
 
 Outcome<Report> measure(const PerfOptions& options) {
-  CLI_ASSIGN(const EngineOptions wanted, engine_options(options));
-  CLI_ASSIGN(StreamConfig config, stream_config(options));
-  CLI_ASSIGN(Engine engine, blame_arguments(Engine::start(wanted)));
+  const EngineOptions wanted = SLUICE_TRY(engine_options(options));
+  StreamConfig config = SLUICE_TRY(stream_config(options));
+  Engine engine = SLUICE_TRY(blame_arguments(Engine::start(wanted)));
   for (const std::string& notice : engine.info().notices) say(notice);
   return Session(options, std::move(engine), std::move(config)).run();
 }
 
 // Before the run, so that a wrong path does not cost it. What the file holds stays until the end.
-Outcome<Descriptor> open_html(const std::string& path) {
-  if (path.empty()) return Descriptor();
-  Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-  if (file) return file;
+Outcome<io::Descriptor> open_html(const std::string& path) {
+  if (path.empty()) return io::Descriptor();
+  io::Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (file.valid()) return file;
   return fail("cannot write {}: {}; give another --html", path, describe_errno(errno));
 }
 
-Outcome<> write_html(const Descriptor& file, const std::string& path, const Report& report) {
-  if (!file) return {};
+Outcome<> write_html(const io::Descriptor& file, const std::string& path, const Report& report) {
+  if (!file.valid()) return {};
   // A pipe has nothing to cut.
-  if (::ftruncate(file.get(), 0) != 0 && errno != EINVAL) {
+  if (::ftruncate(file.number(), 0) != 0 && errno != EINVAL) {
     return fail("cannot write {}: {}", path, describe_errno(errno));
   }
-  Output output(file.get(), path);
+  Output output(file.number(), path);
   output.buffer() = as_html(report);
   return output.flush();
 }
@@ -250,16 +250,16 @@ Outcome<> write_html(const Descriptor& file, const std::string& path, const Repo
 }  // namespace perf
 
 Outcome<> run(const PerfOptions& options) {
-  CLI_TRY(perf::check_options(options));
+  SLUICE_TRY(perf::check_options(options));
   const bool html_is_new = ::access(options.html.c_str(), F_OK) != 0;
-  CLI_ASSIGN(const Descriptor html, perf::open_html(options.html));
+  const io::Descriptor html = SLUICE_TRY(perf::open_html(options.html));
   Outcome<perf::Report> measured = perf::measure(options);
-  if (!measured && html && html_is_new) ::unlink(options.html.c_str());
-  CLI_ASSIGN(const perf::Report report, std::move(measured));
+  if (!measured && html.valid() && html_is_new) ::unlink(options.html.c_str());
+  const perf::Report report = SLUICE_TRY(std::move(measured));
   const Outcome<> written = perf::write_html(html, options.html, report);
   const Outcome<> printed = print(options.json ? as_json(report) : as_text(report));
-  CLI_TRY(written);
-  CLI_TRY(printed);
+  SLUICE_TRY(written);
+  SLUICE_TRY(printed);
   if (!report.complete) return stopped("stopped early; the figures are of what had been done");
   return {};
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/config_changes.h"
+#include "common/config_changes.h"
 #include "common/outcome.h"
 
 namespace sluice::cli {

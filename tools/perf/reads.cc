@@ -5,8 +5,8 @@
 #include <random>
 
 #include "common/console.h"
-#include "common/descriptor.h"
 #include "common/stop.h"
+#include "io/support/descriptor.h"
 
 namespace sluice::cli::perf {
 namespace {
@@ -24,11 +24,11 @@ Outcome<std::vector<Figure>> timed_pass(const Stream& stream, const std::string&
                                         const Filter& filter, const Tally& expected) {
   const Nanoseconds cpu_before = process_cpu_time();
   const Clock::time_point start = Clock::now();
-  CLI_ASSIGN(Reader reader, stream.reader({.filter = filter, .follow = false}));
+  Reader reader = SLUICE_TRY(stream.reader({.filter = filter, .follow = false}));
   Tally found;
   for (std::chrono::seconds next_line{1};;) {
     if (stop_requested()) return stopped_reading();
-    CLI_ASSIGN(const Slice slice, reader.next());
+    const Slice slice = SLUICE_TRY(reader.next());
     if (slice.caught_up()) break;
     add_slice(found, slice);
     if (Clock::now() - start < next_line) continue;
@@ -38,7 +38,7 @@ Outcome<std::vector<Figure>> timed_pass(const Stream& stream, const std::string&
   const Nanoseconds elapsed = Clock::now() - start;
   std::vector<Figure> figures =
       rate_figures(found.records, found.bytes, elapsed, process_cpu_time() - cpu_before);
-  CLI_TRY(check_tally(found, expected, name));
+  SLUICE_TRY(check_tally(found, expected, name));
 
   const ReaderStats stats = reader.stats();
   figures.push_back(Figure::size("bytes_read", "read", stats.bytes_read));
@@ -61,10 +61,10 @@ struct Landing {
 Outcome<Landing> land(const Stream& stream, std::uint32_t partition, From from) {
   if (stop_requested()) return stopped_reading();
   const Clock::time_point start = Clock::now();
-  CLI_ASSIGN(Reader reader,
-             stream.reader({.from = from, .partitions = {partition}, .follow = false}));
+  Reader reader =
+      SLUICE_TRY(stream.reader({.from = from, .partitions = {partition}, .follow = false}));
   while (true) {
-    CLI_ASSIGN(const Slice slice, reader.next());
+    const Slice slice = SLUICE_TRY(reader.next());
     if (slice.caught_up()) return fail("a seek in partition {} found no record", partition);
     if (slice.empty()) continue;
     const Nanoseconds elapsed = Clock::now() - start;
@@ -83,8 +83,8 @@ Outcome<> check_first_of_its_time(const Stream& stream, const Landing& landing,
                                   const Landing& target) {
   if (landing.time != target.time || landing.offset > target.offset) return wrong_landing(landing);
   if (landing.offset == 0) return {};
-  CLI_ASSIGN(const Landing before,
-             land(stream, landing.partition, From::offset(landing.offset - 1)));
+  const Landing before =
+      SLUICE_TRY(land(stream, landing.partition, From::offset(landing.offset - 1)));
   if (before.time >= target.time) return wrong_landing(landing);
   return {};
 }
@@ -93,10 +93,10 @@ Outcome<> check_first_of_its_time(const Stream& stream, const Landing& landing,
 
 Outcome<FilledStream> FilledStream::open(const Engine& engine, const std::filesystem::path& path) {
   FilledStream filled(engine, path);
-  CLI_ASSIGN(const Stream stream, engine.open(path, {.read_only = true}));
-  CLI_ASSIGN(filled.workload_, Workload::of(stream));
+  const Stream stream = SLUICE_TRY(engine.open(path, {.read_only = true}));
+  filled.workload_ = SLUICE_TRY(Workload::of(stream));
   filled.config_ = stream.config();
-  CLI_ASSIGN(const StreamInfo info, stream.info());
+  const StreamInfo info = SLUICE_TRY(stream.info());
   std::uint64_t records = 0;
   for (const PartitionInfo& partition : info.partitions) {
     records += partition.records;
@@ -115,8 +115,8 @@ Outcome<FilledStream> FilledStream::open(const Engine& engine, const std::filesy
     if (!entry->is_regular_file(error)) continue;
     filled.files_.push_back(entry->path());
     // Only clean pages can be dropped.
-    const Descriptor file(::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC));
-    if (file) ::fdatasync(file.get());
+    const io::Descriptor file(::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC));
+    if (file.valid()) ::fdatasync(file.number());
   }
   if (error) return fail("cannot list the files of {}: {}", path.string(), error.message());
   return filled;
@@ -124,8 +124,8 @@ Outcome<FilledStream> FilledStream::open(const Engine& engine, const std::filesy
 
 void FilledStream::drop_page_cache() const {
   for (const std::filesystem::path& path : files_) {
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (file) ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+    const io::Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (file.valid()) ::posix_fadvise(file.number(), 0, 0, POSIX_FADV_DONTNEED);
   }
 }
 
@@ -140,9 +140,9 @@ Outcome<std::vector<Section>> FilledStream::read_twice(const char* key, const ch
   std::vector<Section> passes = {
       {.key = key, .title = fmt::format("{}, cold", title)},
       {.key = fmt::format("{}_warm", key), .title = fmt::format("{}, warm", title)}};
-  CLI_ASSIGN(const Stream stream, open_cold());
+  const Stream stream = SLUICE_TRY(open_cold());
   for (Section& pass : passes) {
-    CLI_ASSIGN(pass.figures, timed_pass(stream, key, filter, expected));
+    pass.figures = SLUICE_TRY(timed_pass(stream, key, filter, expected));
   }
   return passes;
 }
@@ -161,8 +161,8 @@ Outcome<std::vector<Section>> FilledStream::filter(std::uint64_t value_count) co
     filter.any_tag.push_back(Workload::tag(value % wanted.size()));
   }
   const Tally expected = workload_.tally(wanted);
-  CLI_ASSIGN(std::vector<Section> passes,
-             read_twice("filter", "Filtered replay", filter, expected));
+  std::vector<Section> passes =
+      SLUICE_TRY(read_twice("filter", "Filtered replay", filter, expected));
   for (Section& pass : passes) {
     pass.figures.push_back(Figure::count("tags", "tags asked for", value_count));
     pass.figures.push_back(Figure::number(
@@ -180,9 +180,9 @@ Outcome<FilledStream::Seeks> FilledStream::time_seeks(std::uint64_t count, Handl
       drop_page_cache();
     } else {
       stream.reset();
-      CLI_ASSIGN(stream, open_cold());
+      stream = SLUICE_TRY(open_cold());
     }
-    CLI_ASSIGN(const Landing landing, land(*stream, partition, from));
+    const Landing landing = SLUICE_TRY(land(*stream, partition, from));
     seeks.bytes_read += landing.bytes_read;
     return landing;
   };
@@ -193,7 +193,7 @@ Outcome<FilledStream::Seeks> FilledStream::time_seeks(std::uint64_t count, Handl
     const PartitionInfo& partition = partitions_[random() % partitions_.size()];
     const std::uint64_t offset = std::uniform_int_distribution<std::uint64_t>(
         partition.first_offset, partition.next_offset - 1)(random);
-    CLI_ASSIGN(const Landing landing, land_cold(partition.partition, From::offset(offset)));
+    const Landing landing = SLUICE_TRY(land_cold(partition.partition, From::offset(offset)));
     if (landing.offset != offset) return wrong_landing(landing);
     seeks.by_offset.add(landing.elapsed);
     targets.push_back(landing);
@@ -201,18 +201,18 @@ Outcome<FilledStream::Seeks> FilledStream::time_seeks(std::uint64_t count, Handl
 
   // Neither those seeks nor the checks may prepare the handle for these.
   stream.reset();
-  CLI_ASSIGN(const Stream for_checks, open_cold());
+  const Stream for_checks = SLUICE_TRY(open_cold());
   for (const Landing& target : targets) {
-    CLI_ASSIGN(const Landing landing, land_cold(target.partition, From::time(target.time)));
-    CLI_TRY(check_first_of_its_time(for_checks, landing, target));
+    const Landing landing = SLUICE_TRY(land_cold(target.partition, From::time(target.time)));
+    SLUICE_TRY(check_first_of_its_time(for_checks, landing, target));
     seeks.by_time.add(landing.elapsed);
   }
   return seeks;
 }
 
 Outcome<Section> FilledStream::seek(std::uint64_t count) const {
-  CLI_ASSIGN(const Seeks kept, time_seeks(count, Handle::kKeptOpen));
-  CLI_ASSIGN(const Seeks first, time_seeks(count, Handle::kNewEachTime));
+  const Seeks kept = SLUICE_TRY(time_seeks(count, Handle::kKeptOpen));
+  const Seeks first = SLUICE_TRY(time_seeks(count, Handle::kNewEachTime));
   return Section{.key = "seek",
                  .title = "Seek to the wanted record, cold",
                  .figures = {Figure::count("seeks", "seeks of each kind", count),
@@ -227,17 +227,17 @@ Outcome<Section> FilledStream::seek(std::uint64_t count) const {
 Outcome<> FilledStream::replay_until(const std::atomic<bool>& done,
                                      std::atomic<std::uint64_t>& body_bytes) const {
   while (!done) {
-    CLI_ASSIGN(const Stream stream, open_cold());
-    CLI_ASSIGN(Reader reader, stream.reader({.follow = false}));
+    const Stream stream = SLUICE_TRY(open_cold());
+    Reader reader = SLUICE_TRY(stream.reader({.follow = false}));
     Tally found;
     for (bool caught_up = false; !caught_up;) {
       if (done) return {};
-      CLI_ASSIGN(const Slice slice, reader.next());
+      const Slice slice = SLUICE_TRY(reader.next());
       add_slice(found, slice);
       body_bytes += slice.size() * workload_.size_bytes;
       caught_up = slice.caught_up();
     }
-    CLI_TRY(check_tally(found, all_records_, "the replay beside the appends"));
+    SLUICE_TRY(check_tally(found, all_records_, "the replay beside the appends"));
   }
   return {};
 }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/table.h"
 #include "common/quantities.h"
+#include "common/table.h"
 #include "common/text.h"
 #include "sluice/engine.h"
 

@@ -26,18 +26,18 @@ Outcome<> check_range(const char* flag, std::optional<std::uint64_t> value, std:
 
 Outcome<> check_ranges(const PerfOptions& options) {
   const std::uint64_t size_bytes = options.size_bytes.value_or(kDefaultSizeBytes);
-  CLI_TRY(check_range("--size", size_bytes, sizeof(Stamp), limits::kMaxRecordBytes));
-  CLI_TRY(check_range("--batch", options.batch_records, 1,
-                      limits::kMaxBatchBytes / (size_bytes + kRecordOverheadBytes)));
-  CLI_TRY(check_range("--records", options.records, 1, 1'000'000'000'000));
-  CLI_TRY(check_range("--rate", options.rate, 1, 1'000'000'000));
-  CLI_TRY(check_range("--cardinality", options.cardinality, 0, Workload::kMaxCardinality));
-  CLI_TRY(check_range("--partitions", options.partitions, 1, limits::kMaxPartitions));
-  CLI_TRY(check_range("--producers", options.producers, 1, 256));
-  CLI_TRY(check_range("--consumers", options.consumers, 0, 1024));
-  CLI_TRY(check_range("--in-flight", options.batches_in_flight, 1, 1'000'000));
-  CLI_TRY(check_range("--selectivity", options.selectivity_percent, 1, 100));
-  CLI_TRY(check_range("--seeks", options.seeks, 1, 1'000'000));
+  SLUICE_TRY(check_range("--size", size_bytes, sizeof(Stamp), limits::kMaxRecordBytes));
+  SLUICE_TRY(check_range("--batch", options.batch_records, 1,
+                         limits::kMaxBatchBytes / (size_bytes + kRecordOverheadBytes)));
+  SLUICE_TRY(check_range("--records", options.records, 1, 1'000'000'000'000));
+  SLUICE_TRY(check_range("--rate", options.rate, 1, 1'000'000'000));
+  SLUICE_TRY(check_range("--cardinality", options.cardinality, 0, Workload::kMaxCardinality));
+  SLUICE_TRY(check_range("--partitions", options.partitions, 1, limits::kMaxPartitions));
+  SLUICE_TRY(check_range("--producers", options.producers, 1, 256));
+  SLUICE_TRY(check_range("--consumers", options.consumers, 0, 1024));
+  SLUICE_TRY(check_range("--in-flight", options.batches_in_flight, 1, 1'000'000));
+  SLUICE_TRY(check_range("--selectivity", options.selectivity_percent, 1, 100));
+  SLUICE_TRY(check_range("--seeks", options.seeks, 1, 1'000'000));
   if (options.duration == Nanoseconds(0) || options.duration > kLongestDuration) {
     return wrong_call("--duration takes a time above 0, up to 24h");
   }
@@ -78,7 +78,7 @@ LoadPlan plan_at(const PerfOptions& options, std::optional<std::uint64_t> rate) 
 }  // namespace
 
 Outcome<> check_options(const PerfOptions& options) {
-  CLI_TRY(check_ranges(options));
+  SLUICE_TRY(check_ranges(options));
   if (!options.stream.empty() && !runs_phase(options, PerfPhase::kAppend)) {
     if (!runs_phase(options, PerfPhase::kLive)) return {};  // The rest needs the stream.
     return wrong_call("the live phase keeps no stream; give --directory in place of STREAM");
@@ -124,7 +124,7 @@ Outcome<EngineOptions> engine_options(const PerfOptions& options) {
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &allowed) != 0) engine.cpus.push_back(cpu);
   }
-  CLI_TRY(check_range("--workers", options.workers, 1, engine.cpus.size()));
+  SLUICE_TRY(check_range("--workers", options.workers, 1, engine.cpus.size()));
   engine.cpus.resize(*options.workers);
   return engine;
 }
@@ -132,7 +132,7 @@ Outcome<EngineOptions> engine_options(const PerfOptions& options) {
 Outcome<StreamConfig> stream_config(const PerfOptions& options) {
   StreamConfig config{.partitions = options.partitions.value_or(1)};
   config.max_record_bytes = std::max(config.max_record_bytes, options.size_bytes.value_or(0));
-  CLI_TRY(options.config.apply_to(config));
+  SLUICE_TRY(options.config.apply_to(config));
   return config;
 }
 

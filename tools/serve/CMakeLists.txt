@@ -16,8 +16,6 @@ find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 add_library(sluice-server STATIC
-  ../cli/serve.cc
-  ../cli/user.cc
   catalog.cc
   connection.cc
   http_exchange.cc

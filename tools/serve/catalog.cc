@@ -26,7 +26,7 @@ cli::Outcome<> Catalog::open_all() {
     return cli::wrong_call("{} is itself a stream; name the directory that holds it",
                            directory_.native());
   }
-  CLI_ASSIGN(const std::vector<Found> found, survey({}));
+  const std::vector<Found> found = SLUICE_TRY(survey({}));
   adopt(found);
   return {};
 }
@@ -128,7 +128,7 @@ void Catalog::adopt(const std::vector<Found>& found) {
 }
 
 Result<> Catalog::adopt_one(const std::string& name, const Found& found, const Clashes& clashes) {
-  CLI_ASSIGN(const Stream handle, found.stream);
+  const Stream handle = SLUICE_TRY(found.stream);
   const auto taken_by = [&](const std::string& wanted, const ServedStream& holder) {
     return std::unexpected(clash(wanted, holder.handle.path().filename()));
   };

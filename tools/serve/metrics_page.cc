@@ -97,9 +97,9 @@ void add_consumer(Page& page, const Labels& labels, const ConsumerInfo& consumer
 
 Result<> add_stream(Page& page, const Census::Served& served,
                     std::map<std::string, std::uint64_t>& next_offsets) {
-  CLI_ASSIGN(const StreamInfo info, served.stream.info());
-  CLI_ASSIGN(const std::vector<PartitionMetrics> counts, metrics(served.stream));
-  CLI_ASSIGN(const std::vector<ConsumerInfo> named, consumers(served.stream));
+  const StreamInfo info = SLUICE_TRY(served.stream.info());
+  const std::vector<PartitionMetrics> counts = SLUICE_TRY(metrics(served.stream));
+  const std::vector<ConsumerInfo> named = SLUICE_TRY(consumers(served.stream));
   for (const PartitionInfo& partition : info.partitions) {
     const std::string& name = served.partition_names[partition.partition];
     next_offsets[name] = partition.next_offset;

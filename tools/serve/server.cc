@@ -29,17 +29,16 @@ Server::Server(Engine engine, Settings settings)
 
 cli::Outcome<> Server::run() {
   // The ports first, so that a second server fails before it has touched a stream.
-  CLI_ASSIGN(const Endpoint clients,
-             listen(settings_.port, [this](Accepted each) { accept_client(std::move(each)); }));
+  const Endpoint clients =
+      SLUICE_TRY(listen(settings_.port, [this](Accepted each) { accept_client(std::move(each)); }));
   std::string metrics_note;
   if (settings_.metrics_port) {
-    CLI_ASSIGN(const Endpoint scrapers, listen(*settings_.metrics_port, [this](Accepted each) {
-                 accept_scraper(std::move(each));
-               }));
+    const Endpoint scrapers = SLUICE_TRY(listen(
+        *settings_.metrics_port, [this](Accepted each) { accept_scraper(std::move(each)); }));
     metrics_note = fmt::format(", with metrics at http://{}/metrics", describe(scrapers));
   }
-  CLI_TRY(catalog_.open_all());
-  CLI_ASSIGN(const auto stop, network_->watch(cli::stop_descriptor()));
+  SLUICE_TRY(catalog_.open_all());
+  const auto stop = SLUICE_TRY(network_->watch(cli::stop_descriptor()));
   stop->arm([this] { drain(); });
   cli::say(fmt::format("serving {} in {} on {}{}{}",
                        cli::counted(catalog_.streams().size(), "stream"), settings_.directory,
@@ -50,7 +49,7 @@ cli::Outcome<> Server::run() {
 
 cli::Outcome<Endpoint> Server::listen(std::uint16_t port, const Network::OnAccept& on_accept) {
   Endpoint endpoint{settings_.bind.value_or("127.0.0.1"), port};
-  CLI_ASSIGN(endpoint.port, network_->listen(endpoint, on_accept));
+  endpoint.port = SLUICE_TRY(network_->listen(endpoint, on_accept));
   // For clients to which localhost means this, on hosts that have it.
   if (!settings_.bind) std::ignore = network_->listen({"::1", endpoint.port}, on_accept);
   return endpoint;

@@ -49,9 +49,9 @@ Result<Position> find_spec(const Stream& stream, std::uint32_t partition, const 
     const std::chrono::milliseconds time(std::clamp(spec.timestamp_ms, -kMaxMs, kMaxMs));
     return find_position(stream, partition, From::append_time(Time(time)));
   }
-  CLI_ASSIGN(const Position first, find_position(stream, partition, From::first()));
+  const Position first = SLUICE_TRY(find_position(stream, partition, From::first()));
   if (spec.type == Type::kFirst) return first;
-  CLI_ASSIGN(Position position, find_position(stream, partition, From::next()));
+  Position position = SLUICE_TRY(find_position(stream, partition, From::next()));
   position.offset = std::min(position.offset, std::max(spec.offset, first.offset));
   return position;
 }

@@ -107,7 +107,7 @@ void Session::query_sequence() {
       Outlet::find(broker_.loop, place.stream, request_.name)->query_marks(resume_with(report));
     } else {
       const auto read_marks = [stream = place.stream->handle]() -> Marks {
-        CLI_ASSIGN(StreamInfo info, stream.info());
+        StreamInfo info = SLUICE_TRY(stream.info());
         return std::move(info.producers);
       };
       broker_.loop.offload(Lane::kLookups, read_marks, resume_with(report));

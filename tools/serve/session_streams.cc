@@ -17,8 +17,8 @@ struct Extent {
 };
 
 Result<Extent> find_extent(const Stream& stream, std::uint32_t partition) {
-  CLI_ASSIGN(const Position first, find_position(stream, partition, From::first()));
-  CLI_ASSIGN(const Position next, find_position(stream, partition, From::next()));
+  const Position first = SLUICE_TRY(find_position(stream, partition, From::first()));
+  const Position next = SLUICE_TRY(find_position(stream, partition, From::next()));
   return first.offset < next.offset ? Extent{first.offset, next.offset - 1} : Extent{};
 }
 

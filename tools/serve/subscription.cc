@@ -17,7 +17,7 @@ constexpr std::size_t kTurnBytes = std::size_t{32} << 10;
 
 // Waits for the device, unlike try_next, and at the end arms the descriptor, unlike next.
 Result<Slice> next_without_pending(Reader& reader) {
-  CLI_ASSIGN(const int descriptor, reader.descriptor());
+  const int descriptor = SLUICE_TRY(reader.descriptor());
   while (true) {
     Result<Slice> slice = reader.try_next();
     if (!slice || slice->kind() != Slice::Kind::kPending) return slice;
@@ -90,11 +90,10 @@ void Subscription::take_turn() {
 }
 
 Result<> Subscription::open_reader() {
-  CLI_ASSIGN(Reader reader, place().stream->handle.reader({.filter = setup_.filter,
-                                                           .partitions = {place().partition},
-                                                           .resume = {*position_}}));
-  CLI_ASSIGN(const int descriptor, reader.descriptor());
-  CLI_ASSIGN(readable_, loop_.watch(descriptor));
+  Reader reader = SLUICE_TRY(place().stream->handle.reader(
+      {.filter = setup_.filter, .partitions = {place().partition}, .resume = {*position_}}));
+  const int descriptor = SLUICE_TRY(reader.descriptor());
+  readable_ = SLUICE_TRY(loop_.watch(descriptor));
   reader_ = std::make_shared<Reader>(std::move(reader));
   return {};
 }

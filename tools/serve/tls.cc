@@ -151,7 +151,7 @@ class TlsTransport final : public Transport {
 }  // namespace
 
 cli::Outcome<Tls> Tls::load(const std::string& certificate_file, const std::string& key_file) {
-  CLI_TRY(load_openssl());
+  SLUICE_TRY(load_openssl());
   SSL_CTX* const context = SERVE_OPENSSL(SSL_CTX_new)(SERVE_OPENSSL(TLS_server_method)());
   if (context == nullptr) return cli::fail("cannot set up TLS: {}", openssl_failure());
   Tls tls;

@@ -12,10 +12,10 @@
 #include <filesystem>
 #include <vector>
 
-#include "common/descriptor.h"
 #include "common/output.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "io/support/descriptor.h"
 #include "serve/openssl.h"
 
 namespace sluice::serve {
@@ -70,12 +70,12 @@ std::unexpected<cli::Failure> file_failure(std::string_view action, const std::s
 }
 
 cli::Outcome<std::string> read_users_text(const std::string& file) {
-  const cli::Descriptor input(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!input) return file_failure("open", file);
+  const io::Descriptor input(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!input.valid()) return file_failure("open", file);
   std::string text;
   std::array<char, 4096> block{};
   while (text.size() <= kMaxUsersFileBytes) {
-    const ssize_t bytes = ::read(input.get(), block.data(), block.size());
+    const ssize_t bytes = ::read(input.number(), block.data(), block.size());
     if (bytes == 0) return text;
     if (bytes < 0) return file_failure("read", file);
     text.append(block.data(), bytes);
@@ -85,7 +85,7 @@ cli::Outcome<std::string> read_users_text(const std::string& file) {
 }
 
 cli::Outcome<Credentials> read_credentials(const std::string& file) {
-  CLI_ASSIGN(const std::string text, read_users_text(file));
+  const std::string text = SLUICE_TRY(read_users_text(file));
   Credentials credentials;
   std::string_view rest = text;
   for (int number = 1; !rest.empty(); ++number) {
@@ -106,36 +106,36 @@ cli::Outcome<Credentials> read_credentials(const std::string& file) {
 }
 
 cli::Outcome<Credential> make_credential(std::string_view password) {
-  CLI_TRY(load_openssl());
+  SLUICE_TRY(load_openssl());
   std::array<unsigned char, kSaltBytes> random{};
   if (::getentropy(random.data(), random.size()) != 0) {
     return cli::fail("cannot make a salt: {}", cli::describe_errno(errno));
   }
   Credential credential{.salt = as_hex(random)};
-  CLI_ASSIGN(credential.hash, hash_password(password, credential.salt, credential.iterations));
+  credential.hash = SLUICE_TRY(hash_password(password, credential.salt, credential.iterations));
   return credential;
 }
 
 // Whole or not at all, with the owner and mode that the file had.
 cli::Outcome<> write_credentials(const std::string& file, const Credentials& credentials) {
   std::string draft = file + ".XXXXXX";
-  const cli::Descriptor descriptor(::mkostemp(draft.data(), O_CLOEXEC));
-  if (!descriptor) return file_failure("write", file);
-  cli::Output output(descriptor.get(), file);
+  const io::Descriptor descriptor(::mkostemp(draft.data(), O_CLOEXEC));
+  if (!descriptor.valid()) return file_failure("write", file);
+  cli::Output output(descriptor.number(), file);
   for (const auto& [name, each] : credentials) {
     output.buffer() +=
         fmt::format("{}:{}:{}:{}:{}\n", name, kScheme, each.iterations, each.salt, each.hash);
   }
   const auto replace = [&]() -> cli::Outcome<> {
     if (output.buffer().size() > kMaxUsersFileBytes) return cli::fail("{} is full", file);
-    CLI_TRY(output.flush());
+    SLUICE_TRY(output.flush());
     struct stat before = {};
     if (::stat(file.c_str(), &before) == 0 &&
-        (::fchown(descriptor.get(), before.st_uid, before.st_gid) != 0 ||
-         ::fchmod(descriptor.get(), before.st_mode & ACCESSPERMS) != 0)) {
+        (::fchown(descriptor.number(), before.st_uid, before.st_gid) != 0 ||
+         ::fchmod(descriptor.number(), before.st_mode & ACCESSPERMS) != 0)) {
       return file_failure("keep the owner and mode of", file);
     }
-    if (::fsync(descriptor.get()) == 0 && ::rename(draft.c_str(), file.c_str()) == 0) return {};
+    if (::fsync(descriptor.number()) == 0 && ::rename(draft.c_str(), file.c_str()) == 0) return {};
     return file_failure("write", file);
   };
   cli::Outcome<> replaced = replace();
@@ -160,26 +160,27 @@ cli::Outcome<bool> change_user(const std::string& file, const std::string& name,
   std::error_code error;
   const fs::path path = fs::weakly_canonical(fs::absolute(file, error), error);
   // The file itself is replaced, so its directory is what other changes wait for.
-  const cli::Descriptor directory(::open(path.parent_path().c_str(), O_DIRECTORY | O_CLOEXEC));
-  if (!directory || ::flock(directory.get(), LOCK_EX) != 0) return file_failure("write", file);
+  const io::Descriptor directory(::open(path.parent_path().c_str(), O_DIRECTORY | O_CLOEXEC));
+  if (!directory.valid() || ::flock(directory.number(), LOCK_EX) != 0)
+    return file_failure("write", file);
 
   Credentials credentials;
   if (!password || fs::exists(path, error)) {
-    CLI_ASSIGN(credentials, read_credentials(file));
+    credentials = SLUICE_TRY(read_credentials(file));
   }
   const bool was_there = credentials.erase(name) > 0;
   if (password) {
-    CLI_ASSIGN(credentials[name], make_credential(*password));
+    credentials[name] = SLUICE_TRY(make_credential(*password));
   } else if (!was_there) {
     return false;
   }
-  CLI_TRY(write_credentials(path, credentials));
-  if (::fsync(directory.get()) != 0) return file_failure("write", file);
+  SLUICE_TRY(write_credentials(path, credentials));
+  if (::fsync(directory.number()) != 0) return file_failure("write", file);
   return was_there;
 }
 
 cli::Outcome<Users> Users::open(std::string file) {
-  CLI_TRY(load_openssl());
+  SLUICE_TRY(load_openssl());
   const cli::Outcome<Credentials> credentials = read_credentials(file);
   if (!credentials || credentials->empty()) {
     return cli::fail("{}; add a user with: sluice user {} NAME",
@@ -191,14 +192,14 @@ cli::Outcome<Users> Users::open(std::string file) {
 }
 
 cli::Outcome<bool> Users::admits(const std::string& name, std::string_view password) {
-  CLI_ASSIGN(Credentials credentials, read_credentials(file_));
+  Credentials credentials = SLUICE_TRY(read_credentials(file_));
   // An unknown user gets an empty hash, which nothing matches.
   const Credential& credential = credentials[name];
-  CLI_ASSIGN(std::string quick, hash_password(password, credential.salt, 1));
+  std::string quick = SLUICE_TRY(hash_password(password, credential.salt, 1));
   const auto passed = passed_.find(credential.hash);
   if (passed != passed_.end() && same_hash(passed->second, quick)) return true;
-  CLI_ASSIGN(const std::string hash,
-             hash_password(password, credential.salt, credential.iterations));
+  const std::string hash =
+      SLUICE_TRY(hash_password(password, credential.salt, credential.iterations));
   if (!same_hash(hash, credential.hash)) return false;
   passed_[hash] = std::move(quick);
   return true;

@@ -28,7 +28,7 @@ class Decoder : public ByteSource {
       if (step.produced_bytes > 0) return step.produced_bytes;
       if (!fault_.empty()) return fail("{}", fault_);
       if (step.consumed_bytes > 0) continue;
-      CLI_ASSIGN(const bool more, input_.fill());
+      const bool more = SLUICE_TRY(input_.fill());
       if (more) continue;
       if (at_boundary_ && input_.data().empty()) return 0;
       return fail("the {} data is cut short; fetch or write the file again", name_);
@@ -173,11 +173,11 @@ constexpr auto kUnreadFormats = std::to_array<Signature>({
 });
 
 Outcome<InputBuffer> decompress(InputBuffer input) {
-  CLI_ASSIGN(const bool gzip, input.starts_with("\x1F\x8B"));
+  const bool gzip = SLUICE_TRY(input.starts_with("\x1F\x8B"));
   if (gzip) return InputBuffer(std::make_unique<GzipDecoder>(std::move(input)));
   // The second is a skippable frame, with which pzstd begins.
   for (const std::string_view magic : {"\x28\xB5\x2F\xFD", "\x50\x2A\x4D\x18"}) {
-    CLI_ASSIGN(const bool zstd, input.starts_with(magic));
+    const bool zstd = SLUICE_TRY(input.starts_with(magic));
     if (zstd) return InputBuffer(std::make_unique<ZstdDecoder>(std::move(input)));
   }
   return input;
@@ -186,18 +186,18 @@ Outcome<InputBuffer> decompress(InputBuffer input) {
 }  // namespace
 
 Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source) {
-  CLI_ASSIGN(InputBuffer input, decompress(InputBuffer(std::move(source))));
+  InputBuffer input = SLUICE_TRY(decompress(InputBuffer(std::move(source))));
   for (const Signature& format : kUnreadFormats) {
-    CLI_ASSIGN(const bool found, input.starts_with(format.magic));
+    const bool found = SLUICE_TRY(input.starts_with(format.magic));
     if (found) return fail("this is not text but {}", format.meaning);
   }
   for (const Signature& mark : kByteOrderMarks) {
-    CLI_ASSIGN(const bool found, input.starts_with(mark.magic));
+    const bool found = SLUICE_TRY(input.starts_with(mark.magic));
     if (!found) continue;
     input.consume(mark.magic.size());
     return InputBuffer(std::make_unique<UnicodeDecoder>(std::move(input), mark.meaning));
   }
-  CLI_ASSIGN(const bool marked, input.starts_with(kUtf8ByteOrderMark));
+  const bool marked = SLUICE_TRY(input.starts_with(kUtf8ByteOrderMark));
   if (marked) input.consume(kUtf8ByteOrderMark.size());
   return input;
 }

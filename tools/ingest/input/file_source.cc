@@ -46,27 +46,27 @@ Outcome<InputFile> InputFile::inspect(const std::string& path) {
 Outcome<std::unique_ptr<FileSource>> FileSource::open(const std::string& path,
                                                       PauseHandler on_pause) {
   // O_NONBLOCK: a named pipe is waited for in poll, where a stop can be noticed.
-  Descriptor descriptor(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                    : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  io::Descriptor descriptor(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                        : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
-  if (!descriptor || ::fstat(descriptor.get(), &status) != 0) {
+  if (!descriptor.valid() || ::fstat(descriptor.number(), &status) != 0) {
     return fail("cannot be opened: {}", describe_errno(errno));
   }
   // Both are hints: a refusal costs only speed.
-  if (S_ISFIFO(status.st_mode)) ::fcntl(descriptor.get(), F_SETPIPE_SZ, kPipeBytes);
-  if (S_ISREG(status.st_mode)) ::posix_fadvise(descriptor.get(), 0, 0, POSIX_FADV_SEQUENTIAL);
+  if (S_ISFIFO(status.st_mode)) ::fcntl(descriptor.number(), F_SETPIPE_SZ, kPipeBytes);
+  if (S_ISREG(status.st_mode)) ::posix_fadvise(descriptor.number(), 0, 0, POSIX_FADV_SEQUENTIAL);
   return std::make_unique<FileSource>(std::move(descriptor), S_ISREG(status.st_mode),
                                       std::move(on_pause));
 }
 
-FileSource::FileSource(Descriptor descriptor, bool regular, PauseHandler on_pause)
+FileSource::FileSource(io::Descriptor descriptor, bool regular, PauseHandler on_pause)
     : descriptor_(std::move(descriptor)), regular_(regular), on_pause_(std::move(on_pause)) {}
 
 Outcome<std::size_t> FileSource::read(std::span<char> into) {
   for (;;) {
-    if (!regular_) CLI_TRY(wait_for_input());
-    CLI_ASSIGN(const std::size_t wanted_bytes, bytes_allowed(into.size()));
-    const ssize_t size = ::read(descriptor_.get(), into.data(), wanted_bytes);
+    if (!regular_) SLUICE_TRY(wait_for_input());
+    const std::size_t wanted_bytes = SLUICE_TRY(bytes_allowed(into.size()));
+    const ssize_t size = ::read(descriptor_.number(), into.data(), wanted_bytes);
     if (size >= 0) {
       bytes_read_ += size;
       return size;
@@ -80,15 +80,15 @@ Outcome<> FileSource::wait_for_input() {
   const auto now = std::chrono::steady_clock::now();
   if (now - last_pause_ < kTrickleInterval && poll_input(kLingerMs)) return {};
   last_pause_ = now;
-  CLI_TRY(on_pause_());
+  SLUICE_TRY(on_pause_());
   poll_input(-1);
   return {};
 }
 
 // Whether there is input, its end, or a request to stop.
 bool FileSource::poll_input(int timeout_ms) const {
-  std::array<pollfd, 2> watched{
-      {{.fd = descriptor_.get(), .events = POLLIN}, {.fd = stop_descriptor(), .events = POLLIN}}};
+  std::array<pollfd, 2> watched{{{.fd = descriptor_.number(), .events = POLLIN},
+                                 {.fd = stop_descriptor(), .events = POLLIN}}};
   int ready = 0;
   do {
     ready = ::poll(watched.data(), watched.size(), timeout_ms);
@@ -101,7 +101,7 @@ Outcome<std::size_t> FileSource::bytes_allowed(std::size_t wanted_bytes) {
   if (!stop_requested()) return wanted_bytes;
   if (!stop_at_byte_) {
     int waiting_bytes = 0;
-    if (!regular_) ::ioctl(descriptor_.get(), FIONREAD, &waiting_bytes);
+    if (!regular_) ::ioctl(descriptor_.number(), FIONREAD, &waiting_bytes);
     stop_at_byte_ = bytes_read_ + waiting_bytes;
   }
   if (bytes_read_ == *stop_at_byte_) return stopped("stopped by a signal before its end");

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "common/descriptor.h"
 #include "ingest/input/byte_source.h"
+#include "io/support/descriptor.h"
 
 namespace sluice::cli {
 
@@ -24,7 +24,7 @@ class FileSource final : public ByteSource {
   [[nodiscard]] static Outcome<std::unique_ptr<FileSource>> open(const std::string& path,
                                                                  PauseHandler on_pause);
 
-  FileSource(Descriptor descriptor, bool regular, PauseHandler on_pause);
+  FileSource(io::Descriptor descriptor, bool regular, PauseHandler on_pause);
   [[nodiscard]] Outcome<std::size_t> read(std::span<char> into) override;
   std::uint64_t bytes_read() const noexcept { return bytes_read_; }
 
@@ -33,7 +33,7 @@ class FileSource final : public ByteSource {
   bool poll_input(int timeout_ms) const;
   Outcome<std::size_t> bytes_allowed(std::size_t wanted_bytes);
 
-  Descriptor descriptor_;
+  io::Descriptor descriptor_;
   bool regular_;
   PauseHandler on_pause_;
   std::chrono::steady_clock::time_point last_pause_ = std::chrono::steady_clock::now();

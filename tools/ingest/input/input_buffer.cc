@@ -24,7 +24,7 @@ Outcome<bool> InputBuffer::fill() {
     begin_ = 0;
   }
   storage_.resize(std::max(storage_.size(), end_ + kReadBytes + kPaddingBytes));
-  CLI_ASSIGN(const std::size_t size, source_->read({storage_.data() + end_, kReadBytes}));
+  const std::size_t size = SLUICE_TRY(source_->read({storage_.data() + end_, kReadBytes}));
   end_ += size;
   ended_ = size == 0;
   return !ended_;
@@ -32,7 +32,7 @@ Outcome<bool> InputBuffer::fill() {
 
 Outcome<bool> InputBuffer::require(std::size_t size_bytes) {
   while (data().size() < size_bytes) {
-    CLI_ASSIGN(const bool more, fill());
+    const bool more = SLUICE_TRY(fill());
     if (!more) return false;
   }
   return true;
@@ -40,7 +40,7 @@ Outcome<bool> InputBuffer::require(std::size_t size_bytes) {
 
 Outcome<bool> InputBuffer::starts_with(std::string_view prefix) {
   while (data().size() < prefix.size() && prefix.starts_with(data())) {
-    CLI_ASSIGN(const bool more, fill());
+    const bool more = SLUICE_TRY(fill());
     if (!more) break;
   }
   return data().starts_with(prefix);
@@ -51,7 +51,7 @@ Outcome<InputBuffer::Line> InputBuffer::peek_line(std::size_t max_text_bytes) {
   // One byte over the limit may yet turn out to be the CR of a CRLF.
   while (newline == std::string_view::npos && data().size() <= max_text_bytes + 1) {
     const std::size_t searched_bytes = data().size();
-    CLI_ASSIGN(const bool more, fill());
+    const bool more = SLUICE_TRY(fill());
     if (!more) break;
     newline = data().find('\n', searched_bytes);
   }
@@ -59,7 +59,7 @@ Outcome<InputBuffer::Line> InputBuffer::peek_line(std::size_t max_text_bytes) {
 }
 
 Outcome<std::string_view> InputBuffer::take_part_of_line() {
-  CLI_TRY(require(1));
+  SLUICE_TRY(require(1));
   const std::size_t newline = data().find('\n');
   const auto part = newline == std::string_view::npos ? data() : data().substr(0, newline + 1);
   consume(part.size());

@@ -44,7 +44,7 @@ class JsonSplitter final : public Splitter {
     const InputBuffer::Line line = InputBuffer::first_line(upcoming().text, max_record_bytes_);
     if (line.ended && !line.too_long && parser_.parse_padded(line.text)) return take_line(line);
     for (;;) {
-      CLI_ASSIGN(const std::optional<Piece> piece, step());
+      const std::optional<Piece> piece = SLUICE_TRY(step());
       if (!piece) continue;
       at_first_record_ = false;
       return *piece;
@@ -103,13 +103,13 @@ class JsonSplitter final : public Splitter {
 
   Step at_line() {
     if (at_first_record_) {
-      CLI_ASSIGN(const bool array, begins_array_of_records());
+      const bool array = SLUICE_TRY(begins_array_of_records());
       if (array) {
         first_array_line_ = line_;
         return go_to(State::kAfterArray);
       }
     }
-    CLI_ASSIGN(const InputBuffer::Line line, input_.peek_line(max_record_bytes_));
+    const InputBuffer::Line line = SLUICE_TRY(input_.peek_line(max_record_bytes_));
     if (line.size_bytes == 0) return Piece{};
     if (!line.too_long && parser_.parse_padded(line.text)) return take_line(line);
     if (line.text.starts_with(kUtf8ByteOrderMark)) {  // As when files are joined by cat.
@@ -127,18 +127,18 @@ class JsonSplitter final : public Splitter {
 
   // An array that ends on its first line, with more to follow, is itself a record of JSON Lines.
   Outcome<bool> begins_array_of_records() {
-    CLI_ASSIGN(const std::size_t start, find_first_not_of(kBlanks, 0));
+    const std::size_t start = SLUICE_TRY(find_first_not_of(kBlanks, 0));
     if (!input_.data().substr(start).starts_with('[')) return false;
-    CLI_ASSIGN(const InputBuffer::Line line, input_.peek_line(max_record_bytes_));
+    const InputBuffer::Line line = SLUICE_TRY(input_.peek_line(max_record_bytes_));
     ValueScanner scanner;
     scanner.scan(line.text.substr(std::min(start, line.text.size())));
     if (scanner.status() != Status::kComplete) return true;
-    CLI_ASSIGN(const std::size_t next, find_first_not_of(kSpaces, start + scanner.size_bytes()));
+    const std::size_t next = SLUICE_TRY(find_first_not_of(kSpaces, start + scanner.size_bytes()));
     return next == input_.data().size();
   }
 
   Step within_line() {
-    CLI_ASSIGN(const std::optional<char> first, skip(kBlanks));
+    const std::optional<char> first = SLUICE_TRY(skip(kBlanks));
     if (!first) return Piece{};
     if (first == '\n') {
       input_.consume(1);
@@ -146,9 +146,9 @@ class JsonSplitter final : public Splitter {
       return go_to(State::kAtLine);
     }
     if (first != '{' && first != '[') return bad_lines();
-    CLI_TRY(scan_value());
+    SLUICE_TRY(scan_value());
     if (scanner_.status() != Status::kComplete) return bad_lines();
-    CLI_ASSIGN(const std::size_t next, find_first_not_of(kBlanks, scanner_.size_bytes()));
+    const std::size_t next = SLUICE_TRY(find_first_not_of(kBlanks, scanner_.size_bytes()));
     if (next < input_.data().size() && input_.data()[next] != '\n' && input_.data()[next] != '{') {
       return bad_lines();
     }
@@ -157,7 +157,7 @@ class JsonSplitter final : public Splitter {
 
   // Reports the record that begins here and has no end that can be trusted.
   Step bad_lines() {
-    CLI_ASSIGN(const InputBuffer::Line line, input_.peek_line(max_record_bytes_));
+    const InputBuffer::Line line = SLUICE_TRY(input_.peek_line(max_record_bytes_));
     const std::string_view text = line.text.substr(0, line.text.find_last_not_of(kBlanks) + 1);
     const bool scanned = text.starts_with('{') || text.starts_with('[');
     const bool complete = scanned && scanner_.status() == Status::kComplete;
@@ -172,7 +172,7 @@ class JsonSplitter final : public Splitter {
     } else if (line.too_long || (scanned && scanner_.size_bytes() >= max_scanned_bytes())) {
       reason_ = too_large_reason(max_record_bytes_);
     } else if (complete) {
-      CLI_ASSIGN(const std::size_t next, find_first_not_of(kBlanks, scanner_.size_bytes()));
+      const std::size_t next = SLUICE_TRY(find_first_not_of(kBlanks, scanner_.size_bytes()));
       reason_ = fmt::format("not valid JSON: {} follows the end of the value",
                             excerpt(input_.data().substr(next, 1)));
     } else if (scanned) {
@@ -186,7 +186,7 @@ class JsonSplitter final : public Splitter {
   }
 
   Step in_bad_line() {
-    CLI_ASSIGN(const std::string_view part, input_.take_part_of_line());
+    const std::string_view part = SLUICE_TRY(input_.take_part_of_line());
     if (part.empty()) return Piece{};
     if (part.ends_with('\n')) {
       ++line_;
@@ -197,7 +197,7 @@ class JsonSplitter final : public Splitter {
 
   // A broken document goes on for as long as its lines look like the inside or the end of one.
   Step after_bad_line() {
-    CLI_ASSIGN(const std::size_t indent_bytes, find_first_not_of(" \t", 0));
+    const std::size_t indent_bytes = SLUICE_TRY(find_first_not_of(" \t", 0));
     const std::string_view first = input_.data().substr(indent_bytes, 1);
     const bool inside =
         indent_bytes > indent_bytes_ || first == "\"" || first == "}" || first == "]";
@@ -205,20 +205,20 @@ class JsonSplitter final : public Splitter {
   }
 
   Step next_element() {
-    CLI_ASSIGN(std::optional<char> first, skip(kSpaces));
+    std::optional<char> first = SLUICE_TRY(skip(kSpaces));
     if (first == ']') {
       input_.consume(1);
-      if (std::exchange(first_array_line_, 0) == line_) CLI_TRY(check_array_was_all());
+      if (std::exchange(first_array_line_, 0) == line_) SLUICE_TRY(check_array_was_all());
       return go_to(State::kAfterArray);
     }
     if (first && state_ == State::kAfterElement) {
       if (first != ',') return broken_array("a comma or a closing bracket is missing");
       input_.consume(1);
-      CLI_ASSIGN(first, skip(kSpaces));
+      first = SLUICE_TRY(skip(kSpaces));
     }
     if (!first) return array_cut_short();
     if (first == ']' || first == ',') return broken_array("a comma has no record after it");
-    CLI_TRY(scan_value());
+    SLUICE_TRY(scan_value());
     if (scanner_.status() == Status::kComplete) {
       state_ = State::kAfterElement;
       return take_scanned_value();
@@ -240,7 +240,7 @@ class JsonSplitter final : public Splitter {
   // A first line above the record limit is split before it can be seen to be one of several.
   Outcome<> check_array_was_all() {
     const std::uint64_t line = line_;
-    CLI_ASSIGN(const std::optional<char> more, skip(kSpaces));
+    const std::optional<char> more = SLUICE_TRY(skip(kSpaces));
     if (!more) return {};
     return fail(
         "line {}: this array is above the record limit, so its elements were taken as records, but "
@@ -253,7 +253,7 @@ class JsonSplitter final : public Splitter {
     if (scanner_.status() == Status::kBroken) {
       return broken_array("a closing quote or bracket is missing");
     }
-    CLI_ASSIGN(const bool more, input_.require(1));
+    const bool more = SLUICE_TRY(input_.require(1));
     if (!more) return array_cut_short();
     const std::string_view part = input_.data().substr(0, scanner_.scan(input_.data()));
     input_.consume(part.size());
@@ -265,7 +265,7 @@ class JsonSplitter final : public Splitter {
   }
 
   Step after_array() {
-    CLI_ASSIGN(const std::optional<char> first, skip(kSpaces));
+    const std::optional<char> first = SLUICE_TRY(skip(kSpaces));
     if (first != '[') {
       at_first_record_ = false;
       return go_to(State::kAtLine);
@@ -295,7 +295,7 @@ class JsonSplitter final : public Splitter {
   Outcome<> scan_value() {
     scanner_ = {};
     while (scanner_.status() == Status::kOpen && scanner_.size_bytes() < max_scanned_bytes()) {
-      CLI_ASSIGN(const bool more, input_.require(scanner_.size_bytes() + 1));
+      const bool more = SLUICE_TRY(input_.require(scanner_.size_bytes() + 1));
       if (!more) break;
       scanner_.scan(input_.data().substr(0, max_scanned_bytes()).substr(scanner_.size_bytes()));
     }
@@ -327,7 +327,7 @@ class JsonSplitter final : public Splitter {
       line_ += std::ranges::count(passed, '\n');
       input_.consume(passed.size());
       if (passed.size() < data.size()) return data[passed.size()];
-      CLI_ASSIGN(const bool more, input_.fill());
+      const bool more = SLUICE_TRY(input_.fill());
       if (!more) return std::nullopt;
     }
   }
@@ -336,7 +336,7 @@ class JsonSplitter final : public Splitter {
   // buffered input only if the input ends there.
   Outcome<std::size_t> find_first_not_of(std::string_view skipped, std::size_t from) {
     for (std::size_t at = from;; ++at) {
-      CLI_ASSIGN(const bool more, input_.require(at + 1));
+      const bool more = SLUICE_TRY(input_.require(at + 1));
       if (!more || !skipped.contains(input_.data()[at]) || at - from > max_record_bytes_) return at;
     }
   }

@@ -12,11 +12,11 @@ class LineSplitter final : public Splitter {
 
   Outcome<Piece> next() override {
     if (in_bad_line_) {
-      CLI_ASSIGN(const std::string_view part, input_.take_part_of_line());
+      const std::string_view part = SLUICE_TRY(input_.take_part_of_line());
       in_bad_line_ = !part.empty() && !part.ends_with('\n');
       return Piece{Piece::Kind::kBadText, part, line_};
     }
-    CLI_ASSIGN(const InputBuffer::Line line, input_.peek_line(max_record_bytes_));
+    const InputBuffer::Line line = SLUICE_TRY(input_.peek_line(max_record_bytes_));
     if (line.size_bytes == 0) return Piece{};
     ++line_;
     if (line.too_long) {

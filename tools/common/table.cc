@@ -1,4 +1,4 @@
-#include "cli/table.h"
+#include "common/table.h"
 
 #include <fmt/core.h>
 

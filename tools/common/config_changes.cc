@@ -1,4 +1,4 @@
-#include "cli/config_changes.h"
+#include "common/config_changes.h"
 
 namespace sluice::cli {
 

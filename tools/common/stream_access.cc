@@ -1,14 +1,14 @@
-#include "cli/stream_access.h"
+#include "common/stream_access.h"
 
 #include "common/console.h"
 
 namespace sluice::cli {
 namespace {
 
-Outcome<OpenStream> open_stream(const std::string& directory, const OpenOptions& options) {
-  CLI_ASSIGN(Engine engine, start_engine());
-  CLI_ASSIGN(Stream stream, engine.open(directory, options));
-  return OpenStream(std::move(engine), std::move(stream));
+Outcome<ReportingStream> open_stream(const std::string& directory, const OpenOptions& options) {
+  Engine engine = SLUICE_TRY(start_engine());
+  Stream stream = SLUICE_TRY(engine.open(directory, options));
+  return ReportingStream(std::move(engine), std::move(stream));
 }
 
 }  // namespace
@@ -16,26 +16,26 @@ Outcome<OpenStream> open_stream(const std::string& directory, const OpenOptions&
 Outcome<Engine> start_engine() {
   // Parsing is slower than the device, so a larger budget would only fill up while that stalls.
   constexpr std::size_t kWriteBudgetBytes = std::size_t{2} << 20;
-  CLI_ASSIGN(Engine engine,
-             blame_arguments(Engine::start({.write_budget_bytes = kWriteBudgetBytes})));
+  Engine engine =
+      SLUICE_TRY(blame_arguments(Engine::start({.write_budget_bytes = kWriteBudgetBytes})));
   for (const std::string& notice : engine.info().notices) say(notice);
   return engine;
 }
 
-Outcome<OpenStream> OpenStream::for_reading(const std::string& directory) {
+Outcome<ReportingStream> ReportingStream::for_reading(const std::string& directory) {
   return open_stream(directory, {.read_only = true});
 }
 
-Outcome<OpenStream> OpenStream::for_writing(const std::string& directory) {
+Outcome<ReportingStream> ReportingStream::for_writing(const std::string& directory) {
   return open_stream(directory, {});
 }
 
-OpenStream::OpenStream(Engine engine, Stream stream)
+ReportingStream::ReportingStream(Engine engine, Stream stream)
     : engine_(std::move(engine)), stream_(std::move(stream)) {
   print_new_notices();
 }
 
-void OpenStream::print_new_notices() {
+void ReportingStream::print_new_notices() {
   std::set<std::string> current;
   for (std::string& notice : stream_.notices()) {
     if (!printed_notices_.contains(notice) && !current.contains(notice)) say(notice);
@@ -44,7 +44,7 @@ void OpenStream::print_new_notices() {
   printed_notices_ = std::move(current);
 }
 
-Outcome<> OpenStream::close() {
+Outcome<> ReportingStream::close() {
   const Result<> closed = stream_.close();
   print_new_notices();
   return closed;

@@ -14,12 +14,12 @@ namespace sluice::cli {
 [[nodiscard]] Outcome<Engine> start_engine();
 
 // A stream whose notices are each printed once: when it opens, on request, and on close().
-class OpenStream {
+class ReportingStream {
  public:
-  [[nodiscard]] static Outcome<OpenStream> for_reading(const std::string& directory);
-  [[nodiscard]] static Outcome<OpenStream> for_writing(const std::string& directory);
+  [[nodiscard]] static Outcome<ReportingStream> for_reading(const std::string& directory);
+  [[nodiscard]] static Outcome<ReportingStream> for_writing(const std::string& directory);
 
-  OpenStream(Engine engine, Stream stream);
+  ReportingStream(Engine engine, Stream stream);
 
   const Engine& engine() const noexcept { return engine_; }
   const Stream& operator*() const noexcept { return stream_; }

@@ -1,0 +1,27 @@
+// The commands. Each has a file of its name, which declares its flags and runs it.
+#pragma once
+
+#include "cli/command.h"
+
+namespace sluice::cli {
+
+Command create_command();
+Command append_command();
+Command read_command();
+Command copy_command();
+Command consumer_command();
+Command info_command();
+Command verify_command();
+Command list_command();
+Command alter_command();
+Command trim_command();
+Command compact_command();
+Command delete_command();
+Command perf_command();
+Command serve_command();
+Command user_command();
+
+// All of them, in the order of the help.
+Program sluice_program();
+
+}  // namespace sluice::cli
