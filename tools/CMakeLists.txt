@@ -1,6 +1,8 @@
+find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(date REQUIRED)
 find_package(fmt REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
@@ -20,8 +22,11 @@ add_library(sluice-cli-support STATIC
   ingest/ingester.cc
   ingest/look_ahead.cc
   ingest/prefix_check.cc
+  ingest/record_appender.cc
   ingest/rejects_file.cc
+  ingest/resend_check.cc
   ingest/spool.cc
+  ingest/input/array_guess.cc
   ingest/input/calendar_pattern.cc
   ingest/input/calendar_time.cc
   ingest/input/decoding.cc
@@ -34,12 +39,13 @@ add_library(sluice-cli-support STATIC
   ingest/input/json_splitter.cc
   ingest/input/line_splitter.cc
   ingest/input/time_parser.cc
-  ingest/input/value_scanner.cc)
+  ingest/input/value_scanner.cc
+  ingest/input/wrapper_walker.cc)
 # The project's root is there for io/support alone: the engine is used through its public headers.
 target_include_directories(sluice-cli-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
 target_link_libraries(sluice-cli-support
   PUBLIC sluice::sluice fmt::fmt
-  PRIVATE date::date simdjson::simdjson ZLIB::ZLIB PkgConfig::xxhash PkgConfig::zstd)
+  PRIVATE absl::strings date::date ICU::uc simdjson::simdjson ZLIB::ZLIB PkgConfig::xxhash PkgConfig::zstd)
 
 add_subdirectory(perf)
 add_subdirectory(serve)

@@ -7,6 +7,7 @@ readonly build_packages=(
   g++ cmake make ninja-build pkgconf
   liburing-dev libxxhash-dev libhwy-dev libsimdjson-dev liblz4-dev libzstd-dev
   libcli11-dev libfmt-dev libhowardhinnant-date-dev libmimalloc-dev zlib1g-dev
+  libabsl-dev libicu-dev
   libasio-dev libssl-dev libsnappy-dev libdeflate-dev prometheus-cpp-dev
   libgtest-dev libgmock-dev libseccomp-dev libsqlite3-dev libbenchmark-dev time python3
 )

@@ -40,8 +40,13 @@ void check(std::string_view input, SplitOptions options, std::size_t small_read_
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (size < 2) return 0;
-  sluice::cli::test::check({reinterpret_cast<const char*>(data) + 2, size - 2},
-                           {.lines = data[0] % 8 == 7, .max_record_bytes = 1U + data[0] / 8U * 8U},
-                           1U + data[1] % 16U);
+  sluice::cli::JsonLayout layout;
+  if (data[0] % 8 == 4) layout.arrays = sluice::cli::ArrayUse::kPages;
+  if (data[0] % 8 == 5) layout.records_at = "a";
+  if (data[0] % 8 == 6) layout.records_at = "a.a";
+  sluice::cli::test::check(
+      {reinterpret_cast<const char*>(data) + 2, size - 2},
+      {.lines = data[0] % 8 == 7, .layout = layout, .max_record_bytes = 1U + data[0] / 8U * 8U},
+      1U + data[1] % 16U);
   return 0;
 }

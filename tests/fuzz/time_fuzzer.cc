@@ -37,7 +37,7 @@ void check(std::string_view input) {
     require(iso || iso.error().contains("outside the years"));
   }
   rules.unit = static_cast<TimeUnit>(input.size() % 4);
-  check_result(parse_time_number(text, rules));
+  check_result(parse_time(text, rules));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <string>
+#include <tuple>
 
 #include "common/quantities.h"
 #include "common/text.h"
@@ -150,6 +151,117 @@ TEST(InputRefusals, LinesOfArraysAreNotSplitUnnoticedWhenTheFirstIsTooLarge) {
   EXPECT_THAT(split_both_ways(first + " \n", {.max_record_bytes = 64}).failure, IsEmpty());
 }
 
+TEST(InputForms, ArraysOfObjectsArePagesAndOtherArraysAreRows) {
+  const Texts records{R"({"n":1})", R"({"n":2})", R"({"n":3})"};
+  for (const std::string between : {"", "\n", " []\r\n\n", "\n\xEF\xBB\xBF"}) {
+    for (const std::string before : {"", "[]\n[ ]"}) {
+      const Split result =
+          split_both_ways(before + R"([{"n":1},{"n":2}])" + between + R"([{"n":3}])");
+      EXPECT_EQ(result.records, records) << before << between;
+    }
+  }
+  EXPECT_EQ(split_both_ways("[{\"n\":1}]\n{\"n\":2}\n[{\"n\":3}]\n").records, records);
+  for (const Texts& rows :
+       {Texts{"[1,2]", "[3]"}, Texts{"[]", "[\"a\"]"}, Texts{"[{},1]", "[{},2]"},
+        Texts{"[[1]]", "[[2]]"}, Texts{"{}", "[{},{}]"}}) {
+    EXPECT_EQ(split_both_ways(join(rows, "\n")).records, rows);
+    EXPECT_EQ(split_both_ways(join(rows, "")).records.size(), rows.size());
+  }
+}
+
+TEST(InputForms, TheUserCanSayWhatArraysAre) {
+  const std::string indented = "[\n 1,\n 2\n]\n[\n 3\n]\n";
+  EXPECT_THAT(split_both_ways(indented).records, IsEmpty());
+  EXPECT_THAT(complaint(indented), AllOf(HasSubstr("--arrays pages"), HasSubstr("--arrays rows")));
+  const SplitOptions pages{.layout = {.arrays = ArrayUse::kPages}};
+  const SplitOptions rows{.layout = {.arrays = ArrayUse::kRows}};
+  EXPECT_EQ(split_both_ways(indented, pages).records, (Texts{"1", "2", "3"}));
+  EXPECT_EQ(split_both_ways(indented, rows).records, (Texts{"[1,2]", "[3]"}));
+  EXPECT_EQ(split_both_ways("[{},{}]\n", rows).records, Texts{"[{},{}]"});
+  EXPECT_EQ(split_both_ways("# rejected {}\n[{},{}]\n").records, Texts{"[{},{}]"});
+}
+
+TEST(InputForms, RecordsAreFoundInsideDocumentsOfAnySize) {
+  const SplitOptions options{.layout = {.records_at = "hits.all"}, .max_record_bytes = 16};
+  const std::string large = "\"" + repeat("]}", 5000) + "\"";
+  for (
+      const std::string& bytes :
+      {R"({"hits":{"all":[1,{"all":[]},3]}})"s,
+       "{" + large + ":" + large +
+           R"(,"all":[9],"hits":{"n":2,"all":[1,{"all":[]},3],"x":{"all":[9]}},"z":null})",
+       "{\"hits.all\":[1]}\n{\"hits\":{\"all\":null}}{\n \"h\\u0069ts\": {\n \"all\": [\n {\n \"all\": []\n },\n 3\n ]\n }\n}\n"s,
+       R"([{"hits":{"all":[1]}}, {"hits":{"all":[{"all":[]},3]}}])"s}) {
+    const Split result = split_both_ways(bytes, options);
+    EXPECT_EQ(result.records, (Texts{"1", R"({"all":[]})", "3"}));
+    EXPECT_EQ(result.failure, "");
+  }
+  const std::vector<std::pair<std::string, std::string>> refused{
+      {"{\"hits.all\":[]}\n{\"error\":\"slow down\"}",
+       "line 2: the document has no field 'hits.all'"},
+      {R"({"hits":{"all":{}}})", "'hits.all' is not an array"},
+      {R"({"hits":{"all":[1,)", "the array 'hits.all' is cut short"},
+      {R"({"hits":{"all":[1]})", "cut short"},
+      {R"([{"hits.all":[1]})", "cut short"},
+      {"id,name\n", "needs JSON objects"}};
+  for (const auto& [bytes, expected] : refused)
+    EXPECT_THAT(complaint(bytes, options), HasSubstr(expected));
+  EXPECT_THAT(complaint("{\"all\":" + large + "}", {.max_record_bytes = 16}),
+              HasSubstr("--records-at"));
+}
+
+TEST(InputForms, NulsBetweenRecordsAreSkippedWithOneNotice) {
+  const std::string hole(5000, '\0');
+  const Split result = split_both_ways(
+      hole + "{\"n\":1}" + hole + "\n" + hole + "2\n{\"n\":\"cu" + hole + "{\"n\":3}\n" + hole,
+      {.max_record_bytes = 64});
+  EXPECT_EQ(result.records, (Texts{R"({"n":1})", "2", R"({"n":3})"}));
+  EXPECT_THAT(result.notices, ElementsAre(HasSubstr("5000 NUL bytes")));
+  ASSERT_EQ(result.bad.size(), 1U);
+  EXPECT_EQ(result.bad.front().text, "{\"n\":\"cu" + hole);
+  EXPECT_THAT(result.bad.front().reason, HasSubstr("NUL bytes cut it short"));
+  EXPECT_THAT(complaint(utf16(u"{\"a\":1}\n", true)),
+              HasSubstr("UTF-16 without a byte-order mark"));
+}
+
+TEST(InputForms, EachTextOfAJsonSequenceIsARecord) {
+  const Split result = split_both_ways(
+      "\x1e[{},{}]\n\x1e{\"cut\":\x1e"
+      "7\n\x1e{\"cut\":\n\x1e{\n \"n\": 1\n}\n");
+  EXPECT_EQ(result.records, (Texts{"[{},{}]", "7", R"({"n":1})"}));
+  EXPECT_EQ(result.bad.size(), 2U);
+}
+
+TEST(InputForms, PaddingAndSkippableFramesAreNoDamage) {
+  const std::string zeros(700, '\0');
+  Texts inputs{gzip("1\n") + zeros + gzip("2\n") + zeros};
+  for (char first = 0x50; first <= 0x5F; ++first) {
+    inputs.push_back(first + "\x2A\x4D\x18\x02\0\0\0ab"s + zstd("1\n2\n"));
+  }
+  for (const std::string& bytes : inputs) {
+    EXPECT_EQ(split_both_ways(bytes).records, (Texts{"1", "2"}));
+    EXPECT_EQ(complaint(bytes), "");
+  }
+}
+
+TEST(InputRefusals, DamagedGzipNeverPassesForWhole) {
+  std::string wrong_crc = gzip("{}\n");
+  wrong_crc[wrong_crc.size() - 8] ^= 1;
+  for (const std::string& bytes : {wrong_crc, gzip("{}\n") + gzip("{}\n").substr(1)}) {
+    EXPECT_THAT(complaint(bytes), HasSubstr("the gzip data is damaged"));
+  }
+}
+
+TEST(InputForms, ByteOrderMarksTellTheEncoding) {
+  const std::u16string half = u"\uFEFF\"a"s + char16_t{0xD83D} + u"\"\n";
+  EXPECT_EQ(split_both_ways(utf16(half, false)).records, Texts{"\"a\uFFFD\""});
+  EXPECT_EQ(split_both_ways("\xFF\xFE\0\0\x37\0\0\0"s).records, Texts{"7"});
+  EXPECT_EQ(split_both_ways("\0\0\xFE\xFF\0\0\0\x37"s).records, Texts{"7"});
+  EXPECT_EQ(split_both_ways("+/v8AB+/\n", {.lines = true}).records, Texts{"+/v8AB+/"});
+  const std::u16string many = u"\uFEFF" + std::u16string(400'000, u'東');
+  EXPECT_TRUE(split(utf16(many, true), {.lines = true, .max_record_bytes = 1 << 21}).records ==
+              Texts{repeat("東", 400'000)});
+}
+
 TEST(InputForms, LinesTakesAnyText) {
   EXPECT_EQ(split_both_ways("a,b\r\n\n{\xFF\0 \nlast"s, {.lines = true}).records,
             (Texts{"a,b", "", "{\xFF\0 "s, "last"}));
@@ -166,6 +278,7 @@ TEST(InputRefusals, NameTheLineTheCauseAndTheWayOut) {
       {utf16(u"{\"a\":1}\n", false), "UTF-16 without a byte-order mark"},
       {"PK\x03\x04....", "a zip archive"},
       {"\xFD\x37zXZ....", "xz -dc"},
+      {"BZh11AY&SY....", "bzip2 -dc"},
       {gzip(packed), "compressed twice"},
       {packed.substr(0, packed.size() - 3), "the gzip data is cut short"},
       {packed + "junk", "the gzip data is damaged"},
@@ -297,6 +410,17 @@ TEST(Times, EveryFormGivesTheSameMoment) {
                            "Sat Nov  7 08:30:00 UTC 2026",
                            "Sat Nov 07 08:30:00 +0000 2026",
                            "Sat Nov 07 2026 09:30:00 GMT+0100 (Central European Time)",
+                           "2026-11-07 10:30:00 EET",
+                           "7 Nov 2026 17:30 JST",
+                           "2026-11-07 14:15:00 +0545 +0545",
+                           "2026-11-07 05:30:00 -0300 -03 m=-1.5",
+                           "2026-11-07 08:30:00 +0000 UTC m=+12.000000001",
+                           "2026-11-07 08:30:00:000",
+                           "2026-W45-6T08:30:00Z",
+                           "2026W456T0830",
+                           "2026-311 08:30",
+                           "/Date(1794040200000)/",
+                           "/Date(1794040200000-0500)/",
                            "1794040200",
                            "1794040200.0",
                            "1.7940402e9",
@@ -312,8 +436,9 @@ TEST(Times, EveryFormGivesTheSameMoment) {
 }
 
 TEST(Times, FractionsAreExactToTheNanosecond) {
-  for (const char* text : {"2026-11-07T08:30:00.1234567899Z", "2026-11-07 08:30:00,123456789",
-                           "1794040200.123456789", "1794040200123.456789"}) {
+  for (const char* text :
+       {"2026-11-07T08:30:00.1234567899Z", "2026-11-07 08:30:00,123456789",
+        "2026-11-07 08:30:00:123456789", "1794040200.123456789", "1794040200123.456789"}) {
     EXPECT_EQ(outcome_of(parse_time(text)), outcome_of(kMoment + 123'456'789ns)) << text;
   }
 }
@@ -348,6 +473,58 @@ TEST(Times, AFormatSettlesAnAmbiguousDate) {
   }
 }
 
+TEST(Times, AWeekMayBeginInAnotherYear) {
+  EXPECT_EQ(outcome_of(parse_time("2026-W01-1")), outcome_of(parse_time("2025-12-29")));
+  EXPECT_EQ(outcome_of(parse_time("2026-W53-7")), outcome_of(parse_time("2027-01-03")));
+  for (const char* text : {"2025-W53-1", "2026-W00-1", "2026-W10-8", "2026-366"}) {
+    EXPECT_THAT(outcome_of(parse_time(text)), HasSubstr("does not exist")) << text;
+  }
+}
+
+TEST(Times, AZoneThatAFormatSpellsOutIsNeverTakenForUtc) {
+  const std::vector<std::pair<std::string, std::string>> known{
+      {"07.11.2026 10:30 EET", "%d.%m.%Y %H:%M EET"},
+      {"07.11.2026 10:30 EET", "%d.%m.%Y %H:%M"},
+      {"Nov 7 17:30:00 JST 2026", "%b %d %T JST %Y"},
+      {"07.11.2026 03:30-05:00", "%d.%m.%Y %R-05:00"},
+      {"07.11.2026 11:30 (GMT+3)", "%d.%m.%Y %R (GMT+3)"},
+      {"07.11.2026 um 08h30 Uhr", "%d.%m.%Y um %Hh%M Uhr"}};
+  for (const auto& [text, format] : known) {
+    EXPECT_EQ(outcome_of(parse_time(text, {.format = format})), outcome_of(kMoment)) << text;
+  }
+  for (const std::string zone : {"IST", "ist", "ET", "Asia/Kolkata"}) {
+    EXPECT_THAT(
+        outcome_of(parse_time("7.11.2026 14:00 " + zone, {.format = "%d.%m.%Y %R " + zone})),
+        HasSubstr("a zone name with no one meaning"));
+  }
+  EXPECT_FALSE(parse_time("BST 7.11.2026", {.format = "BST %d.%m.%Y"}));
+  EXPECT_FALSE(parse_time("07/11/2026-08:30", {.format = "%d/%m/%Y"}));
+}
+
+TEST(Times, ANumberThatSpellsADateNeedsAFormatOrAUnit) {
+  const std::vector<std::tuple<std::int64_t, std::string, std::string>> cases{
+      {1999, "%Y", "1999-01-01"},
+      {202611, "%Y%m", "2026-11-01"},
+      {261107, "%y%m%d", "2026-11-07"},
+      {2026311, "%Y%j", "2026-11-07"},
+      {20261108, "%Y%m%d", "2026-11-08"},
+      {25122026, "%d%m%Y", "2026-12-25"},
+      {2026110708, "%Y%m%d%H", "2026-11-07T08:00"}};
+  for (const auto& [number, format, meant] : cases) {
+    EXPECT_THAT(outcome_of(parse_time_number(number, {})),
+                AllOf(HasSubstr("--time-format '" + format + "'"), HasSubstr("--time-unit")));
+    EXPECT_FALSE(parse_time(fmt::format("{}.0", number)));
+    EXPECT_EQ(outcome_of(parse_time(fmt::format("{}.0", number), {.format = format})),
+              outcome_of(parse_time(meant)));
+    EXPECT_EQ(outcome_of(parse_time_number(number, {.unit = TimeUnit::kSeconds})),
+              outcome_of(Time(std::chrono::seconds(number))));
+  }
+  EXPECT_THAT(outcome_of(parse_time("46333.354")), HasSubstr("spreadsheet"));
+  EXPECT_EQ(outcome_of(parse_time("2026-11-07", {.format = "%Y-%m"})), outcome_of(kDay));
+  EXPECT_EQ(outcome_of(parse_time("1794040200", {TimeUnit::kSeconds, "%Y%m%d%H"})),
+            outcome_of(kMoment));
+}
+
 TEST(Times, AFormatIsChecked) {
   EXPECT_EQ(parse_time_format("%F %H:%M:%S.%f %z").value(), "%F %H:%M:%S");
   for (const char* pattern : {"dd/MM/yyyy", "%d/%m/%", "%Q", "%z %F", "%4073709551615Y"}) {
@@ -365,6 +542,8 @@ TEST(Times, NothingIsGuessed) {
       {"20261107083000", "--time-format '%Y%m%d%H%M%S' if it is a date"},
       {"2026-11-07 08:30 IST", "a zone name with no one meaning"},
       {"Sat Nov  7 08:30:00 CST 2026", "a zone name with no one meaning"},
+      {"2026-11-07 08:30:00:12", "is not a time"},
+      {"2026-11-07 08:30:00 +0300 +04", "is not a time"},
       {"2026-02-29", "does not exist"},
       {"2026-11-07T25:00Z", "does not exist"},
       {"0001-01-01T00:00:00Z", "outside the years 1678 to 2261"},
@@ -418,7 +597,7 @@ TEST_F(Extraction, HeadersKeepTheirTypesAndTimesTheirDigits) {
       R"({"b":false,"i":7,"d":0.5,"s":"7","u":18446744073709551615,"t":1794040200.000000001})",
       {.time = "t", .headers = {"b", "i", "d", "s", "u"}}, false, "u");
   const std::vector<Header> expected{
-      {"b", false}, {"i", 7}, {"d", 0.5}, {"s", "7"}, {"u", "18446744073709551615"}};
+      {"b", false}, {"i", 7}, {"d", 0.5}, {"s", "7"}, {"u", Unsigned{UINT64_MAX}}};
   EXPECT_TRUE(std::ranges::equal(found.headers, expected));
   EXPECT_EQ(outcome_of(found.time.value()), outcome_of(kMoment + 1ns));
   EXPECT_EQ(found.id.value(), UINT64_MAX);
@@ -473,6 +652,8 @@ TEST(Quantities, SizesAndDurationsAreExactOrRefused) {
 TEST(Text, NothingReachesATerminalAsAnEscape) {
   EXPECT_EQ(printable("é\x1b[2J\xC2\x9B\xFF\n"), "é\\x1b[2J\\xc2\\x9b\\xff\\x0a");
   EXPECT_EQ(json_string("é\"\\\n\x1b\xC2\x9B\xFF"), R"("é\"\\\n\u001b\u009b\ufffd")");
+  EXPECT_EQ(shell_word("data.région"), "data.région");
+  EXPECT_EQ(shell_word("it's `id`"), R"('it'\''s `id`')");
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ TEST(LookAhead, LeavesALargeMixedFileAsOneThreadWouldReadIt) {
   const std::string stream = scratch.path("stream");
   const Finished appended =
       run_sluice({"append", stream, scratch.write("in.jsonl", text), "--tag", "tag", "--time", "n",
-                  "--rejects", scratch.path("rejects")});
+                  "--time-unit", "s", "--rejects", scratch.path("rejects")});
 
   ASSERT_EQ(appended.status, 0) << appended.err;
   EXPECT_THAT(appended.err, testing::HasSubstr("600 records had none"));

@@ -38,11 +38,13 @@ struct Split {
   std::vector<std::string> records;
   std::vector<std::uint64_t> lines;  // Of the records.
   std::vector<Bad> bad;
+  std::vector<std::string> notices;
   std::string failure;
 };
 
 struct SplitOptions {
   bool lines = false;
+  JsonLayout layout;
   std::size_t max_record_bytes = std::size_t{1} << 20;
   std::size_t read_bytes = std::size_t{1} << 20;
 };
@@ -50,15 +52,17 @@ struct SplitOptions {
 inline Outcome<> split_into(Split& result, std::string_view bytes, const SplitOptions& options) {
   JsonParser parser;
   InputBuffer input = SLUICE_TRY(decode(std::make_unique<MemorySource>(bytes, options.read_bytes)));
-  const auto splitter = options.lines
-                            ? split_lines(std::move(input), options.max_record_bytes)
-                            : split_json(std::move(input), options.max_record_bytes, parser);
+  const auto splitter = options.lines ? split_lines(std::move(input), options.max_record_bytes)
+                                      : split_json(std::move(input), options.max_record_bytes,
+                                                   parser, options.layout);
   for (;;) {
     const Piece piece = SLUICE_TRY(splitter->next());
     if (piece.kind == Piece::Kind::kEnd) return {};
     if (piece.kind == Piece::Kind::kRecord) {
       result.records.emplace_back(piece.text);
       result.lines.push_back(piece.line);
+    } else if (piece.kind == Piece::Kind::kNotice) {
+      result.notices.emplace_back(piece.reason);
     } else if (piece.kind == Piece::Kind::kBadText) {
       result.bad.back().text += piece.text;
     } else {

@@ -28,6 +28,8 @@ struct AppendOptions {
   bool tombstones = false;
   std::optional<std::string> rejects;
   InputFormat format = InputFormat::kJson;
+  JsonLayout layout;
+  std::optional<PartialLine> partial_line;
   bool acks = false;
   bool json = false;
 };
@@ -36,6 +38,16 @@ constexpr Syntax<InputFormat> kInputFormat{
     "json|lines", "json or lines", [](std::string_view text) {
       return choose<InputFormat>(text,
                                  {{"json", InputFormat::kJson}, {"lines", InputFormat::kLines}});
+    }};
+
+constexpr Syntax<ArrayUse> kArrayUse{
+    "pages|rows", "pages or rows", [](std::string_view text) {
+      return choose<ArrayUse>(text, {{"pages", ArrayUse::kPages}, {"rows", ArrayUse::kRows}});
+    }};
+constexpr Syntax<PartialLine> kPartialLine{
+    "keep|skip", "keep or skip", [](std::string_view text) {
+      return choose<PartialLine>(text,
+                                 {{"keep", PartialLine::kKeep}, {"skip", PartialLine::kSkip}});
     }};
 
 void declare_flags(Flags& flags, AppendOptions& options) {
@@ -54,6 +66,13 @@ void declare_flags(Flags& flags, AppendOptions& options) {
   flags.value("--rejects", text_syntax("FILE"), options.rejects,
               "Add bad records to FILE with their reasons, and go on");
   flags.value("--format", kInputFormat, options.format, "lines takes any text, one record a line");
+  flags.value("--records-at", kField, options.layout.records_at,
+              "The records are the elements of this array in each document");
+  flags.value("--arrays", kArrayUse, options.layout.arrays,
+              "A top-level array is a page of records, or is one record (default: pages, if it\n"
+              "holds objects or is the whole input)");
+  flags.value("--partial-line", kPartialLine, options.partial_line,
+              "Store a last line that has no line end, or leave it for a later run");
   flags.toggle("--acks", options.acks, "Print PARTITION FIRST_OFFSET LAST_OFFSET for each confirm");
   flags.toggle("--json", options.json, "End with the counts as JSON on standard output");
 }
@@ -76,6 +95,14 @@ Outcome<> check_call(const AppendOptions& options) {
   }
   if (options.format == InputFormat::kLines && options.tombstones) {
     return wrong_call("a tombstone needs a key, and --format lines has no fields; append JSON");
+  }
+  const JsonLayout& layout = options.layout;
+  if (options.format == InputFormat::kLines && (layout.arrays || layout.records_at)) {
+    return wrong_call(
+        "--arrays and --records-at describe JSON; leave them out with --format lines");
+  }
+  if (layout.arrays && layout.records_at) {
+    return wrong_call("--records-at already says where the records are; leave --arrays out");
   }
   return check_fields(options.fields);
 }
@@ -129,19 +156,23 @@ Outcome<> remember(const Stream& stream, Fields fields) {
 }
 
 // Positions and --id values are different numberings: one would silently skip the other's records.
-Outcome<std::optional<PrefixCheck>> plan_deduplication(const AppendOptions& options,
-                                                       const Producer& producer,
-                                                       std::uint32_t partitions,
-                                                       const Fields& fields) {
-  if (!options.producer) return std::nullopt;
+Outcome<> plan_deduplication(const AppendOptions& options, const Producer& producer,
+                             std::uint32_t partitions, IngestOptions& plan) {
+  if (!options.producer) return {};
   std::vector<ProducerMark> marks = SLUICE_TRY(producer.marks());
   const bool by_position = !options.id_field;
   if (!marks.empty() && PrefixCheck::made(marks.front()) != by_position) {
     return fail("producer '{}' stored its records {} --id; do the same now, or use a new name",
                 *options.producer, by_position ? "with" : "without");
   }
-  const std::string routing = partitions > 1 ? fields.key.value_or("") : "";
-  if (by_position) return PrefixCheck(std::move(marks), partitions, routing);
+  const std::string routing = partitions > 1 ? plan.fields.key.value_or("") : "";
+  if (by_position) {
+    // A key's path has no line end, so no other call gives the same text.
+    plan.prefix_check.emplace(std::move(marks), partitions,
+                              options.tombstones ? routing + "\ntombstones" : routing);
+    plan.first_turn = PrefixCheck::first_turn(*options.producer);
+    return {};
+  }
   // With another key, a record would meet a partition whose mark does not speak for it.
   if (!marks.empty() && marks.front().token != PrefixCheck::token_with_id(routing)) {
     return fail(
@@ -149,7 +180,8 @@ Outcome<std::optional<PrefixCheck>> plan_deduplication(const AppendOptions& opti
         "stored; keep the key, or use a new name for records that are new",
         *options.producer);
   }
-  return std::nullopt;
+  plan.resend_check.emplace(*options.producer, marks, partitions);
+  return {};
 }
 
 void warn_of_missing_fields(const FieldExtractor& extractor, const AppendOptions& options) {
@@ -164,7 +196,7 @@ void warn_of_missing_fields(const FieldExtractor& extractor, const AppendOptions
     } else if (missing == extractor.records_seen()) {
       warn(fmt::format(
           "{}: no record had this field; if it is misspelled, correct it with sluice alter {}",
-          field.flag(), options.stream));
+          field.flag(), shell_word(options.stream)));
     } else if (field.role == Role::kTime) {
       warn(fmt::format("{}: {} had none, and got the time of the append", field.flag(),
                        counted(missing, "record")));
@@ -204,8 +236,9 @@ Outcome<> report(const AppendOptions& options, const Counts& counts, Outcome<> o
 // Runs every step whatever happened before it, so that what was read is stored and counted.
 Outcome<> finish(Outcome<> ingested, BatchWriter& writer, RejectsFile* rejects,
                  ReportingStream& stream) {
+  if (rejects) rejects->end_record();
+  Outcome<> rejects_kept = rejects ? rejects->sync() : Outcome<>();
   Outcome<> written = writer.finish();
-  Outcome<> rejects_kept = rejects ? rejects->finish() : Outcome<>();
   Outcome<> closed = stream.close();
   SLUICE_TRY(std::move(written));  // If it failed, that is what stopped the input.
   SLUICE_TRY(std::move(ingested));
@@ -225,36 +258,39 @@ Outcome<> run(const AppendOptions& options) {
   ReportingStream stream = SLUICE_TRY(open_or_create(options));
   const StreamConfig config = stream->config();
   const Fields fields = SLUICE_TRY(choose_fields(options, remembered_fields(config)));
-  Producer producer = SLUICE_TRY(blame_arguments(
-      stream->producer({.name = options.producer.value_or(""), .stop_after_error = true})));
-  auto prefix_check = SLUICE_TRY(plan_deduplication(options, producer, config.partitions, fields));
-  if (options.files.empty() && ::isatty(STDIN_FILENO) == 1) {
-    say("reading records from the terminal; end with Ctrl-D");
-  }
-
+  Producer producer = SLUICE_TRY(
+      blame_arguments(stream->producer({.name = options.producer.value_or(""),
+                                        .stop_after_error = true,
+                                        .compare_duplicates = options.id_field.has_value(),
+                                        .refusals_in_receipt = true})));
   // A pipe may never end, so a stop is its normal ending. A file that is left unread is a failure.
   const bool open_ended = !inputs.back().size_bytes;
-  BatchWriter writer(std::move(producer), config,
-                     {.print = options.acks, .stop_when_unread = open_ended});
-  Ingester ingester(*stream, writer,
-                    {.format = options.format,
+  IngestOptions plan{.format = options.format,
+                     .layout = options.layout,
+                     .partial_line = options.partial_line,
                      .fields = fields,
                      .id_field = options.id_field,
                      .envelope = options.envelope,
                      .tombstones = options.tombstones,
-                     .prefix_check = std::move(prefix_check),
-                     .first_turn = PrefixCheck::first_turn(options.producer.value_or("")),
                      .stop_ends_last_input = open_ended,
                      .rejects = rejects,
-                     .before_first_record = [&] { return remember(*stream, fields); }});
+                     .before_first_record = [&] { return remember(*stream, fields); }};
+  SLUICE_TRY(plan_deduplication(options, producer, config.partitions, plan));
+  if (options.files.empty() && ::isatty(STDIN_FILENO) == 1) {
+    say("reading records from the terminal; end with Ctrl-D");
+  }
+
+  BatchWriter writer(std::move(producer), config,
+                     {.print = options.acks, .stop_when_unread = open_ended});
+  Ingester ingester(*stream, writer, std::move(plan));
   Outcome<> outcome = ingester.run(inputs);
   // An empty input is a way to set the fields; one that was all rejected is not.
-  if (outcome && ingester.rejected() == 0) outcome = remember(*stream, fields);
+  if (outcome && ingester.appender().rejected() == 0) outcome = remember(*stream, fields);
   outcome = finish(std::move(outcome), writer, rejects, stream);
 
   const Counts counts{.appended = writer.totals().stored,
-                      .duplicates = writer.totals().duplicates + ingester.skipped(),
-                      .rejected = ingester.rejected()};
+                      .duplicates = writer.totals().duplicates + ingester.appender().skipped(),
+                      .rejected = ingester.appender().rejected()};
   if (outcome || counts.appended > 0) warn_of_missing_fields(ingester.extractor(), options);
   return report(options, counts, std::move(outcome));
 }

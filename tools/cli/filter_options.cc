@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "common/console.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
@@ -43,11 +42,6 @@ Outcome<std::optional<Time>> parse_time_flag(std::string_view flag,
   if (const auto ago = parse_duration(*text)) return now - *ago;
   const ParsedTime time = parse_time(*text, rules);
   if (!time) return wrong_call("{}: {} (or give a duration ago, such as 15m)", flag, time.error());
-  const std::optional<std::uint64_t> number = parse_count(*text);
-  if (!rules.unit && number >= 1900U && number < 2200U) {
-    warn(fmt::format("{} {} is that many seconds into 1970; for the year, write {}-01-01", flag,
-                     *text, *number));
-  }
   return *time;
 }
 

@@ -53,10 +53,8 @@ Paths as_list(const std::optional<std::string>& path) { return path ? Paths{*pat
 
 std::string as_flags(std::string_view flag, const Paths& values) {
   Paths words;
-  for (const std::string& value : values) {
-    const bool needs_quotes = value.find_first_of(" %$*?()[]{}<>|&;") != std::string::npos;
-    words.push_back(fmt::format("{0} {1}{2}{1}", flag, needs_quotes ? "'" : "", value));
-  }
+  for (const std::string& value : values)
+    words.push_back(fmt::format("{} {}", flag, shell_word(value)));
   return join(words, " ");
 }
 
@@ -85,8 +83,8 @@ Outcome<> check_same(std::string_view flag, const Paths& given, const Paths& rem
     return {};
   }
   return wrong_call(
-      "{0} remembers {1}, not {2}; leave {3} out, or change it first with: sluice alter {0} {2}",
-      directory, as_flags(flag, remembered), as_flags(flag, given), flag);
+      "{0} remembers {1}, not {2}; leave {3} out, or change it first with: sluice alter {4} {2}",
+      directory, as_flags(flag, remembered), as_flags(flag, given), flag, shell_word(directory));
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
 #include "common/text.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <optional>
 
 namespace sluice::cli {
@@ -15,23 +17,16 @@ struct Character {
   std::size_t size_bytes;
 };
 
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
 // The character that `bytes`, which is not empty, begins with, if that is well-formed UTF-8.
 std::optional<Character> decode_utf8(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes.front());
-  if (lead < 0x80) return Character{lead, 1};
-  const auto size = static_cast<std::size_t>(std::countl_one(lead));
-  if (size < 2 || size > 4 || size > bytes.size()) return std::nullopt;
-  std::uint32_t code_point = lead & (0x7FU >> size);
-  for (const char byte : bytes.substr(1, size - 1)) {
-    if (!is_continuation(byte)) return std::nullopt;
-    code_point = code_point << 6 | (static_cast<unsigned char>(byte) & 0x3FU);
-  }
-  constexpr std::array<std::uint32_t, 5> kLowestBySize{0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code_point >= 0xD800 && code_point <= 0xDFFF;
-  if (code_point < kLowestBySize[size] || code_point > 0x10FFFF || surrogate) return std::nullopt;
-  return Character{code_point, size};
+  const auto available =
+      static_cast<std::int32_t>(std::min<std::size_t>(bytes.size(), U8_MAX_LENGTH));
+  const auto* const units = reinterpret_cast<const std::uint8_t*>(bytes.data());
+  std::int32_t size = 0;
+  UChar32 code_point = 0;
+  U8_NEXT(units, size, available, code_point);  // NOLINT: ICU's macro.
+  if (code_point < 0) return std::nullopt;
+  return Character{static_cast<std::uint32_t>(code_point), static_cast<std::size_t>(size)};
 }
 
 bool steers_terminal(std::uint32_t code_point) {
@@ -65,8 +60,17 @@ std::string printable(std::string_view bytes) {
 std::string excerpt(std::string_view bytes) {
   std::size_t shown_bytes = 60;
   if (bytes.size() <= shown_bytes) return fmt::format("'{}'", bytes);
-  for (int step = 0; step < 3 && is_continuation(bytes[shown_bytes]); ++step) --shown_bytes;
+  for (int step = 0; step < 3 && U8_IS_TRAIL(bytes[shown_bytes]); ++step) --shown_bytes;
   return fmt::format("'{}...'", bytes.substr(0, shown_bytes));
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char byte) {
+    return absl::ascii_isalnum(byte) || std::string_view("_-.:/@,+=").contains(byte) ||
+           !U8_IS_SINGLE(byte);
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  return "'" + absl::StrReplaceAll({text.data(), text.size()}, {{"'", R"('\'')"}}) + "'";
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {
@@ -113,20 +117,7 @@ std::string json_string(std::string_view bytes) {
 }
 
 void append_json_base64(std::string& out, std::string_view bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  out += '"';
-  for (std::size_t at = 0; at < bytes.size(); at += 3) {
-    const std::string_view group = bytes.substr(at, 3);
-    std::uint32_t bits = 0;
-    for (std::size_t i = 0; i < 3; ++i) {
-      bits = bits << 8 | (i < group.size() ? static_cast<unsigned char>(group[i]) : 0U);
-    }
-    for (std::size_t i = 0; i < 4; ++i) {
-      out += i <= group.size() ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
-    }
-  }
-  out += '"';
+  out.append(1, '"').append(absl::Base64Escape({bytes.data(), bytes.size()})).append(1, '"');
 }
 
 }  // namespace sluice::cli

@@ -15,6 +15,9 @@ std::string printable(std::string_view bytes);
 // The beginning of `bytes` in single quotes, for a message.
 std::string excerpt(std::string_view bytes);
 
+// `text` as it has to be typed for a shell to pass it on unchanged.
+std::string shell_word(std::string_view text);
+
 // Such as "1 record" and "2 records".
 std::string counted(std::uint64_t count, std::string_view noun);
 

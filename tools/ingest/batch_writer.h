@@ -16,14 +16,15 @@ class BatchWriter {
  public:
   BatchWriter(Producer producer, const StreamConfig& config, AckOptions acks);
 
-  // Add to this, then call hand_over_if_full().
+  // Add to this, and call hand_over() once it is full().
   Batch& batch() noexcept { return batch_; }
 
-  [[nodiscard]] Outcome<> hand_over_if_full() {
-    if (batch_.size_bytes() < batch_target_bytes_) return {};
-    return hand_over();
-  }
+  std::size_t batch_target_bytes() const noexcept { return batch_target_bytes_; }
+  bool full() const noexcept { return batch_.size_bytes() >= batch_target_bytes_; }
   [[nodiscard]] Outcome<> hand_over();
+
+  // Waits for the verdict on records that are too old to be stored. totals() leaves them out.
+  [[nodiscard]] Result<Receipt> resend(Batch&& batch) { return producer_.append(std::move(batch)); }
 
   // Hands over the rest, waits for every confirm, and returns the first failure among them.
   [[nodiscard]] Outcome<> finish();

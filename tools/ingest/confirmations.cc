@@ -25,6 +25,12 @@ void Confirmations::record(Result<Receipt> receipt) {
   }
   totals_.stored += receipt->stored();
   totals_.duplicates += receipt->duplicates();
+  for (const PartitionReceipt& share : receipt->partitions) {
+    // ResendCheck should have met it first. It must not pass for stored.
+    if (share.refused.empty() || failure_) continue;
+    failure_ = fail("the stream refused id {}", share.refused.front().publishing_id).error();
+    request_stop();
+  }
   if (!printing_) return;
   for (const PartitionReceipt& share : receipt->partitions) {
     if (share.stored == 0) continue;

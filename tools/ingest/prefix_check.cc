@@ -57,7 +57,8 @@ Outcome<> PrefixCheck::finish(std::uint64_t records) const {
 std::unexpected<Failure> PrefixCheck::refuse(std::string_view cause) const {
   return fail(
       "the input does not begin with what producer '{}' already stored: {}; give it the same "
-      "input from its start, or use a new --producer name for a new input",
+      "input from its start, use a new --producer name for a new input, and append mended records "
+      "without --producer",
       marks_.front().name, cause);
 }
 

@@ -25,8 +25,8 @@ class PrefixCheck {
   // Keyless records take the partitions in turn from here, so that short inputs spread too.
   static std::uint32_t first_turn(std::string_view producer);
 
-  // `routing` stands for whatever decides a record's partition: with another, the marks would no
-  // longer tell which records are stored.
+  // `routing` stands for whatever decides a record's partition and its meaning: with another,
+  // the marks would no longer tell which records are stored.
   PrefixCheck(std::vector<ProducerMark> marks, std::uint32_t partitions, std::string_view routing);
 
   // The token that this record has, if it turns out to be the next good one.

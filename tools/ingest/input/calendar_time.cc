@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <span>
 
 namespace sluice::cli {
@@ -17,17 +18,24 @@ constexpr auto kWeekdays = std::to_array<std::string_view>(
 
 struct Zone {
   std::string_view name;
-  int utc_offset_hours;
+  int utc_offset_minutes;
 };
+// Each of these has had one offset in the tz database since 1971.
+constexpr auto kZones = std::to_array<Zone>({
+    {"wet", 0},    {"west", 60},  {"cet", 60},   {"cest", 120},  {"eet", 120},   {"eest", 180},
+    {"wat", 60},   {"cat", 120},  {"eat", 180},  {"sast", 120},  {"wib", 420},   {"hkt", 480},
+    {"jst", 540},  {"awst", 480}, {"acst", 570}, {"acdt", 630},  {"aest", 600},  {"aedt", 660},
+    {"nzst", 720}, {"nzdt", 780}, {"hst", -600}, {"akst", -540}, {"akdt", -480},
+});
 // RFC 5322 fixes these for mail. Anywhere else, CST could as well be China's.
-constexpr auto kMailZones = std::to_array<Zone>({{"est", -5},
-                                                 {"edt", -4},
-                                                 {"cst", -6},
-                                                 {"cdt", -5},
-                                                 {"mst", -7},
-                                                 {"mdt", -6},
-                                                 {"pst", -8},
-                                                 {"pdt", -7}});
+constexpr auto kMailZones = std::to_array<Zone>({{"est", -300},
+                                                 {"edt", -240},
+                                                 {"cst", -360},
+                                                 {"cdt", -300},
+                                                 {"mst", -420},
+                                                 {"mdt", -360},
+                                                 {"pst", -480},
+                                                 {"pdt", -420}});
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 char fold(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
@@ -35,6 +43,13 @@ bool is_letter(char c) { return fold(c) >= 'a' && fold(c) <= 'z'; }
 
 bool same_word(std::string_view word, std::string_view lower_case) {
   return std::ranges::equal(word, lower_case, {}, fold);
+}
+
+std::optional<int> offset_of(std::string_view name, std::span<const Zone> zones) {
+  const auto zone =
+      std::ranges::find_if(zones, [&](const Zone& each) { return same_word(name, each.name); });
+  if (zone == zones.end()) return std::nullopt;
+  return zone->utc_offset_minutes;
 }
 
 // Each method that returns bool says whether its part was there, and moves past what it matched.
@@ -81,7 +96,51 @@ class Scanner {
 
   bool any_form() {
     const std::size_t digits = count_digits();
+    if (digits == 4 && (week_date() || ordinal_date())) return after_date(true);
     return digits == 4 || digits == 8 ? year_first(digits) : with_month_name();
+  }
+
+  // 2026-W45-6, 2026W456. Week 1 is the one that holds 4 January.
+  bool week_date() {
+    using namespace std::chrono;
+    Scanner ahead(rest_);
+    int week_year = 0;
+    int week = 0;
+    int day_of_week = 0;
+    ahead.number(4, 4, week_year);
+    const bool dashes = ahead.take('-');
+    if (!ahead.take('W') || !ahead.number(2, 2, week) || (dashes && !ahead.take('-')) ||
+        !ahead.number(1, 1, day_of_week)) {
+      return false;
+    }
+    const sys_days in_first_week = year(week_year) / January / 4;
+    const sys_days monday = in_first_week - (weekday(in_first_week) - Monday) + weeks(week - 1);
+    const bool exists = year_month_day(monday + days(3)).year() == year(week_year) &&
+                        day_of_week >= 1 && day_of_week <= 7;
+    if (exists) set_date(monday + days(day_of_week - 1));
+    rest_ = ahead.rest_;
+    return true;
+  }
+
+  // 2026-311
+  bool ordinal_date() {
+    using namespace std::chrono;
+    Scanner ahead(rest_);
+    int its_year = 0;
+    int day_of_year = 0;
+    ahead.number(4, 4, its_year);
+    if (!ahead.take('-') || ahead.count_digits() != 3) return false;
+    ahead.number(3, 3, day_of_year);
+    const year_month_day date = sys_days(year(its_year) / January / 1) + days(day_of_year - 1);
+    if (date.year() == year(its_year)) set_date(date);
+    rest_ = ahead.rest_;
+    return true;
+  }
+
+  void set_date(std::chrono::year_month_day date) {
+    time_.year = static_cast<int>(date.year());
+    time_.month = static_cast<int>(static_cast<unsigned>(date.month()));
+    time_.day = static_cast<int>(static_cast<unsigned>(date.day()));
   }
 
   // 2026-11-07T08:30:00Z, 2026/11/7 8:30, 2026-Nov-07, 20261107T083000Z
@@ -97,7 +156,10 @@ class Scanner {
                !number(1, 2, time_.day)) {
       return false;
     }
-    const bool iso_date = digits == 8 || (separator == '-' && size_before - rest_.size() == 10);
+    return after_date(digits == 8 || (separator == '-' && size_before - rest_.size() == 10));
+  }
+
+  bool after_date(bool iso_date) {
     if (rest_.empty() || take_word("z")) return true;
     if (!take('T') && !take('t') && !take('_') && !skip_separators(", ")) return false;
     time_.iso_8601 = iso_date && count_digits() % 2 == 0;
@@ -152,10 +214,13 @@ class Scanner {
     return !is_digit(peek()) && half_of_day();
   }
 
-  // Digits past the ninth are dropped.
+  // Digits past the ninth are dropped. After a colon, two digits would be the frame of a timecode.
   bool fraction() {
-    if (!take('.') && !take(',')) return true;
+    const bool after_colon = take(':');
+    if (!after_colon && !take('.') && !take(',')) return true;
     const std::size_t digits = count_digits();
+    if (after_colon && digits % 3 != 0) return false;
+    if (after_colon) time_.iso_8601 = false;
     for (std::size_t place = 0; place < 9; ++place) {
       time_.nanosecond = time_.nanosecond * 10 + (place < digits ? rest_[place] - '0' : 0);
     }
@@ -176,7 +241,7 @@ class Scanner {
     return true;
   }
 
-  // Nothing, Z, UTC, +07, +0700, +07:00, GMT+0700 (Indochina Time), +0700 WIB
+  // Nothing, Z, UTC, +07, +0700, +07:00, GMT+0700 (Indochina Time), +0700 WIB, +0700 +07
   bool zone() {
     skip_separators(" ");
     if (take_word("z")) return skip_zone_comment();
@@ -184,10 +249,11 @@ class Scanner {
       time_.iso_8601 = false;
       skip_separators(" ");
     } else if (const std::string_view name = peek_word(); !name.empty()) {
-      const auto* known = std::ranges::find_if(
-          kMailZones, [&](const Zone& mail_zone) { return same_word(name, mail_zone.name); });
-      time_.zone_unknown = !mail_style_ || known == kMailZones.end();
-      if (!time_.zone_unknown) time_.utc_offset_minutes = 60 * known->utc_offset_hours;
+      std::optional<int> offset_minutes = offset_of(name, kZones);
+      if (!offset_minutes && mail_style_) offset_minutes = offset_of(name, kMailZones);
+      time_.zone_unknown = !offset_minutes;
+      time_.utc_offset_minutes = offset_minutes.value_or(0);
+      time_.iso_8601 = false;
       rest_.remove_prefix(name.size());
       return true;
     }
@@ -209,12 +275,23 @@ class Scanner {
   bool skip_zone_comment() {
     if (rest_.empty()) return true;
     time_.iso_8601 = false;
-    skip_separators(" ");
+    const bool spaced = skip_separators(" ");
     if ((peek() == '(' && rest_.ends_with(')')) || (peek() == '[' && rest_.ends_with(']'))) {
       rest_ = {};
     }
     if (take_word("am") || take_word("pm")) return false;
-    rest_.remove_prefix(peek_word().size());
+    // Many zones have a number for their name, which has to agree.
+    if (const int offset_minutes = time_.utc_offset_minutes;
+        spaced && (peek() == '+' || peek() == '-')) {
+      if (!utc_offset() || time_.utc_offset_minutes != offset_minutes) return false;
+    } else {
+      rest_.remove_prefix(peek_word().size());
+    }
+    // Go adds a reading of its monotonic clock.
+    if (rest_.starts_with(" m=") &&
+        rest_.find_first_not_of("+-.0123456789", 3) == std::string_view::npos) {
+      rest_ = {};
+    }
     return true;
   }
 

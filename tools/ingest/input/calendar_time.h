@@ -25,7 +25,8 @@ struct CalendarTime {
 // The built-in forms: those that begin with the year, or that name the month.
 std::optional<CalendarTime> scan_calendar_time(std::string_view text);
 
-// By a strptime-style pattern, which has to give a whole date. Only a zone may follow its match.
+// By a strptime-style pattern, which has to give a year; a month or a day that it lacks is the
+// first. Only a zone may follow its match. A zone that the pattern spells out counts too.
 std::optional<CalendarTime> scan_calendar_time(std::string_view text, const std::string& pattern);
 
 // `time` in the zone that `text`, which may be empty, names.

@@ -1,14 +1,17 @@
+// zlib and libzstd are called directly. libarchive would know more formats, but it holds a pipe's
+// records back until 64 KiB have come, does not check gzip's CRC, and takes a damaged member for
+// the end of the file.
 #include "ingest/input/decoding.h"
 
-#include <iconv.h>
+#include <unicode/ucnv.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdint>
 #include <string_view>
 
@@ -74,6 +77,10 @@ class GzipDecoder final : public Decoder {
 
  private:
   Step convert_intact(std::string_view from, std::span<char> into) override {
+    // Tapes and block devices pad a file with zeros.
+    if (stream_.total_in == 0 && from.starts_with('\0')) {
+      return {.consumed_bytes = std::min(from.find_first_not_of('\0'), from.size())};
+    }
     stream_.next_in = reinterpret_cast<const Bytef*>(from.data());
     stream_.avail_in = static_cast<uInt>(from.size());
     stream_.next_out = reinterpret_cast<Bytef*>(into.data());
@@ -95,12 +102,7 @@ class GzipDecoder final : public Decoder {
 class ZstdDecoder final : public Decoder {
  public:
   explicit ZstdDecoder(InputBuffer input) : Decoder(std::move(input), "zstd") {
-    constexpr int kMaxWindowLog = 25;  // 32 MiB: the window is held in memory.
-    if (context_) {
-      ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, kMaxWindowLog);
-    } else {
-      set_fault("out of memory");
-    }
+    if (!context_) set_fault("out of memory");
   }
 
  private:
@@ -111,7 +113,7 @@ class ZstdDecoder final : public Decoder {
     if (from.empty() && !has_output_left_) return {};
     const std::size_t status = ZSTD_decompressStream(context_.get(), &out, &in);
     if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge) {
-      set_fault("the zstd data needs a window above 32 MiB; pipe it through zstd -dc --long=31");
+      set_fault("the zstd data needs a window above 128 MiB; pipe it through zstd -dc --long=31");
     } else if (ZSTD_isError(status) != 0) {
       set_damaged(ZSTD_getErrorName(status));
     }
@@ -127,28 +129,36 @@ class ZstdDecoder final : public Decoder {
 class UnicodeDecoder final : public Decoder {
  public:
   UnicodeDecoder(InputBuffer input, const char* encoding) : Decoder(std::move(input), encoding) {
-    iconv_t converter = ::iconv_open("UTF-8", encoding);
-    if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    UErrorCode status = U_ZERO_ERROR;
+    from_.adoptInstead(ucnv_open(encoding, &status));
+    to_utf8_.adoptInstead(ucnv_open("UTF-8", &status));
+    if (status > U_ZERO_ERROR) {
       set_fault(fmt::format("this system cannot convert {}; save the file as UTF-8", encoding));
-    } else {
-      converter_.reset(converter);
     }
   }
 
  private:
+  // A code that is no character, such as half a surrogate pair, becomes U+FFFD.
   Step convert_intact(std::string_view from, std::span<char> into) override {
-    char* in = const_cast<char*>(from.data());  // iconv only reads it.
+    const char* in = from.data();
     char* out = into.data();
-    std::size_t in_bytes = from.size();
-    std::size_t out_bytes = into.size();
-    const std::size_t status = ::iconv(converter_.get(), &in, &in_bytes, &out, &out_bytes);
-    if (status == static_cast<std::size_t>(-1) && errno == EILSEQ) {
-      set_damaged("it holds a code that is no character");
-    }
-    return {from.size() - in_bytes, into.size() - out_bytes};
+    UErrorCode status = U_ZERO_ERROR;
+    ucnv_convertEx(to_utf8_.getAlias(), from_.getAlias(), &out, out + into.size(), &in,
+                   in + from.size(), pivot_.data(), &pivot_read_, &pivot_written_,
+                   pivot_.data() + pivot_.size(), /*reset=*/0, /*flush=*/0, &status);
+    if (status > U_ZERO_ERROR && status != U_BUFFER_OVERFLOW_ERROR)
+      set_damaged(u_errorName(status));
+    status = U_ZERO_ERROR;
+    set_at_boundary(ucnv_toUCountPending(from_.getAlias(), &status) == 0);
+    return {static_cast<std::size_t>(in - from.data()),
+            static_cast<std::size_t>(out - into.data())};
   }
 
-  std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, ::iconv_close};
+  icu::LocalUConverterPointer from_;
+  icu::LocalUConverterPointer to_utf8_;
+  std::array<UChar, 4096> pivot_{};  // ICU converts by way of UTF-16.
+  UChar* pivot_read_ = pivot_.data();
+  UChar* pivot_written_ = pivot_.data();
 };
 
 struct Signature {
@@ -156,15 +166,10 @@ struct Signature {
   const char* meaning;
 };
 
-// UTF-32LE's mark begins with UTF-16LE's, so it comes first.
-constexpr auto kByteOrderMarks = std::to_array<Signature>({{"\xFF\xFE\0\0"sv, "UTF-32LE"},
-                                                           {"\0\0\xFE\xFF"sv, "UTF-32BE"},
-                                                           {"\xFF\xFE", "UTF-16LE"},
-                                                           {"\xFE\xFF", "UTF-16BE"}});
-
+// With --format lines, these would be stored as lines of nonsense.
 constexpr auto kUnreadFormats = std::to_array<Signature>({
     {"\xFD\x37zXZ", "xz data; pipe it through xz -dc"},
-    {"BZh91AY&SY", "bzip2 data; pipe it through bzip2 -dc"},
+    {"BZh?1AY&SY", "bzip2 data; pipe it through bzip2 -dc"},
     {"\x04\x22\x4D\x18", "LZ4 data; pipe it through lz4 -dc"},
     {"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or export it as JSON Lines"},
     {"PAR1\x15", "a Parquet file; export it as JSON Lines"},
@@ -172,13 +177,26 @@ constexpr auto kUnreadFormats = std::to_array<Signature>({
     {"\x28\xB5\x2F\xFD", "compressed twice; pipe it through gzip -dc or zstd -dc"},
 });
 
+// The first bytes of the input. No signature holds a line end, so a short line is not kept waiting.
+Outcome<std::string_view> peek_signature(InputBuffer& input) {
+  constexpr std::size_t kMaxSignatureBytes = 10;
+  SLUICE_TRY(input.peek_line(kMaxSignatureBytes));
+  return input.data().substr(0, kMaxSignatureBytes);
+}
+
+// A ? in `magic` stands for any byte.
+bool has_magic(std::string_view start, std::string_view magic) {
+  return std::ranges::equal(start.substr(0, magic.size()), magic,
+                            [](char byte, char wanted) { return wanted == '?' || byte == wanted; });
+}
+
 Outcome<InputBuffer> decompress(InputBuffer input) {
-  const bool gzip = SLUICE_TRY(input.starts_with("\x1F\x8B"));
-  if (gzip) return InputBuffer(std::make_unique<GzipDecoder>(std::move(input)));
-  // The second is a skippable frame, with which pzstd begins.
-  for (const std::string_view magic : {"\x28\xB5\x2F\xFD", "\x50\x2A\x4D\x18"}) {
-    const bool zstd = SLUICE_TRY(input.starts_with(magic));
-    if (zstd) return InputBuffer(std::make_unique<ZstdDecoder>(std::move(input)));
+  const std::string_view start = SLUICE_TRY(peek_signature(input));
+  if (has_magic(start, "\x1F\x8B"))
+    return InputBuffer(std::make_unique<GzipDecoder>(std::move(input)));
+  // The second is any of the skippable frames.
+  if (has_magic(start, "\x28\xB5\x2F\xFD") || has_magic(start, "?\x2A\x4D\x18")) {
+    return InputBuffer(std::make_unique<ZstdDecoder>(std::move(input)));
   }
   return input;
 }
@@ -187,19 +205,19 @@ Outcome<InputBuffer> decompress(InputBuffer input) {
 
 Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source) {
   InputBuffer input = SLUICE_TRY(decompress(InputBuffer(std::move(source))));
+  const std::string_view start = SLUICE_TRY(peek_signature(input));
   for (const Signature& format : kUnreadFormats) {
-    const bool found = SLUICE_TRY(input.starts_with(format.magic));
-    if (found) return fail("this is not text but {}", format.meaning);
+    if (has_magic(start, format.magic)) return fail("this is not text but {}", format.meaning);
   }
-  for (const Signature& mark : kByteOrderMarks) {
-    const bool found = SLUICE_TRY(input.starts_with(mark.magic));
-    if (!found) continue;
-    input.consume(mark.magic.size());
-    return InputBuffer(std::make_unique<UnicodeDecoder>(std::move(input), mark.meaning));
-  }
-  const bool marked = SLUICE_TRY(input.starts_with(kUtf8ByteOrderMark));
-  if (marked) input.consume(kUtf8ByteOrderMark.size());
-  return input;
+  UErrorCode status = U_ZERO_ERROR;
+  std::int32_t mark_bytes = 0;
+  const char* const encoding = ucnv_detectUnicodeSignature(
+      start.data(), static_cast<std::int32_t>(start.size()), &mark_bytes, &status);
+  // The mark of UTF-7 is ordinary ASCII, with which a line of base64 may begin.
+  if (!encoding || encoding == "UTF-7"sv) return input;
+  input.consume(mark_bytes);
+  if (encoding == "UTF-8"sv) return input;
+  return InputBuffer(std::make_unique<UnicodeDecoder>(std::move(input), encoding));
 }
 
 }  // namespace sluice::cli

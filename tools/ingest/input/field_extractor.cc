@@ -44,8 +44,9 @@ void append_scalar(std::string& out, const JsonValue& value) {
   out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value.integer).ptr);
 }
 
-// An integer too large for 64 bits, or a number too large for a double, keeps its digits as text.
+// A number that no header can hold keeps its digits as text. Expressions know to read the field.
 HeaderValue number_header(std::string_view text) {
+  if (const std::optional<std::uint64_t> large = parse_count(text)) return Unsigned{*large};
   double number = 0;
   if (text.find_first_of(".eE") == std::string_view::npos ||
       std::from_chars(text.begin(), text.end(), number).ec != std::errc()) {
@@ -152,12 +153,10 @@ FieldExtractor::Fault FieldExtractor::take_key(const JsonValue& value) {
 
 FieldExtractor::Fault FieldExtractor::take_time(const JsonValue& value) {
   ParsedTime time;
-  if (value.type == Type::kString) {
+  if (value.type == Type::kString || value.type == Type::kNumber) {
     time = parse_time(value.text, time_rules_);
   } else if (value.type == Type::kInteger) {
     time = parse_time_number(value.integer, time_rules_);
-  } else if (value.type == Type::kNumber) {
-    time = parse_time_number(value.text, time_rules_);
   } else {
     return fmt::format("it holds {}, where a time as text or an epoch number is needed",
                        describe(value.type));

@@ -4,12 +4,14 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <vector>
 
 #include "ingest/input/input_buffer.h"
 #include "ingest/input/json_rewrite.h"
 #include "ingest/input/value_scanner.h"
+#include "sluice/limits.h"
 
 namespace sluice::cli {
 namespace {
@@ -74,9 +76,6 @@ inline JsonValue to_value(dom::element element) {
       return {Type::kString, element.get_string().value_unsafe()};
     case dom::element_type::INT64:
       return {Type::kInteger, {}, element.get_int64().value_unsafe()};
-    case dom::element_type::UINT64:
-    case dom::element_type::DOUBLE:
-      return {Type::kNumber};
     case dom::element_type::BOOL:
       return {Type::kBoolean, element.get_bool().value_unsafe() ? "true" : "false"};
     case dom::element_type::ARRAY:
@@ -84,9 +83,47 @@ inline JsonValue to_value(dom::element element) {
     case dom::element_type::OBJECT:
       return {Type::kObject};
     case dom::element_type::NULL_VALUE:
-      break;
+      return {};
+    default:  // Later versions of simdjson have more kinds of number.
+      return {Type::kNumber};
   }
-  return {};
+}
+
+// After any other error, the text may be JSON that simdjson cannot hold. Those errors are not
+// listed, since they differ by version: 3.0 calls a big integer NUMBER_ERROR, and later ones
+// BIGINT_ERROR.
+bool is_fault_of_syntax(simdjson::error_code error) {
+  constexpr std::array kFaults{simdjson::TAPE_ERROR,      simdjson::EMPTY,
+                               simdjson::UNCLOSED_STRING, simdjson::UNESCAPED_CHARS,
+                               simdjson::UTF8_ERROR,      simdjson::DEPTH_ERROR};
+  return std::ranges::find(kFaults, error) != kFaults.end();
+}
+
+bool holds_only_objects(dom::element value) {
+  if (!value.is_array()) return false;
+  const dom::array array = value.get_array().value_unsafe();
+  auto element = array.begin();
+  while (element != array.end() && ((*element).is_object() || (*element).is_null())) ++element;
+  return element == array.end();
+}
+
+void find_wrapped_array(dom::element value, const WrappedArray& here, int levels_left,
+                        WrappedArray& longest) {
+  if (holds_only_objects(value) && !here.path.empty()) {
+    const std::size_t elements = value.get_array().value_unsafe().size();
+    if (elements > longest.elements) longest = {here.path, elements, here.has_siblings};
+  }
+  if (!value.is_object() || levels_left == 0) return;
+  const dom::object object = value.get_object().value_unsafe();
+  for (const auto [name, member] : object) {
+    if (!member.is_object() && !member.is_array()) continue;
+    if (name.size() > limits::kMaxNameBytes) continue;
+    find_wrapped_array(
+        member,
+        {.path = fmt::format("{}{}{}", here.path, here.path.empty() ? "" : ".", name),
+         .has_siblings = here.has_siblings || object.size() > 1},
+        levels_left - 1, longest);
+  }
 }
 
 // Names the first thing outside a string that other languages allow and JSON does not.
@@ -145,8 +182,7 @@ bool JsonParser::parse_padded(std::string_view text) {
   state.text = text;
   state.quoted_is_current = false;
   state.error = state.document.parse_padded(text);
-  if (state.error == simdjson::NUMBER_ERROR || state.error == simdjson::NUMBER_OUT_OF_RANGE ||
-      state.error == simdjson::STRING_ERROR) {
+  if (state.error != simdjson::SUCCESS && !is_fault_of_syntax(state.error)) {
     state.error = state.document.parse_rewritten(text, WideNumbers::kZero);
   }
   return state.error == simdjson::SUCCESS;
@@ -179,6 +215,18 @@ std::string JsonParser::fault() const {
       return "not valid JSON: a comma, colon, double quote, bracket or value is missing or out of "
              "place";
   }
+}
+
+JsonValue JsonParser::root() const { return to_value(state_->document.root()); }
+
+bool JsonParser::is_array_of_objects() const { return holds_only_objects(state_->document.root()); }
+
+std::optional<WrappedArray> JsonParser::wrapped_array() const {
+  constexpr int kLevels = 3;
+  WrappedArray longest;
+  find_wrapped_array(state_->document.root(), {}, kLevels, longest);
+  if (longest.elements == 0) return std::nullopt;
+  return longest;
 }
 
 JsonValue JsonParser::find(std::string_view path) {

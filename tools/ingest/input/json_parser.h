@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,6 +30,12 @@ struct JsonValue {
   std::int64_t integer = 0;
 };
 
+struct WrappedArray {
+  std::string path;
+  std::size_t elements = 0;
+  bool has_siblings = false;  // The record has fields beside it.
+};
+
 // Such as "a string", for messages.
 std::string_view describe(JsonValue::Type type);
 
@@ -50,7 +57,14 @@ class JsonParser {
   // After a failed parse: why.
   std::string fault() const;
 
-  // After a good parse: the field at a dotted path. A name may itself hold dots, and then wins over
+  // After a good parse: the whole value, but for the text of a kNumber.
+  JsonValue root() const;
+  // Whether that is an array whose elements are all objects, or null.
+  bool is_array_of_objects() const;
+  // The longest array of objects among its fields, down to a few levels.
+  std::optional<WrappedArray> wrapped_array() const;
+
+  // The field at a dotted path. A name may itself hold dots, and then wins over
   // a nested field with the same path. Of two equal names, the first counts.
   JsonValue find(std::string_view path);
   // The first `max_count` elements of the array at `path` that are not null, until the next call.

@@ -5,16 +5,24 @@
 #include <utility>
 
 #include "common/text.h"
+#include "ingest/input/array_guess.h"
 #include "ingest/input/decoding.h"
 #include "ingest/input/splitter.h"
+#include "ingest/input/text_cursor.h"
 #include "ingest/input/value_scanner.h"
+#include "ingest/input/wrapper_walker.h"
 
 namespace sluice::cli {
 namespace {
 
 using Status = ValueScanner::Status;
 constexpr std::string_view kBlanks = " \t\r";
-constexpr std::string_view kSpaces = " \t\r\n";
+// So many NULs in a row are a hole in the file. UTF-16 and UTF-32 text has fewer.
+constexpr std::string_view kHole("\0\0\0\0", 4);
+constexpr std::string_view kArraysAdvice =
+    "give --arrays pages if each element is a record, or --arrays rows if each array is";
+
+bool is_separator(std::optional<char> byte) { return byte == '\0' || byte == kRecordSeparator; }
 
 // The record limit applies after minifying, so a record that spans lines may be this much larger.
 std::size_t indentation_allowance_bytes(std::size_t max_record_bytes) {
@@ -36,8 +44,16 @@ std::string foreign_reason(std::string_view line) {
 
 class JsonSplitter final : public Splitter {
  public:
-  JsonSplitter(InputBuffer input, std::size_t max_record_bytes, JsonParser& parser)
-      : input_(std::move(input)), max_record_bytes_(max_record_bytes), parser_(parser) {}
+  JsonSplitter(InputBuffer input, std::size_t max_record_bytes, JsonParser& parser,
+               const JsonLayout& layout)
+      : text_{std::move(input), max_record_bytes},
+        max_record_bytes_(max_record_bytes),
+        parser_(parser),
+        arrays_(layout.arrays) {
+    if (!layout.records_at) return;
+    wrapper_.emplace(*layout.records_at, text_, parser_);
+    state_ = State::kInWrapper;
+  }
 
   Outcome<Piece> next() override {
     // The usual case, kept clear of the steps' nested results, which cost a third of a parse.
@@ -46,19 +62,20 @@ class JsonSplitter final : public Splitter {
     for (;;) {
       const std::optional<Piece> piece = SLUICE_TRY(step());
       if (!piece) continue;
-      at_first_record_ = false;
+      if (piece->kind != Piece::Kind::kNotice) at_first_record_ = false;
+      if (piece->kind == Piece::Kind::kRecord) assume_rows();
       return *piece;
     }
   }
 
   Upcoming upcoming() const override {
-    if (state_ != State::kAtLine || at_first_record_) return {};
+    if (state_ != State::kAtLine || at_first_record_ || arrays_ != ArrayUse::kRows) return {};
     return {input_.data(), input_.consumed_bytes()};
   }
 
   Piece take_line(const InputBuffer::Line& line) override {
     input_.consume(line.size_bytes);
-    return {Piece::Kind::kRecord, line.text, line_++};
+    return {Piece::Kind::kRecord, line.text, text_.line++};
   }
 
  private:
@@ -70,7 +87,7 @@ class JsonSplitter final : public Splitter {
     kArrayOpened,
     kInBadElement,
     kAfterElement,
-    kAfterArray,
+    kInWrapper,
   };
   // Nothing, if it only moved on.
   using Step = Outcome<std::optional<Piece>>;
@@ -90,10 +107,10 @@ class JsonSplitter final : public Splitter {
         return next_element();
       case State::kInBadElement:
         return in_bad_element();
-      case State::kAfterArray:
+      case State::kInWrapper:
         break;
     }
-    return after_array();
+    return in_wrapper();
   }
 
   Step go_to(State state) {
@@ -102,56 +119,90 @@ class JsonSplitter final : public Splitter {
   }
 
   Step at_line() {
-    if (at_first_record_) {
-      const bool array = SLUICE_TRY(begins_array_of_records());
-      if (array) {
-        first_array_line_ = line_;
-        return go_to(State::kAfterArray);
-      }
+    const std::size_t start = SLUICE_TRY(text_.find_first_not_of(kBlanks, 0));
+    if (start == 0 && is_separator(text_.byte_at(0))) return skip_separators();
+    if (text_.byte_at(start) == '[') {
+      if (!arrays_) SLUICE_TRY(choose_array_use());
+      if (arrays_ == ArrayUse::kPages) return open_array(start);
     }
     const InputBuffer::Line line = SLUICE_TRY(input_.peek_line(max_record_bytes_));
     if (line.size_bytes == 0) return Piece{};
-    if (!line.too_long && parser_.parse_padded(line.text)) return take_line(line);
+    if (!line.too_long && parser_.parse_padded(line.text)) {
+      Piece record = take_line(line);
+      // Of all values, only a number does not show its own end.
+      record.may_be_partial = !line.ended && line.text.back() >= '0' && line.text.back() <= '9';
+      return record;
+    }
     if (line.text.starts_with(kUtf8ByteOrderMark)) {  // As when files are joined by cat.
       input_.consume(kUtf8ByteOrderMark.size());
       return std::nullopt;
     }
     if (!line.too_long && line.text.starts_with(kRejectionNotePrefix)) {
       input_.consume(line.size_bytes);
-      ++line_;
+      ++text_.line;
+      assume_rows();
       return std::nullopt;
     }
     indent_bytes_ = std::min(line.text.find_first_not_of(kBlanks), line.text.size());
     return go_to(State::kWithinLine);
   }
 
-  // An array that ends on its first line, with more to follow, is itself a record of JSON Lines.
-  Outcome<bool> begins_array_of_records() {
-    const std::size_t start = SLUICE_TRY(find_first_not_of(kBlanks, 0));
-    if (!input_.data().substr(start).starts_with('[')) return false;
-    const InputBuffer::Line line = SLUICE_TRY(input_.peek_line(max_record_bytes_));
-    ValueScanner scanner;
-    scanner.scan(line.text.substr(std::min(start, line.text.size())));
-    if (scanner.status() != Status::kComplete) return true;
-    const std::size_t next = SLUICE_TRY(find_first_not_of(kSpaces, start + scanner.size_bytes()));
-    return next == input_.data().size();
+  void assume_rows() { arrays_ = arrays_.value_or(ArrayUse::kRows); }
+
+  Outcome<> choose_array_use() {
+    const ArrayGuess guess = SLUICE_TRY(guess_array_use(text_, parser_));
+    if (guess == ArrayGuess::kAmbiguous) {
+      return fail("line {}: these arrays of plain values are ambiguous: {}", text_.line,
+                  kArraysAdvice);
+    }
+    arrays_ = guess == ArrayGuess::kRows ? ArrayUse::kRows : ArrayUse::kPages;
+    array_must_be_alone_ = guess == ArrayGuess::kPagesIfAlone;
+    return {};
+  }
+
+  Step open_array(std::size_t bracket_at) {
+    input_.consume(bracket_at + 1);
+    at_first_record_ = false;
+    return go_to(State::kArrayOpened);
+  }
+
+  Step skip_separators() {
+    if (input_.data().starts_with(kRecordSeparator)) {
+      input_.consume(1);
+      is_text_sequence_ = true;
+      assume_rows();
+      return std::nullopt;
+    }
+    const std::uint64_t start_byte = input_.consumed_bytes();
+    SLUICE_TRY(text_.skip(kHole.substr(0, 1)));
+    const std::uint64_t nuls = input_.consumed_bytes() - start_byte;
+    if (nuls < kHole.size() || std::exchange(told_of_nuls_, true)) return std::nullopt;
+    reason_ = fmt::format(
+        "skipped {} NUL bytes between records, as log rotation or a crash leaves them", nuls);
+    return Piece{Piece::Kind::kNotice, {}, text_.line, reason_};
   }
 
   Step within_line() {
-    const std::optional<char> first = SLUICE_TRY(skip(kBlanks));
+    const std::optional<char> first = SLUICE_TRY(text_.skip(kBlanks));
     if (!first) return Piece{};
     if (first == '\n') {
       input_.consume(1);
-      ++line_;
+      ++text_.line;
       return go_to(State::kAtLine);
     }
+    if (is_separator(first)) return skip_separators();
+    if (first == '[' && arrays_ == ArrayUse::kPages) return open_array(0);
     if (first != '{' && first != '[') return bad_lines();
     SLUICE_TRY(scan_value());
-    if (scanner_.status() != Status::kComplete) return bad_lines();
-    const std::size_t next = SLUICE_TRY(find_first_not_of(kBlanks, scanner_.size_bytes()));
-    if (next < input_.data().size() && input_.data()[next] != '\n' && input_.data()[next] != '{') {
-      return bad_lines();
-    }
+    const bool binary =
+        at_first_record_ && input_.data().substr(0, scanner_.size_bytes()).contains('\0');
+    if (scanner_.status() != Status::kComplete || binary) return bad_lines();
+    const std::size_t next_at = SLUICE_TRY(text_.find_first_not_of(kBlanks, scanner_.size_bytes()));
+    const char next = text_.byte_at(next_at).value_or('\n');
+    // Parsed first, so that a log line such as [INFO][main] stays in one piece.
+    const bool another_array =
+        next == '[' && parser_.parse_padded(input_.data().substr(0, scanner_.size_bytes()));
+    if (next != '\n' && next != '{' && !is_separator(next) && !another_array) return bad_lines();
     return take_scanned_value();
   }
 
@@ -165,39 +216,70 @@ class JsonSplitter final : public Splitter {
                                                    : std::string_view("{[,").contains(text.back()));
     const bool foreign =
         at_first_record_ && !text.starts_with('{') && !(line.too_long && text.starts_with('"'));
-    if (foreign || (at_first_record_ && text.contains('\0'))) {
+    if (scanned && !foreign && text.contains(kHole)) {
+      reason_ = "not valid JSON: NUL bytes cut it short, as a crash leaves them";
+    } else if (foreign || (at_first_record_ && text.contains('\0'))) {
       reason_ = foreign_reason(text);
-    } else if (scanned && scanner_.depth() > kMaxJsonDepth) {
-      reason_ = too_deep_reason();
-    } else if (line.too_long || (scanned && scanner_.size_bytes() >= max_scanned_bytes())) {
-      reason_ = too_large_reason(max_record_bytes_);
-    } else if (complete) {
-      const std::size_t next = SLUICE_TRY(find_first_not_of(kBlanks, scanner_.size_bytes()));
-      reason_ = fmt::format("not valid JSON: {} follows the end of the value",
-                            excerpt(input_.data().substr(next, 1)));
-    } else if (scanned) {
-      reason_ = fmt::format("not valid JSON: a closing quote or bracket is missing from {}",
-                            excerpt(text));
     } else {
-      reason_ = fmt::format("not valid JSON: {}", excerpt(text));
+      reason_ = SLUICE_TRY(explain_bad_line(text, line.too_long, scanned));
     }
     state_ = State::kInBadLine;
-    return Piece{foreign ? Piece::Kind::kForeign : Piece::Kind::kBad, {}, line_, reason_};
+    nul_run_bytes_ = 0;
+    return Piece{.kind = foreign ? Piece::Kind::kForeign : Piece::Kind::kBad,
+                 .line = text_.line,
+                 .reason = reason_,
+                 .may_be_partial = !line.ended && !line.too_long,
+                 .continues = true};
   }
 
+  Outcome<std::string> explain_bad_line(std::string_view text, bool too_long, bool scanned) {
+    if (scanned && scanner_.depth() > kMaxJsonDepth) return too_deep_reason();
+    if (too_long || (scanned && scanner_.size_bytes() >= max_scanned_bytes())) {
+      return explain_too_large(text);
+    }
+    if (!scanned) return fmt::format("not valid JSON: {}", excerpt(text));
+    if (scanner_.status() != Status::kComplete) {
+      return fmt::format("not valid JSON: a closing quote or bracket is missing from {}",
+                         excerpt(text));
+    }
+    const std::size_t next = SLUICE_TRY(text_.find_first_not_of(kBlanks, scanner_.size_bytes()));
+    return fmt::format("not valid JSON: {} follows the end of the value",
+                       excerpt(input_.data().substr(next, 1)));
+  }
+
+  std::string explain_too_large(std::string_view text) const {
+    const bool may_wrap = at_first_record_ && text.starts_with('{');
+    return too_large_reason(max_record_bytes_) +
+           (may_wrap ? "; if it wraps an array of records, name that with --records-at FIELD" : "");
+  }
+
+  // A bad line ends at its line end, or where a writer that had been cut short began again.
   Step in_bad_line() {
-    const std::string_view part = SLUICE_TRY(input_.take_part_of_line());
-    if (part.empty()) return Piece{};
-    if (part.ends_with('\n')) {
-      ++line_;
+    const bool more = SLUICE_TRY(input_.require(1));
+    if (!more) return Piece{};
+    const std::string_view data = input_.data();
+    std::size_t size = 0;
+    for (; size < data.size() && state_ == State::kInBadLine; ++size) {
+      const char c = data[size];
+      if ((c == '{' && nul_run_bytes_ >= kHole.size()) ||
+          (c == kRecordSeparator && is_text_sequence_)) {
+        state_ = State::kAtLine;
+        break;
+      }
+      nul_run_bytes_ = c == '\0' ? nul_run_bytes_ + 1 : 0;
+      if (c != '\n') continue;
+      ++text_.line;
       state_ = bad_record_is_indented_ ? State::kAfterBadLine : State::kAtLine;
     }
-    return Piece{Piece::Kind::kBadText, part};
+    input_.consume(size);
+    return Piece{.kind = Piece::Kind::kBadText,
+                 .text = data.substr(0, size),
+                 .continues = state_ == State::kInBadLine};
   }
 
   // A broken document goes on for as long as its lines look like the inside or the end of one.
   Step after_bad_line() {
-    const std::size_t indent_bytes = SLUICE_TRY(find_first_not_of(" \t", 0));
+    const std::size_t indent_bytes = SLUICE_TRY(text_.find_first_not_of(" \t", 0));
     const std::string_view first = input_.data().substr(indent_bytes, 1);
     const bool inside =
         indent_bytes > indent_bytes_ || first == "\"" || first == "}" || first == "]";
@@ -205,16 +287,12 @@ class JsonSplitter final : public Splitter {
   }
 
   Step next_element() {
-    std::optional<char> first = SLUICE_TRY(skip(kSpaces));
-    if (first == ']') {
-      input_.consume(1);
-      if (std::exchange(first_array_line_, 0) == line_) SLUICE_TRY(check_array_was_all());
-      return go_to(State::kAfterArray);
-    }
+    std::optional<char> first = SLUICE_TRY(text_.skip(kJsonSpaces));
+    if (first == ']') return close_array();
     if (first && state_ == State::kAfterElement) {
       if (first != ',') return broken_array("a comma or a closing bracket is missing");
       input_.consume(1);
-      first = SLUICE_TRY(skip(kSpaces));
+      first = SLUICE_TRY(text_.skip(kJsonSpaces));
     }
     if (!first) return array_cut_short();
     if (first == ']' || first == ',') return broken_array("a comma has no record after it");
@@ -234,19 +312,21 @@ class JsonSplitter final : public Splitter {
     }
     state_ = State::kInBadElement;
     scanner_ = {};
-    return Piece{Piece::Kind::kBad, {}, line_, reason_};
+    return Piece{
+        .kind = Piece::Kind::kBad, .line = text_.line, .reason = reason_, .continues = true};
   }
 
-  // A first line above the record limit is split before it can be seen to be one of several.
-  Outcome<> check_array_was_all() {
-    const std::uint64_t line = line_;
-    const std::optional<char> more = SLUICE_TRY(skip(kSpaces));
-    if (!more) return {};
+  Step close_array() {
+    input_.consume(1);
+    if (wrapper_) return go_to(State::kInWrapper);
+    if (!array_must_be_alone_) return go_to(State::kAtLine);
+    const std::uint64_t line = text_.line;
+    const std::optional<char> more = SLUICE_TRY(text_.skip(kJsonSpaces));
+    if (!more) return Piece{};
     return fail(
         "line {}: this array is above the record limit, so its elements were taken as records, but "
-        "more follows it; if each line is a record, append to a stream with a higher "
-        "--max-record-bytes, and if these are arrays of records, give each a file of its own",
-        line);
+        "more follows it: {} (and raise --max-record-bytes)",
+        line, kArraysAdvice);
   }
 
   Step in_bad_element() {
@@ -258,31 +338,30 @@ class JsonSplitter final : public Splitter {
     const std::string_view part = input_.data().substr(0, scanner_.scan(input_.data()));
     input_.consume(part.size());
     if (scanner_.status() == Status::kComplete) {
-      line_ += scanner_.line_breaks();
+      text_.line += scanner_.line_breaks();
       state_ = State::kAfterElement;
     }
-    return Piece{Piece::Kind::kBadText, part};
+    return Piece{
+        .kind = Piece::Kind::kBadText, .text = part, .continues = state_ == State::kInBadElement};
   }
 
-  Step after_array() {
-    const std::optional<char> first = SLUICE_TRY(skip(kSpaces));
-    if (first != '[') {
-      at_first_record_ = false;
-      return go_to(State::kAtLine);
-    }
-    input_.consume(1);
-    return go_to(State::kArrayOpened);
+  Step in_wrapper() {
+    const bool found = SLUICE_TRY(wrapper_->find_array());
+    return found ? open_array(0) : Piece{};
+  }
+
+  std::string array_name() const {
+    return wrapper_ ? "the array " + excerpt(wrapper_->path()) : "the top-level array";
   }
 
   Step broken_array(std::string_view cause) const {
-    return fail("line {}: the top-level array is not valid JSON: {}; mend it there", line_, cause);
+    return fail("line {}: {} is not valid JSON: {}; mend it there", text_.line, array_name(),
+                cause);
   }
 
   Step array_cut_short() const {
-    return fail(
-        "line {}: the top-level array is cut short, with no closing bracket; fetch or write the "
-        "file again",
-        line_);
+    return fail("line {}: {} is cut short, with no closing bracket; fetch or write the file again",
+                text_.line, array_name());
   }
 
   // One more than a record may take, since a number is only seen to end at the byte after it.
@@ -303,15 +382,15 @@ class JsonSplitter final : public Splitter {
   }
 
   Piece take_scanned_value() {
-    Piece piece{Piece::Kind::kBad, input_.data().substr(0, scanner_.size_bytes()), line_};
+    Piece piece{Piece::Kind::kBad, input_.data().substr(0, scanner_.size_bytes()), text_.line};
     input_.consume(piece.text.size());
-    line_ += scanner_.line_breaks();
+    text_.line += scanner_.line_breaks();
     // Parsed before it is minified, which would make one number of `1 2`.
     if (!parser_.parse_padded(piece.text)) {
       reason_ = parser_.fault();
     } else if (const auto body = scanner_.line_breaks() > 0 ? parser_.minified() : piece.text;
                body.size() > max_record_bytes_) {
-      reason_ = too_large_reason(max_record_bytes_);
+      reason_ = explain_too_large(body);
     } else {
       return Piece{Piece::Kind::kRecord, body, piece.line};
     }
@@ -319,46 +398,29 @@ class JsonSplitter final : public Splitter {
     return piece;
   }
 
-  // Consumes any of `skipped`, and returns the byte after them unless the input ends.
-  Outcome<std::optional<char>> skip(std::string_view skipped) {
-    for (;;) {
-      const std::string_view data = input_.data();
-      const std::string_view passed = data.substr(0, data.find_first_not_of(skipped));
-      line_ += std::ranges::count(passed, '\n');
-      input_.consume(passed.size());
-      if (passed.size() < data.size()) return data[passed.size()];
-      const bool more = SLUICE_TRY(input_.fill());
-      if (!more) return std::nullopt;
-    }
-  }
-
-  // Looks ahead from `from` without consuming, by at most a record's size. Returns the size of the
-  // buffered input only if the input ends there.
-  Outcome<std::size_t> find_first_not_of(std::string_view skipped, std::size_t from) {
-    for (std::size_t at = from;; ++at) {
-      const bool more = SLUICE_TRY(input_.require(at + 1));
-      if (!more || !skipped.contains(input_.data()[at]) || at - from > max_record_bytes_) return at;
-    }
-  }
-
-  InputBuffer input_;
+  TextCursor text_;
+  InputBuffer& input_ = text_.input;
   std::size_t max_record_bytes_;
   JsonParser& parser_;
+  std::optional<ArrayUse> arrays_;  // Empty until the input shows it.
+  std::optional<WrapperWalker> wrapper_;
   ValueScanner scanner_;
   State state_ = State::kAtLine;
-  std::uint64_t line_ = 1;
-  std::size_t indent_bytes_ = 0;        // Of the line on which the current record began.
-  std::uint64_t first_array_line_ = 0;  // Where a top-level array began the input, until it ends.
+  std::size_t indent_bytes_ = 0;   // Of the line on which the current record began.
+  std::size_t nul_run_bytes_ = 0;  // At the end of what has been passed of a bad line.
+  bool array_must_be_alone_ = false;
   bool at_first_record_ = true;
   bool bad_record_is_indented_ = false;
+  bool is_text_sequence_ = false;
+  bool told_of_nuls_ = false;
   std::string reason_;
 };
 
 }  // namespace
 
 std::unique_ptr<Splitter> split_json(InputBuffer input, std::size_t max_record_bytes,
-                                     JsonParser& parser) {
-  return std::make_unique<JsonSplitter>(std::move(input), max_record_bytes, parser);
+                                     JsonParser& parser, const JsonLayout& layout) {
+  return std::make_unique<JsonSplitter>(std::move(input), max_record_bytes, parser, layout);
 }
 
 }  // namespace sluice::cli

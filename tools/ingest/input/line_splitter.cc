@@ -14,14 +14,15 @@ class LineSplitter final : public Splitter {
     if (in_bad_line_) {
       const std::string_view part = SLUICE_TRY(input_.take_part_of_line());
       in_bad_line_ = !part.empty() && !part.ends_with('\n');
-      return Piece{Piece::Kind::kBadText, part, line_};
+      return Piece{.kind = Piece::Kind::kBadText, .text = part, .continues = in_bad_line_};
     }
     const InputBuffer::Line line = SLUICE_TRY(input_.peek_line(max_record_bytes_));
     if (line.size_bytes == 0) return Piece{};
     ++line_;
     if (line.too_long) {
       in_bad_line_ = true;
-      return Piece{Piece::Kind::kBad, {}, line_, too_large_reason_};
+      return Piece{
+          .kind = Piece::Kind::kBad, .line = line_, .reason = too_large_reason_, .continues = true};
     }
     input_.consume(line.size_bytes);
     return Piece{Piece::Kind::kRecord, line.text, line_, {}, !line.ended};

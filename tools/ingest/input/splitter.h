@@ -9,6 +9,7 @@
 
 #include "common/outcome.h"
 #include "ingest/input/input_buffer.h"
+#include "ingest/input/input_format.h"
 #include "ingest/input/json_parser.h"
 
 namespace sluice::cli {
@@ -24,13 +25,16 @@ struct Piece {
     kBad,      // `text` is the bad record's beginning, and may be empty.
     kForeign,  // As kBad, at the start of an input that does not seem to be JSON at all.
     kBadText,  // More of the last bad record, which is never held whole.
+    kNotice,   // No record: `reason` is something that the user should know.
     kEnd,
   };
   Kind kind = Kind::kEnd;
   std::string_view text;
   std::uint64_t line = 0;  // Where the record begins, from 1.
   std::string_view reason;
-  bool may_be_unfinished = false;  // A line of text that the input ends in the middle of.
+  // The input ends in its line, and more of that line would make it another record.
+  bool may_be_partial = false;
+  bool continues = false;  // A bad record, of which more is sure to follow.
 };
 
 class Splitter {
@@ -56,10 +60,10 @@ class Splitter {
 // Every line is a record, an empty one too.
 std::unique_ptr<Splitter> split_lines(InputBuffer input, std::size_t max_record_bytes);
 
-// Takes JSON Lines, documents one after another, or the elements of a top-level array. Each record
+// Takes JSON Lines, documents one after another, or the elements of arrays. Each record
 // is valid JSON on one line, and is the latest text of `parser`.
 std::unique_ptr<Splitter> split_json(InputBuffer input, std::size_t max_record_bytes,
-                                     JsonParser& parser);
+                                     JsonParser& parser, const JsonLayout& layout = {});
 
 inline std::string too_large_reason(std::size_t max_record_bytes) {
   return fmt::format(

@@ -126,7 +126,8 @@ bool exists(const CalendarTime& time) {
 
 ParsedTime from_calendar(std::string_view text, const CalendarTime& time) {
   if (time.zone_unknown) {
-    return refuse(text, "has a zone name with no one meaning; write an offset, such as +05:30");
+    return refuse(text,
+                  "has a zone name with no one meaning; add its offset, as in 08:30 +05:30 IST");
   }
   if (!exists(time)) return refuse(text, "is a date or a time of day that does not exist");
   const chrono::sys_seconds whole = chrono::sys_days(date_of(time)) + chrono::hours(time.hour) +
@@ -161,15 +162,72 @@ std::optional<std::string> explain_ambiguous_date(std::string_view text) {
       separator, year, clock_pattern(text));
 }
 
+bool is_of_our_age(const CalendarTime& time) {
+  return exists(time) && time.year >= 1900 && time.year < 2200;
+}
+
 // The pattern by which a number is also a date of our age, if it is one.
 std::optional<std::string_view> compact_date_pattern(std::string_view digits) {
-  constexpr std::string_view kPattern = "%Y%m%d%H%M%S";
-  if (digits.size() != 8 && digits.size() != 12 && digits.size() != 14) return std::nullopt;
-  if (digits.find_first_not_of(kDigits) != std::string_view::npos) return std::nullopt;
-  const std::string_view pattern = kPattern.substr(0, digits.size() - 2);
-  const auto date = scan_calendar_time(digits, std::string(pattern));
-  if (date && exists(*date) && date->year >= 1900 && date->year < 2200) return pattern;
+  struct Form {
+    std::size_t digits;
+    std::string_view pattern;
+  };
+  constexpr auto kForms = std::to_array<Form>({{4, "%Y"},
+                                               {6, "%Y%m"},
+                                               {6, "%y%m%d"},
+                                               {7, "%Y%j"},
+                                               {8, "%Y%m%d"},
+                                               {8, "%d%m%Y"},
+                                               {8, "%m%d%Y"},
+                                               {10, "%Y%m%d%H"},
+                                               {12, "%Y%m%d%H%M"},
+                                               {14, "%Y%m%d%H%M%S"}});
+  // Today's epoch numbers are the usual case, and leave here.
+  if (digits.size() > 8 && (digits < "19" || digits >= "22")) return std::nullopt;
+  for (const Form& form : kForms) {
+    if (form.digits != digits.size()) continue;
+    const auto date = scan_calendar_time(digits, std::string(form.pattern));
+    if (date && is_of_our_age(*date)) return form.pattern;
+  }
   return std::nullopt;
+}
+
+// A number with no unit given is an epoch number only if it cannot be a date.
+ParsedTime from_number(std::string_view text, const Decimal& number, std::optional<TimeUnit> unit) {
+  if (unit || number.negative || number.exponent != 0) return from_epoch(text, number, unit);
+  // The days from 1970 to 2100, as spreadsheets count them.
+  if (number.whole.size() == 5 && number.whole >= "25569" && number.whole <= "73050") {
+    return refuse(text,
+                  "is ambiguous: if it is a spreadsheet's date, export it as text (which "
+                  "--time-format can describe), and if it is an epoch number, give --time-unit");
+  }
+  const bool is_whole = number.fraction.find_first_not_of('0') == std::string_view::npos;
+  if (const auto pattern = is_whole ? compact_date_pattern(number.whole) : std::nullopt) {
+    return refuse(text, fmt::format("is ambiguous: give --time-format '{}' if it is a date, or "
+                                    "--time-unit if it is an epoch number",
+                                    *pattern));
+  }
+  return from_epoch(text, number, unit);
+}
+
+// Data frames write 20261107 as 20261107.0 as soon as its column has a gap.
+std::string_view without_zero_fraction(std::string_view number) {
+  const std::size_t last = number.find_last_not_of('0');
+  return last < number.size() && number[last] == '.' ? number.substr(0, last) : number;
+}
+
+// The number in /Date(1794040200000)/, as .NET writes a time. An offset after it changes nothing.
+std::optional<Decimal> scan_dot_net_date(std::string_view text) {
+  constexpr std::string_view kOpening = "/Date(";
+  if (!text.starts_with(kOpening)) return std::nullopt;
+  text.remove_prefix(kOpening.size());
+  const Decimal milliseconds{.negative = take_sign(text), .whole = take_digits(text)};
+  if (text.starts_with('+') || text.starts_with('-')) {
+    take_sign(text);
+    if (take_digits(text).size() != 4) return std::nullopt;
+  }
+  if (milliseconds.whole.empty() || text != ")/") return std::nullopt;
+  return milliseconds;
 }
 
 std::string_view trim(std::string_view text) {
@@ -220,19 +278,18 @@ std::optional<std::string> parse_time_format(std::string_view pattern) {
 ParsedTime parse_time(std::string_view text, const TimeRules& rules) {
   text = trim(text);
   if (text.size() > kMaxTimeTextBytes) return refuse(text, "is too long to be a time");
+  const std::optional<Decimal> number = scan_decimal(text);
   if (!rules.format.empty()) {
-    if (const auto time = scan_calendar_time(text, rules.format)) return from_calendar(text, *time);
+    const auto time = scan_calendar_time(number ? without_zero_fraction(text) : text, rules.format);
+    // With a unit too, 1794040200 is not an hour in 1794.
+    if (time && (!number || !rules.unit || is_of_our_age(*time))) return from_calendar(text, *time);
+    if (number && !rules.unit) return refuse_mismatch(text, rules);
   }
-  if (const auto number = scan_decimal(text)) {
-    if (!rules.unit && !rules.format.empty()) return refuse_mismatch(text, rules);
-    if (const auto pattern = rules.unit ? std::nullopt : compact_date_pattern(text)) {
-      return refuse(text, fmt::format("is ambiguous: give --time-format '{}' if it is a date, or "
-                                      "--time-unit if it is an epoch number",
-                                      *pattern));
-    }
-    return from_epoch(text, *number, rules.unit);
-  }
+  if (number) return from_number(text, *number, rules.unit);
   if (const auto time = scan_calendar_time(text)) return from_calendar(text, *time);
+  if (const auto milliseconds = scan_dot_net_date(text)) {
+    return from_epoch(text, *milliseconds, TimeUnit::kMilliseconds);
+  }
   if (!rules.format.empty()) return refuse_mismatch(text, rules);
   if (const auto explanation = explain_ambiguous_date(text)) return refuse(text, *explanation);
   return refuse(text,
@@ -240,16 +297,10 @@ ParsedTime parse_time(std::string_view text, const TimeRules& rules) {
                 "describe it with --time-format");
 }
 
-ParsedTime parse_time_number(std::string_view text, const TimeRules& rules) {
-  const auto number = scan_decimal(text);
-  if (!number || !rules.format.empty()) return parse_time(text, rules);
-  return from_epoch(text, *number, rules.unit);
-}
-
 ParsedTime parse_time_number(std::int64_t number, const TimeRules& rules) {
   std::array<char, 20> digits{};
   const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
-  return parse_time_number(std::string_view(digits.data(), end), rules);
+  return parse_time(std::string_view(digits.data(), end), rules);
 }
 
 bool is_iso_8601_time(std::string_view text) {

@@ -39,11 +39,10 @@ inline constexpr std::size_t kMaxTimeTextBytes = 128;
 // Any form, an epoch number included.
 ParsedTime parse_time(std::string_view text, const TimeRules& rules = {});
 
-// For what is known to be a number: the text of a JSON number, or an integer.
-ParsedTime parse_time_number(std::string_view text, const TimeRules& rules);
+// As its digits would be read.
 ParsedTime parse_time_number(std::int64_t number, const TimeRules& rules);
 
-// Whether `text` is an ISO 8601 calendar date with a time of day. A space may stand for the T.
+// Whether `text` is an ISO 8601 date with a time of day. A space may stand for the T.
 bool is_iso_8601_time(std::string_view text);
 
 }  // namespace sluice::cli

@@ -48,7 +48,7 @@ bool ValueScanner::accept_outside_string(char c) {
     return true;
   }
   const bool opens = c == '{' || c == '[';
-  if (at_line_start_ && ((opens && !value_may_start_) || c == '#')) {
+  if (at_line_start_ && ((opens && !value_may_start_) || c == '#' || c == kRecordSeparator)) {
     status_ = Status::kBroken;
     return false;
   }

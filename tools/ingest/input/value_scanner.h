@@ -6,6 +6,9 @@
 
 namespace sluice::cli {
 
+// Comes before each record of a JSON text sequence (RFC 7464).
+inline constexpr char kRecordSeparator = '\x1e';
+
 inline bool is_json_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
 // Finds where one JSON value ends, fed piece by piece and holding none of it. It follows only
