@@ -30,15 +30,15 @@ constexpr std::string_view kV2Mount =
 // The files of /proc and of the cgroups, in a scratch directory.
 class CpuQuota : public testing::Test {
  protected:
-  void put(std::string_view name, std::string_view text) {
+  void put(std::string_view name, std::string_view text) const {
     std::filesystem::create_directories((root / name).parent_path());
     test::write_file(root / name, text);
   }
-  void join(std::string_view cgroups, std::string_view mounts) {
+  void join(std::string_view cgroups, std::string_view mounts) const {
     put("proc/self/cgroup", cgroups);
     put("proc/self/mountinfo", mounts);
   }
-  void put_v1(const std::string& directory, std::string_view quota_us) {
+  void put_v1(const std::string& directory, std::string_view quota_us) const {
     put(directory + "/cpu.cfs_quota_us", quota_us);
     put(directory + "/cpu.cfs_period_us", "100000\n");
   }
@@ -123,7 +123,10 @@ void rerun_in_user_namespace() {
 }
 
 TEST_F(CpuQuota, LimitsTheWorkersUnlessTheHostNamesTheirCpus) {
-  if (!test::in_own_process()) return rerun_in_user_namespace();
+  if (!test::in_own_process()) {
+    rerun_in_user_namespace();
+    return;
+  }
   const std::vector<int> all = start_runtime()->cpus();
   if (all.size() < 2) GTEST_SKIP() << "there is only one CPU";
 
@@ -169,19 +172,28 @@ void expect_memlock_notice(bool expected) {
 }
 
 TEST(MemlockLimit, BindsEvenRootWithoutTheCapability) {
-  if (!test::in_own_process()) return test::rerun_in_own_process();
+  if (!test::in_own_process()) {
+    test::rerun_in_own_process();
+    return;
+  }
   ASSERT_TRUE(set_ipc_lock(false));
   expect_memlock_notice(true);
 }
 
 TEST(MemlockLimit, BindsTheRootOfAUserNamespace) {
-  if (!test::in_own_process()) return rerun_in_user_namespace();
+  if (!test::in_own_process()) {
+    rerun_in_user_namespace();
+    return;
+  }
   ASSERT_TRUE(set_ipc_lock(true));
   expect_memlock_notice(true);
 }
 
 TEST(MemlockLimit, SparesAnOrdinaryUserWithTheCapability) {
-  if (!test::in_own_process()) return test::rerun_in_own_process();
+  if (!test::in_own_process()) {
+    test::rerun_in_own_process();
+    return;
+  }
   if (std::filesystem::read_symlink("/proc/self/ns/user") != "user:[4026531837]") {
     GTEST_SKIP() << "this is not the initial user namespace";
   }
