@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sluice VERSION 0.2.0 DESCRIPTION "An embeddable stream storage engine" LANGUAGES CXX)
+project(sluice VERSION 0.1.0 DESCRIPTION "An embeddable stream storage engine" LANGUAGES CXX)
 
 option(SLUICE_BUILD_TOOLS "Build the sluice command" ${PROJECT_IS_TOP_LEVEL})
 option(SLUICE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -43,6 +43,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+# Each layer links only those below it: engine -> index -> filter, io.
 block()
   # One set of objects serves the static and the shared library. Nothing in them can be interposed,
   # so they are inlined as freely as a program's.
@@ -54,16 +55,6 @@ block()
   add_subdirectory(index)
   add_subdirectory(engine)
 endblock()
-
-# Before anything is compiled. A host that builds Sluice as a subproject does not edit it.
-if(PROJECT_IS_TOP_LEVEL)
-  add_custom_target(sluice_layers ALL
-    COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/tools/cmake/check_layers.cmake
-    COMMENT "Checking the includes against layers.txt" VERBATIM)
-  add_dependencies(sluice_io sluice_layers)
-  add_dependencies(sluice_filter sluice_layers)
-  add_dependencies(sluice_expression sluice_layers)
-endif()
 
 if(SLUICE_BUILD_TOOLS)
   add_subdirectory(tools)

@@ -4,8 +4,7 @@
 //   echo '1 C-17 region:APAC {"status":"opened"}' | outbox_relay events
 //
 // Standard input stands in for the outbox table: a row is an increasing id, a key, a tag and a
-// body. A row that turns up after a higher id of its partition fails the append with kIdRefused, so
-// the outbox keeps it, to be sent under a new id.
+// body.
 #include <sluice/sluice.h>
 
 #include <iostream>
