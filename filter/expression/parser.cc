@@ -99,6 +99,25 @@ bool has_only_other_type(const Node& attribute, const Node& other) {
   return attribute.operation == Operation::kTombstone && type != type_of(true);
 }
 
+// Whether `other` is a time of our age in another unit than `time` has, or digits such as 20261107.
+// In the unit of `time`, each is early in 1970 or later than any record can be.
+bool is_time_in_other_unit(const Node& time, const Node& other) {
+  if (!is_time(time)) return false;
+  const auto lies_in = [&](Integer low, Integer high) {
+    return compare(other.literal, Comparison::kGreater, low) == Truth::kTrue &&
+           compare(other.literal, Comparison::kLess, high) == Truth::kTrue;
+  };
+  constexpr Integer kYear2001Seconds = 1'000'000'000;
+  constexpr Integer kYear2100Seconds = 4'102'444'800;
+  const bool in_nanoseconds =
+      time.operation == Operation::kTimeNs || time.operation == Operation::kAppendTimeNs;
+  for (const Integer per_second : {1, 1'000, 1'000'000, 1'000'000'000}) {
+    if (per_second == (in_nanoseconds ? 1'000'000'000 : 1'000)) continue;
+    if (lies_in(kYear2001Seconds * per_second, kYear2100Seconds * per_second)) return true;
+  }
+  return lies_in(1900'00'00, 2100'00'00);
+}
+
 // The first failure is kept, and from then on the rules see only the end of the text, so each
 // returns at once and none needs to check.
 class Parser {
@@ -241,6 +260,10 @@ class Parser {
     const Node& right = test.operands.back();
     if ((is_time(left) && is_string(right)) || (is_string(left) && is_time(right)))
       fail_at(first, "a time to be compared with a number (since the Unix epoch), not a string");
+    if (is_time_in_other_unit(left, right) || is_time_in_other_unit(right, left))
+      fail_at(first,
+              "a time in milliseconds since the Unix epoch (in nanoseconds for @time_ns and "
+              "@append_time_ns), not in another unit or as the digits of a date");
     if (has_only_other_type(left, right) || has_only_other_type(right, left))
       fail_at(first,
               "@key to be compared with a string, @offset with a number, and @tombstone with TRUE "

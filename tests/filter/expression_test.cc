@@ -174,6 +174,13 @@ TEST(Names, ReadAWideNumberThatAHeaderHoldsAsText) {
       record);
 }
 
+TEST(Attributes, TakeATimeInTheirOwnUnit) {
+  expect_all("true",
+             {"@time = 1704067200000", "@time_ns = 1704067200000000000", "@time > 1704067200 + 0",
+              "@time / 1000 = 1704067200", "@time BETWEEN 0 AND 9223372036854775807"},
+             {.time_ns = 1'704'067'200'000'000'000});
+}
+
 TEST(Attributes, TellATombstone) {
   expect_all("true", {"@tombstone", "@tombstone = TRUE AND @key = 'k'"},
              {.key = "k", .tombstone = true});
@@ -336,6 +343,11 @@ TEST(Refusal, SaysWhereAndWhatWasExpected) {
            {"x LIKE 'a' ESCAPE '!!'", 18, "one character"},
            {"x LIKE 'a' ESCAPE ''", 18, "one character"},
            {"@size > 1", 0, "@key, @offset"},
+           {"@time > 1704067200", 8, "a time in milliseconds"},
+           {"@time < 1704067200.5", 8, "a time in milliseconds"},
+           {"@time BETWEEN 0 AND 1704067200000000", 20, "a time in milliseconds"},
+           {"@time_ns > 1704067200000", 11, "a time in milliseconds"},
+           {"20240101 < @append_time", 11, "a time in milliseconds"},
            {"@key = 7", 7, "@key to be compared with a string"},
            {"@offset IN (1, '2')", 15, "@key to be compared with a string, @offset with a number"},
            {"@tags = 'a'", 6, "'tag' IN @tags"},
