@@ -127,6 +127,27 @@ TEST_F(Append, NoFormHoldsBackASlowPipe) {
   EXPECT_EQ(call(0, {"read"}).out, "1\n1\n1\n{}\n{}\n");
 }
 
+TEST_F(Append, AStopSaysWhenItLeavesHalfARecordOut) {
+  for (const std::string rest : {"", "{\"n\":", "{\n \"n\": 2,\n"}) {
+    Process append({"append", stream, "--acks"});
+    append.write("{}\n" + rest);
+    EXPECT_NE(append.read_line(), "");
+    append.signal(SIGTERM);
+    const Finished stopped = append.wait();
+    EXPECT_EQ(stopped.status, 0);
+    EXPECT_EQ(stopped.err.contains("which was not stored"), !rest.empty()) << stopped.err;
+  }
+  EXPECT_EQ(call(0, {"read"}).out, "{}\n{}\n{}\n");
+}
+
+TEST_F(Append, HalfASurrogatePairIsOneCharacterInTagsKeysAndExpressions) {
+  call(0, {"append", "--tag", "note", "--key", "note"},
+       R"({"note":"cut \ud83e","n":1} {"\udc00":0,"note":"whole","n":2})");
+  EXPECT_EQ(count_where("note LIKE 'cut%' OR n = 2"), 2);
+  EXPECT_EQ(count_where("note = 'cut \uFFFD' AND @key = note AND 'note:cut \uFFFD' IN @tags"), 1);
+  EXPECT_EQ(count_where("[\uFFFD] = 0"), 1);
+}
+
 TEST_F(Append, ANumberThatSpellsADateIsRefusedEverywhere) {
   const auto names_both = AllOf(HasSubstr("--time-unit"), HasSubstr("--time-format"));
   EXPECT_THAT(call(1, {"append", "--time", "year"}, "{\"year\":1998}").err, names_both);

@@ -202,7 +202,7 @@ TEST(InputForms, RecordsAreFoundInsideDocumentsOfAnySize) {
       {R"({"hits":{"all":[1,)", "the array 'hits.all' is cut short"},
       {R"({"hits":{"all":[1]})", "cut short"},
       {R"([{"hits.all":[1]})", "cut short"},
-      {"id,name\n", "needs JSON objects"}};
+      {"id,name\n", "needs JSON objects, but found 'id,name'"}};
   for (const auto& [bytes, expected] : refused)
     EXPECT_THAT(complaint(bytes, options), HasSubstr(expected));
   EXPECT_THAT(complaint("{\"all\":" + large + "}", {.max_record_bytes = 16}),
@@ -276,6 +276,8 @@ TEST(InputRefusals, NameTheLineTheCauseAndTheWayOut) {
       {"<?xml version=\"1.0\"?>\n", "is not JSON: convert the file to JSON Lines"},
       {"[2026-11-07 08:30] started\n", "--format lines"},
       {utf16(u"{\"a\":1}\n", false), "UTF-16 without a byte-order mark"},
+      {"// made today, by hand\n{}\n", "no comments or Markdown fences: remove such lines"},
+      {"```json\n{}\n```\n", "no comments or Markdown fences: remove such lines"},
       {"PK\x03\x04....", "a zip archive"},
       {"\xFD\x37zXZ....", "xz -dc"},
       {"BZh11AY&SY....", "bzip2 -dc"},
@@ -471,6 +473,20 @@ TEST(Times, AFormatSettlesAnAmbiguousDate) {
     EXPECT_THAT(outcome_of(parse_time(text, {.format = "%d/%m/%Y"})),
                 HasSubstr("does not match --time-format '%d/%m/%Y'"));
   }
+}
+
+TEST(Times, AFormatNeverIgnoresTheHalfOfTheDay) {
+  const std::vector<std::tuple<std::string, std::string, std::chrono::hours>> cases{
+      {"07/11/2026 08:30 PM", "%d/%m/%Y %H:%M %p", 12h},
+      {"07/11/2026 20:30 PM", "%d/%m/%Y %R %p", 12h},
+      {"07/11/2026 08:30 AM", "%d/%m/%Y %R %p", 0h},
+      {"07/11/2026 12:30:00 AM", "%d/%m/%Y %T %p", -8h}};
+  for (const auto& [text, format, shift] : cases) {
+    EXPECT_EQ(outcome_of(parse_time(text, {.format = format})), outcome_of(kMoment + shift))
+        << text;
+  }
+  EXPECT_FALSE(parse_time("07/11/2026 08:30", {.format = "%d/%m/%Y %I:%M"}));
+  EXPECT_FALSE(parse_time("202611", {.format = "%Y%M"}));
 }
 
 TEST(Times, AWeekMayBeginInAnotherYear) {

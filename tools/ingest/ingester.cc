@@ -38,6 +38,8 @@ Outcome<> Ingester::run(std::span<const InputFile> inputs) {
     if (done) continue;
     if (done.error().kind == Failure::Kind::kStopped && options_.stop_ends_last_input &&
         &input == &inputs.back()) {
+      if (done.error().message == kStoppedWithinRecord)
+        warn(fmt::format("{}: {}", input.name, kStoppedWithinRecord));
       return {};
     }
     done.error().message.insert(0, input.name + ": ");

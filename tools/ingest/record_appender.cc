@@ -138,8 +138,7 @@ Outcome<> RecordAppender::carry_out(const ResendCheck::Held& held) {
   }
   const std::string reason = fmt::format(
       "--id {}: {} {}; if the ids have started again, use a new --producer name, and append a "
-      "mended "
-      "or late record without --producer",
+      "mended or late record without --producer",
       *options_.id_field, held.id,
       held.verdict == Verdict::kNeverStored
           ? "was never stored, and the producer is already past it"

@@ -1,3 +1,4 @@
+#include <absl/strings/str_replace.h>
 #include <date/date.h>
 
 #include <algorithm>
@@ -64,9 +65,7 @@ std::optional<CalendarTime> in_zone(CalendarTime time, std::string_view rest,
   return time;
 }
 
-}  // namespace
-
-std::optional<CalendarTime> scan_calendar_time(std::string_view text, const std::string& pattern) {
+std::optional<CalendarTime> match_pattern(std::string_view text, const std::string& pattern) {
   std::ispanstream stream(std::span<char>(const_cast<char*>(text.data()), text.size()));
   // %S takes up to twelve digits, which as whole seconds would overflow an integer of nanoseconds.
   date::fields<std::chrono::duration<long double, std::nano>> fields;
@@ -91,6 +90,20 @@ std::optional<CalendarTime> scan_calendar_time(std::string_view text, const std:
       .nanosecond = std::llround(fields.tod.subseconds().count()),
   };
   return in_zone(time, text.substr(text.size() - stream.rdbuf()->in_avail()), pattern);
+}
+
+}  // namespace
+
+std::optional<CalendarTime> scan_calendar_time(std::string_view text, const std::string& pattern) {
+  // Minutes with no hour are a slip for the month, which would then default to January.
+  if (has_conversion(pattern, "M") && !has_conversion(pattern, kHourConversions)) return {};
+  // The date library ignores %p beside an hour of 24, and would take 08:30 PM for the morning.
+  if (has_conversion(pattern, "p") && has_conversion(pattern, "HRT")) {
+    const std::string twelve_hour = absl::StrReplaceAll(
+        pattern, {{"%%", "%%"}, {"%H", "%I"}, {"%R", "%I:%M"}, {"%T", "%I:%M:%S"}});
+    if (const auto time = match_pattern(text, twelve_hour)) return time;
+  }
+  return match_pattern(text, pattern);
 }
 
 }  // namespace sluice::cli

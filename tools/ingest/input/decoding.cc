@@ -52,7 +52,9 @@ class Decoder : public ByteSource {
   void set_fault(std::string message) { fault_ = std::move(message); }
   void set_damaged(std::string_view cause) {
     set_fault(
-        fmt::format("the {} data is damaged ({}); fetch or write the file again", name_, cause));
+        fmt::format("the {} data is damaged ({}), so even its earlier records may be wrong; fetch "
+                    "or write the file again",
+                    name_, cause));
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace sluice::cli {
 namespace {
@@ -24,7 +25,12 @@ Outcome<bool> InputBuffer::fill() {
     begin_ = 0;
   }
   storage_.resize(std::max(storage_.size(), end_ + kReadBytes + kPaddingBytes));
-  const std::size_t size = SLUICE_TRY(source_->read({storage_.data() + end_, kReadBytes}));
+  Outcome<std::size_t> read = source_->read({storage_.data() + end_, kReadBytes});
+  if (!read && read.error().kind == Failure::Kind::kStopped &&
+      data().find_first_not_of(" \t\r\n") != std::string_view::npos) {
+    read.error().message = kStoppedWithinRecord;
+  }
+  const std::size_t size = SLUICE_TRY(std::move(read));
   end_ += size;
   ended_ = size == 0;
   return !ended_;

@@ -10,6 +10,10 @@
 
 namespace sluice::cli {
 
+// The message of a stop that comes while text is waiting for the rest of its line or record.
+inline constexpr std::string_view kStoppedWithinRecord =
+    "stopped by a signal in the middle of a line or record, which was not stored";
+
 // A window on a ByteSource. It grows only to what its user looks at without consuming.
 // A view of it lasts until the next call that reads, and kPaddingBytes past its end may be read.
 class InputBuffer {

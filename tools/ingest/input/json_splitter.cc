@@ -34,6 +34,13 @@ std::string foreign_reason(std::string_view line) {
     return "this is not JSON but binary data, or UTF-16 without a byte-order mark (convert that "
            "with iconv -f utf-16le -t utf-8)";
   }
+  if (line.starts_with("//") || line.starts_with("/*") || line.starts_with('#') ||
+      line.starts_with("```")) {
+    return fmt::format(
+        "{} is not JSON, which has no comments or Markdown fences: remove such lines, or store "
+        "each line as text with --format lines",
+        excerpt(line));
+  }
   const bool tabular = line.find_first_of(",;\t|") != std::string_view::npos &&
                        line.find_first_of("{[<") == std::string_view::npos;
   return fmt::format(

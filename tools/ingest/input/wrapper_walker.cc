@@ -37,8 +37,11 @@ Outcome<bool> WrapperWalker::enter_document() {
     const bool marked = SLUICE_TRY(text_.input.starts_with(kUtf8ByteOrderMark));
     const std::string_view punctuation = in_array_of_documents_ ? ",]" : "[";
     if (first != '{' && !marked && !punctuation.contains(*first)) {
-      return fail("line {}: --records-at needs JSON objects, and none begins here; leave it out",
-                  text_.line);
+      const InputBuffer::Line found = SLUICE_TRY(text_.input.peek_line(text_.max_record_bytes));
+      return fail(
+          "line {}: --records-at needs JSON objects, but found {}; remove that, or leave the flag "
+          "out",
+          text_.line, excerpt(found.text));
     }
     text_.input.consume(marked ? kUtf8ByteOrderMark.size() : 1);
     if (first == '{') break;
