@@ -31,7 +31,7 @@ index::Page encode(engine::RunEncoder& encoder, const engine::BatchData& batch, 
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     encoder.add(batch.stored(record), record, batch.first_tag(record));
   }
-  run.resize(encoder.lay_out({}));
+  run.resize(encoder.lay_out(0));
   return encoder.write({.offset_count = batch.size()}, run.data());
 }
 

@@ -8,44 +8,63 @@ add_library(sluice STATIC
   api/reader.cc
   api/record.cc
   api/stream.cc
-  stream/core.cc
   base/errors.cc
-  format/codec.cc
-  format/config_format.cc
-  format/record_format.cc
-  format/run_encoder.cc
-  format/run_format.cc
-  format/segment_header.cc
-  segment/file_window.cc
+  base/file_window.cc
+  directory/age_clock.cc
   directory/files.cc
-  partition/partition_log.cc
-  partition/record_count.cc
-  segment/scanner.cc
-  segment/segment.cc
-  segment/segment_file.cc
+  directory/segment_name.cc
   directory/state_file.cc
   directory/stream_context.cc
   directory/stream_directory.cc
-  partition/stream_log.cc
-  partition/verifier.cc
   directory/writer_lock.cc
-  stream/caretaker.cc
+  format/codec.cc
+  format/config_format.cc
+  format/producer_table.cc
+  format/record_format.cc
+  format/run_encoder.cc
+  format/run_format.cc
+  format/run_sink.cc
+  format/segment_header.cc
+  format/stored_ids.cc
+  maintain/id_feed.cc
   maintain/retention.cc
   maintain/rewrite_job.cc
   maintain/segment_builder.cc
   maintain/sweep.cc
+  partition/id_finder.cc
+  partition/partition_log.cc
+  partition/partition_log_loading.cc
+  partition/producer_store.cc
+  partition/record_count.cc
+  partition/segment_list.cc
+  partition/snapshot.cc
+  partition/stream_info.cc
+  partition/stream_log.cc
+  partition/verifier.cc
   read/condition.cc
   read/decoder.cc
   read/planner.cc
   read/replay.cc
+  segment/listing.cc
+  segment/open_segment.cc
+  segment/run_ids.cc
+  segment/scanner.cc
+  segment/segment.cc
+  segment/segment_file.cc
+  stream/caretaker.cc
+  stream/core.cc
+  stream/id_checker.cc
+  stream/open_stream.cc
+  stream/stream_writer.cc
+  write/active_segment.cc
   write/append.cc
   write/batch_data.cc
+  write/commit_queue.cc
   write/partition_writer.cc
-  write/publisher.cc
+  write/progress_publisher.cc
   write/recovery.cc
   write/router.cc
-  write/segment_upkeep.cc
-  stream/stream_writer.cc)
+  write/run_builder.cc)
 add_library(sluice::sluice ALIAS sluice)
 add_library(sluice::static ALIAS sluice)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -11,7 +11,7 @@
 namespace sluice::index {
 namespace {
 
-constexpr std::string_view kMagic = "SLUICEix";
+constexpr io::EnvelopeKind kIndexKind{"SLUICEix"};
 constexpr std::uint64_t kPageMagic = 0x6770'4543'4955'4c53;       // "SLUICEpg"
 constexpr std::uint64_t kDirectoryMagic = 0x7264'4543'4955'4c53;  // "SLUICEdr"
 constexpr std::uint64_t kMaxPageBytes = std::uint64_t{256} << 20;
@@ -58,7 +58,7 @@ bool leads_on(std::span<const DirectoryEntry> entries, Boundary start, std::uint
 }  // namespace
 
 std::string encode_header(Generation generation) {
-  return io::wrap(kMagic, io::bytes_of(generation));
+  return io::wrap(kIndexKind, io::bytes_of(generation));
 }
 
 void encode_page(const Page& page, Generation generation, std::string& to) {
@@ -79,7 +79,7 @@ void encode_directory(std::span<const DirectoryEntry> entries, Generation genera
 
 io::Result<bool> has_valid_header(io::File& file, Generation generation) {
   const std::string bytes = SLUICE_TRY(read_bytes(file, 0, kFirstPagePosition));
-  return io::unwrap(kMagic, bytes).value_or("") == io::bytes_of(generation);
+  return io::unwrap(kIndexKind, bytes).value_or("") == io::bytes_of(generation);
 }
 
 io::Result<std::optional<std::uint64_t>> read_page(io::File& file, Generation generation,

@@ -33,6 +33,12 @@ class Worker {
   virtual Queue& queue() = 0;
 };
 
+// How long this machine has been up, time asleep included. Nobody can set it.
+struct Uptime {
+  std::uint64_t boot_id = 0;  // Two uptimes can be compared only if this is the same.
+  Duration elapsed{};
+};
+
 class Runtime {
  public:
   Runtime() = default;
@@ -59,8 +65,9 @@ class Runtime {
   // Waits on a host's thread. False if the deadline came first.
   virtual bool wait(Latch& latch, Deadline deadline) = 0;
 
-  // The wall clock, which may step back.
+  // The wall clock, which may step either way.
   virtual std::chrono::sys_time<std::chrono::nanoseconds> now() = 0;
+  virtual Uptime uptime() = 0;
   virtual std::uint64_t random() = 0;
 };
 

@@ -1,12 +1,18 @@
 #include "io/thread_runtime.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <ctime>
+#include <fstream>
 #include <random>
+#include <sstream>
 #include <utility>
 
+#include "io/checksum.h"
 #include "io/cpu_set.h"
 #include "io/process_limits.h"
 
@@ -108,6 +114,23 @@ std::unique_ptr<Queue> ThreadRuntime::make_queue() {
 
 std::chrono::sys_time<std::chrono::nanoseconds> ThreadRuntime::now() {
   return std::chrono::system_clock::now();
+}
+
+Uptime ThreadRuntime::uptime() {
+  // A time namespace shifts the clock, so each shift counts as a boot of its own. Where the boot
+  // cannot be told, each process does.
+  static const std::uint64_t boot_id = [this] {
+    std::ostringstream identity;
+    identity << std::ifstream("/proc/sys/kernel/random/boot_id").rdbuf();
+    if (!identity) return random();
+    identity << std::ifstream("/proc/self/timens_offsets").rdbuf();
+    return checksum(identity.view(), 0);
+  }();
+  // From the kernel itself: libraries that fake the date, such as libfaketime, move all of libc's
+  // clocks with it.
+  timespec now{};
+  ::syscall(SYS_clock_gettime, CLOCK_BOOTTIME, &now);
+  return {boot_id, std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec)};
 }
 
 std::uint64_t ThreadRuntime::random() {

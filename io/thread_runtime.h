@@ -40,6 +40,7 @@ class ThreadRuntime final : public Runtime {
   std::unique_ptr<Queue> make_queue() override;
   bool wait(Latch& latch, Deadline deadline) override { return latch.wait(deadline); }
   std::chrono::sys_time<std::chrono::nanoseconds> now() override;
+  Uptime uptime() override;
   std::uint64_t random() override;
 
  private:

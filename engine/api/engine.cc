@@ -81,14 +81,15 @@ Result<Layout> layout_of(const std::filesystem::path& directory) {
 
 // With a lock, for writing.
 Result<Stream> open_stream(const std::shared_ptr<Core>& core, const std::filesystem::path& path,
-                           const Layout& layout, std::optional<WriterLock> lock) {
+                           const Layout& layout, std::optional<WriterLock> lock,
+                           bool hold_upkeep = false) {
   io::Disk& disk = core->runtime().disk();
   const StoredConfig stored = SLUICE_TRY(read_config(disk, layout));
   auto log = std::make_shared<StreamLog>(
-      std::make_shared<StreamContext>(core->runtime(), core->segment_cache(), layout,
-                                      stored.stream_id, lock ? Role::kWriter : Role::kFollower,
-                                      stored.config.compact),
-      stored.config.partitions);
+      std::make_shared<StreamContext>(core->runtime(), layout, stored,
+                                      lock ? Role::kWriter : Role::kObserver),
+      core->segment_cache(), stored.config.partitions);
+  log->context().clock.resume(SLUICE_TRY(log->context().state.read_header()));
   if (!stored.both_intact) {
     const bool mended = lock && write_config(disk, layout, stored.stream_id, stored.config);
     log->context().notices.add("one of the two copies in " + layout.file(Layout::kConfig) +
@@ -96,9 +97,8 @@ Result<Stream> open_stream(const std::shared_ptr<Core>& core, const std::filesys
   }
   std::unique_ptr<StreamWriter> writer;
   if (lock) {
-    writer = SLUICE_TRY(StreamWriter::open(*core, log, stored.config, std::move(*lock)));
-  } else {
-    SLUICE_TRY(log->context().state.check_header());
+    writer =
+        SLUICE_TRY(StreamWriter::open(*core, log, stored.config, hold_upkeep, std::move(*lock)));
   }
   return Access::make_shared<Stream>(
       path, share_across_callbacks(std::make_unique<OpenStream>(core, std::move(log), stored.config,
@@ -130,7 +130,11 @@ Result<Engine> start_engine(std::unique_ptr<io::Disk> disk, const EngineOptions&
   };
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
-  return make_engine(std::move(runtime), options, descriptors.rlim_cur, describe);
+  return make_engine(std::move(runtime), options,
+                     options.descriptor_limit == 0
+                         ? descriptors.rlim_cur
+                         : std::min<std::size_t>(options.descriptor_limit, descriptors.rlim_cur),
+                     describe);
 }
 
 }  // namespace engine
@@ -155,8 +159,7 @@ Result<Stream> Engine::create(const std::filesystem::path& directory,
     io::Runtime& runtime = state_->core->runtime();
     const engine::Layout layout = SLUICE_TRY(engine::layout_of(directory));
     const StreamConfig normal = SLUICE_TRY(engine::normalize_config(config));
-    auto lock =
-        SLUICE_TRY(create_stream_directory(runtime.disk(), layout, runtime.random(), normal));
+    auto lock = SLUICE_TRY(create_stream_directory(runtime, layout, normal));
     return engine::open_stream(state_->core, directory, layout, std::move(lock));
   });
 }
@@ -182,14 +185,17 @@ Result<Stream> Engine::open(const std::filesystem::path& directory,
     } else if (!stored) {
       return std::unexpected(stored.error());
     }
-    return engine::open_stream(state_->core, directory, layout,
-                               SLUICE_TRY(engine::WriterLock::acquire(disk, layout)));
+    using Tenure = engine::WriterLock::Tenure;
+    auto lock = SLUICE_TRY(engine::WriterLock::acquire(
+        state_->core->runtime(), layout, options.briefly ? Tenure::kBrief : Tenure::kLasting));
+    return engine::open_stream(state_->core, directory, layout, std::move(lock),
+                               options.hold_upkeep);
   });
 }
 
 Result<> Engine::remove(const std::filesystem::path& directory) const {
   return state_->core->blocking("remove", [&]() -> Result<> {
-    return remove_stream_directory(state_->core->runtime().disk(),
+    return remove_stream_directory(state_->core->runtime(),
                                    SLUICE_TRY(engine::layout_of(directory)));
   });
 }

@@ -5,6 +5,7 @@
 #include "engine/consume/places.h"
 #include "engine/consume/seat.h"
 #include "engine/directory/files.h"
+#include "sluice/metrics.h"
 
 namespace sluice {
 namespace engine {

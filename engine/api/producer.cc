@@ -78,7 +78,7 @@ class ProducerHandle {
   Result<> wait() {
     SLUICE_TRY(stream_->core->check_may_wait("wait"));
     core_->idle_waiters.wait_until(runtime(), io::kNever, [&] { return core_->idle(); });
-    for (const auto& partition : stream_->log->partitions()) partition->publish_confirms();
+    publish_all();
     return {};
   }
 
@@ -86,6 +86,10 @@ class ProducerHandle {
   void publish(const Receipt& receipt) const {
     for (const PartitionReceipt& part : receipt.partitions)
       stream_->log->partitions()[part.partition]->publish_confirms();
+  }
+
+  void publish_all() const {
+    for (const auto& partition : stream_->log->partitions()) partition->publish_confirms();
   }
 
   Result<std::vector<ProducerMark>> marks() const {
@@ -132,6 +136,7 @@ Result<Receipt> Producer::append(Batch&& batch, Timeout timeout) {
     SLUICE_TRY(state_->submit_when_room(batch, on_confirm, timeout));
     state_->runtime().wait(confirmed, io::kNever);
     if (receipt) state_->publish(*receipt);
+    if (!receipt && receipt.error().code == ErrorCode::kIdRefused) state_->publish_all();
     return receipt;
   });
 }

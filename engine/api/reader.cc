@@ -7,19 +7,6 @@ namespace sluice {
 
 using engine::without_exceptions;
 
-struct Reader::State {
-  State(std::shared_ptr<engine::Core> the_core, std::unique_ptr<engine::Replay> the_replay)
-      : core(std::move(the_core)), replay(std::move(the_replay)) {}
-
-  std::shared_ptr<engine::Core> core;
-  std::unique_ptr<engine::Replay> replay;
-};
-
-Result<Reader> engine::make_reader(const OpenStream& stream, const ReaderOptions& options) {
-  return detail::Access::make_unique<Reader>(
-      stream.core, SLUICE_TRY(Replay::start(stream.log, stream.core->read_pool(), options)));
-}
-
 Reader::Reader(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Reader::Reader(Reader&& other) noexcept = default;
 Reader& Reader::operator=(Reader&& other) noexcept = default;
@@ -45,6 +32,8 @@ Result<int> Reader::descriptor() {
 std::vector<std::string> Reader::unmatched_names() const {
   return state_->replay->unmatched_names();
 }
+
+std::vector<std::string> Reader::type_hints() const { return state_->replay->type_hints(); }
 
 ReaderStats Reader::stats() const noexcept { return state_->replay->stats(); }
 

@@ -1,82 +1,12 @@
-#include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "engine/api/states.h"
 #include "engine/directory/stream_directory.h"
-#include "engine/partition/record_count.h"
+#include "engine/maintain/retention.h"
+#include "engine/partition/stream_info.h"
 #include "engine/partition/verifier.h"
 
 namespace sluice {
-namespace engine {
-namespace {
-
-// What lies before the run that holds `first_offset`, in its segment.
-Result<std::uint64_t> trimmed_bytes(PartitionLog& log, std::uint64_t first_offset) {
-  const auto segment = log.stretch_at(first_offset).segment;
-  if (!segment || segment->base_offset() == first_offset) return 0;
-  const auto open = SLUICE_TRY(segment->open());
-  std::uint64_t position = open->index()->end().position;
-  const auto note_run = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
-    position = run.position;
-    return Result<>();
-  };
-  SLUICE_TRY(open->for_each_run(first_offset, first_offset + 1, {}, note_run));
-  return position;
-}
-
-Result<PartitionInfo> describe_partition(PartitionLog& log, const PartitionState& state) {
-  const auto last_index = log.last_index();
-  PartitionInfo info{.partition = log.partition(),
-                     .first_offset = state.first_offset,
-                     .next_offset = state.confirmed_offset,
-                     .records = SLUICE_TRY(count_records(log, state, 0))};
-  for (const auto& segment : log.segments()) {
-    const bool growing = last_index && segment->base_offset() == last_index->start().offset;
-    info.bytes += growing ? last_index->end().position
-                          : SLUICE_TRY(log.stream()->disk.size_bytes(segment->path()));
-    ++info.segments;
-  }
-  info.bytes -= std::min(info.bytes, SLUICE_TRY(trimmed_bytes(log, state.first_offset)));
-  return info;
-}
-
-Result<StreamInfo> describe_stream(const StreamLog& log) {
-  StreamInfo info;
-  for (const auto& partition : log.partitions()) {
-    info.partitions.push_back(SLUICE_TRY(partition->with_steady_view(
-        [&](const PartitionState& state) { return describe_partition(*partition, state); })));
-    const ProducerTable producers = SLUICE_TRY(partition->producers());
-    for (const auto& [name, mark] : producers) {
-      info.producers.push_back({name, partition->partition(), mark.publishing_id, mark.token});
-    }
-  }
-  std::ranges::stable_sort(info.producers, {}, &ProducerMark::name);
-  return info;
-}
-
-}  // namespace
-
-OpenStream::OpenStream(std::shared_ptr<Core> the_core, std::shared_ptr<StreamLog> the_log,
-                       const StreamConfig& the_config, std::unique_ptr<StreamWriter> the_writer)
-    : core(std::move(the_core)),
-      log(std::move(the_log)),
-      writer(std::move(the_writer)),
-      router(the_config, core->runtime().random()),
-      max_record_bytes(the_config.max_record_bytes),
-      config(the_config) {}
-
-OpenStream::~OpenStream() {
-  if (writer) std::ignore = without_exceptions([&] { return writer->close(); });
-}
-
-Result<> OpenStream::check_writable() const {
-  if (writer) return {};
-  return fail(ErrorCode::kReadOnly,
-              log->context().layout.directory() + " is open read-only; open it for writing");
-}
-
-}  // namespace engine
 
 using engine::fail;
 using engine::without_exceptions;
@@ -117,6 +47,7 @@ Result<Producer> Stream::producer(const ProducerOptions& options) const {
 
 Result<Reader> Stream::reader(const ReaderOptions& options) const {
   if (options.skip_damaged) state_->open->log->context().begin_salvage();
+  if (state_->open->writer) state_->open->writer->caretaker().note_use();
   return state_->open->core->blocking("reader",
                                       [&] { return make_reader(*state_->open, options); });
 }
@@ -133,6 +64,14 @@ Result<StreamInfo> Stream::info() const {
 Result<Verification> Stream::verify(const std::function<bool(std::uint64_t)>& on_progress) const {
   return state_->open->core->blocking(
       "verify", [&] { return verify_stream(*state_->open->log, on_progress); });
+}
+
+Result<std::uint64_t> Stream::would_remove(const StreamConfig& config) const {
+  const engine::OpenStream& open = *state_->open;
+  return open.core->blocking("would_remove", [&]() -> Result<std::uint64_t> {
+    return count_removable(open.log, open.core->read_pool(),
+                           SLUICE_TRY(engine::normalize_config(config)));
+  });
 }
 
 Result<> Stream::alter(const StreamConfig& config) const {

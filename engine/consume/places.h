@@ -6,8 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/api/states.h"
 #include "engine/consume/position_file.h"
+#include "engine/stream/open_stream.h"
+#include "sluice/positions.h"
 
 namespace sluice::engine {
 

@@ -14,8 +14,8 @@
 namespace sluice::engine {
 namespace {
 
-constexpr std::string_view kPositionsMagic = "SLUICEPF";
-constexpr std::string_view kBookmarkMagic = "SLUICEPS";
+constexpr io::EnvelopeKind kPositionsKind{"SLUICEPF"};
+constexpr io::EnvelopeKind kBookmarkKind{"SLUICEPS"};
 constexpr std::string_view kConsumerSuffix = ".pos";
 constexpr std::string_view kCopySuffix = ".copy";
 constexpr std::size_t kIdentityCopyBytes = 512;
@@ -44,7 +44,7 @@ std::uint64_t bookmark_position(std::uint32_t partition) {
 }
 
 std::string encode_bookmark(const StoredBookmark& stored, std::string_view filter_text) {
-  return io::wrap_twice(kBookmarkMagic, std::string(io::bytes_of(stored)).append(filter_text),
+  return io::wrap_twice(kBookmarkKind, std::string(io::bytes_of(stored)).append(filter_text),
                         kBookmarkCopyBytes);
 }
 
@@ -61,7 +61,7 @@ std::uint64_t owner_of(const PositionFile::Identity& identity) {
 
 Result<PositionFile::Identity> read_identity(StreamContext& home, io::File& file) {
   const std::string bytes = SLUICE_TRY(file.read_string(0, 2 * kIdentityCopyBytes));
-  const auto header = io::unwrap_either(kPositionsMagic, bytes, kIdentityCopyBytes);
+  const auto header = io::unwrap_either(kPositionsKind, bytes, kIdentityCopyBytes);
   if (!header && header.error() == io::EnvelopeFault::kTooNew) return too_new(file.path());
   io::ByteReader reader(header ? header->payload : "");
   PositionFile::Identity identity;
@@ -158,8 +158,7 @@ Result<PositionFile> PositionFile::open_or_create(const Guard& /*guard*/, Stream
                                                   const Identity& identity) {
   if (auto found = SLUICE_TRY(open(home, identity, io::Access::kWrite))) return *std::move(found);
   // Every slot is written, so that a missing or zeroed one is damage and not "no position".
-  std::string bytes =
-      io::wrap_twice(kPositionsMagic, encode_identity(identity), kIdentityCopyBytes);
+  std::string bytes = io::wrap_twice(kPositionsKind, encode_identity(identity), kIdentityCopyBytes);
   for (std::uint32_t partition = 0; partition < identity.partitions; ++partition) {
     bytes += encode_bookmark({.owner = owner_of(identity), .partition = partition}, {});
   }
@@ -204,7 +203,7 @@ Result<std::optional<Bookmark>> PositionFile::read(std::uint32_t partition) cons
         SLUICE_TRY(file_->read_string(bookmark_position(partition), 2 * kBookmarkCopyBytes));
     if (again == bytes) break;
     bytes = std::move(again);
-    slot = io::unwrap_either(kBookmarkMagic, bytes, kBookmarkCopyBytes);
+    slot = io::unwrap_either(kBookmarkKind, bytes, kBookmarkCopyBytes);
   }
   if (!slot && slot.error() == io::EnvelopeFault::kTooNew) return too_new(file_->path());
 

@@ -12,8 +12,6 @@ namespace sluice::engine {
 namespace {
 
 constexpr io::ByteRange kWriteLock{.position = 0, .size_bytes = 1};
-constexpr auto kLockRetryInterval = std::chrono::milliseconds(1);
-constexpr int kLockTries = 10'000;
 
 Result<> except(int error_number, const io::Result<>& result) {
   if (result || result.error().number == error_number) return {};
@@ -67,11 +65,15 @@ Result<> replace_file(io::Disk& disk, const std::string& directory, const std::s
   return {};
 }
 
+void pause_between_lock_tries(io::Runtime& runtime) {
+  io::Latch never_opened;
+  runtime.wait(never_opened, io::deadline_after(std::chrono::milliseconds(1)));
+}
+
 Result<> lock_for_writing(io::Runtime& runtime, io::File& file) {
   for (int tries = 0; tries < kLockTries; ++tries) {
     if (SLUICE_TRY(file.try_lock(kWriteLock))) return {};
-    io::Latch never_opened;
-    runtime.wait(never_opened, io::deadline_after(kLockRetryInterval));
+    pause_between_lock_tries(runtime);
   }
   return fail(ErrorCode::kInUse, file.path() +
                                      " is still being written by another process, or by one that "

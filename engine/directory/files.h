@@ -24,6 +24,10 @@ Result<> write_padded(io::File& file, std::uint64_t position, std::string_view b
 Result<> replace_file(io::Disk& disk, const std::string& directory, const std::string& path,
                       std::string_view bytes, io::Caching caching);
 
+// A lock that is about to be released is tried for about 10 s.
+inline constexpr int kLockTries = 10'000;
+void pause_between_lock_tries(io::Runtime& runtime);
+
 // A killed process's writes can land after it is gone, and hold its locks until they have. So each
 // file is locked while it is written, and the next writer waits for that lock.
 Result<> lock_for_writing(io::Runtime& runtime, io::File& file);

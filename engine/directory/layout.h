@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/directory/segment_name.h"
+
 namespace sluice::engine {
 
 // The names of a stream's files. None comes from a user's text.
@@ -28,10 +30,12 @@ class Layout {
   // A rewrite's files, until they are swapped in.
   static constexpr std::string_view kRewrittenLog = "rewritten-log";
   static constexpr std::string_view kRewrittenIndex = "rewritten-index";
-  // An empty file that says: a rewrite may just have replaced this segment, and others after it
-  // that are not yet deleted.
+  // Version 1 rewrote a segment under its old name. This empty file says that it may have been cut
+  // short before it deleted the others that the segment replaced.
   static constexpr std::string_view kMergeSuffix = ".merge";
-  // A segment with nothing readable in it, moved aside because its name was needed.
+  // The table of producers, where it is too large for each segment to start with.
+  static constexpr std::string_view kProducers = "producers";
+  // A segment with nothing readable in it, moved aside when another took its place.
   static constexpr std::string_view kUnreadableSuffix = ".unreadable";
 
   explicit Layout(std::string directory) : directory_(std::move(directory)) {}
@@ -45,25 +49,16 @@ class Layout {
   std::string partition_file(std::uint32_t number, std::string_view name) const {
     return partition(number) + '/' + std::string(name);
   }
-  std::string segment(std::uint32_t partition, std::uint64_t base_offset,
+  std::string segment(std::uint32_t partition, const SegmentName& name,
                       std::string_view suffix) const {
-    const std::string digits = std::to_string(base_offset);
-    return partition_file(partition, std::string(kOffsetDigits - digits.size(), '0') + digits)
-        .append(suffix);
+    return partition_file(partition, name.file_name(suffix));
   }
 
-  static std::optional<std::uint64_t> base_offset_of(std::string_view name,
-                                                     std::string_view suffix) {
-    if (name.size() != kOffsetDigits + suffix.size() || !name.ends_with(suffix)) return {};
-    return number_in(name.substr(0, kOffsetDigits));
-  }
   static bool is_partition(std::string_view name) {
     return name.starts_with(kPartitionPrefix) && number_in(name.substr(kPartitionPrefix.size()));
   }
 
  private:
-  static constexpr std::size_t kOffsetDigits = 20;
-
   static std::optional<std::uint64_t> number_in(std::string_view digits) {
     std::uint64_t number = 0;
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,85 +10,101 @@
 #include <string_view>
 
 #include "engine/directory/layout.h"
+#include "engine/directory/partition_state.h"
 #include "io/runtime.h"
 #include "sluice/error.h"
 
 namespace sluice::engine {
 
-// What the writer publishes about one partition.
-struct PartitionState {
-  // A writer has it in use, or did not close it.
-  static constexpr std::uint32_t kOpen = 1;
-
-  std::uint64_t first_offset = 0;
-  std::uint64_t confirmed_offset = 0;  // Readers may go up to here.
-  std::uint64_t flushed_offset = 0;    // Anything unreadable below this is damage.
-  std::uint64_t segment_base = 0;      // Of the segment that is being written.
-  std::uint64_t rewritten_offset = 0;  // Regrouping or compaction has dealt with all below this.
-  std::uint32_t revision = 0;          // Goes up when sealed segments are replaced.
-  std::uint32_t epoch = 0;
-  std::uint32_t flags = 0;
-  std::uint32_t reserved = 0;
-
-  bool open() const { return (flags & kOpen) != 0; }
-  // Whether the same files hold the same offsets, but for what has been appended.
-  bool same_history(const PartitionState& other) const {
-    return epoch == other.epoch && revision == other.revision && first_offset == other.first_offset;
-  }
-  // Whether `error` may only mean that the files changed between `before` and this. A last segment
-  // that is wholly trimmed is deleted at the next roll, which leaves the history as it was.
-  bool explains(const Error* error, const PartitionState& before) const {
-    return !same_history(before) || (error != nullptr && error->code == ErrorCode::kNotFound &&
-                                     segment_base != before.segment_base);
-  }
-  friend bool operator==(const PartitionState&, const PartitionState&) = default;
+// What three clocks showed at one moment. See AgeClock.
+struct ClockAnchor {
+  std::uint64_t boot_id = 0;
+  std::int64_t uptime_ns = 0;
+  std::int64_t wall_ns = 0;
+  std::int64_t age_ns = 0;
 };
 
-// The stream's state file: a header, then a slot for each partition. A slot holds two copies and
-// lies within one sector, and is updated in place, so a full disk cannot get in the way.
+// The stream's state file: a header, then a slot for each partition. Each holds two copies, lies
+// within one sector and is updated in place, so a full disk cannot get in the way.
+//
+// A stream of many partitions also lists the slots that were written last, so that another process
+// can tell which have changed without reading them all.
 // Threads: any but a worker.
 class StateFile {
  public:
   static constexpr std::size_t kHeaderBytes = 512;
   static constexpr std::size_t kSlotBytes = 128;
 
-  StateFile(io::Runtime& runtime, const Layout& layout, std::uint64_t stream_id)
-      : runtime_(runtime), path_(layout.file(Layout::kState)), stream_id_(stream_id) {}
+  struct Header {
+    bool both_intact = false;
+    std::optional<ClockAnchor> anchor;  // Empty if it is damaged, or of version 1.
+  };
 
-  static std::string initial_bytes(std::uint64_t stream_id, std::uint32_t partitions);
+  // The list is a ring. The change with a number takes the place of the one a lap before it.
+  static constexpr std::uint32_t kChangesListed = 256;
+  struct Change {
+    std::uint32_t number = 0;
+    std::uint32_t partition = 0;
+    friend bool operator==(const Change&, const Change&) = default;
+  };
+  using Changes = std::array<Change, kChangesListed>;
+
+  StateFile(io::Runtime& runtime, const Layout& layout, std::uint64_t stream_id,
+            std::uint32_t partition_count)
+      : runtime_(runtime),
+        path_(layout.file(Layout::kState)),
+        stream_id_(stream_id),
+        partition_count_(partition_count) {}
+
+  static std::string initial_bytes(std::uint64_t stream_id, std::uint32_t partitions,
+                                   const ClockAnchor& anchor);
 
   const std::string& path() const { return path_; }
 
-  // Whether the header is there in full. Fails if it is another stream's, or of a later version.
-  Result<bool> check_header();
+  // Fails if it is another stream's, or of a later version.
+  Result<Header> read_header();
 
-  // For a follower: true if the file is missing, or is no longer the one that was read last.
+  // For an observer: true if the file is missing, or is no longer the one that was read last.
   bool was_removed();
 
   // Empty if the file is missing or both copies are bad.
   Result<std::optional<PartitionState>> read(std::uint32_t partition);
   Result<bool> both_copies_intact(std::uint32_t partition);
-  // The slots as they are stored, for noticing which ones change.
-  Result<std::string> read_slots(std::uint32_t partitions);
+  // These two are for noticing what changes. The slots are as they are stored.
+  Result<std::string> read_slots();
+  Result<std::optional<Changes>> read_changes();
 
-  // For the holder of the WriterLock. Makes the file and its header if need be.
+  // For the holder of the WriterLock. Makes the file if need be.
   Result<> begin_writing();
-  // Others see it at once, and it is durable after sync().
+  // Others see these two at once, and they are durable after sync().
+  Result<> write_header(const ClockAnchor& anchor);
   Result<> write(std::uint32_t partition, const PartitionState& state);
   Result<> sync();
   void end_writing();
 
  private:
+  enum class Half { kFirst, kSecond };
+
+  std::uint64_t slot_position(std::uint32_t partition, Half half) const;
+  std::uint64_t changes_position() const { return slot_position(partition_count_, Half::kSecond); }
+  bool lists_changes() const;
+  static std::string slot_bytes(std::uint64_t stream_id, std::uint32_t partition, Half half,
+                                const PartitionState& state);
+  // Fills in that half of `state`, and returns how many of its two copies are intact.
+  Result<int> read_half(std::uint32_t partition, Half half, int copies_wanted,
+                        PartitionState& state);
   Result<std::string> read_bytes(std::uint64_t position, std::size_t size_bytes);
   Result<std::shared_ptr<io::File>> file_to_write();
 
   io::Runtime& runtime_;
   const std::string path_;
   const std::uint64_t stream_id_;
+  const std::uint32_t partition_count_;
 
   std::mutex mutex_;
   std::shared_ptr<io::File> file_;
   bool writing_ = false;
+  std::optional<std::uint32_t> next_change_;  // Empty if no list is kept.
 };
 
 }  // namespace sluice::engine

@@ -6,36 +6,37 @@
 #include <string>
 #include <utility>
 
+#include "engine/base/file_window.h"
 #include "engine/base/notices.h"
+#include "engine/directory/age_clock.h"
 #include "engine/directory/layout.h"
 #include "engine/directory/state_file.h"
 #include "engine/directory/writer_lock.h"
-#include "engine/segment/file_window.h"
-#include "engine/segment/segment_cache.h"
+#include "engine/format/config_format.h"
 #include "io/runtime.h"
 
 namespace sluice::engine {
 
 enum class Role {
   kWriter,    // Learns of new records from its own workers.
-  kFollower,  // Learns of them from the files.
+  kObserver,  // Learns of them from the files.
 };
 
 // What the partitions of one open stream share.
 struct StreamContext {
-  StreamContext(io::Runtime& the_runtime, SegmentCache& the_cache, Layout the_layout,
-                std::uint64_t stream_id, Role the_role, bool is_compacted)
+  StreamContext(io::Runtime& the_runtime, Layout the_layout, const StoredConfig& stored,
+                Role the_role)
       : runtime(the_runtime),
         disk(runtime.disk()),
-        segment_cache(the_cache),
         layout(std::move(the_layout)),
-        id(stream_id),
+        id(stored.stream_id),
         role(the_role),
-        has_gaps(is_compacted),
-        state(runtime, layout, id),
+        has_gaps(stored.config.compact),
+        state(runtime, layout, id, stored.config.partitions),
+        clock(runtime, state),
         writer_probe(disk, layout) {}
 
-  // For a follower: fails if the directory no longer holds this stream.
+  // For an observer: fails if the directory no longer holds this stream.
   Result<> check_not_deleted();
 
   bool may_write() const { return role == Role::kWriter && !closed; }
@@ -43,25 +44,25 @@ struct StreamContext {
   // From now on, a block that cannot be read is damage even where a segment is being opened. Never
   // for a writer, which would act for good on an error that may pass.
   void begin_salvage() {
-    if (role == Role::kFollower) bad_blocks = BadBlocks::kReadAsZeros;
+    if (role == Role::kObserver) bad_blocks = BadBlocks::kReadAsZeros;
   }
 
   io::Runtime& runtime;
   io::Disk& disk;
-  SegmentCache& segment_cache;
   const Layout layout;
   const std::uint64_t id;
   const Role role;
   const bool has_gaps;  // Some offsets may have no record.
 
   StateFile state;
+  AgeClock clock;
   WriterProbe writer_probe;
   Notices notices;
   // How often a failed flush has taken back confirmed records.
   const std::shared_ptr<std::atomic<unsigned>> losses = std::make_shared<std::atomic<unsigned>>(0);
   std::atomic<bool> closed = false;   // This process was the writer, and is no longer.
-  std::atomic<bool> deleted = false;  // A follower saw the stream go.
-  std::atomic<bool> watched = false;  // A follower is told of changes, so it need not look.
+  std::atomic<bool> deleted = false;  // An observer saw the stream go.
+  std::atomic<bool> watched = false;  // An observer is told of changes, so it need not look.
   std::atomic<BadBlocks> bad_blocks = BadBlocks::kFail;
 };
 

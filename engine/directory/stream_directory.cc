@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/errors.h"
+#include "engine/directory/age_clock.h"
 #include "engine/directory/files.h"
 #include "engine/directory/state_file.h"
 
@@ -83,10 +84,11 @@ Result<> remove_if_empty(io::Disk& disk, const std::string& directory) {
 
 bool is_partition_file(std::string_view name) {
   return name == Layout::kUnfinished || name == Layout::kRewrittenLog ||
-         name == Layout::kRewrittenIndex || Layout::base_offset_of(name, Layout::kMergeSuffix) ||
-         Layout::base_offset_of(name, Layout::kLogSuffix) ||
-         Layout::base_offset_of(name, Layout::kIndexSuffix) ||
-         Layout::base_offset_of(name, Layout::kUnreadableSuffix);
+         name == Layout::kRewrittenIndex || name == Layout::kProducers ||
+         SegmentName::parse(name, Layout::kMergeSuffix) ||
+         SegmentName::parse(name, Layout::kLogSuffix) ||
+         SegmentName::parse(name, Layout::kIndexSuffix) ||
+         SegmentName::parse(name, Layout::kUnreadableSuffix);
 }
 
 // A link to a directory is removed by the first try, so it is never followed.
@@ -137,16 +139,19 @@ std::unexpected<Error> why_not_a_stream(io::Disk& disk, const Layout& layout) {
 
 }  // namespace
 
-Result<WriterLock> create_stream_directory(io::Disk& disk, const Layout& layout,
-                                           std::uint64_t stream_id, const StreamConfig& config) {
+Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                           const StreamConfig& config) {
+  io::Disk& disk = runtime.disk();
+  const std::uint64_t stream_id = runtime.random();
   SLUICE_TRY(make_directories(disk, layout.directory()));
   SLUICE_TRY(check_free_for_stream(disk, layout));  // Before the lock file is put there.
-  WriterLock lock = SLUICE_TRY(WriterLock::acquire(disk, layout));
+  WriterLock lock = SLUICE_TRY(WriterLock::acquire(runtime, layout));
   if (SLUICE_TRY(check_free_for_stream(disk, layout))) SLUICE_TRY(finish_deleting(disk, layout));
   SLUICE_TRY(disk.sync_directory(layout.directory()));
-  SLUICE_TRY(replace_file(disk, layout.directory(), layout.file(Layout::kState),
-                          StateFile::initial_bytes(stream_id, config.partitions),
-                          io::Caching::kCached));
+  SLUICE_TRY(replace_file(
+      disk, layout.directory(), layout.file(Layout::kState),
+      StateFile::initial_bytes(stream_id, config.partitions, AgeClock::first_anchor(runtime)),
+      io::Caching::kCached));
   SLUICE_TRY(write_config(disk, layout, stream_id, config));
   return lock;
 }
@@ -171,10 +176,11 @@ Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream
                       encode_config(stream_id, config), io::Caching::kCached);
 }
 
-Result<> remove_stream_directory(io::Disk& disk, const Layout& layout) {
+Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout) {
+  io::Disk& disk = runtime.disk();
   const bool half_deleted = SLUICE_TRY(holds_config(disk, layout.file(Layout::kDeleted)));
   if (!half_deleted) SLUICE_TRY(read_config(disk, layout));
-  const WriterLock lock = SLUICE_TRY(WriterLock::acquire(disk, layout));
+  const WriterLock lock = SLUICE_TRY(WriterLock::acquire(runtime, layout));
   if (!half_deleted) {
     SLUICE_TRY(disk.rename(layout.file(Layout::kConfig), layout.file(Layout::kDeleted)));
     SLUICE_TRY(disk.sync_directory(layout.directory()));

@@ -6,18 +6,18 @@
 #include "engine/directory/layout.h"
 #include "engine/directory/writer_lock.h"
 #include "engine/format/config_format.h"
-#include "io/disk.h"
+#include "io/runtime.h"
 
 namespace sluice::engine {
 
 // The config is normalized. Returns the lock, so that no other writer can come first.
-Result<WriterLock> create_stream_directory(io::Disk& disk, const Layout& layout,
-                                           std::uint64_t stream_id, const StreamConfig& config);
+Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                           const StreamConfig& config);
 
 Result<StoredConfig> read_config(io::Disk& disk, const Layout& layout);
 Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream_id,
                       const StreamConfig& config);
 
-Result<> remove_stream_directory(io::Disk& disk, const Layout& layout);
+Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout);
 
 }  // namespace sluice::engine

@@ -12,21 +12,26 @@ namespace {
 // whoever is refused learns the id from the kernel: nothing is written, so nothing can be stale.
 constexpr io::ByteRange kFirstByte{.position = 0, .size_bytes = 1};
 constexpr io::ByteRange kPublishing{.position = std::uint64_t{1} << 40, .size_bytes = 1};
-constexpr io::ByteRange kEveryLock{.position = 0, .size_bytes = kPublishing.position + 1};
-constexpr int kMaxTries = 100;
+constexpr io::ByteRange kBriefly{.position = kPublishing.position + 1, .size_bytes = 1};
+constexpr io::ByteRange kEveryLock{.position = 0, .size_bytes = kBriefly.position + 1};
 
 }  // namespace
 
-Result<WriterLock> WriterLock::acquire(io::Disk& disk, const Layout& layout) {
-  auto file =
-      SLUICE_TRY(disk.open(layout.file(Layout::kLock), io::Access::kCreate, io::Caching::kCached));
+Result<WriterLock> WriterLock::acquire(io::Runtime& runtime, const Layout& layout, Tenure tenure) {
+  WriterLock lock(SLUICE_TRY(
+      runtime.disk().open(layout.file(Layout::kLock), io::Access::kCreate, io::Caching::kCached)));
+  io::File& file = *lock.file_;
   std::optional<io::ByteRange> held;
-  // The holder may let go between the two calls.
-  for (int tries = 0; !held && tries < kMaxTries; ++tries) {
-    if (SLUICE_TRY(file->try_lock({0, static_cast<std::uint64_t>(::getpid())}))) {
-      return WriterLock(std::move(file));
+  // The holder may let go between any two of these calls.
+  for (int tries = 0; tries < kLockTries; ++tries) {
+    if ((tenure == Tenure::kLasting || SLUICE_TRY(file.try_lock(kBriefly))) &&
+        SLUICE_TRY(file.try_lock({0, static_cast<std::uint64_t>(::getpid())}))) {
+      return lock;
     }
-    held = SLUICE_TRY(file->find_lock(kFirstByte));
+    const bool held_briefly = SLUICE_TRY(file.find_lock(kBriefly)).has_value();
+    held = SLUICE_TRY(file.find_lock(kFirstByte));
+    if (held && !held_briefly) break;
+    pause_between_lock_tries(runtime);
   }
   return fail(ErrorCode::kInUse,
               layout.directory() + " is in use by a writer" +

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "engine/directory/layout.h"
-#include "io/disk.h"
+#include "io/runtime.h"
 #include "sluice/error.h"
 
 namespace sluice::engine {
@@ -15,8 +15,12 @@ namespace sluice::engine {
 // Makes its holder the stream's one writer.
 class WriterLock {
  public:
-  // Fails at once with kInUse, naming the holder's process.
-  static Result<WriterLock> acquire(io::Disk& disk, const Layout& layout);
+  // How long the holder means to keep it.
+  enum class Tenure { kLasting, kBrief };
+
+  // Fails with kInUse, naming the holder's process: at once, unless that holds it briefly.
+  static Result<WriterLock> acquire(io::Runtime& runtime, const Layout& layout,
+                                    Tenure tenure = Tenure::kLasting);
 
   WriterLock(WriterLock&&) noexcept = default;
   WriterLock& operator=(WriterLock&&) noexcept = default;

@@ -11,7 +11,7 @@
 namespace sluice::engine {
 namespace {
 
-constexpr std::string_view kConfigMagic = "SLUICEcf";
+constexpr io::EnvelopeKind kConfigKind{"SLUICEcf"};
 constexpr std::string_view kRoutingHashName = "murmur3-x86-32/104729";
 
 // A field that a reader must not ignore comes with a required feature.
@@ -153,11 +153,11 @@ std::string encode_config(std::uint64_t stream_id, const StreamConfig& config) {
     io::append_counted<std::uint8_t>(entry, name);
     put(fields, Field::kMetadata, entry + value);
   }
-  return io::wrap_twice(kConfigMagic, fields, io::kEnvelopeBytes + fields.size());
+  return io::wrap_twice(kConfigKind, fields, io::kEnvelopeBytes + fields.size());
 }
 
 std::expected<StoredConfig, io::EnvelopeFault> parse_config(std::string_view bytes) {
-  const auto unwrapped = io::unwrap_either(kConfigMagic, bytes, bytes.size() / 2);
+  const auto unwrapped = io::unwrap_either(kConfigKind, bytes, bytes.size() / 2);
   if (!unwrapped) return std::unexpected(unwrapped.error());
   StoredConfig stored{.both_intact = unwrapped->both_intact};
   StreamConfig& config = stored.config;

@@ -24,13 +24,14 @@ std::uint64_t seal_chunk(const ChunkHeader& header, ChunkSeed seed, char* chunk)
 
 }  // namespace
 
-std::size_t RunEncoder::lay_out(std::string_view producer_marks, Codec codec) {
-  producer_marks_ = producer_marks;
+std::size_t RunEncoder::lay_out(std::uint64_t first_offset, Codec codec) {
+  stored_ids_.clear();
+  encode_run_ids(ids_, first_offset, stored_ids_);
   group_by_first_tag();
   cut_into_chunks();
   for (Cut& cut : cuts_) cut.stored_bytes = cut.payload_bytes;
   if (codec != Codec::kNone) compress_chunks(codec);
-  content_bytes_ = producer_marks.empty() ? 0 : chunk_bytes(producer_marks.size());
+  content_bytes_ = stored_ids_.empty() ? 0 : chunk_bytes(stored_ids_.size());
   for (const Cut& cut : cuts_) content_bytes_ += chunk_bytes(cut.stored_bytes);
   return sizeof(Frame) + content_bytes_;
 }
@@ -166,12 +167,14 @@ index::Page RunEncoder::write(const Setting& setting, char* to) {
     if (cut.record_count > 0) indexer_.finish(header, page);
     finish_chunk();
   }
-  if (!producer_marks_.empty()) {
-    header.kind = ChunkKind::kProducerMarks;
+  marks_.clear();
+  if (!stored_ids_.empty()) {
+    append_marks_of_ids(stored_ids_, marks_);
+    header.kind = ChunkKind::kPublishingIds;
     header.codec = Codec::kNone;
-    header.stored_bytes = header.plain_bytes = static_cast<std::uint32_t>(producer_marks_.size());
+    header.stored_bytes = header.plain_bytes = static_cast<std::uint32_t>(stored_ids_.size());
     header.record_count = 0;
-    io::store_bytes(content + header.position_in_run + sizeof header, producer_marks_);
+    io::store_bytes(content + header.position_in_run + sizeof header, stored_ids_);
     finish_chunk();
   }
 
@@ -183,7 +186,7 @@ index::Page RunEncoder::write(const Setting& setting, char* to) {
                                  setting.generation, setting.position);
   io::store(to, frame);
   const std::uint64_t content_position = setting.position + sizeof frame;
-  page.add_run(run.entry(content_position), producer_marks_,
+  page.add_run(run.entry(content_position), marks_,
                {content_position + run.content_bytes, run.end_offset(), frame.link()});
   return page;
 }

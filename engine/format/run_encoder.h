@@ -10,6 +10,7 @@
 #include "engine/format/chunk_indexer.h"
 #include "engine/format/hash_numbering.h"
 #include "engine/format/run_format.h"
+#include "engine/format/stored_ids.h"
 #include "index/page.h"
 
 namespace sluice::engine {
@@ -30,7 +31,10 @@ class RunEncoder {
     std::uint64_t flushed_offset = 0;
   };
 
-  void clear() { records_.clear(); }
+  void clear() {
+    records_.clear();
+    ids_.clear();
+  }
 
   // In offset order. `stored` is an encoded record, and stays valid until write() has returned.
   // `first_tag` is the hash of its first tag, or 0 if it has none.
@@ -40,9 +44,12 @@ class RunEncoder {
   }
   std::uint32_t record_count() const { return static_cast<std::uint32_t>(records_.size()); }
 
+  // Where a named producer's ids are noted, as its records are added. It must then get some.
+  IdList& ids_of(const std::string& producer) { return ids_[producer]; }
+
   // Groups the records by first tag, cuts them into chunks and compresses those. Returns the bytes
-  // that write() needs. `producer_marks` stay valid until then.
-  std::size_t lay_out(std::string_view producer_marks, Codec codec = Codec::kNone);
+  // that write() needs.
+  std::size_t lay_out(std::uint64_t first_offset, Codec codec = Codec::kNone);
 
   // Writes the frame and the chunks, and returns their index, whose end tells where they stop.
   index::Page write(const Setting& setting, char* to);
@@ -75,7 +82,9 @@ class RunEncoder {
   std::vector<std::uint32_t> group_of_;
   std::vector<Group> groups_;
   std::vector<Cut> cuts_;
-  std::string_view producer_marks_;
+  RunIds ids_;
+  std::string stored_ids_;
+  std::string marks_;
   std::size_t content_bytes_ = 0;
   HashNumbering numbering_;
   ChunkIndexer indexer_;

@@ -41,6 +41,8 @@ std::optional<ChunkHeader> peek_chunk(std::string_view bytes) {
   if (bytes.size() < sizeof(ChunkHeader)) return std::nullopt;
   const auto header = io::load<ChunkHeader>(&bytes.front());
   const RunIdentity& run = header.run;
+  const std::uint32_t max_plain_bytes =
+      header.kind == ChunkKind::kPublishingIds ? run.content_bytes : kMaxChunkPayloadBytes;
   const bool sound =
       header.magic == ChunkHeader::kMagic && run.content_bytes <= kMaxRunBytes &&
       (run.content_bytes | header.position_in_run) % kRunAlignmentBytes == 0 &&
@@ -48,7 +50,7 @@ std::optional<ChunkHeader> peek_chunk(std::string_view bytes) {
       run.end_offset() > run.first_offset && run.record_count <= run.offset_count &&
       header.record_count <= run.record_count &&
       header.record_count <= header.plain_bytes / sizeof(RecordHeader) &&
-      header.codec <= Codec::kZstd && header.plain_bytes <= kMaxChunkPayloadBytes &&
+      header.codec <= Codec::kZstd && header.plain_bytes <= max_plain_bytes &&
       (header.codec != Codec::kNone || header.plain_bytes == header.stored_bytes);
   return sound ? std::optional(header) : std::nullopt;
 }

@@ -18,8 +18,8 @@ namespace sluice::engine {
 
 // Frames and chunks start at multiples of this, so that they can be searched for after damage.
 inline constexpr std::size_t kRunAlignmentBytes = 8;
-// A batch of the largest size, with the overhead of its chunks.
-inline constexpr std::uint32_t kMaxRunBytes = std::uint32_t{160} << 20;
+// A batch of the largest size, with the overhead of its chunks and its publishing ids.
+inline constexpr std::uint32_t kMaxRunBytes = std::uint32_t{256} << 20;
 
 // One record of the largest size.
 inline constexpr std::uint32_t kMaxChunkPayloadBytes = std::uint32_t{65} << 20;
@@ -44,7 +44,11 @@ struct RunIdentity {
   friend bool operator==(const RunIdentity&, const RunIdentity&) = default;
 };
 
-enum class ChunkKind : std::uint8_t { kRecords = 0, kProducerMarks = 1 };
+enum class ChunkKind : std::uint8_t {
+  kRecords = 0,
+  kProducerMarks = 1,  // Version 1 wrote these in place of the ids.
+  kPublishingIds = 2,
+};
 
 struct ChunkHeader {
   static constexpr std::uint32_t kMagic = 0x4b43'4c53;  // "SLCK"

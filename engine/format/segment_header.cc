@@ -8,12 +8,15 @@
 namespace sluice::engine {
 namespace {
 
-constexpr std::string_view kHeaderMagic = "SLUICEsg";
-constexpr std::string_view kMarksMagic = "SLUICEpm";
+constexpr io::EnvelopeKind kHeaderKind{"SLUICEsg", 2};
+constexpr io::EnvelopeKind kMarksKind{"SLUICEpm"};
 constexpr std::uint64_t kMaxMarksBytes =
-    io::kEnvelopeBytes + limits::kMaxProducerNames * (1 + limits::kMaxNameBytes + sizeof(Mark));
+    io::kEnvelopeBytes +
+    limits::kMaxProducerNames * (1 + limits::kMaxNameBytes + 2 * sizeof(std::uint64_t));
+constexpr std::size_t kVersion1HeaderBytes = offsetof(SegmentHeader, clock_skew_ns);
 
-static_assert(sizeof(SegmentHeader) == 64, "the stored format changed");
+static_assert(sizeof(SegmentHeader) == 88 && kVersion1HeaderBytes == 64,
+              "the stored format changed");
 
 }  // namespace
 
@@ -27,15 +30,19 @@ std::string encode_segment_start(SegmentHeader& header, const ProducerTable& pro
   const std::string marks = encode_marks(producers);
   header.marks_copy_bytes =
       marks.empty() ? 0 : io::align_up(io::kEnvelopeBytes + marks.size(), kRunAlignmentBytes);
-  return io::wrap_twice(kHeaderMagic, io::bytes_of(header), kSegmentHeaderCopyBytes) +
-         io::wrap_twice(kMarksMagic, marks, header.marks_copy_bytes);
+  return io::wrap_twice(kHeaderKind, io::bytes_of(header), kSegmentHeaderCopyBytes) +
+         io::wrap_twice(kMarksKind, marks, header.marks_copy_bytes);
 }
 
 std::expected<ParsedSegmentHeader, io::EnvelopeFault> parse_segment_header(std::string_view bytes) {
-  const auto unwrapped = io::unwrap_either(kHeaderMagic, bytes, kSegmentHeaderCopyBytes);
+  const auto unwrapped = io::unwrap_either(kHeaderKind, bytes, kSegmentHeaderCopyBytes);
   if (!unwrapped) return std::unexpected(unwrapped.error());
-  io::ByteReader reader(unwrapped->payload);
-  const auto header = reader.take<SegmentHeader>();
+  std::string fields(unwrapped->payload);
+  const bool is_version_1 = fields.size() == kVersion1HeaderBytes;
+  if (is_version_1) fields.resize(sizeof(SegmentHeader));
+  io::ByteReader reader(fields);
+  auto header = reader.take<SegmentHeader>();
+  if (is_version_1) header.earlier_age_ns = header.append_time_ns;
   if (!reader.ok() || header.marks_copy_bytes > kMaxMarksBytes ||
       header.marks_copy_bytes % kRunAlignmentBytes != 0) {
     return std::unexpected(io::EnvelopeFault::kDamaged);
@@ -46,7 +53,7 @@ std::expected<ParsedSegmentHeader, io::EnvelopeFault> parse_segment_header(std::
 std::expected<io::Unwrapped, io::EnvelopeFault> unwrap_segment_marks(const SegmentHeader& header,
                                                                      std::string_view bytes) {
   if (header.marks_copy_bytes == 0) return io::Unwrapped{.both_intact = true};
-  return io::unwrap_either(kMarksMagic, bytes, header.marks_copy_bytes);
+  return io::unwrap_either(kMarksKind, bytes, header.marks_copy_bytes);
 }
 
 }  // namespace sluice::engine

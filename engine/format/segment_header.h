@@ -1,4 +1,5 @@
-// What a segment starts with: its header twice, then twice the producer marks from before it.
+// What a segment starts with: its header twice, then twice the producer marks from before it,
+// unless they are too many.
 #pragma once
 
 #include <cstddef>
@@ -31,6 +32,14 @@ struct SegmentHeader {
   std::uint64_t rewritten_end_offset = 0;
   // No record of an earlier segment has a later time. kLatestNs if damage has left that unknown.
   std::int64_t earlier_max_time_ns = index::kLatestNs;
+
+  // The fields below are new in version 2.
+  // A record's append time, less this, is when it was appended by the stream's AgeClock.
+  std::int64_t clock_skew_ns = 0;
+  // By the AgeClock, no record of an earlier segment was appended after this.
+  std::int64_t earlier_age_ns = index::kEarliestNs;
+  // If not 0, its marks are in the producers file, which is as of this offset or a later one.
+  std::uint64_t producers_file_offset = 0;
 
   // Where its runs begin.
   index::Boundary start() const;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/maintain/sweep.h"
+#include "engine/partition/record_count.h"
 #include "engine/read/replay.h"
 
 namespace sluice::engine {
@@ -12,7 +13,7 @@ namespace {
 
 constexpr std::uint64_t kTightFreeBytes = std::uint64_t{64} << 20;
 
-// Of the trimmed runs of a segment. Producer marks are left, since dedup may still need them.
+// Of the trimmed runs of a segment. Publishing ids are left, since dedup may still need them.
 Result<std::vector<io::ByteRange>> trimmed_ranges(OpenSegment& segment,
                                                   std::uint64_t first_offset) {
   std::vector<io::ByteRange> ranges;
@@ -35,21 +36,11 @@ Result<std::vector<io::ByteRange>> trimmed_ranges(OpenSegment& segment,
   return ranges;
 }
 
-// Whether the segment after a loss began before `cutoff`. Its header has the latest append time
-// then.
-Result<bool> ended_before(PartitionLog& log, const Loss& loss, Time cutoff) {
-  const std::uint64_t end_offset = log.stretch_at(loss.end_offset - 1).end_offset;
-  const auto next = log.stretch_at(end_offset).segment;
-  if (!next || next->base_offset() != end_offset) return false;
-  const auto open = SLUICE_TRY(next->open());
-  const std::optional<SegmentHeader>& header = open->file().header;
-  return header && header->append_time_ns < cutoff.time_since_epoch().count();
-}
-
 Result<> free_trimmed_blocks(PartitionLog& log) {
   StreamContext& stream = *log.stream();
-  const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNot));
-  const auto segments = log.segments();
+  const Snapshot snapshot = SLUICE_TRY(log.snapshot());
+  const PartitionState& state = snapshot.state;
+  const SegmentList::Segments segments = snapshot.segments.all();
   if (segments.empty() || segments.front()->base_offset() >= state.first_offset) {
     return {};
   }
@@ -68,22 +59,12 @@ Result<> free_trimmed_blocks(PartitionLog& log) {
 }
 
 Result<> trim_durably(PartitionLog& log, std::uint64_t offset) {
-  SLUICE_TRY(log.state(PartitionLog::Look::kNot));
+  SLUICE_TRY(log.state());
   log.trim(offset);
   // Even if nothing has changed: the call that changed it may have failed here.
   SLUICE_TRY(log.publish());
   SLUICE_TRY(log.stream()->state.sync());
   return sweep(log);
-}
-
-std::uint64_t files_bytes(StreamContext& stream, std::uint32_t partition, const Segment& segment) {
-  std::uint64_t total_bytes = 0;
-  for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
-    total_bytes +=
-        stream.disk.size_bytes(stream.layout.segment(partition, segment.base_offset(), suffix))
-            .value_or(0);
-  }
-  return total_bytes;
 }
 
 // Where the runs begin that fit in the last `room_bytes` of a segment.
@@ -106,6 +87,112 @@ Result<std::uint64_t> first_run_within(Segment& segment, std::uint64_t end_offse
   return offset;
 }
 
+struct SizeCut {
+  std::uint64_t offset = 0;
+  bool is_inside_segment = false;
+};
+
+// It looks only at the segments that are to go, so a roll costs the same however many there are.
+Result<SizeCut> find_size_cut(const Snapshot& snapshot, std::optional<std::uint64_t> max_bytes) {
+  if (!max_bytes || snapshot.segments.empty()) return SizeCut{};
+  const std::size_t sealed_count = snapshot.sealed().size();
+  const std::uint64_t last_bytes = snapshot.last_index->end().position;
+  std::uint64_t kept_bytes = snapshot.segments.files_bytes(sealed_count) + last_bytes;
+  if (kept_bytes <= *max_bytes) return SizeCut{};
+  for (std::size_t number = 0;; ++number) {
+    Segment& segment = snapshot.segments[number];
+    const bool last = number == sealed_count;
+    const std::uint64_t size_bytes = last ? last_bytes : segment.files_bytes();
+    kept_bytes -= size_bytes;
+    if (kept_bytes > *max_bytes) continue;
+    const std::uint64_t end_offset = snapshot.stretch_at(segment.base_offset()).end_offset;
+    // One that was written before the limit was set would take too much with it.
+    if (size_bytes <= *max_bytes / 2) return SizeCut{end_offset};
+    return SizeCut{SLUICE_TRY(first_run_within(segment, end_offset, *max_bytes - kept_bytes, last)),
+                   true};
+  }
+}
+
+// Walks a partition's segments from the oldest, each by its own skew.
+class AgeSearch {
+ public:
+  AgeSearch(const std::shared_ptr<StreamLog>& log, ReadPool& pool, std::uint32_t partition,
+            const AgeClock::Reading& now, std::chrono::nanoseconds max_age)
+      : log_(log),
+        pool_(pool),
+        partition_(partition),
+        now_(now),
+        cutoff_ns_(AgeClock::difference_ns(now.age_ns, max_age.count())) {}
+
+  Result<AgeCut> find(const Snapshot& snapshot) const {
+    AgeCut cut{snapshot.state.first_offset};
+    for (std::uint64_t offset = cut.offset; offset < snapshot.state.confirmed_offset;) {
+      const Snapshot::Stretch stretch = snapshot.stretch_at(offset);
+      const std::optional<std::int64_t> ended_ns = SLUICE_TRY(ended_by_ns(snapshot, stretch));
+      if (ended_ns && *ended_ns < cutoff_ns_) {
+        cut = {stretch.end_offset};
+      } else if (!cut.oldest_kept_ns) {
+        cut = SLUICE_TRY(find_within(stretch, offset));
+      }
+      // Records that are dated ahead of the clock go with the first later segment that expires.
+      if (cut.oldest_kept_ns && ended_ns && *ended_ns <= now_.age_ns) {
+        cut.oldest_kept_ns = std::min(*cut.oldest_kept_ns, *ended_ns);
+        return cut;
+      }
+      offset = stretch.end_offset;
+    }
+    cut.oldest_kept_ns = cut.oldest_kept_ns.transform(
+        [&](std::int64_t oldest_ns) { return std::min(oldest_ns, now_.age_ns); });
+    return cut;
+  }
+
+ private:
+  // What the next segment's header says of the newest record before it.
+  static Result<std::optional<std::int64_t>> ended_by_ns(const Snapshot& snapshot,
+                                                         const Snapshot::Stretch& stretch) {
+    const auto next = snapshot.stretch_at(stretch.end_offset).segment;
+    if (!next || next == stretch.segment) return std::nullopt;
+    const std::optional<SegmentHeader> header = SLUICE_TRY(next->header());
+    return header ? std::optional(header->earlier_age_ns) : std::nullopt;
+  }
+
+  Result<AgeCut> find_within(const Snapshot::Stretch& stretch, std::uint64_t offset) const {
+    const std::optional<SegmentHeader> header =
+        stretch.segment ? SLUICE_TRY(stretch.segment->header()) : std::nullopt;
+    const std::int64_t skew_ns =
+        header ? header->clock_skew_ns : std::min<std::int64_t>(now_.skew_ns(), 0);
+    const Time cutoff(std::chrono::nanoseconds(
+        AgeClock::difference_ns(cutoff_ns_, AgeClock::difference_ns(0, skew_ns))));
+    const auto replay = SLUICE_TRY(Replay::start(log_, pool_,
+                                                 {.from = From::append_time(cutoff),
+                                                  .partitions = {partition_},
+                                                  .follow = false,
+                                                  .skip_damaged = true}));
+    replay->leave_out_of_metrics();
+    replay->seek_from(offset);
+    replay->limit_for_background(stretch.end_offset);
+    while (true) {
+      const Slice slice = SLUICE_TRY(replay->next());
+      if (slice.caught_up()) return AgeCut{stretch.end_offset};
+      if (!slice.empty()) {
+        const RecordView& first = slice.records().front();
+        return AgeCut{first.offset(), AgeClock::difference_ns(
+                                          first.append_time().time_since_epoch().count(), skew_ns)};
+      }
+      // The age of damaged records is unknown, so they stay until all of their segment has expired.
+      if (slice.kind() == Slice::Kind::kDamaged) {
+        return AgeCut{slice.loss().first_offset, index::kEarliestNs};
+      }
+    }
+  }
+
+  const std::shared_ptr<StreamLog>& log_;
+  ReadPool& pool_;
+  const std::uint32_t partition_;
+  const AgeClock::Reading now_;
+  const std::int64_t cutoff_ns_;
+};
+
 }  // namespace
 
 Result<> trim_partition(PartitionLog& log, std::uint64_t offset) {
@@ -114,59 +201,44 @@ Result<> trim_partition(PartitionLog& log, std::uint64_t offset) {
 }
 
 Result<> trim_to_size(PartitionLog& log, std::optional<std::uint64_t> max_bytes) {
-  StreamContext& stream = *log.stream();
   const std::scoped_lock lock(log.structure_mutex());
-  const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNot));
-  const auto segments = log.segments();
-  std::uint64_t first_offset = state.first_offset;
-  bool cut_inside = false;
-  std::uint64_t room_bytes = max_bytes.value_or(0);
-  for (std::size_t left = segments.size(); max_bytes && left > 0; --left) {
-    Segment& segment = *segments[left - 1];
-    const bool last = left == segments.size();
-    const std::uint64_t size_bytes =
-        last ? log.last_index()->end().position : files_bytes(stream, log.partition(), segment);
-    if (size_bytes <= room_bytes) {
-      room_bytes -= size_bytes;
-      continue;
-    }
-    // One that was written before the limit was set would take too much with it.
-    cut_inside = size_bytes > *max_bytes / 2;
-    const std::uint64_t end_offset = last ? state.confirmed_offset : segments[left]->base_offset();
-    first_offset = cut_inside ? SLUICE_TRY(first_run_within(segment, end_offset, room_bytes, last))
-                              : end_offset;
-    break;
+  const Snapshot snapshot = SLUICE_TRY(log.snapshot());
+  const SizeCut cut = SLUICE_TRY(find_size_cut(snapshot, max_bytes));
+  if (!cut.is_inside_segment || cut.offset <= snapshot.state.first_offset) {
+    log.trim(cut.offset);
+    return sweep(log);
   }
-  if (!cut_inside || first_offset <= state.first_offset)
-    return log.trim(first_offset) ? sweep(log) : Result<>();
-  SLUICE_TRY(trim_durably(log, first_offset));
+  SLUICE_TRY(trim_durably(log, cut.offset));
   return free_trimmed_blocks(log);
 }
 
 Result<AgeCut> find_age_cut(const std::shared_ptr<StreamLog>& log, ReadPool& pool,
-                            std::uint32_t partition, Time cutoff) {
-  const PartitionState state =
-      SLUICE_TRY(log->partitions()[partition]->state(PartitionLog::Look::kNot));
-  const auto replay = SLUICE_TRY(Replay::start(log, pool,
-                                               {.from = From::append_time(cutoff),
-                                                .partitions = {partition},
-                                                .follow = false,
-                                                .skip_damaged = true}));
-  replay->leave_out_of_metrics();
-  // The age of damaged records is unknown, so they stay until all of their segment has expired.
-  std::uint64_t offset = state.confirmed_offset;
-  while (true) {
-    const Slice slice = SLUICE_TRY(replay->next());
-    if (slice.caught_up()) return AgeCut{offset};
-    if (!slice.empty()) {
-      const RecordView& first = slice.records().front();
-      return AgeCut{std::min(offset, first.offset()), first.append_time()};
-    }
-    if (slice.kind() == Slice::Kind::kDamaged &&
-        !SLUICE_TRY(ended_before(*log->partitions()[partition], slice.loss(), cutoff))) {
-      offset = std::min(offset, slice.loss().first_offset);
-    }
+                            std::uint32_t partition, const AgeClock::Reading& now,
+                            std::chrono::nanoseconds max_age) {
+  const AgeSearch search(log, pool, partition, now, max_age);
+  return log->partitions()[partition]->with_snapshot(
+      [&](const Snapshot& snapshot) { return search.find(snapshot); });
+}
+
+Result<std::uint64_t> count_removable(const std::shared_ptr<StreamLog>& log, ReadPool& pool,
+                                      const StreamConfig& config) {
+  const StreamContext& stream = log->context();
+  const AgeClock::Reading now = stream.clock.read();
+  std::uint64_t total = 0;
+  for (const auto& partition : log->partitions()) {
+    const auto count = [&](const Snapshot& snapshot) -> Result<std::uint64_t> {
+      std::uint64_t offset = SLUICE_TRY(find_size_cut(snapshot, config.max_bytes)).offset;
+      if (config.max_age) {
+        const AgeSearch search(log, pool, partition->partition(), now, *config.max_age);
+        offset = std::max(offset, SLUICE_TRY(search.find(snapshot)).offset);
+      }
+      if (offset <= snapshot.state.first_offset) return 0;
+      const std::uint64_t kept = SLUICE_TRY(count_records(snapshot, stream.has_gaps, offset));
+      return SLUICE_TRY(count_records(snapshot, stream.has_gaps, 0)) - kept;
+    };
+    total += SLUICE_TRY(partition->with_snapshot(count));
   }
+  return total;
 }
 
 Result<> free_trimmed_blocks_if_tight(PartitionLog& log) {

@@ -17,13 +17,20 @@ Result<> trim_partition(PartitionLog& log, std::uint64_t offset);
 // and deletes any that hold only trimmed records.
 Result<> trim_to_size(PartitionLog& log, std::optional<std::uint64_t> max_bytes);
 
+// Times here are by the stream's AgeClock.
 struct AgeCut {
-  std::uint64_t offset = 0;  // Every record before this was appended before the cutoff.
-  std::optional<Time> oldest_kept;
+  std::uint64_t offset = 0;  // Every record before this has expired.
+  // If known, no record from there on was appended before this.
+  std::optional<std::int64_t> oldest_kept_ns;
 };
 
 Result<AgeCut> find_age_cut(const std::shared_ptr<StreamLog>& log, ReadPool& pool,
-                            std::uint32_t partition, Time cutoff);
+                            std::uint32_t partition, const AgeClock::Reading& now,
+                            std::chrono::nanoseconds max_age);
+
+// How many records the limits of `config` would remove now.
+Result<std::uint64_t> count_removable(const std::shared_ptr<StreamLog>& log, ReadPool& pool,
+                                      const StreamConfig& config);
 
 // On a disk that is nearly full, gives back the blocks of the trimmed records that still share a
 // segment with others, which would otherwise wait until all of it can go.

@@ -12,18 +12,32 @@ constexpr std::uint64_t kSmallTaggedRunBytes = std::uint64_t{512} << 10;
 constexpr std::uint64_t kSmallUntaggedRunBytes = std::uint64_t{16} << 10;
 constexpr std::uint64_t kRoomForAppendsBytes = std::uint64_t{64} << 20;
 
+Result<bool> has_records_before(OpenSegment& segment, std::uint64_t offset) {
+  bool found = false;
+  const auto look = [&](const index::RunEntry& run, std::span<const index::ChunkEntry> chunks) {
+    for (const index::ChunkEntry& chunk : chunks)
+      found |= run.first_offset + chunk.first_delta < offset;
+    return Result<>();
+  };
+  SLUICE_TRY(segment.for_each_run(
+      segment.file().name.base_offset, offset, [&](const auto& /*page*/) { return !found; }, look));
+  return found;
+}
+
 }  // namespace
 
-RewriteJob::RewriteJob(Core& core, std::shared_ptr<StreamLog> stream, std::uint32_t partition,
-                       StreamConfig config, Effort effort)
-    : core_(core),
-      stream_(std::move(stream)),
+RewriteJob::RewriteJob(std::shared_ptr<StreamLog> stream, std::uint32_t partition,
+                       StreamConfig config, Effort effort, ReadPool& pool,
+                       std::size_t key_memory_bytes)
+    : stream_(std::move(stream)),
       log_(*stream_->partitions()[partition]),
       config_(std::move(config)),
-      effort_(effort) {}
+      effort_(effort),
+      pool_(pool),
+      key_memory_bytes_(key_memory_bytes) {}
 
 Result<bool> RewriteJob::step() {
-  const std::uint64_t first_before = SLUICE_TRY(log_.state(PartitionLog::Look::kNot)).first_offset;
+  const Snapshot before = SLUICE_TRY(log_.snapshot());
   Result<> stepped;
   if (phase_ == Phase::kStart) {
     stepped = start();
@@ -35,7 +49,7 @@ Result<bool> RewriteJob::step() {
     stepped = copy();
   }
   if (!stepped && stepped.error().code == ErrorCode::kNotFound &&
-      SLUICE_TRY(log_.state(PartitionLog::Look::kNot)).first_offset != first_before) {
+      SLUICE_TRY(log_.explains(before, &stepped.error()))) {
     // Retention has just deleted a file that this step listed.
     builder_.reset();
     phase_ = Phase::kStart;
@@ -46,14 +60,15 @@ Result<bool> RewriteJob::step() {
 }
 
 Result<> RewriteJob::start() {
-  const PartitionState state = SLUICE_TRY(log_.state(PartitionLog::Look::kNot));
+  const Snapshot snapshot = SLUICE_TRY(log_.snapshot());
+  const PartitionState& state = snapshot.state;
   end_offset_ = state.segment_base;
   const bool all = effort_ == Effort::kAll;
   phase_ = Phase::kDone;
   if (end_offset_ <= state.first_offset || (!all && end_offset_ <= state.rewritten_offset))
     return {};
   if (config_.compact) {
-    return all || SLUICE_TRY(compaction_pays(state)) ? begin_pass() : Result<>();
+    return all || compaction_pays(snapshot) ? begin_pass() : Result<>();
   }
   if (!all && !config_.regroup) return {};
   offset_ = all ? 0 : state.rewritten_offset;
@@ -63,26 +78,22 @@ Result<> RewriteJob::start() {
 }
 
 // Waiting until as much is new as is old bounds how often a record is copied.
-Result<bool> RewriteJob::compaction_pays(const PartitionState& state) {
-  std::uint64_t old_bytes = 0;
-  std::uint64_t new_bytes = 0;
-  for (const auto& segment : log_.segments()) {
-    if (segment->base_offset() >= end_offset_) break;
-    (segment->base_offset() < state.rewritten_offset ? old_bytes : new_bytes) +=
-        SLUICE_TRY(log_.stream()->disk.size_bytes(segment->path()));
-  }
-  return new_bytes >= old_bytes;
+bool RewriteJob::compaction_pays(const Snapshot& snapshot) {
+  const std::uint64_t rewritten_offset = snapshot.state.rewritten_offset;
+  const std::uint64_t old_bytes = snapshot.segments.files_bytes(
+      rewritten_offset == 0 ? 0 : snapshot.segments.count_through(rewritten_offset - 1));
+  return snapshot.segments.files_bytes(snapshot.sealed().size()) >= 2 * old_bytes;
 }
 
 Result<> RewriteJob::begin_pass() {
-  const PartitionState state = SLUICE_TRY(log_.state(PartitionLog::Look::kNot));
+  const PartitionState state = SLUICE_TRY(log_.state());
   const std::uint64_t from_offset =
       std::min(std::max(state.rewritten_offset, state.first_offset), end_offset_);
-  io::Runtime& runtime = core_.runtime();
+  io::Runtime& runtime = log_.stream()->runtime;
   const std::uint64_t seed = runtime.random();
-  keys_.emplace(end_offset_ - from_offset, core_.options().compaction_memory_bytes, seed,
-                runtime.random());
-  tombstone_cutoff_ = runtime.now() - config_.tombstone_grace;
+  keys_.emplace(end_offset_ - from_offset, key_memory_bytes_, seed, runtime.random());
+  tombstone_cutoff_ns_ =
+      AgeClock::difference_ns(log_.stream()->clock.read().age_ns, config_.tombstone_grace.count());
   pass_end_offset_ = end_offset_;
   offset_ = 0;
   phase_ = Phase::kMapKeys;
@@ -106,11 +117,7 @@ Result<> RewriteJob::choose() {
   const std::optional<Input> input = SLUICE_TRY(input_at(offset_));
   const bool in_pass = input && input->base_offset < pass_end_offset_;
   const bool wanted = in_pass && SLUICE_TRY(is_wanted(*input));
-  // Age retention frees a segment only once its newest record has expired, so it keeps them apart.
-  if (builder_ && (!wanted || input->base_offset != output_.end_offset || config_.max_age ||
-                   builder_->size_bytes() + input->size_bytes > segment_limit_bytes(config_))) {
-    return finish_output();
-  }
+  if (builder_ && !(wanted && may_extend_output(*input))) return finish_output();
   if (!in_pass) return finish_pass();
   if (wanted && effort_ == Effort::kWhereItPays && !SLUICE_TRY(disk_has_room_for(*input))) {
     builder_.reset();
@@ -120,8 +127,17 @@ Result<> RewriteJob::choose() {
   offset_ = input->end_offset;
   if (wanted) return begin_copy(*input);
   // Or a stream that is only written would fill the cache with segments that nobody reads.
-  if (const auto segment = log_.stretch_at(input->base_offset).segment) segment->close_if_idle();
+  input->segment->close_if_idle();
   return {};
+}
+
+// Age retention frees a segment only once its newest record has expired, so it keeps them apart. So
+// does a step of the clock between them, after which append times may start lower.
+bool RewriteJob::may_extend_output(const Input& input) const {
+  return input.base_offset == output_.end_offset && !config_.max_age &&
+         input.clock_skew_ns == builder_->clock_skew_ns() &&
+         input.header_append_time_ns >= builder_->append_time_ns() &&
+         builder_->size_bytes() + input.size_bytes <= segment_limit_bytes(config_);
 }
 
 // The copy must not take the space that appends need. The next roll tries again.
@@ -134,7 +150,7 @@ Result<bool> RewriteJob::disk_has_room_for(const Input& input) {
 Result<bool> RewriteJob::is_wanted(const Input& input) {
   if (config_.compact) return true;
   if (damaged_.contains(input.base_offset)) return false;
-  if (input.has_small_runs) return true;
+  if (input.has_small_runs || (effort_ == Effort::kAll && input.has_trimmed_records)) return true;
   if (effort_ != Effort::kAll || !is_small(input) || config_.max_age) return false;
   if (builder_) return true;
   const std::optional<Input> next = SLUICE_TRY(input_at(input.end_offset));
@@ -148,7 +164,7 @@ Result<> RewriteJob::begin_copy(const Input& input) {
   } else {
     builder_ =
         SLUICE_TRY(SegmentBuilder::start(log_, input.base_offset, codec_for(config_.compression)));
-    output_ = {.differs = input.has_small_runs};
+    output_ = {.differs = input.has_small_runs || input.has_trimmed_records};
   }
   output_.end_offset = input.end_offset;
 
@@ -159,10 +175,9 @@ Result<> RewriteJob::begin_copy(const Input& input) {
     }
     return Result<>();
   };
-  if (const auto segment = log_.stretch_at(input.base_offset).segment) {
-    const auto open = SLUICE_TRY(segment->open());
-    SLUICE_TRY(open->for_each_run(input.base_offset, input.end_offset, {}, note_epoch));
-  }
+  const auto open = SLUICE_TRY(input.segment->open());
+  SLUICE_TRY(open->for_each_run(input.base_offset, input.end_offset, {}, note_epoch));
+  ids_.emplace(open);
   phase_ = Phase::kCopy;
   return read(input.base_offset, input.end_offset);
 }
@@ -182,24 +197,29 @@ Result<> RewriteJob::copy() {
   const std::uint64_t size_before = builder_->size_bytes();
   for (const RecordView& record : slice) SLUICE_TRY(copy_record(record));
   io_bytes_ += std::max(builder_->size_bytes(), size_before) - size_before;
-  if (slice.kind() == Slice::Kind::kExpired) output_.differs = true;
   if (!slice.caught_up()) return {};
   replay_.reset();
+  ids_.reset();
   phase_ = Phase::kChoose;
   return pass_epochs_up_to(input_.end_offset);
 }
 
 Result<> RewriteJob::copy_record(const RecordView& record) {
-  // A tombstone may go only in a pass that has removed the older records of its key.
-  if (keys_ && record.key() && record.offset() < pass_end_offset_ &&
-      (keys_->has_newer(*record.key(), record.offset()) ||
-       (record.tombstone() && record.append_time() <= tombstone_cutoff_))) {
-    ++output_.records_dropped;
-    output_.differs = true;
-    return {};
+  if (keys_ && record.key() && record.offset() < pass_end_offset_) {
+    const bool superseded = keys_->has_newer(*record.key(), record.offset());
+    // A tombstone may go only in a pass that has removed the older records of its key.
+    const bool outlived = !superseded && record.tombstone() &&
+                          AgeClock::difference_ns(record.append_time().time_since_epoch().count(),
+                                                  input_.clock_skew_ns) <= tombstone_cutoff_ns_;
+    if (outlived) output_.deletions_end_offset = record.offset() + 1;
+    if (superseded || outlived) {
+      ++output_.records_dropped;
+      output_.differs = true;
+      return {};
+    }
   }
   if (!epochs_.empty()) SLUICE_TRY(pass_epochs_up_to(record.offset()));
-  return builder_->add(record);
+  return builder_->add(record, SLUICE_TRY(ids_->id_at(record.offset())));
 }
 
 Result<> RewriteJob::pass_epochs_up_to(std::uint64_t offset) {
@@ -212,7 +232,7 @@ Result<> RewriteJob::pass_epochs_up_to(std::uint64_t offset) {
 Result<> RewriteJob::finish_output() {
   const std::unique_ptr<SegmentBuilder> builder = std::move(builder_);
   if (!output_.differs) return {};
-  if (SLUICE_TRY(builder->swap_in(output_.end_offset))) {
+  if (SLUICE_TRY(builder->swap_in(output_.end_offset, output_.deletions_end_offset))) {
     records_dropped_ += output_.records_dropped;
   } else {
     offset_ = builder->base_offset();
@@ -234,22 +254,32 @@ Result<> RewriteJob::finish_pass() {
 }
 
 Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offset) {
-  PartitionLog::Stretch stretch = log_.stretch_at(offset);
-  if (!stretch.segment) stretch = log_.stretch_at(stretch.end_offset);
+  const Snapshot snapshot = SLUICE_TRY(log_.snapshot());
+  Snapshot::Stretch stretch = snapshot.stretch_at(offset);
+  if (!stretch.segment) stretch = snapshot.stretch_at(stretch.end_offset);
   if (!stretch.segment || stretch.segment->base_offset() >= end_offset_) return std::nullopt;
   const auto open = SLUICE_TRY(stretch.segment->open());
+  const SegmentFile& file = open->file();
   const index::Summary summary = open->index()->summary();
   const std::uint64_t run_bytes =
       summary.has_tags() ? kSmallTaggedRunBytes : kSmallUntaggedRunBytes;
   const std::uint64_t data_bytes = summary.end.position - open->index()->start().position;
-  return Input{stretch.segment->base_offset(), stretch.end_offset, data_bytes,
-               !open->file().was_rewritten() && summary.run_count > 1 &&
-                   data_bytes / summary.run_count < run_bytes};
+  const bool has_trimmed_records =
+      SLUICE_TRY(has_records_before(*open, snapshot.state.first_offset));
+  return Input{
+      stretch.segment,
+      stretch.segment->base_offset(),
+      stretch.end_offset,
+      data_bytes,
+      file.header ? file.header->clock_skew_ns : 0,
+      file.header ? file.header->append_time_ns : index::kLatestNs,
+      !file.was_rewritten() && summary.run_count > 1 && data_bytes / summary.run_count < run_bytes,
+      has_trimmed_records};
 }
 
 Result<> RewriteJob::read(std::uint64_t from_offset, std::uint64_t end_offset) {
   replay_ = SLUICE_TRY(Replay::start(
-      stream_, core_.read_pool(),
+      stream_, pool_,
       {.from = From::offset(from_offset), .partitions = {log_.partition()}, .follow = false}));
   replay_->leave_out_of_metrics();
   replay_->limit_for_background(end_offset);

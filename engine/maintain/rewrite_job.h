@@ -12,12 +12,12 @@
 #include "engine/maintain/segment_builder.h"
 #include "engine/partition/stream_log.h"
 #include "engine/read/replay.h"
-#include "engine/stream/core.h"
 
 namespace sluice::engine {
 
 // Rewrites the sealed segments of one partition, oldest first, in steps of at most about 1 MiB:
-// regroups small runs, merges small segments, and on a compacted stream drops what is superseded.
+// regroups small runs, merges small segments, leaves out trimmed records, and on a compacted stream
+// drops what is superseded.
 //
 // Compaction goes in passes. Each maps the keys from where the last one ended until its memory is
 // full, and then filters every segment up to there by that map.
@@ -25,8 +25,8 @@ class RewriteJob {
  public:
   enum class Effort { kWhereItPays, kAll };
 
-  RewriteJob(Core& core, std::shared_ptr<StreamLog> stream, std::uint32_t partition,
-             StreamConfig config, Effort effort);
+  RewriteJob(std::shared_ptr<StreamLog> stream, std::uint32_t partition, StreamConfig config,
+             Effort effort, ReadPool& pool, std::size_t key_memory_bytes);
 
   // False when the job is done. It can be dropped between any two steps, and after an error must
   // be.
@@ -39,25 +39,31 @@ class RewriteJob {
   enum class Phase { kStart, kMapKeys, kChoose, kCopy, kDone };
 
   struct Input {
+    std::shared_ptr<Segment> segment;
     std::uint64_t base_offset = 0;
     std::uint64_t end_offset = 0;
     std::uint64_t size_bytes = 0;
+    std::int64_t clock_skew_ns = 0;
+    std::int64_t header_append_time_ns = 0;
     bool has_small_runs = false;
+    bool has_trimmed_records = false;
   };
 
   // What has gone into `builder_`.
   struct Output {
     std::uint64_t end_offset = 0;
     std::uint64_t records_dropped = 0;
+    std::optional<std::uint64_t> deletions_end_offset;
     bool differs = false;  // From its input, enough to be worth a swap.
   };
 
   Result<> start();
-  Result<bool> compaction_pays(const PartitionState& state);
+  static bool compaction_pays(const Snapshot& snapshot);
   Result<> begin_pass();
   Result<> map_keys();
   Result<> choose();
   Result<bool> disk_has_room_for(const Input& input);
+  bool may_extend_output(const Input& input) const;
   Result<bool> is_wanted(const Input& input);
   Result<> begin_copy(const Input& input);
   Result<> copy();
@@ -74,22 +80,24 @@ class RewriteJob {
   Result<> read(std::uint64_t from_offset, std::uint64_t end_offset);
   Result<Slice> next_slice();
 
-  Core& core_;
   const std::shared_ptr<StreamLog> stream_;
   PartitionLog& log_;
   const StreamConfig config_;
   const Effort effort_;
+  ReadPool& pool_;
+  const std::size_t key_memory_bytes_;
 
   Phase phase_ = Phase::kStart;
   std::uint64_t end_offset_ = 0;  // Where the sealed segments ended at the start.
   std::uint64_t pass_end_offset_ = 0;
-  std::uint64_t offset_ = 0;  // The next input is the one that holds this.
-  Time tombstone_cutoff_;
+  std::uint64_t offset_ = 0;              // The next input is the one that holds this.
+  std::int64_t tombstone_cutoff_ns_ = 0;  // By the AgeClock.
   std::optional<KeyMap> keys_;
   std::set<std::uint64_t> damaged_;  // Base offsets of inputs that are left as they are.
 
   Input input_;
   std::unique_ptr<Replay> replay_;
+  std::optional<IdFeed> ids_;
   std::deque<std::pair<std::uint64_t, std::uint32_t>> epochs_;  // Where each begins in the input.
   std::unique_ptr<SegmentBuilder> builder_;
   Output output_;

@@ -7,6 +7,7 @@
 #include "engine/base/access.h"
 #include "engine/directory/files.h"
 #include "engine/maintain/sweep.h"
+#include "engine/partition/producer_store.h"
 
 namespace sluice::engine {
 namespace {
@@ -21,46 +22,50 @@ constexpr std::uint64_t kMaxSegmentOffsets = std::uint64_t{1} << 42;
 Result<std::unique_ptr<SegmentBuilder>> SegmentBuilder::start(PartitionLog& log,
                                                               std::uint64_t base_offset,
                                                               Codec codec) {
-  StreamContext& stream = *log.stream();
-  const std::uint32_t partition = log.partition();
+  const SegmentContext& context = *log.context();
+  io::Disk& disk = context.stream->disk;
   std::unique_ptr<SegmentBuilder> builder(new SegmentBuilder(log, codec));
-  // Its runs carry no producer marks, so it starts with those of every sealed segment.
-  const auto segments = log.segments();
-  builder->producers_ =
-      SLUICE_TRY(load_producers(stream, std::span(segments).first(segments.size() - 1)));
-  SegmentHeader& header = builder->header_;
-  header = {.stream_id = stream.id,
-            .generation = index::Generation{stream.runtime.random()},
-            .base_offset = base_offset,
-            .partition = partition};
-  if (const auto first = log.stretch_at(base_offset).segment) {
-    const auto open = SLUICE_TRY(first->open());
-    if (const std::optional<SegmentHeader>& old = open->file().header) {
-      header.append_time_ns = old->append_time_ns;
-      header.earlier_max_time_ns = old->earlier_max_time_ns;
-    }
-  }
-  encode_segment_start(header, builder->producers_);
-  builder->end_ = header.start();
-  builder->index_ = std::make_unique<index::SegmentIndex>(header.generation, header.start());
-
-  SLUICE_TRY(remove_leftovers(stream, partition));
-  builder->file_ =
-      SLUICE_TRY(stream.disk.open(stream.layout.partition_file(partition, Layout::kRewrittenLog),
-                                  io::Access::kReplace, io::Caching::kDirect));
-  builder->index_file_ =
-      SLUICE_TRY(stream.disk.open(stream.layout.partition_file(partition, Layout::kRewrittenIndex),
-                                  io::Access::kReplace, io::Caching::kCached));
+  SLUICE_TRY(builder->prepare_header(base_offset));
+  SLUICE_TRY(remove_leftovers(context));
+  builder->file_ = SLUICE_TRY(
+      disk.open(context.path(Layout::kRewrittenLog), io::Access::kReplace, io::Caching::kDirect));
+  builder->index_file_ = SLUICE_TRY(
+      disk.open(context.path(Layout::kRewrittenIndex), io::Access::kReplace, io::Caching::kCached));
   return builder;
 }
 
-SegmentBuilder::~SegmentBuilder() { std::ignore = remove_leftovers(stream_, log_.partition()); }
+Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset) {
+  const Snapshot snapshot = SLUICE_TRY(log_.snapshot());
+  header_ = {.stream_id = stream_.id,
+             .generation = index::Generation{stream_.runtime.random()},
+             .base_offset = base_offset,
+             .partition = log_.partition(),
+             .earlier_age_ns = stream_.clock.read().age_ns};
+  const auto first = snapshot.stretch_at(base_offset).segment;
+  if (const auto old = first ? SLUICE_TRY(first->header()) : std::nullopt) {
+    header_.append_time_ns = old->append_time_ns;
+    header_.earlier_max_time_ns = old->earlier_max_time_ns;
+    header_.clock_skew_ns = old->clock_skew_ns;
+    header_.earlier_age_ns = old->earlier_age_ns;
+  }
+  // A producer's last record may be dropped, so it starts with the marks of every sealed segment.
+  if (const auto last = SLUICE_TRY(snapshot.segments.last().header())) {
+    header_.producers_file_offset = last->producers_file_offset;
+  }
+  if (header_.producers_file_offset == 0) {
+    producers_ = SLUICE_TRY(load_producers(context_, snapshot.sealed()));
+  }
+  encode_segment_start(header_, producers_);
+  tail_.end = header_.start();
+  index_ = std::make_unique<index::SegmentIndex>(header_.generation, header_.start());
+  return {};
+}
 
-Result<> SegmentBuilder::remove_leftovers(StreamContext& stream, std::uint32_t partition) {
-  SLUICE_TRY(remove_if_present(stream.disk,
-                               stream.layout.partition_file(partition, Layout::kRewrittenLog)));
-  return remove_if_present(stream.disk,
-                           stream.layout.partition_file(partition, Layout::kRewrittenIndex));
+SegmentBuilder::~SegmentBuilder() { std::ignore = remove_leftovers(context_); }
+
+Result<> SegmentBuilder::remove_leftovers(const SegmentContext& context) {
+  SLUICE_TRY(remove_if_present(context.stream->disk, context.path(Layout::kRewrittenLog)));
+  return remove_if_present(context.stream->disk, context.path(Layout::kRewrittenIndex));
 }
 
 Result<> SegmentBuilder::begin_epoch(std::uint64_t offset, std::uint32_t epoch) {
@@ -70,16 +75,18 @@ Result<> SegmentBuilder::begin_epoch(std::uint64_t offset, std::uint32_t epoch) 
   return {};
 }
 
-Result<> SegmentBuilder::add(const RecordView& record) {
-  if (staged_.size() >= kRewrittenRunBytes || record.offset() - end_.offset >= kMaxRunOffsets) {
+Result<> SegmentBuilder::add(const RecordView& record, const std::optional<RecordId>& id) {
+  if (staged_.size() >= kRewrittenRunBytes ||
+      record.offset() - tail_.end.offset >= kMaxRunOffsets) {
     SLUICE_TRY(write_runs_up_to(record.offset()));
   }
+  if (id) encoder_.ids_of(id->producer).add(id->span, id->token);
   append_time_ns_ = record.append_time().time_since_epoch().count();
   const std::size_t position = staged_.size();
   StoredRecord(detail::Access::stored(record)).copy_with_append_time(append_time_ns_, staged_);
   const Items<std::string_view> tags = record.tags();
   records_.push_back({position, staged_.size() - position,
-                      static_cast<std::uint32_t>(record.offset() - end_.offset),
+                      static_cast<std::uint32_t>(record.offset() - tail_.end.offset),
                       tags.empty() ? filter::TagHash{} : filter::hash_tag(*tags.begin())});
   return {};
 }
@@ -88,49 +95,37 @@ Result<> SegmentBuilder::add(const RecordView& record) {
 Result<> SegmentBuilder::write_runs_up_to(std::uint64_t end_offset) {
   if (end_offset > base_offset() && end_offset - base_offset() > kMaxSegmentOffsets) {
     return fail(ErrorCode::kDamaged,
-                stream_.layout.segment(log_.partition(), base_offset(), Layout::kLogSuffix) +
+                context_.path(SegmentName{base_offset()}) +
                     " claims more offsets than a segment can have, and is not rewritten");
   }
-  while (end_.offset < end_offset) {
-    SLUICE_TRY(
-        write_run(static_cast<std::uint32_t>(std::min(end_offset - end_.offset, kMaxRunOffsets))));
+  while (tail_.end.offset < end_offset) {
+    SLUICE_TRY(write_run(
+        static_cast<std::uint32_t>(std::min(end_offset - tail_.end.offset, kMaxRunOffsets))));
   }
   return {};
 }
 
 Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
-  encoder_.clear();
   for (const Staged& record : records_) {
     encoder_.add(std::string_view(staged_).substr(record.position, record.size_bytes),
                  record.offset_delta, record.first_tag);
   }
-  const std::size_t alignment = file_->alignment_bytes();
-  const std::size_t used_bytes = tail_block_.size() + encoder_.lay_out({}, codec_);
-  const std::size_t size_bytes = io::align_up(used_bytes, alignment);
+  RunSink sink(header_, tail_, file_->alignment_bytes());
+  // The first run leaves the header's block alone, since that is written last.
+  const std::size_t size_bytes = sink.prepare(
+      encoder_, codec_,
+      tail_.end == header_.start() ? Packing::kStartNextBlock : Packing::kShareLastBlock);
   if (!buffer_ || buffer_->size_bytes() < size_bytes)
     buffer_ = SLUICE_TRY(io::Buffer::map(2 * size_bytes));
-
-  // The first run leaves the header's block alone, since that is written last.
-  const std::uint64_t position =
-      end_ == header_.start() ? io::align_up(end_.position, alignment) : end_.position;
-  const index::Page page = encoder_.write({.seed = chunk_seed(stream_.id, log_.partition()),
-                                           .generation = header_.generation,
-                                           .after = end_,
-                                           .position = position,
-                                           .offset_count = offset_count,
-                                           .epoch = epoch_,
-                                           .append_time_ns = append_time_ns_,
-                                           .flushed_offset = end_.offset},
-                                          io::store_bytes(buffer_->data(), tail_block_));
-  std::fill(buffer_->data() + used_bytes, buffer_->data() + size_bytes, '\0');
-  SLUICE_TRY(file_->write(position - tail_block_.size(), {buffer_->data(), size_bytes}));
-  tail_block_.assign(buffer_->data() + io::align_down(used_bytes, alignment),
-                     used_bytes % alignment);
-  end_ = page.summary().end;
+  const PlacedRun run = sink.place(
+      encoder_, {offset_count, epoch_, append_time_ns_, tail_.end.offset}, buffer_->bytes());
+  SLUICE_TRY(file_->write(run.position, {run.blocks.data(), run.blocks.size()}));
+  encoder_.clear();
   staged_.clear();
   records_.clear();
-  index_->append(page);
-  if (index_->has_page_to_store(end_.offset)) SLUICE_TRY(index_->store(*index_file_, end_.offset));
+  index_->append(run.page);
+  if (index_->has_page_to_store(tail_.end.offset))
+    SLUICE_TRY(index_->store(*index_file_, tail_.end.offset));
   return {};
 }
 
@@ -145,34 +140,35 @@ Result<> SegmentBuilder::finish_files(std::uint64_t end_offset) {
   return {};
 }
 
-// Renaming the log is the one step that counts. A mark that is durable before it tells everyone who
-// lists the directory to pass over the other segments that it covers, and has whoever sweeps next,
-// in this process or a later one, make the rename durable.
-Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset) {
+Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset,
+                                     std::optional<std::uint64_t> deletions_end_offset) {
   SLUICE_TRY(finish_files(end_offset));
-  const auto path = [&](std::string_view suffix) {
-    return stream_.layout.segment(log_.partition(), base_offset(), suffix);
-  };
   const std::scoped_lock lock(log_.structure_mutex());
-  const PartitionLog::Stretch first = log_.stretch_at(base_offset());
-  if (!first.segment || first.segment->base_offset() != base_offset()) return false;
-  SLUICE_TRY(
-      stream_.disk.open(path(Layout::kMergeSuffix), io::Access::kCreate, io::Caching::kCached));
-  // Also for an earlier swap that failed at its end: this one may drop a tombstone because of it.
-  SLUICE_TRY(stream_.disk.sync_directory(stream_.layout.partition(log_.partition())));
-  log_.expect_rewrite(end_offset);
+  const auto first = SLUICE_TRY(log_.snapshot()).stretch_at(base_offset()).segment;
+  if (!first || first->base_offset() != base_offset()) return false;
+  // An earlier swap may have failed before it was durable, and this one may drop a tombstone
+  // because of it.
+  SLUICE_TRY(sweep(log_));
+  const SegmentName name{base_offset(), log_.begin_swap(deletions_end_offset), end_offset};
+  const Result<> renamed = without_exceptions([&] { return rename_files(name); });
+  log_.end_swap(renamed ? std::optional(name) : std::nullopt);
+  if (!renamed) log_.unused_files().push_back(name.file_name(Layout::kIndexSuffix));
   SLUICE_TRY(log_.publish());
-  // The copy leaves out trimmed records, so a power cut must not undo their trim.
-  SLUICE_TRY(stream_.state.sync());
-  // So that a crash between the renames leaves no index, which the next writer notices.
-  SLUICE_TRY(remove_if_present(stream_.disk, path(Layout::kIndexSuffix)));
-  SLUICE_TRY(stream_.disk.rename(file_->path(), path(Layout::kLogSuffix)));
-  // If this fails, the index is rebuilt.
-  std::ignore = stream_.disk.rename(index_file_->path(), path(Layout::kIndexSuffix));
-  log_.note_rewritten(base_offset(), end_offset);
-  SLUICE_TRY(log_.publish());
+  SLUICE_TRY(renamed);
   SLUICE_TRY(sweep(log_));
   return true;
+}
+
+// Renaming the log is the one step that counts: its name tells whoever lists the directory which
+// segments it replaces. Those stay until a sweep has made the name durable.
+Result<> SegmentBuilder::rename_files(const SegmentName& name) {
+  // A power cut must not undo the trim of records that the copy leaves out, nor the note that it
+  // drops tombstones, nor the revision that its name uses up.
+  SLUICE_TRY(log_.publish());
+  SLUICE_TRY(stream_.state.sync());
+  SLUICE_TRY(stream_.disk.rename(index_file_->path(), context_.path(name, Layout::kIndexSuffix)));
+  SLUICE_TRY(stream_.disk.rename(file_->path(), context_.path(name)));
+  return {};
 }
 
 }  // namespace sluice::engine

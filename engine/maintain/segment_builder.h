@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/format/run_encoder.h"
+#include "engine/format/run_sink.h"
+#include "engine/maintain/id_feed.h"
 #include "engine/partition/partition_log.h"
 #include "index/segment_index.h"
 #include "sluice/record.h"
@@ -26,17 +27,20 @@ class SegmentBuilder {
   // These two in offset order. A run never spans epochs, since positions depend on where each
   // began.
   Result<> begin_epoch(std::uint64_t offset, std::uint32_t epoch);
-  Result<> add(const RecordView& record);
+  Result<> add(const RecordView& record, const std::optional<RecordId>& id);
 
   std::uint64_t base_offset() const { return header_.base_offset; }
+  std::int64_t clock_skew_ns() const { return header_.clock_skew_ns; }
+  std::int64_t append_time_ns() const { return append_time_ns_; }  // Of its last record.
   std::uint64_t size_bytes() const { return index_->end().position + staged_.size(); }
 
   // Replaces the segments from the base offset up to `end_offset`, atomically for readers and
-  // across a crash. False if retention has taken the first of them meanwhile.
-  Result<bool> swap_in(std::uint64_t end_offset);
+  // across a crash. False if retention has taken the first of them meanwhile. If tombstones were
+  // left out, `deletions_end_offset` is the offset after the last.
+  Result<bool> swap_in(std::uint64_t end_offset, std::optional<std::uint64_t> deletions_end_offset);
 
   // Removes what a builder leaves if its process dies.
-  static Result<> remove_leftovers(StreamContext& stream, std::uint32_t partition);
+  static Result<> remove_leftovers(const SegmentContext& context);
 
  private:
   struct Staged {
@@ -47,13 +51,16 @@ class SegmentBuilder {
   };
 
   SegmentBuilder(PartitionLog& log, Codec codec)
-      : log_(log), stream_(*log.stream()), codec_(codec) {}
+      : log_(log), context_(*log.context()), stream_(*log.stream()), codec_(codec) {}
 
+  Result<> prepare_header(std::uint64_t base_offset);
   Result<> write_runs_up_to(std::uint64_t end_offset);
   Result<> write_run(std::uint32_t offset_count);
   Result<> finish_files(std::uint64_t end_offset);
+  Result<> rename_files(const SegmentName& name);
 
   PartitionLog& log_;
+  const SegmentContext& context_;
   StreamContext& stream_;
   const Codec codec_;
   SegmentHeader header_;
@@ -62,8 +69,7 @@ class SegmentBuilder {
   std::shared_ptr<io::File> index_file_;
   std::unique_ptr<index::SegmentIndex> index_;
 
-  index::Boundary end_;
-  std::string tail_block_;
+  Tail tail_;
   std::uint32_t epoch_ = 0;
   std::int64_t append_time_ns_ = index::kEarliestNs;
   std::string staged_;

@@ -6,14 +6,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "engine/base/counters.h"
 #include "engine/base/wait_list.h"
-#include "engine/directory/stream_context.h"
-#include "engine/segment/segment.h"
+#include "engine/partition/snapshot.h"
 #include "index/page.h"
 #include "io/buffer_pool.h"
 #include "io/mailbox.h"
@@ -31,63 +30,43 @@ struct ConfirmedRun {
   CachedWrite write;
 };
 
-// A partition as it was found on disk.
-struct PartitionContents {
-  // `last` is the segment at the end of `base_offsets`, if there is any.
-  static PartitionContents assemble(const std::shared_ptr<StreamContext>& stream,
-                                    std::uint32_t partition,
-                                    std::span<const std::uint64_t> base_offsets,
-                                    const std::optional<OpenSegment::Loaded>& last,
-                                    const std::optional<PartitionState>& published);
-
-  std::vector<std::shared_ptr<Segment>> segments;
-  std::shared_ptr<index::SegmentIndex> last_index;
-  PartitionState state;
-  // Set if salvage took for the end what may only be a block that it could not read.
-  std::optional<Error> doubt_of_end;
-};
-
-// What one process knows of a partition: its segments, and how far it may be read.
+// What one process knows of a partition. It hands out the latest Snapshot.
 //
 // The worker hands over confirmed runs without a lock. Whoever next needs to know takes them in.
 // Threads: any but a worker, except where noted.
 class PartitionLog {
  public:
-  // How hard a follower looks for news. A writer always knows.
+  // How hard an observer looks for news. A writer always knows.
   enum class Look { kNot, kIfTold, kNow };
 
-  // The segment that covers an offset, or null if none does, and where that stretch ends.
-  struct Stretch {
-    std::shared_ptr<Segment> segment;
-    std::uint64_t end_offset = 0;
-  };
+  explicit PartitionLog(SegmentContext context)
+      : context_(std::make_shared<const SegmentContext>(std::move(context))) {}
 
-  PartitionLog(std::shared_ptr<StreamContext> stream, std::uint32_t partition)
-      : stream_(std::move(stream)), partition_(partition) {}
+  const std::shared_ptr<const SegmentContext>& context() const { return context_; }
+  const std::shared_ptr<StreamContext>& stream() const { return context_->stream; }
+  std::uint32_t partition() const { return context_->partition; }
 
-  const std::shared_ptr<StreamContext>& stream() const { return stream_; }
-  std::uint32_t partition() const { return partition_; }
-
-  // Loads the partition if need be, which the calls below depend on.
-  Result<PartitionState> state(Look look);
+  // Loads the partition if need be.
+  Result<Snapshot> snapshot(Look look = Look::kNot);
   // The same, but fails with kIo if an unreadable block may hide records beyond its end.
-  Result<PartitionState> certain_state(Look look);
+  Result<Snapshot> certain_snapshot(Look look);
+  Result<PartitionState> state(Look look = Look::kNot);
   // Empty if it has not been loaded.
-  std::optional<PartitionState> known_state();
-  // Runs `look` on the latest state, and again if it fails because files were trimmed or rewritten.
-  template <typename Body>
-  auto with_steady_view(Body look) -> decltype(look(PartitionState{})) {
-    for (PartitionState before = SLUICE_TRY(state(Look::kNow));;) {
-      auto seen = look(before);
-      if (seen) return seen;
-      const PartitionState after = SLUICE_TRY(state(Look::kNow));
-      if (!after.explains(&seen.error(), std::exchange(before, after))) return seen;
+  std::optional<Snapshot> known_snapshot();
+
+  // Whether a fault that was met in `used` may only mean that its files have been removed since,
+  // so that it is worth trying again with a new snapshot. `error` is null for damage.
+  Result<bool> explains(const Snapshot& used, const Error* error);
+  // Runs `read` on the latest snapshot, and again for as long as that explains its failure.
+  template <typename Read>
+  auto with_snapshot(Read read) -> decltype(read(Snapshot{})) {
+    while (true) {
+      const Snapshot used = SLUICE_TRY(snapshot(Look::kNow));
+      auto result = read(used);
+      if (result || !SLUICE_TRY(explains(used, &result.error()))) return result;
     }
   }
-  Stretch stretch_at(std::uint64_t offset);
-  std::vector<std::shared_ptr<Segment>> segments();
-  // Null before the first append.
-  std::shared_ptr<index::SegmentIndex> last_index();
+
   CachedWrite cached_write(std::uint64_t first_offset);
   Result<ProducerTable> producers();
   Result<std::optional<Mark>> mark_of(std::string_view name);
@@ -96,7 +75,7 @@ class PartitionLog {
   PartitionCounters& counters() { return counters_; }
   WaitList& waiters() { return waiters_; }
   std::atomic<std::uint32_t>& reader_count() { return reader_count_; }
-  // Tells a follower that the files have changed.
+  // Tells an observer that the files have changed.
   void note_change();
 
   // From the worker.
@@ -104,24 +83,26 @@ class PartitionLog {
   // True if that is news.
   bool set_flushed(std::uint64_t offset) { return flushed_offset_.exchange(offset) != offset; }
 
-  // From the writer's housekeeping, while its worker has nothing in flight.
-  void replace(PartitionContents contents, ProducerTable producers);
-  void add_segment(const SegmentHeader& header);
-  void mark_closed();
-
-  // The writer holds this, outside every other lock, while it changes which files there are.
+  // The writer holds this, outside every other lock, while it changes which files there are. The
+  // calls from here to unused_files need it, and a partition that has been loaded.
   std::mutex& structure_mutex() { return structure_mutex_; }
-  // Moves the first offset on, as far as records are flushed. True if segments dropped out.
-  bool trim(std::uint64_t first_offset);
-  // Files below this offset are about to change: a reader that meets a fault must look again.
-  void expect_rewrite(std::uint64_t end_offset);
-  // One file now stands for the sealed segments in this range.
-  void note_rewritten(std::uint64_t base_offset, std::uint64_t end_offset);
+  // These two while the worker has nothing in flight. A segment takes the place of an empty one.
+  void replace(Snapshot recovered, ProducerTable producers);
+  void add_segment(const SegmentName& name, const SegmentHeader& header);
+  // Moves the first offset on, as far as records are flushed.
+  void trim(std::uint64_t first_offset);
+  // A rewrite is about to swap a segment in, which drops tombstones if their end is given. Returns
+  // a revision for its name. end_swap must follow, with that name if it has become the segment's.
+  std::uint32_t begin_swap(std::optional<std::uint64_t> deletions_end_offset);
+  void end_swap(const std::optional<SegmentName>& swapped_in);
   void note_rewritten_up_to(std::uint64_t offset);
+  // The names of the files that no new snapshot has, and that are yet to be deleted.
+  std::vector<std::string>& unused_files() { return unused_files_; }
 
+  void mark_closed();
   // Writes the partition's slot in the state file, and returns what it wrote.
   Result<PartitionState> publish();
-  // The same, if records have been confirmed since. A failure is the Publisher's to report.
+  // The same, if records have been confirmed since. A failure is the ProgressPublisher's to report.
   void publish_confirms();
   // Closes the files that no reader is using.
   void close_idle_files();
@@ -133,17 +114,19 @@ class PartitionLog {
     friend bool operator==(const Observed&, const Observed&) = default;
   };
 
+  Result<> look_for_news(Look look);
   Result<ProducerTable> read_producers();
   Result<> refresh();
   Result<Observed> observe();
-  Result<PartitionContents> read_contents(const Observed& observed);
-  Result<> follow(const PartitionState& published);
-  void install(PartitionContents contents);
+  Result<Snapshot> read_files(const Observed& observed);
+  // False unless all that has changed is how far the last segment is confirmed.
+  bool follow(const Observed& observed);
+  void install(Snapshot found);
+  void retire(SegmentList::Segments segments);
   // Locks `mutex_`, with the worker's runs taken in.
   std::unique_lock<std::mutex> lock_current();
 
-  const std::shared_ptr<StreamContext> stream_;
-  const std::uint32_t partition_;
+  const std::shared_ptr<const SegmentContext> context_;
 
   PartitionCounters counters_;
   WaitList waiters_;
@@ -153,6 +136,7 @@ class PartitionLog {
   std::atomic<std::uint64_t> flushed_offset_ = 0;
 
   std::mutex structure_mutex_;
+  std::vector<std::string> unused_files_;
   std::mutex publish_mutex_;
   std::atomic<std::uint64_t> published_offset_ = 0;
 
@@ -161,7 +145,7 @@ class PartitionLog {
   std::optional<Observed> observed_;  // Empty if the files must be read again.
 
   std::mutex mutex_;  // Never held during I/O.
-  PartitionContents contents_;
+  Snapshot current_;
   std::deque<std::pair<std::uint64_t, CachedWrite>> cached_writes_;  // By first offset.
   std::size_t cached_writes_after_pruning_ = 0;
   std::optional<ProducerTable> producers_;  // A writer's, once it is known.

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <string>
 
-#include "engine/segment/file_window.h"
+#include "engine/base/file_window.h"
 
 namespace sluice::engine {
 namespace {
@@ -40,17 +40,19 @@ Result<std::uint64_t> count_in_segment(Segment& segment, std::uint64_t from_offs
 }  // namespace
 
 Result<std::uint64_t> count_records(PartitionLog& log, std::uint64_t from_offset) {
-  return log.with_steady_view(
-      [&](const PartitionState& state) { return count_records(log, state, from_offset); });
+  return log.with_snapshot([&](const Snapshot& snapshot) {
+    return count_records(snapshot, log.stream()->has_gaps, from_offset);
+  });
 }
 
-Result<std::uint64_t> count_records(PartitionLog& log, const PartitionState& state,
+Result<std::uint64_t> count_records(const Snapshot& snapshot, bool has_gaps,
                                     std::uint64_t from_offset) {
+  const PartitionState& state = snapshot.state;
   std::uint64_t offset = std::clamp(from_offset, state.first_offset, state.confirmed_offset);
-  if (!log.stream()->has_gaps) return state.confirmed_offset - offset;
+  if (!has_gaps) return state.confirmed_offset - offset;
   std::uint64_t count = 0;
   while (offset < state.confirmed_offset) {
-    const PartitionLog::Stretch stretch = log.stretch_at(offset);
+    const Snapshot::Stretch stretch = snapshot.stretch_at(offset);
     const std::uint64_t end_offset = std::min(stretch.end_offset, state.confirmed_offset);
     if (end_offset <= offset) break;
     if (stretch.segment)
@@ -81,12 +83,12 @@ Result<std::uint64_t> count_in_chunk(const SegmentFile& segment, const index::Ru
   return std::min<std::uint64_t>(chunk.record_count, end_offset - from_offset);
 }
 
-Result<std::uint64_t> last_record_offset(PartitionLog& log, const PartitionState& state) {
+Result<std::uint64_t> last_record_offset(const Snapshot& snapshot, bool has_gaps) {
+  const PartitionState& state = snapshot.state;
   if (state.first_offset >= state.confirmed_offset) return state.confirmed_offset;
-  const auto segments = log.segments();
+  const auto segments = snapshot.segments.all();
   // Only sealed segments have gaps.
-  if (!log.stream()->has_gaps || segments.empty() ||
-      segments.back()->base_offset() < state.confirmed_offset) {
+  if (!has_gaps || segments.empty() || segments.back()->base_offset() < state.confirmed_offset) {
     return state.confirmed_offset - 1;
   }
   std::optional<std::uint64_t> last;

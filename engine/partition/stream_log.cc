@@ -4,10 +4,13 @@
 
 namespace sluice::engine {
 
-StreamLog::StreamLog(std::shared_ptr<StreamContext> context, std::uint32_t partition_count)
+StreamLog::StreamLog(std::shared_ptr<StreamContext> context, SegmentCache& cache,
+                     std::uint32_t partition_count)
     : context_(std::move(context)) {
+  const auto source = std::make_shared<LocalSegmentSource>(context_->disk, context_->layout);
   for (std::uint32_t partition = 0; partition < partition_count; ++partition) {
-    partitions_.push_back(std::make_shared<PartitionLog>(context_, partition));
+    partitions_.push_back(
+        std::make_shared<PartitionLog>(SegmentContext{context_, partition, source, cache}));
   }
 }
 
@@ -36,20 +39,39 @@ void StreamLog::on_files_changed() {
   const bool deleted = !context_->check_not_deleted();
   // After a failure here, the readers look for themselves and report it.
   const bool publishing = context_->writer_probe.publishing().value_or(!writer_publishing_);
-  std::string slots =
-      context_->state.read_slots(static_cast<std::uint32_t>(partitions_.size())).value_or("");
-  if (deleted || publishing != writer_publishing_ || slots.empty() || slots_.empty()) {
+  const bool listed = wake_readers_of_listed_changes();
+  if (std::exchange(writer_publishing_, publishing) != publishing || deleted) {
     wake_all_readers();
-  } else {
-    for (std::size_t number = 0; number < partitions_.size(); ++number) {
-      const std::size_t at = number * StateFile::kSlotBytes;
-      if (slots.compare(at, StateFile::kSlotBytes, slots_, at, StateFile::kSlotBytes) != 0) {
-        partitions_[number]->note_change();
-      }
+  } else if (!listed) {
+    wake_readers_of_changed_slots();
+  }
+}
+
+bool StreamLog::wake_readers_of_listed_changes() {
+  const auto before =
+      std::exchange(changes_, context_->state.read_changes().value_or(std::nullopt));
+  if (!before || !changes_) return false;
+  for (std::size_t place = 0; place < StateFile::kChangesListed; ++place) {
+    const StateFile::Change change = (*changes_)[place];
+    if (change == (*before)[place]) continue;
+    if (change.number != (*before)[place].number + StateFile::kChangesListed ||
+        change.partition >= partitions_.size()) {
+      return false;
+    }
+    partitions_[change.partition]->note_change();
+  }
+  return true;
+}
+
+void StreamLog::wake_readers_of_changed_slots() {
+  const std::string before = std::exchange(slots_, context_->state.read_slots().value_or(""));
+  for (std::size_t number = 0; number < partitions_.size(); ++number) {
+    const std::size_t at = number * StateFile::kSlotBytes;
+    if (before.empty() || slots_.empty() ||
+        slots_.compare(at, StateFile::kSlotBytes, before, at, StateFile::kSlotBytes) != 0) {
+      partitions_[number]->note_change();
     }
   }
-  slots_ = std::move(slots);
-  writer_publishing_ = publishing;
 }
 
 }  // namespace sluice::engine

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,8 @@ namespace sluice::engine {
 // Threads: any but a worker.
 class StreamLog {
  public:
-  StreamLog(std::shared_ptr<StreamContext> context, std::uint32_t partition_count);
+  StreamLog(std::shared_ptr<StreamContext> context, SegmentCache& cache,
+            std::uint32_t partition_count);
 
   StreamContext& context() const { return *context_; }
   const std::vector<std::shared_ptr<PartitionLog>>& partitions() const { return partitions_; }
@@ -29,11 +31,15 @@ class StreamLog {
 
  private:
   void on_files_changed();
+  // False if the state file's list does not reach back to the last look.
+  bool wake_readers_of_listed_changes();
+  void wake_readers_of_changed_slots();
 
   const std::shared_ptr<StreamContext> context_;
   std::vector<std::shared_ptr<PartitionLog>> partitions_;
 
   // What the watch's thread saw last.
+  std::optional<StateFile::Changes> changes_;
   std::string slots_;
   bool writer_publishing_ = false;
 

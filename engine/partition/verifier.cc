@@ -4,10 +4,10 @@
 #include <string>
 #include <utility>
 
-#include "engine/directory/files.h"
+#include "engine/base/file_window.h"
 #include "engine/directory/stream_directory.h"
+#include "engine/partition/producer_store.h"
 #include "engine/partition/record_count.h"
-#include "engine/segment/file_window.h"
 #include "io/checksum.h"
 
 namespace sluice::engine {
@@ -43,7 +43,7 @@ class Verifier {
     if (!SLUICE_TRY(read_config(stream_.disk, stream_.layout)).both_intact) {
       warn(stream_.layout.file(Layout::kConfig), "has one bad copy; the next writer mends it");
     }
-    bool state_intact = SLUICE_TRY(stream_.state.check_header());
+    bool state_intact = SLUICE_TRY(stream_.state.read_header()).both_intact;
     for (const auto& partition : log.partitions()) {
       state_intact &= SLUICE_TRY(stream_.state.both_copies_intact(partition->partition()));
       SLUICE_TRY(verify_partition(*partition));
@@ -58,30 +58,27 @@ class Verifier {
   Result<> verify_partition(PartitionLog& log) {
     partition_ = log.partition();
     const std::uint64_t end_offset =
-        SLUICE_TRY(log.certain_state(PartitionLog::Look::kNow)).confirmed_offset;
+        SLUICE_TRY(log.certain_snapshot(PartitionLog::Look::kNow)).state.confirmed_offset;
     offset_ = 0;
     path_ = stream_.layout.partition(partition_);
     for (bool last = false; !last;) {
-      const PartitionState before = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
+      const Snapshot used = SLUICE_TRY(log.snapshot(PartitionLog::Look::kNow));
+      const PartitionState& before = used.state;
       const std::uint64_t from_offset = offset_ = std::max(offset_, before.first_offset);
-      const PartitionLog::Stretch stretch = log.stretch_at(from_offset);
+      const Snapshot::Stretch stretch = used.stretch_at(from_offset);
       last = stretch.segment ? stretch.segment->base_offset() >= before.segment_base
                              : stretch.end_offset <= from_offset;
       const Verification found_before = result_;
       Result<> checked;
       if (stretch.segment) {
-        checked = verify_segment(stretch.segment->base_offset(), stretch.end_offset,
-                                 /*finished=*/!last || !before.open());
+        checked =
+            verify_segment(*log.context(), stretch, last, /*finished=*/!last || !before.open());
       }
       lose_up_to(stretch.end_offset);
 
-      const PartitionState after = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
       const bool found_faults = !checked || result_.damage.size() > found_before.damage.size() ||
                                 result_.warnings.size() > found_before.warnings.size();
-      // What looked like faults may have been a writer's work.
-      if (found_faults && !stopped_ &&
-          (after.explains(checked ? nullptr : &checked.error(), before) ||
-           after.open() != before.open() || (last && after != before && !before.open()))) {
+      if (found_faults && !stopped_ && SLUICE_TRY(may_be_writers_work(log, used, checked, last))) {
         result_ = found_before;
         offset_ = from_offset;
         last = false;
@@ -93,15 +90,37 @@ class Verifier {
     return {};
   }
 
-  Result<> verify_segment(std::uint64_t base_offset, std::uint64_t end_offset, bool finished) {
-    const bool rewriting = is_being_swapped(stream_, partition_, base_offset);
-    SegmentFile segment = SLUICE_TRY(SegmentFile::open(stream_, partition_, base_offset));
+  // Unlike a reader, the check also looks at the end of the last segment, where a writer that has
+  // just opened the partition may be at work.
+  static Result<bool> may_be_writers_work(PartitionLog& log, const Snapshot& used,
+                                          const Result<>& checked, bool last) {
+    if (SLUICE_TRY(log.explains(used, checked ? nullptr : &checked.error()))) return true;
+    const PartitionState now = SLUICE_TRY(log.state());
+    return now.open() != used.state.open() || (last && now != used.state && !used.state.open());
+  }
+
+  // The producers file is checked with the last segment, which is the one that needs it.
+  Result<bool> check_marks(const SegmentContext& context, const SegmentFile& segment, bool last) {
+    const bool in_own_file = segment.header && segment.header->producers_file_offset != 0;
+    if (in_own_file && !last) return true;
+    const auto table = SLUICE_TRY(read_table_before(context, segment));
+    const bool intact = table && table->both_intact;
+    if (in_own_file && !intact) {
+      warn(context.path(Layout::kProducers), "is missing or damaged; the next roll writes it anew");
+    }
+    return intact || in_own_file;
+  }
+
+  Result<> verify_segment(const SegmentContext& context, const Snapshot::Stretch& stretch,
+                          bool last, bool finished) {
+    const SegmentName& name = stretch.segment->name();
+    const std::uint64_t end_offset = stretch.end_offset;
+    SegmentFile segment = SLUICE_TRY(SegmentFile::open(context, name));
     segment.bad_blocks = BadBlocks::kReadAsZeros;
     path_ = segment.file->path();
-    const auto marks = SLUICE_TRY(segment.read_marks());
-    const std::string index_path =
-        stream_.layout.segment(partition_, base_offset, Layout::kIndexSuffix);
-    const StoredIndex stored = SLUICE_TRY(read_index(segment, index_path));
+    const bool marks_intact = SLUICE_TRY(check_marks(context, segment, last));
+    const std::string index_path = context.path(name, Layout::kIndexSuffix);
+    const StoredIndex stored = SLUICE_TRY(read_index(context, segment));
 
     // Trimmed records count for nothing, and their blocks may have been freed.
     const std::uint64_t from_offset = offset_;
@@ -117,14 +136,13 @@ class Verifier {
     lost_records |= scan.end.offset < end_offset;
     const bool clean_end =
         !finished || lost_records || SLUICE_TRY(ends_in_zeros(segment, scan.end));
-    if (!segment.both_headers_intact || !marks || !marks->both_intact ||
-        (scan.stray_bytes && from_offset == base_offset) || !clean_end) {
+    if (!segment.both_headers_intact || !marks_intact ||
+        (scan.stray_bytes && from_offset == name.base_offset) || !clean_end) {
       warn(path_, "has damage outside its records");
     }
     const bool comparable = !lost_records && stored.end_offset <= end_offset;
     const bool incomplete = !stored.complete || stored.end_offset < scan.end.offset;
-    if ((comparable && stored.digest != digest) ||
-        (finished && incomplete && !lost_records && !rewriting)) {
+    if ((comparable && stored.digest != digest) || (finished && incomplete && !lost_records)) {
       warn(index_path,
            "is missing, stale or damaged; readers do without it, and once it is deleted the next "
            "writer rebuilds it");
@@ -132,9 +150,9 @@ class Verifier {
     return {};
   }
 
-  Result<StoredIndex> read_index(const SegmentFile& segment, const std::string& path) {
-    StoredIndex stored{.end_offset = segment.base_offset};
-    const auto file = SLUICE_TRY(open_if_present(stream_.disk, path));
+  Result<StoredIndex> read_index(const SegmentContext& context, const SegmentFile& segment) {
+    StoredIndex stored{.end_offset = segment.name.base_offset};
+    const auto file = SLUICE_TRY(context.source->open_index(partition_, segment.name));
     if (!file || !segment.header) return stored;
     index::SegmentIndex by_pages(segment.header->generation, segment.start());
     SLUICE_TRY(by_pages.load_pages(*file, [&](const index::Page& page) {

@@ -22,16 +22,15 @@ std::uint64_t last_offset(const index::RunEntry& run, const index::ChunkEntry& c
 Planner::Planner(index::Query& query, std::size_t cursor_count)
     : query_(query), pages_(std::min(cursor_count, kMaxPagesInMemory)) {}
 
-Result<> Planner::plan(PartitionLog& log, std::uint64_t end_offset, std::size_t target_bytes,
-                       Window& window) {
-  const PartitionLog::Stretch stretch = log.stretch_at(window.from.offset);
+Result<> Planner::plan(PartitionLog& log, const Snapshot& snapshot, std::uint64_t end_offset,
+                       std::size_t target_bytes, Window& window) {
+  const Snapshot::Stretch stretch = snapshot.stretch_at(window.from.offset);
   log_ = &log;
   window_ = &window;
   end_offset_ = std::min(end_offset, stretch.end_offset);
   target_bytes_ = target_bytes;
   stopped_ = false;
   window.end_offset = window.from.offset;
-  if (end_offset_ <= window.end_offset) return {};  // The partition has just been rewound.
   if (!stretch.segment) {
     stop_at_gap(end_offset_);
     return {};
@@ -194,11 +193,11 @@ bool Planner::done() const {
          window.extents.size() >= kMaxExtents || window.chunks.size() >= kMaxChunks;
 }
 
-std::uint64_t skip_early_segments(PartitionLog& log, std::uint64_t offset,
+std::uint64_t skip_early_segments(const Snapshot& snapshot, std::uint64_t offset,
                                   const index::TimeBounds& times) {
   if (times.min_time_ns == index::kEarliestNs && times.min_append_time_ns == index::kEarliestNs)
     return offset;
-  const auto segments = log.segments();
+  const auto segments = snapshot.segments.all();
   auto low = std::ranges::upper_bound(segments, offset, {}, &Segment::base_offset);
   // Not partition_point: a damaged header breaks the order, so only a proof may move the offset.
   for (auto high = segments.end(); low < high;) {
@@ -214,8 +213,8 @@ std::uint64_t skip_early_segments(PartitionLog& log, std::uint64_t offset,
 }
 
 // Epochs only rise along a partition, so the histories part at the first run of a later one.
-Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& state, Place place) {
-  std::uint64_t parting = std::min(place.offset, state.confirmed_offset);
+Result<std::uint64_t> find_parting(const Snapshot& snapshot, Place place) {
+  std::uint64_t parting = std::min(place.offset, snapshot.state.confirmed_offset);
   const auto is_later = [&](const index::SegmentIndex::Found& page) {
     return page.summary.epoch > place.epoch;
   };
@@ -223,8 +222,7 @@ Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& stat
     if (run.epoch > place.epoch) parting = std::min(parting, run.first_offset);
     return Result<>();
   };
-  const auto segments = log.segments();
-  for (const auto& segment : segments | std::views::reverse) {
+  for (const auto& segment : snapshot.segments.all() | std::views::reverse) {
     if (segment->base_offset() >= parting) continue;
     const auto open = SLUICE_TRY(segment->open());
     SLUICE_TRY(open->for_each_run(segment->base_offset(), parting, is_later, note_run));

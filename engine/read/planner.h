@@ -17,8 +17,8 @@ class Planner {
 
   // Fills in a window whose `cursor` and `from` are set, and moves it on by at least one offset, to
   // `end_offset` at most. It stops at the first chance after `target_bytes`.
-  Result<> plan(PartitionLog& log, std::uint64_t end_offset, std::size_t target_bytes,
-                Window& window);
+  Result<> plan(PartitionLog& log, const Snapshot& snapshot, std::uint64_t end_offset,
+                std::size_t target_bytes, Window& window);
 
  private:
   // A page, with the query's answer for each of its chunks.
@@ -49,10 +49,10 @@ class Planner {
 
 // Passes over the segments from `offset` on that are too early for `times`, by a binary search of
 // their headers. Returns the offset after them.
-std::uint64_t skip_early_segments(PartitionLog& log, std::uint64_t offset,
+std::uint64_t skip_early_segments(const Snapshot& snapshot, std::uint64_t offset,
                                   const index::TimeBounds& times);
 
 // The offset at which the history that `place` was taken from parts from the partition's own.
-Result<std::uint64_t> find_parting(PartitionLog& log, const PartitionState& state, Place place);
+Result<std::uint64_t> find_parting(const Snapshot& snapshot, Place place);
 
 }  // namespace sluice::engine

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include "engine/base/write_budget.h"
 #include "io/runtime.h"
 
 namespace sluice::engine {
@@ -18,8 +18,12 @@ namespace sluice::engine {
 // Threads: any but a worker.
 class ReadPool {
  public:
-  ReadPool(io::Runtime& runtime, std::size_t budget_bytes, const WriteBudget& writes)
-      : runtime_(runtime), budget_bytes_(budget_bytes), writes_(writes) {}
+  // `queued_write_bytes` tells how much the engine has accepted and not yet confirmed.
+  ReadPool(io::Runtime& runtime, std::size_t budget_bytes,
+           std::function<std::size_t()> queued_write_bytes)
+      : runtime_(runtime),
+        budget_bytes_(budget_bytes),
+        queued_write_bytes_(std::move(queued_write_bytes)) {}
 
   std::unique_ptr<io::Queue> borrow_queue() {
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
@@ -42,7 +46,7 @@ class ReadPool {
   bool has_room() const { return used_bytes_ < budget_bytes_; }
   // Every read in flight lengthens a flush, so a reader keeps one while appends are queuing.
   std::size_t allowed_depth(std::size_t wanted) const {
-    return writes_.used_bytes() > kQueuingWriteBytes ? 1 : wanted;
+    return queued_write_bytes_() > kQueuingWriteBytes ? 1 : wanted;
   }
   void take(std::size_t bytes) { used_bytes_ += bytes; }
   void give_back(std::size_t bytes) { used_bytes_ -= bytes; }
@@ -54,7 +58,7 @@ class ReadPool {
 
   io::Runtime& runtime_;
   const std::size_t budget_bytes_;
-  const WriteBudget& writes_;
+  const std::function<std::size_t()> queued_write_bytes_;
   std::atomic<std::size_t> used_bytes_ = 0;
   std::mutex mutex_;
   std::vector<std::unique_ptr<io::Queue>> idle_;

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "engine/base/access.h"
+#include "engine/base/file_window.h"
 #include "engine/partition/record_count.h"
-#include "engine/segment/file_window.h"
 
 namespace sluice::engine {
 namespace {
@@ -90,7 +90,9 @@ Result<std::unique_ptr<Replay>> Replay::start(std::shared_ptr<StreamLog> log, Re
     const auto chosen = std::ranges::lower_bound(partitions, position.partition);
     if (chosen == partitions.end() || *chosen != position.partition) continue;
     Cursor& cursor = replay->cursors_[chosen - partitions.begin()];
-    cursor.planned = cursor.decoded = {position.offset, position.epoch};
+    cursor.planned = cursor.decoded = {
+        .offset = position.offset, .epoch = position.epoch, .deletions_epoch = position.epoch};
+    cursor.start_offset = 0;
   }
   return replay;
 }
@@ -108,21 +110,22 @@ Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptio
 
 Replay::~Replay() { drop_windows(); }
 
-Result<PartitionState> Replay::state_of(PartitionLog& log, Look look) const {
-  return skip_damaged_ ? log.state(look) : log.certain_state(look);
+Result<Snapshot> Replay::snapshot_of(PartitionLog& log, Look look) const {
+  return skip_damaged_ ? log.snapshot(look) : log.certain_snapshot(look);
 }
 
 Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& options) {
   Cursor& cursor = cursors_.emplace_back(log_->partitions()[partition]);
-  const PartitionState state = SLUICE_TRY(state_of(cursor.log(), Look::kNow));
-  Place place{.offset = state.first_offset, .epoch = state.epoch};
+  idle_.push_back(cursors_.size() - 1);
+  const PartitionState state = SLUICE_TRY(snapshot_of(cursor.log(), Look::kNow)).state;
+  Place place{.offset = state.first_offset, .epoch = state.epoch, .deletions_epoch = state.epoch};
   const auto [kind, value] = Access::parts(options.from);
   switch (kind) {
     case Access::FromKind::kFirst:
       break;
     case Access::FromKind::kLast:
-      place.offset = SLUICE_TRY(cursor.log().with_steady_view(
-          [&](const PartitionState& now) { return last_record_offset(cursor.log(), now); }));
+      place.offset = SLUICE_TRY(cursor.log().with_snapshot(
+          [&](const Snapshot& now) { return last_record_offset(now, log_->context().has_gaps); }));
       break;
     case Access::FromKind::kNext:
       place.offset = state.confirmed_offset;
@@ -130,6 +133,8 @@ Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& option
     case Access::FromKind::kOffset:
       place.offset = value;
       place.is_history = value <= state.confirmed_offset;
+      // A bare offset does not say when the records before it were read.
+      place.deletions_epoch = 0;
       break;
     case Access::FromKind::kTime:
       place.seek = {.min_time_ns = static_cast<std::int64_t>(value)};
@@ -139,6 +144,7 @@ Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& option
       break;
   }
   cursor.planned = cursor.decoded = place;
+  if (kind != Access::FromKind::kOffset) cursor.start_offset = place.offset;
   if (!follow_) cursor.stop_offset = state.confirmed_offset;
   return {};
 }
@@ -146,6 +152,13 @@ Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& option
 void Replay::limit_for_background(std::uint64_t end_offset) {
   max_depth_ = 1;
   for (Cursor& cursor : cursors_) cursor.stop_offset = std::min(cursor.stop_offset, end_offset);
+}
+
+void Replay::seek_from(std::uint64_t offset) {
+  for (Cursor& cursor : cursors_) {
+    cursor.planned.offset = cursor.decoded.offset = offset;
+    cursor.has_skipped_early_segments = true;
+  }
 }
 
 void Replay::read_in_small_steps() { max_window_bytes_ = 2 * kSmallWindowBytes; }
@@ -157,22 +170,22 @@ Result<Slice> Replay::next(io::Deadline deadline) {
     Slice slice = SLUICE_TRY(step_or_subscribe(Wait::kForDevice));
     if (!slice.caught_up() || !follow_ || std::chrono::steady_clock::now() >= deadline)
       return slice;
-    event_->wait(deadline);
+    wakeups_->event.wait(deadline);
   }
 }
 
 Result<Slice> Replay::try_next() {
   SLUICE_TRY(descriptor());
-  event_->clear();
+  wakeups_->event.clear();
   return step_or_subscribe(Wait::kNever);
 }
 
 Result<int> Replay::descriptor() {
-  if (!event_) {
-    event_ = std::make_shared<io::Event>(SLUICE_TRY(io::Event::make()));
-    event_->set();  // So that a loop that waits first makes its first call.
+  if (!wakeups_) {
+    wakeups_ = std::make_shared<Wakeups>(SLUICE_TRY(io::Event::make()));
+    wakeups_->event.set();  // So that a loop that waits first makes its first call.
   }
-  return event_->descriptor();
+  return wakeups_->event.descriptor();
 }
 
 Result<Slice> Replay::step_or_subscribe(Wait wait) {
@@ -180,8 +193,9 @@ Result<Slice> Replay::step_or_subscribe(Wait wait) {
   if (!slice.caught_up() || !follow_) return slice;
   SLUICE_TRY(descriptor());
   SLUICE_TRY(log_->watch());
-  event_->clear();
-  for (Cursor& cursor : cursors_) cursor.wake_at_change(event_);
+  wakeups_->event.clear();
+  take_wakeups();
+  for (const std::size_t number : idle_) cursors_[number].wake_at_change(wakeups_, number);
   // Whatever came before the subscription is found now, and whatever comes after sets the event.
   const bool closed = log_->context().closed;
   slice = SLUICE_TRY(step(wait));
@@ -227,6 +241,7 @@ void Replay::fill_pipeline() {
     if (planned && !*planned) {
       windows_.pop_back();
       cursor.in_rotation = false;
+      if (!cursor.is_waiting()) idle_.push_back(number);
       continue;
     }
     const Result<> started = planned ? start_reads(window) : std::unexpected(planned.error());
@@ -239,55 +254,86 @@ void Replay::fill_pipeline() {
   }
 }
 
+void Replay::take_wakeups() {
+  if (wakeups_) wakeups_->cursors.drain([&](std::size_t number) { idle_.push_back(number); });
+}
+
 void Replay::rejoin_idle_cursors() {
   windows_since_rejoin_ = 0;
-  for (std::size_t number = 0; number < cursors_.size(); ++number) {
+  take_wakeups();
+  for (const std::size_t number : idle_) {
     if (!std::exchange(cursors_[number].in_rotation, true)) rotation_.push_back(number);
   }
+  idle_.clear();
 }
 
 Result<bool> Replay::plan(Cursor& cursor, Window& window) {
   const BlockingReadMeter meter(stats_);
   PartitionLog& log = cursor.log();
   Place& from = window.from;
-  PartitionState state = SLUICE_TRY(log.state(Look::kNot));
-  // Between segments too, or a follower that is far behind would hold deleted ones open.
-  const auto segment = log.stretch_at(from.offset).segment;
-  const bool at_end = from.offset >= state.confirmed_offset;
+  Snapshot known = SLUICE_TRY(log.snapshot());
+  // Between segments too, or an observer that is far behind would hold deleted ones open.
+  const auto segment = known.stretch_at(from.offset).segment;
+  const bool at_end = from.offset >= known.state.confirmed_offset;
   if (at_end ? follow_ : segment && segment->base_offset() == from.offset)
-    state = SLUICE_TRY(state_of(log, Look::kIfTold));
-  window.planned_from = state;
+    known = SLUICE_TRY(snapshot_of(log, Look::kIfTold));
+  const Snapshot& snapshot = window.planned_from.emplace(std::move(known));
 
-  if (from.epoch != state.epoch) {
-    const std::uint64_t parting =
-        from.is_history ? SLUICE_TRY(find_parting(log, state, from)) : from.offset;
-    cursor.planned.epoch = from.epoch = state.epoch;
-    if (parting < from.offset) {
-      window.kind = Slice::Kind::kRewound;
-      window.loss = {log.partition(), parting, from.offset, from.offset - parting};
-      window.end_offset = parting;
-      return true;
-    }
-  }
-  const std::uint64_t end_offset = std::min(state.confirmed_offset, cursor.stop_offset);
+  if (SLUICE_TRY(plan_news(cursor, window))) return true;
+  const std::uint64_t end_offset = std::min(snapshot.state.confirmed_offset, cursor.stop_offset);
   if (from.offset >= end_offset) return false;
-  cursor.planned.is_history = from.is_history = true;
-  if (from.offset < state.first_offset) {
-    window.kind = Slice::Kind::kExpired;
-    window.end_offset = state.first_offset;
-    window.loss = {log.partition(), from.offset, state.first_offset,
-                   state.first_offset - from.offset};
-    return true;
-  }
   if (!std::exchange(cursor.has_skipped_early_segments, true)) {
     window.end_offset = std::min(
-        end_offset, skip_early_segments(log, from.offset, from.seek.value_or(query_.times)));
+        end_offset, skip_early_segments(snapshot, from.offset, from.seek.value_or(query_.times)));
     if (window.end_offset > from.offset) return true;
   }
   const std::size_t target_bytes =
       pool_.has_room() ? window_bytes_ : std::min(window_bytes_, kSmallWindowBytes);
-  SLUICE_TRY(planner_.plan(log, end_offset, target_bytes, window));
+  SLUICE_TRY(planner_.plan(log, snapshot, end_offset, target_bytes, window));
   return true;
+}
+
+Result<bool> Replay::plan_news(Cursor& cursor, Window& window) {
+  const PartitionState& state = window.planned_from->state;
+  Place& from = window.from;
+  const auto tell = [&](Slice::Kind kind, Loss loss, std::uint64_t resume_offset) {
+    window.kind = kind;
+    window.loss = loss;
+    window.end_offset = resume_offset;
+    return true;
+  };
+  const std::uint32_t partition = cursor.log().partition();
+
+  const bool may_have_parted = from.epoch != state.epoch && from.is_history;
+  const std::uint64_t offset =
+      may_have_parted ? SLUICE_TRY(find_parting(*window.planned_from, from)) : from.offset;
+  const bool rewound = offset < from.offset;
+  const bool at_end = offset >= std::min(state.confirmed_offset, cursor.stop_offset);
+  if (!rewound) cursor.planned.epoch = from.epoch = state.epoch;
+  if (!rewound && !at_end) cursor.planned.is_history = from.is_history = true;
+
+  // Before a rewind, whose position has the new epoch and so counts as told.
+  if (from.deletions_epoch < state.deletions_epoch && !at_end) {
+    // While it has seen nothing, it can have missed nothing; but tombstones may be going right now.
+    const bool has_seen_records = offset > cursor.start_offset && !from.seek;
+    cursor.planned.deletions_epoch = from.deletions_epoch =
+        has_seen_records ? state.deletions_epoch : state.epoch;
+    const std::uint64_t first_offset = std::max(offset, state.first_offset);
+    if (has_seen_records && first_offset < state.deletions_end_offset) {
+      return tell(Slice::Kind::kDeletionsMissed,
+                  {partition, first_offset, state.deletions_end_offset, 0}, from.offset);
+    }
+  }
+  if (rewound) {
+    cursor.planned.epoch = from.epoch = state.epoch;
+    return tell(Slice::Kind::kRewound, {partition, offset, from.offset, from.offset - offset},
+                offset);
+  }
+  if (at_end) return false;
+  if (from.offset >= state.first_offset) return false;
+  return tell(Slice::Kind::kExpired,
+              {partition, from.offset, state.first_offset, state.first_offset - from.offset},
+              state.first_offset);
 }
 
 Result<> Replay::start_reads(Window& window) {
@@ -318,7 +364,7 @@ Result<> Replay::start_reads(Window& window) {
 
 Result<> Replay::await(const Window& window, Wait wait) {
   if (!queue_) return {};
-  if (wait == Wait::kNever) SLUICE_TRY(queue_->announce_to(event_.get()));
+  if (wait == Wait::kNever) SLUICE_TRY(queue_->announce_to(&wakeups_->event));
   // Even if this window is ready, so that the device works on the next while it is decoded.
   if (wait == Wait::kNever || window.reads_in_flight == 0) queue_->poll();
   while (wait == Wait::kForDevice && window.reads_in_flight > 0) queue_->wait(nullptr, io::kNever);
@@ -332,7 +378,10 @@ void Replay::finish_oldest_window() {
       window.error ? Decoded{} : decoder_.decode(window, cursor.log().partition());
   const bool faulty =
       window.error || window.kind == Slice::Kind::kDamaged || !decoded.losses.empty();
-  const Result<bool> changed = faulty ? has_changed_under(cursor, window) : false;
+  const Result<bool> changed =
+      faulty && window.planned_from
+          ? cursor.log().explains(*window.planned_from, window.error ? &*window.error : nullptr)
+          : false;
   if (changed.value_or(true)) {
     if (!changed) ready_.emplace_back(std::unexpected(changed.error()));
     drop_windows();
@@ -395,12 +444,6 @@ Result<> Replay::deliver_records(Cursor& cursor, const Window& window, const Dec
     ready_.emplace_back(Access::news(Slice::Kind::kProgress, position(cursor, window.end_offset)));
   }
   return {};
-}
-
-Result<bool> Replay::has_changed_under(Cursor& cursor, const Window& window) {
-  return window.planned_from &&
-         SLUICE_TRY(cursor.log().state(Look::kNow))
-             .explains(window.error ? &*window.error : nullptr, *window.planned_from);
 }
 
 Result<> Replay::report_damage(Cursor& cursor, const Window& window, const Loss& loss,

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "engine/partition/stream_log.h"
 #include "engine/read/cursor.h"
@@ -33,11 +34,16 @@ class Replay {
   void leave_out_of_metrics() { counted_ = false; }
   // Ends at `end_offset`, and reads nothing ahead, so that its caller sets the pace.
   void limit_for_background(std::uint64_t end_offset);
+  // Has a seek by time look no earlier than this.
+  void seek_from(std::uint64_t offset);
   // Keeps each read short, so that a confirm never waits long behind one.
   void read_in_small_steps();
   ReaderStats stats() const { return stats_; }
   std::vector<std::string> unmatched_names() const {
     return condition_ ? condition_->unmatched_names() : std::vector<std::string>();
+  }
+  std::vector<std::string> type_hints() const {
+    return condition_ ? condition_->type_hints() : std::vector<std::string>();
   }
 
  private:
@@ -46,17 +52,20 @@ class Replay {
   Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptions& options,
          std::size_t cursor_count);
 
-  Result<PartitionState> state_of(PartitionLog& log, PartitionLog::Look look) const;
+  Result<Snapshot> snapshot_of(PartitionLog& log, PartitionLog::Look look) const;
   Result<> add_cursor(std::uint32_t partition, const ReaderOptions& options);
 
   Result<Slice> step(Wait wait);
-  // As step, and at the end makes sure that `event_` is set when there is more.
+  // As step, and at the end makes sure that the descriptor is set when there is more.
   Result<Slice> step_or_subscribe(Wait wait);
 
   void fill_pipeline();
+  void take_wakeups();
   void rejoin_idle_cursors();
   // False if the cursor is at its end.
   Result<bool> plan(Cursor& cursor, Window& window);
+  // True if what the cursor comes to next is news, which the window then holds.
+  static Result<bool> plan_news(Cursor& cursor, Window& window);
   Result<> start_reads(Window& window);
   Result<> await(const Window& window, Wait wait);
 
@@ -64,8 +73,6 @@ class Replay {
   void finish_oldest_window();
   Result<> deliver(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> deliver_records(Cursor& cursor, const Window& window, const Decoded& decoded);
-  // Whether what looks like a fault may only be the partition changing under the window.
-  static Result<bool> has_changed_under(Cursor& cursor, const Window& window);
   Result<> report_damage(Cursor& cursor, const Window& window, const Loss& loss,
                          std::uint64_t resume_offset);
   Position position(const Cursor& cursor, std::uint64_t offset) const;
@@ -89,13 +96,14 @@ class Replay {
 
   std::deque<Cursor> cursors_;
   std::deque<std::size_t> rotation_;  // The cursors that are not known to be at their end.
+  std::vector<std::size_t> idle_;     // Those at their end that must be looked at to learn of more.
   std::size_t windows_since_rejoin_ = 0;
   std::size_t depth_ = 1;
   std::size_t max_depth_ = 8;
   std::size_t window_bytes_ = 1;
   std::size_t max_window_bytes_ = std::size_t{1} << 20;
 
-  std::shared_ptr<io::Event> event_;
+  std::shared_ptr<Wakeups> wakeups_;
   std::unique_ptr<io::Queue> queue_;
   std::deque<Window> windows_;
   std::deque<Result<Slice>> ready_;

@@ -22,6 +22,8 @@ struct Place {
   std::optional<index::TimeBounds> seek;
   // The records before `offset` have been seen, or were there to see, so they can be taken back.
   bool is_history = true;
+  // The reader knows of the tombstones that were dropped before this epoch began.
+  std::uint32_t deletions_epoch = 0;
 };
 
 struct PlannedChunk {
@@ -50,7 +52,7 @@ struct Window {
   std::size_t cursor = 0;
   Place from;
   std::uint64_t end_offset = 0;
-  std::optional<PartitionState> planned_from;
+  std::optional<Snapshot> planned_from;
 
   // kRecords if it has chunks or only passes over some; otherwise the news in `loss`.
   Slice::Kind kind = Slice::Kind::kRecords;

@@ -6,8 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/file_window.h"
 #include "engine/format/chunk_indexer.h"
-#include "engine/segment/file_window.h"
+#include "engine/format/stored_ids.h"
 #include "io/checksum.h"
 
 namespace sluice::engine {
@@ -234,6 +235,8 @@ class Scanner {
   bool add_chunk(Chunk chunk) {
     if (!inflate(chunk, codecs_, plain_)) return false;
     if (chunk.header.kind == ChunkKind::kProducerMarks) run_.marks += chunk.payload;
+    if (chunk.header.kind == ChunkKind::kPublishingIds)
+      append_marks_of_ids(chunk.payload, run_.marks);
     if (chunk.header.kind != ChunkKind::kRecords || chunk.header.record_count == 0) return true;
     const std::size_t deltas_before = run_.deltas.size();
     indexer_.begin(run_.identity);

@@ -14,7 +14,7 @@
 #include <functional>
 #include <optional>
 
-#include "engine/segment/file_window.h"
+#include "engine/base/file_window.h"
 #include "engine/segment/segment_file.h"
 #include "index/page.h"
 

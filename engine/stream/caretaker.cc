@@ -11,7 +11,12 @@
 namespace sluice::engine {
 namespace {
 
-using Look = PartitionLog::Look;
+// Long enough to open a stream and alter it.
+constexpr auto kWaitForUse = std::chrono::seconds(3);
+
+// For each new byte, a compaction reads it twice and writes it once, and reads and writes at most
+// one old byte. One more than that lets it catch up.
+constexpr std::uint64_t kCompactionBytesPerNewByte = 6;
 
 // A record outlives its age by at most this.
 io::Duration age_check_interval(io::Duration max_age) {
@@ -25,11 +30,27 @@ Caretaker::Caretaker(Core& core, std::shared_ptr<StreamLog> log, StreamConfig co
     : core_(core),
       log_(std::move(log)),
       config_(std::move(config)),
-      oldest_append_time_(config_.partitions, Time::min()) {}
+      is_to_rewrite_(config_.partitions),
+      oldest_age_ns_(config_.partitions, index::kEarliestNs) {}
 
-void Caretaker::start(std::vector<std::shared_ptr<PartitionWriter>> writers) {
+void Caretaker::start(std::vector<std::shared_ptr<PartitionWriter>> writers, bool hold) {
   writers_ = std::move(writers);
-  reconfigure(config());
+  const std::scoped_lock lock(mutex_);
+  for (const auto& writer : writers_) writer->set_segment_bytes(segment_limit_bytes(config_));
+  if (!hold) wait_for_use();
+}
+
+void Caretaker::wait_for_use() {
+  background_ = Background::kWaitingForUse;
+  in_background({}, [](Caretaker& self) { self.in_background(kWaitForUse, &Caretaker::note_use); });
+}
+
+void Caretaker::note_use() {
+  const std::scoped_lock lock(mutex_);
+  if (background_ != Background::kWaitingForUse) return;
+  background_ = Background::kRunning;
+  start_checking_limits();
+  start_rewriting();
 }
 
 void Caretaker::stop() {
@@ -38,33 +59,47 @@ void Caretaker::stop() {
   job_.reset();
 }
 
+// Between two steps, so that none which comes later applies the old config.
 void Caretaker::reconfigure(const StreamConfig& config) {
+  const std::scoped_lock step_lock(step_mutex_);
   std::unique_lock lock(mutex_);
-  const bool regroups_now = config.regroup && !config_.regroup;
+  const bool redo_rewrites = (config.regroup && !config_.regroup) ||
+                             (config.compact && config.tombstone_grace != config_.tombstone_grace);
+  if (redo_rewrites && !job_is_callers_) job_.reset();
   config_ = config;
-  ++limits_round_;
-  if (config.max_age || config.max_bytes) check_limits_after({}, limits_round_);
+  if (background_ == Background::kHeld) wait_for_use();
+  if (background_ == Background::kRunning) start_checking_limits();
   lock.unlock();
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
     writers_[number]->set_segment_bytes(segment_limit_bytes(config));
-    if (regroups_now) consider_rewrite(number);
+    if (redo_rewrites) consider_rewrite(number);
   }
 }
 
 // Appends wait for this, so no rate of them can outrun it. It leaves half a segment spare, since
 // the new one and a rewrite's copy come on top.
 void Caretaker::on_rolled(std::uint32_t number) {
-  const StreamConfig limits = config();
-  const std::optional<std::uint64_t> max_bytes = limits.max_bytes.transform(
-      [&](std::uint64_t bytes) { return bytes - segment_limit_bytes(limits) / 2; });
-  note_failure(without_exceptions([&] { return trim_to_size(partition(number), max_bytes); }));
+  PartitionLog& log = partition(number);
+  const Snapshot snapshot = *log.known_snapshot();
+  const std::uint64_t bytes_to_compact = log.stream()->has_gaps && !snapshot.sealed().empty()
+                                             ? snapshot.sealed().back()->files_bytes()
+                                             : 0;
+  std::optional<std::uint64_t> max_bytes;
+  {
+    const std::scoped_lock lock(mutex_);
+    unpaced_bytes_ += kCompactionBytesPerNewByte * bytes_to_compact;
+    if (config_.max_bytes && background_ != Background::kHeld) {
+      max_bytes = *config_.max_bytes - segment_limit_bytes(config_) / 2;
+    }
+  }
+  note_failure(without_exceptions([&] { return trim_to_size(log, max_bytes); }));
   consider_rewrite(number);
 }
 
 Result<> Caretaker::trim(std::uint32_t number, std::uint64_t before_offset) {
   if (number >= writers_.size()) return log_->no_such_partition(number);
   PartitionLog& log = partition(number);
-  const PartitionState state = SLUICE_TRY(log.state(Look::kNot));
+  const PartitionState state = SLUICE_TRY(log.state());
   if (before_offset > state.confirmed_offset) {
     return fail(ErrorCode::kInvalidArgument, "cannot trim partition " + std::to_string(number) +
                                                  " of " + log_->context().layout.directory() +
@@ -79,14 +114,15 @@ Result<> Caretaker::trim(std::uint32_t number, std::uint64_t before_offset) {
     return free_trimmed_blocks_if_tight(log);
   };
   SLUICE_TRY(exclusively(advance));
-  const PartitionState trimmed = SLUICE_TRY(log.state(Look::kNot));
+  const Snapshot after = SLUICE_TRY(log.snapshot());
+  const PartitionState& trimmed = after.state;
   if (trimmed.first_offset < before_offset) {
     return fail(ErrorCode::kIo, "a flush of " + log_->context().layout.partition(number) +
                                     " failed, and took back records that were to be trimmed");
   }
   // A log that is trimmed often would otherwise start a segment each time.
   constexpr std::uint64_t kWorthSealingBytes = std::uint64_t{1} << 20;
-  const auto last = log.last_index();
+  const auto& last = after.last_index;
   const bool emptied = last && trimmed.first_offset == trimmed.confirmed_offset &&
                        last->end().position - last->start().position >=
                            std::min(kWorthSealingBytes, config().segment_bytes / 2);
@@ -97,7 +133,7 @@ Result<> Caretaker::apply_retention() {
   const StreamConfig limits = config();
   std::vector<std::uint32_t> numbers;
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    const PartitionState state = SLUICE_TRY(partition(number).state(Look::kNot));
+    const PartitionState state = SLUICE_TRY(partition(number).state());
     if (state.flushed_offset < state.confirmed_offset) numbers.push_back(number);
   }
   SLUICE_TRY(settle_and_wait(numbers, Settle::kFlush));
@@ -129,7 +165,7 @@ Result<std::uint64_t> Caretaker::seal_and_rewrite(
     const std::function<bool(std::uint64_t)>& on_progress) {
   std::vector<std::uint32_t> unsealed;
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    const PartitionState state = SLUICE_TRY(partition(number).state(Look::kNot));
+    const PartitionState state = SLUICE_TRY(partition(number).state());
     if (state.confirmed_offset > state.segment_base) unsealed.push_back(number);
   }
   SLUICE_TRY(settle_and_wait(unsealed, Settle::kSeal));
@@ -138,7 +174,7 @@ Result<std::uint64_t> Caretaker::seal_and_rewrite(
   std::uint64_t done_bytes = 0;
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
     SLUICE_TRY(exclusively([&] {
-      job_.emplace(core_, log_, number, config(), RewriteJob::Effort::kAll);
+      make_job(number, config(), RewriteJob::Effort::kAll);
       return Result<>();
     }));
     bool more = true;
@@ -158,7 +194,7 @@ Result<std::uint64_t> Caretaker::seal_and_rewrite(
     }
     // The job passed over trimmed records, which would come back if a failure left the trim
     // unflushed.
-    if (SLUICE_TRY(partition(number).state(Look::kNot)).first_offset > 0) {
+    if (SLUICE_TRY(partition(number).state()).first_offset > 0) {
       SLUICE_TRY(exclusively([&] { return trim_partition(partition(number), 0); }));
     }
   }
@@ -184,18 +220,20 @@ Result<> Caretaker::settle_and_wait(std::span<const std::uint32_t> partitions, S
 
 Result<bool> Caretaker::apply_limits(std::uint32_t number, const StreamConfig& config) {
   PartitionLog& log = partition(number);
-  if (const Time now = core_.runtime().now();
-      config.max_age && oldest_append_time_[number] < now - *config.max_age) {
-    const AgeCut cut =
-        SLUICE_TRY(find_age_cut(log_, core_.read_pool(), number, now - *config.max_age));
-    if (cut.offset > SLUICE_TRY(log.state(Look::kNot)).first_offset)
-      SLUICE_TRY(trim_partition(log, cut.offset));
-    if (cut.oldest_kept && SLUICE_TRY(log.state(Look::kNot)).first_offset >= cut.offset) {
-      oldest_append_time_[number] = *cut.oldest_kept;
+  if (config.max_age) {
+    const AgeClock::Reading now = SLUICE_TRY(log.stream()->clock.read_and_anchor());
+    if (oldest_age_ns_[number] < AgeClock::difference_ns(now.age_ns, config.max_age->count())) {
+      const AgeCut cut =
+          SLUICE_TRY(find_age_cut(log_, core_.read_pool(), number, now, *config.max_age));
+      if (cut.offset > SLUICE_TRY(log.state()).first_offset)
+        SLUICE_TRY(trim_partition(log, cut.offset));
+      if (cut.oldest_kept_ns && SLUICE_TRY(log.state()).first_offset >= cut.offset) {
+        oldest_age_ns_[number] = *cut.oldest_kept_ns;
+      }
     }
   }
   SLUICE_TRY(trim_to_size(log, config.max_bytes));
-  const PartitionState state = SLUICE_TRY(log.state(Look::kNot));
+  const PartitionState state = SLUICE_TRY(log.state());
   return (config.max_age || config.max_bytes) && state.first_offset > state.segment_base;
 }
 
@@ -222,57 +260,93 @@ void Caretaker::in_background(io::Duration delay, std::function<void(Caretaker&)
 }
 
 // A change of config starts a new round of checks, and so ends the one before.
+void Caretaker::start_checking_limits() {
+  ++limits_round_;
+  if (config_.max_age || config_.max_bytes) check_limits_after({}, limits_round_);
+}
+
 void Caretaker::check_limits_after(io::Duration delay, std::uint64_t round) {
   in_background(delay, [round](Caretaker& self) {
-    if (const std::scoped_lock lock(self.mutex_); round != self.limits_round_) return;
     const StreamConfig limits = self.config();
+    const auto is_current = [&] {
+      const std::scoped_lock lock(self.mutex_);
+      return round == self.limits_round_;
+    };
     for (std::uint32_t number = 0; number < self.writers_.size(); ++number) {
       self.note_failure(self.exclusively([&]() -> Result<> {
-        if (SLUICE_TRY(self.apply_limits(number, limits))) {
+        if (is_current() && SLUICE_TRY(self.apply_limits(number, limits))) {
           self.writers_[number]->settle(Settle::kSeal, [](const Result<>&) {});
         }
         return {};
       }));
     }
-    if (limits.max_age) self.check_limits_after(age_check_interval(*limits.max_age), round);
+    if (is_current() && limits.max_age) {
+      self.check_limits_after(age_check_interval(*limits.max_age), round);
+    }
   });
 }
 
 void Caretaker::consider_rewrite(std::uint32_t number) {
   const std::scoped_lock lock(mutex_);
-  if (!config_.regroup && !config_.compact) return;
-  to_rewrite_.insert(number);
+  if ((!config_.regroup && !config_.compact) || is_to_rewrite_[number]) return;
+  is_to_rewrite_[number] = true;
+  to_rewrite_.push_back(number);
+  start_rewriting();
+}
+
+void Caretaker::start_rewriting() {
+  if (background_ != Background::kRunning || to_rewrite_.empty()) return;
   if (!std::exchange(rewriting_, true)) in_background({}, &Caretaker::rewrite_step);
 }
 
-// Each step is followed by the pause that its bytes are worth at the engine's rate.
 void Caretaker::rewrite_step() {
   constexpr auto kWhileCallerCompacts = std::chrono::milliseconds(100);
-  std::optional<io::Duration> pause = io::Duration::zero();
+  std::optional<io::Duration> pause;
   note_failure(exclusively([&]() -> Result<> {
     if (job_is_callers_) {
       pause = kWhileCallerCompacts;
       return {};
     }
-    if (!job_) {
-      const std::scoped_lock lock(mutex_);
-      rewriting_ = !to_rewrite_.empty();
-      if (!rewriting_) {
-        pause.reset();
-        return {};
-      }
-      job_.emplace(core_, log_, to_rewrite_.extract(to_rewrite_.begin()).value(), config_,
-                   RewriteJob::Effort::kWhereItPays);
+    pause = io::Duration::zero();
+    if (!job_ && !take_next_job()) {
+      pause.reset();
+      return {};
     }
     const std::uint64_t bytes_before = job_->io_bytes();
     const Result<bool> more = without_exceptions([&] { return job_->step(); });
-    pause = io::Duration(std::chrono::seconds(1)) *
-            static_cast<std::int64_t>(job_->io_bytes() - bytes_before) /
-            static_cast<std::int64_t>(core_.options().rewrite_bytes_per_second);
+    pause = pause_for(job_->io_bytes() - bytes_before);
     if (!more.value_or(false)) job_.reset();
     return more ? Result<>() : std::unexpected(more.error());
   }));
   if (pause) in_background(*pause, &Caretaker::rewrite_step);
+}
+
+bool Caretaker::take_next_job() {
+  const std::scoped_lock lock(mutex_);
+  rewriting_ = !to_rewrite_.empty();
+  if (!rewriting_) {
+    unpaced_bytes_ = 0;
+    return false;
+  }
+  const std::uint32_t number = to_rewrite_.front();
+  to_rewrite_.pop_front();
+  is_to_rewrite_[number] = false;
+  make_job(number, config_, RewriteJob::Effort::kWhereItPays);
+  return true;
+}
+
+void Caretaker::make_job(std::uint32_t number, StreamConfig config, RewriteJob::Effort effort) {
+  job_.emplace(log_, number, std::move(config), effort, core_.read_pool(),
+               core_.options().compaction_memory_bytes);
+}
+
+// What a step's bytes are worth at the engine's rate.
+io::Duration Caretaker::pause_for(std::uint64_t io_bytes) {
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t free_bytes = std::min(io_bytes, unpaced_bytes_);
+  unpaced_bytes_ -= free_bytes;
+  return io::Duration(std::chrono::seconds(1)) * static_cast<std::int64_t>(io_bytes - free_bytes) /
+         static_cast<std::int64_t>(core_.options().rewrite_bytes_per_second);
 }
 
 void Caretaker::note_failure(const Result<>& result) {

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <span>
 #include <vector>
 
@@ -25,7 +25,10 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
  public:
   Caretaker(Core& core, std::shared_ptr<StreamLog> log, StreamConfig config);
 
-  void start(std::vector<std::shared_ptr<PartitionWriter>> writers);
+  // See OpenOptions::hold_upkeep for when the background begins.
+  void start(std::vector<std::shared_ptr<PartitionWriter>> writers, bool hold);
+  // The stream has a producer or a reader, so it was not opened just to be altered.
+  void note_use();
   // Waits for the step under way. What a caller asked for fails with kClosed.
   void stop();
   void reconfigure(const StreamConfig& config);
@@ -42,6 +45,12 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
 
  private:
   using Settle = PartitionWriter::Settle;
+  enum class Background { kHeld, kWaitingForUse, kRunning };
+
+  // These three need `mutex_`.
+  void wait_for_use();
+  void start_checking_limits();
+  void start_rewriting();
 
   StreamConfig config() const;
   PartitionLog& partition(std::uint32_t number) const { return *log_->partitions()[number]; }
@@ -57,6 +66,10 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   void in_background(io::Duration delay, std::function<void(Caretaker&)> task);
   void check_limits_after(io::Duration delay, std::uint64_t round);
   void rewrite_step();
+  // False if no partition is waiting.
+  bool take_next_job();
+  void make_job(std::uint32_t number, StreamConfig config, RewriteJob::Effort effort);
+  io::Duration pause_for(std::uint64_t io_bytes);
   void note_failure(const Result<>& result);
 
   Core& core_;
@@ -65,7 +78,12 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
 
   mutable std::mutex mutex_;
   StreamConfig config_;
-  std::set<std::uint32_t> to_rewrite_;
+  Background background_ = Background::kHeld;
+  // In the order they asked, so that a busy partition cannot starve another.
+  std::deque<std::uint32_t> to_rewrite_;
+  std::vector<bool> is_to_rewrite_;
+  // What compaction may read and write without a pause, to keep up with appends.
+  std::uint64_t unpaced_bytes_ = 0;
   bool rewriting_ = false;
   std::uint64_t limits_round_ = 0;
 
@@ -75,7 +93,8 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   std::mutex step_mutex_;  // Guards the members below.
   std::optional<RewriteJob> job_;
   bool job_is_callers_ = false;
-  std::vector<Time> oldest_append_time_;  // At most that of each partition's first record.
+  // By the AgeClock, each partition's first record was appended no earlier than this.
+  std::vector<std::int64_t> oldest_age_ns_;
 };
 
 }  // namespace sluice::engine

@@ -17,7 +17,8 @@ Core::Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
     : options_(options),
       segment_cache_(std::clamp<std::size_t>(descriptor_limit / 8, 1, kMaxOpenSegments)),
       write_budget_(options.write_budget_bytes),
-      read_pool_(*runtime, options.read_budget_bytes, write_budget_),
+      read_pool_(*runtime, options.read_budget_bytes,
+                 [this] { return write_budget_.used_bytes(); }),
       runtime_(std::move(runtime)) {
   const std::size_t count = runtime_->worker_count();
   for (std::size_t number = 0; number < count; ++number) {

@@ -6,10 +6,10 @@
 #include <memory>
 
 #include "engine/base/errors.h"
-#include "engine/base/write_budget.h"
 #include "engine/read/read_pool.h"
 #include "engine/segment/segment_cache.h"
 #include "engine/write/worker_context.h"
+#include "engine/write/write_budget.h"
 #include "io/runtime.h"
 #include "sluice/engine.h"
 

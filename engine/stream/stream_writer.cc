@@ -5,6 +5,8 @@
 
 #include "engine/directory/files.h"
 #include "engine/maintain/sweep.h"
+#include "engine/segment/listing.h"
+#include "engine/stream/id_checker.h"
 #include "engine/stream/wait_for_all.h"
 #include "engine/write/recovery.h"
 
@@ -20,9 +22,10 @@ Result<bool> mend_partition(PartitionLog& log) {
   StreamContext& stream = *log.stream();
   const std::uint32_t partition = log.partition();
   const std::optional<PartitionState> published = SLUICE_TRY(stream.state.read(partition));
-  const SegmentListing listing = SLUICE_TRY(list_segments(stream, partition));
-  const auto lacks_index = [&](std::uint64_t base_offset) {
-    return !std::ranges::binary_search(listing.indexes, base_offset);
+  const SegmentContext& context = *log.context();
+  const SegmentListing listing = SLUICE_TRY(list_segments(context));
+  const auto lacks_index = [&](const SegmentName& name) {
+    return !std::ranges::binary_search(listing.indexes, name);
   };
 
   if (!published || published->open() || !SLUICE_TRY(stream.state.both_copies_intact(partition)) ||
@@ -35,41 +38,42 @@ Result<bool> mend_partition(PartitionLog& log) {
       }
       // What is there can still be read, and the first append tries again.
       stream.notices.add("recovery is put off: " + recovered.error().message);
-      SLUICE_TRY(log.state(PartitionLog::Look::kNot));
+      SLUICE_TRY(log.state());
       std::ignore = log.publish();
     }
   }
   const std::uint64_t first_offset = published ? published->first_offset : 0;
   // No record depends on this, or on the sweep, and the next open tries again.
   if (listing.has_unfinished_files) {
-    std::ignore = SegmentBuilder::remove_leftovers(stream, partition);
-    std::ignore = stream.disk.remove(stream.layout.partition_file(partition, Layout::kUnfinished));
+    std::ignore = SegmentBuilder::remove_leftovers(context);
+    std::ignore = stream.disk.remove(context.path(Layout::kUnfinished));
   }
-  const std::span<const std::uint64_t> live = untrimmed(listing.logs, first_offset);
+  const std::span<const SegmentName> live = listing.untrimmed(first_offset);
   for (std::size_t number = 0; number + 1 < live.size(); ++number) {
     if (!lacks_index(live[number])) continue;
-    SLUICE_TRY(log.state(PartitionLog::Look::kNot));
     // Opening it rebuilds the index. A failure is for its readers to hear of.
-    if (const auto segment = log.stretch_at(live[number]).segment) std::ignore = segment->open();
+    const auto segment = SLUICE_TRY(log.snapshot()).stretch_at(live[number].base_offset).segment;
+    if (segment) std::ignore = segment->open();
   }
-  // Only now, since the mark of a swap tells readers why an index is missing.
-  if (needs_sweep(listing, first_offset)) {
-    const std::scoped_lock lock(log.structure_mutex());
-    std::ignore = sweep(log);
-  }
-  return live.size() > 1 && (!published || published->rewritten_offset < live.back());
+  const std::scoped_lock lock(log.structure_mutex());
+  log.unused_files() = listing.unused_files(first_offset);
+  std::ignore = sweep(log);
+  return live.size() > 1 && (!published || published->rewritten_offset < live.back().base_offset);
 }
 
 }  // namespace
 
 Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
     Core& core, const std::shared_ptr<StreamLog>& shared_log, const StreamConfig& config,
-    WriterLock lock) {
+    bool hold_upkeep, WriterLock lock) {
   StreamLog& log = *shared_log;
   StreamContext& stream = log.context();
   std::vector<std::uint32_t> to_rewrite;
   const auto take_over = [&]() -> Result<> {
     SLUICE_TRY(stream.state.begin_writing());
+    // This also raises the file's version, which keeps out the releases that would misread the
+    // rest.
+    SLUICE_TRY(stream.clock.read_and_anchor());
     SLUICE_TRY(remove_if_present(stream.disk, stream.layout.file(Layout::kUnfinished)));
     // The last writer may have died between renaming a file and syncing its name.
     SLUICE_TRY(stream.disk.sync_directory(stream.layout.directory()));
@@ -95,13 +99,16 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
                                 codec_for(config.compression),
                                 std::min(kPipelinedRunBytes, core.options().write_budget_bytes / 4),
                                 on_rolled};
-  const auto idle_sync = std::make_shared<IdleSync>(log.partitions().front()->stream());
+  const auto publisher = std::make_shared<ProgressPublisher>(log.partitions().front()->stream());
   const std::size_t first_worker = core.claim_workers(config.partitions);
   for (const auto& partition : log.partitions()) {
+    const auto checker =
+        std::make_shared<IdChecker>(shared_log, partition->partition(), core.read_pool());
     writer->partitions_.push_back(std::make_shared<PartitionWriter>(
-        partition, core.worker(first_worker + partition->partition()), settings, idle_sync));
+        partition, core.worker(first_worker + partition->partition()), settings, publisher,
+        [checker](Share& share) { return checker->check(share); }));
   }
-  writer->caretaker_->start(writer->partitions_);
+  writer->caretaker_->start(writer->partitions_, hold_upkeep);
   for (const std::uint32_t partition : to_rewrite) writer->caretaker_->consider_rewrite(partition);
   return writer;
 }
@@ -113,6 +120,7 @@ Result<std::shared_ptr<ProducerCore>> StreamWriter::add_producer(const ProducerO
     return over_limit("a producer name's size in bytes", options.name.size(),
                       limits::kMaxNameBytes);
   }
+  caretaker_->note_use();
   auto producer = std::make_shared<ProducerCore>(options, log_.context().losses);
   if (options.name.empty()) return producer;
   const std::scoped_lock lock(names_mutex_);

@@ -25,7 +25,8 @@ class StreamWriter {
   // Recovers each partition that needs it.
   static Result<std::unique_ptr<StreamWriter>> open(Core& core,
                                                     const std::shared_ptr<StreamLog>& shared_log,
-                                                    const StreamConfig& config, WriterLock lock);
+                                                    const StreamConfig& config, bool hold_upkeep,
+                                                    WriterLock lock);
 
   Result<std::shared_ptr<ProducerCore>> add_producer(const ProducerOptions& options);
   void remove_producer(ProducerCore& producer);

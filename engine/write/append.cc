@@ -3,6 +3,32 @@
 #include "engine/base/errors.h"
 
 namespace sluice::engine {
+namespace {
+
+// Empty if the receipt has no refusal.
+std::optional<Error> refusal_error(const Receipt& receipt, const std::string& producer) {
+  std::size_t count = 0;
+  const Refusal* first = nullptr;
+  for (const PartitionReceipt& part : receipt.partitions) {
+    count += part.refused.size();
+    if (!part.refused.empty() && (!first || part.refused.front().record < first->record)) {
+      first = &part.refused.front();
+    }
+  }
+  if (!first) return std::nullopt;
+  const std::string cause = first->reason == Refusal::Reason::kNeverStored
+                                ? "was never stored, and a higher one has been"
+                                : "was stored with other content";
+  const std::string others =
+      count == 1 ? "" : " (" + std::to_string(count - 1) + " more are refused too)";
+  return fail(ErrorCode::kIdRefused,
+              "record " + std::to_string(first->record) + " of the batch is refused: the id " +
+                  std::to_string(first->publishing_id) + " of the producer '" + producer + "' " +
+                  cause + others + "; send it under a new, higher id. The rest are confirmed")
+      .error();
+}
+
+}  // namespace
 
 std::optional<Error> ProducerCore::why_stopped() const {
   if (!stops_after_error_ || (!failed_ && *losses_ == losses_at_start_)) return std::nullopt;
@@ -75,7 +101,11 @@ void Append::finish() {
 
 void Append::report() {
   budget_.give_back(budget_bytes_);
+  const std::optional<Error> refusal = producer_->takes_refusals_in_receipt
+                                           ? std::nullopt
+                                           : refusal_error(receipt_, producer_->name);
   Result<Receipt> result = std::move(receipt_);
+  if (refusal) result = std::unexpected(*refusal);
   if (stopped_) result = std::unexpected(*producer_->why_stopped());
   if (failed_) result = std::unexpected(std::move(error_));
   if (on_confirm_) std::exchange(on_confirm_, nullptr)(std::move(result));

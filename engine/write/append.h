@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "engine/base/wait_list.h"
-#include "engine/base/write_budget.h"
 #include "engine/write/batch_data.h"
+#include "engine/write/write_budget.h"
 #include "sluice/producer.h"
 
 namespace sluice::engine {
@@ -27,6 +27,8 @@ struct ProducerCore {
   // `losses` counts the times that the stream has lost confirmed records.
   ProducerCore(const ProducerOptions& options, std::shared_ptr<const std::atomic<unsigned>> losses)
       : name(options.name),
+        compares_duplicates(options.compare_duplicates),
+        takes_refusals_in_receipt(options.refusals_in_receipt),
         stops_after_error_(options.stop_after_error || !name.empty()),
         losses_(std::move(losses)),
         losses_at_start_(*losses_) {}
@@ -45,6 +47,8 @@ struct ProducerCore {
   bool idle() const { return batches_in_flight_ == 0; }
 
   const std::string name;
+  const bool compares_duplicates;
+  const bool takes_refusals_in_receipt;
   std::atomic<bool> has_handle = true;
   WaitList idle_waiters;
 
@@ -125,14 +129,17 @@ class Append : public std::enable_shared_from_this<Append> {
 struct Share {
   std::shared_ptr<Append> append;
   std::size_t part = 0;
-  std::optional<Error> refusal;  // Why none of it was written, whatever becomes of its run.
+  std::optional<Error> rejection;  // Why none of it was written, whatever becomes of its run.
+  // The records whose ids were too low to be stored, and are yet to be told from duplicates.
+  std::vector<std::uint32_t> unchecked_records;
   // Of the records that are stored.
   std::uint64_t body_bytes = 0;
   std::uint64_t untagged_records = 0;
 
+  PartitionReceipt& receipt() const { return append->receipt(part); }
   std::size_t size_bytes() const { return append->routes().parts[part].size_bytes; }
   void finish(const std::optional<Error>& error) const {
-    append->finish_part(refusal ? refusal : error);
+    append->finish_part(rejection ? rejection : error);
   }
 
   template <typename Visit>

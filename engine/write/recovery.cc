@@ -4,9 +4,10 @@
 #include <string>
 #include <utility>
 
+#include "engine/base/file_window.h"
 #include "engine/directory/files.h"
-#include "engine/segment/file_window.h"
-#include "engine/write/segment_upkeep.h"
+#include "engine/partition/producer_store.h"
+#include "engine/segment/listing.h"
 
 namespace sluice::engine {
 namespace {
@@ -28,22 +29,28 @@ Result<> rewrite_blocks(io::File& file, std::uint64_t from, std::uint64_t to) {
 class Recovery {
  public:
   Recovery(PartitionLog& log, const std::optional<Promised>& promised)
-      : log_(log), stream_(*log.stream()), partition_(log.partition()), promised_(promised) {}
+      : log_(log),
+        context_(*log.context()),
+        stream_(*log.stream()),
+        partition_(log.partition()),
+        promised_(promised) {}
 
   Result<WriteHead> run(AfterRecovery after) {
     published_ = SLUICE_TRY(stream_.state.read(partition_));
     unclean_ = promised_ || !published_ || published_->open();
     const bool state_was_lost = !published_;
     take_in_what_is_known();
-    const std::vector<std::uint64_t> bases = SLUICE_TRY(list_segments(stream_, partition_)).logs;
-    if (!bases.empty()) {
-      SLUICE_TRY(load_last_segment(bases.back()));
+    const SegmentListing listing = SLUICE_TRY(list_segments(context_));
+    if (!listing.logs.empty()) {
+      SLUICE_TRY(load_last_segment(listing.logs.back()));
       if (unclean_) SLUICE_TRY(make_durable());
     }
 
-    PartitionContents contents =
-        PartitionContents::assemble(log_.stream(), partition_, bases, last_, published_);
+    const std::uint64_t first_offset = published_ ? published_->first_offset : 0;
+    Snapshot contents =
+        Snapshot::assemble(log_.context(), listing.untrimmed(first_offset), last_, published_);
     PartitionState& state = contents.state;
+    state.epoch = std::max(state.epoch, state.deletions_epoch);
     state.flushed_offset = state.confirmed_offset;
     state.flags = after == AfterRecovery::kWrite ? PartitionState::kOpen : 0;
     const bool taken_back = promised_ && state.confirmed_offset < promised_->tail.end.offset;
@@ -51,12 +58,13 @@ class Recovery {
     if (promised_ ? taken_back : unclean_) ++state.epoch;
     head_.epoch = state.epoch;
     head_.tail.end.offset = state.confirmed_offset;
-    head_.producers = SLUICE_TRY(load_producers(stream_, contents.segments));
+    head_.producers = SLUICE_TRY(load_producers(context_, contents.segments.all()));
 
     if (last_ && after == AfterRecovery::kLeaveClosed) {
-      std::ignore = store_whole_index(stream_, partition_, *contents.last_index);
+      std::ignore = store_whole_index(context_, listing.logs.back(), *contents.last_index);
     }
     log_.replace(std::move(contents), head_.producers);
+    std::ranges::copy(listing.unused_files(first_offset), std::back_inserter(log_.unused_files()));
     SLUICE_TRY(log_.publish());
     SLUICE_TRY(stream_.state.sync());
     report(taken_back, state_was_lost);
@@ -67,32 +75,35 @@ class Recovery {
  private:
   // This process may have moved on without managing to publish it.
   void take_in_what_is_known() {
-    const std::optional<PartitionState> known = log_.known_state();
-    if (!known) return;
+    const std::optional<Snapshot> snapshot = log_.known_snapshot();
+    if (!snapshot) return;
+    const PartitionState& known = snapshot->state;
     if (!published_) published_ = known;
     PartitionState& state = *published_;
-    state.first_offset = std::max(state.first_offset, known->first_offset);
-    state.flushed_offset = std::max(state.flushed_offset, known->flushed_offset);
-    state.revision = std::max(state.revision, known->revision);
-    state.epoch = std::max(state.epoch, known->epoch);
+    state.first_offset = std::max(state.first_offset, known.first_offset);
+    state.flushed_offset = std::max(state.flushed_offset, known.flushed_offset);
+    state.revision = std::max(state.revision, known.revision);
+    state.epoch = std::max(state.epoch, known.epoch);
+    state.deletions_epoch = std::max(state.deletions_epoch, known.deletions_epoch);
+    state.deletions_end_offset = std::max(state.deletions_end_offset, known.deletions_end_offset);
   }
 
-  Result<> load_last_segment(std::uint64_t base_offset) {
-    head_.file = SLUICE_TRY(open_segment_for_writing(stream_, partition_, base_offset));
+  Result<> load_last_segment(const SegmentName& name) {
+    head_.file = SLUICE_TRY(open_segment_for_writing(context_, name));
+    head_.segment_name = name;
     io::File& file = *head_.file;
     ScanBounds bounds{.flushed_offset = published_ ? published_->flushed_offset : 0};
     if (promised_) {
       bounds = {std::max(bounds.flushed_offset, promised_->flushed_offset),
                 promised_->tail.end.offset};
       // A write that failed may have left anything in the block that it shared.
-      if (promised_->segment_base == base_offset) {
+      if (promised_->segment == name) {
         SLUICE_TRY(write_padded(file, promised_->tail.block_position(), promised_->tail.block));
       }
     }
-    SegmentFile segment =
-        SLUICE_TRY(SegmentFile::from(stream_, partition_, base_offset, head_.file));
+    SegmentFile segment = SLUICE_TRY(SegmentFile::from(context_, name, head_.file));
     last_ = SLUICE_TRY(
-        OpenSegment::load(stream_, std::move(segment), bounds, OpenSegment::Trust::kNothing));
+        OpenSegment::load(context_, std::move(segment), bounds, OpenSegment::Trust::kNothing));
 
     const ScanOutcome& scan = last_->scan;
     const std::optional<SegmentHeader>& header = last_->segment->file().header;
@@ -155,7 +166,7 @@ class Recovery {
     }
     if (scan.stray_bytes) stream_.notices.add(stray_damage_notice(path));
     const bool whole =
-        last_->segment->file().base_offset >= (published_ ? published_->first_offset : 0);
+        last_->segment->file().name.base_offset >= (published_ ? published_->first_offset : 0);
     if (whole && (!head_.segment || last_->segment->index()->summary().has_loss())) {
       stream_.notices.add(path + " is damaged, and is kept as it is; verify lists what is lost");
     } else if (!unclean_ && scan.runs > 0) {
@@ -165,6 +176,7 @@ class Recovery {
   }
 
   PartitionLog& log_;
+  const SegmentContext& context_;
   StreamContext& stream_;
   const std::uint32_t partition_;
   const std::optional<Promised>& promised_;
@@ -176,6 +188,15 @@ class Recovery {
 };
 
 }  // namespace
+
+Result<std::shared_ptr<io::File>> open_segment_for_writing(const SegmentContext& context,
+                                                           const SegmentName& name) {
+  StreamContext& stream = *context.stream;
+  auto file =
+      SLUICE_TRY(stream.disk.open(context.path(name), io::Access::kWrite, io::Caching::kDirect));
+  SLUICE_TRY(lock_for_writing(stream.runtime, *file));
+  return file;
+}
 
 Result<WriteHead> recover_partition(PartitionLog& log, const std::optional<Promised>& promised,
                                     AfterRecovery after) {

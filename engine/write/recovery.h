@@ -7,6 +7,10 @@
 
 namespace sluice::engine {
 
+// Open and locked.
+Result<std::shared_ptr<io::File>> open_segment_for_writing(const SegmentContext& context,
+                                                           const SegmentName& name);
+
 enum class AfterRecovery {
   kLeaveClosed,
   kWrite,  // Marks the partition open, durably, so that a crash from now on is noticed.

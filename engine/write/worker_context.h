@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
-#include <string>
 #include <utility>
 
 #include "engine/format/run_encoder.h"
@@ -84,7 +83,6 @@ struct WorkerContext {
   WriteCache cache;
   FileSlots file_slots;
   RunEncoder encoder;
-  std::string marks_scratch;
 };
 
 }  // namespace sluice::engine

@@ -3,28 +3,19 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
 
-#include "engine/format/producer_table.h"
-#include "engine/format/segment_header.h"
+#include "engine/directory/segment_name.h"
+#include "engine/format/run_sink.h"
 #include "index/entries.h"
 #include "io/disk.h"
 
 namespace sluice::engine {
 
-// Where a segment's runs end.
-struct Tail {
-  index::Boundary end;
-  // The bytes of the last block up to `end`, for writing that block again.
-  std::string block;
-
-  std::uint64_t block_position() const { return end.position - block.size(); }
-};
-
 // All that is needed to write a partition's next run.
 struct WriteHead {
   // Empty if the next run needs a new segment.
   std::optional<SegmentHeader> segment;
+  SegmentName segment_name;
   // Null while its descriptor is lent to another partition.
   std::shared_ptr<io::File> file;
   Tail tail;
@@ -32,11 +23,13 @@ struct WriteHead {
   std::int64_t append_time_ns = index::kEarliestNs;
   std::uint32_t epoch = 0;
   ProducerTable producers;
+  // The offset that the producers file is as of, once this process has written it.
+  std::optional<std::uint64_t> producers_file_offset;
 };
 
 // What a writer has promised, which is what it goes back to after a failure.
 struct Promised {
-  std::optional<std::uint64_t> segment_base;
+  std::optional<SegmentName> segment;
   Tail tail;
   std::uint64_t flushed_offset = 0;
 };

@@ -134,6 +134,24 @@ TEST_F(Version1, EachCodecOpensWhole) {
   }
 }
 
+TEST_F(Version1, ReadingChangesNothingAndAWriterRaisesTheVersion) {
+  const std::filesystem::path kept = std::filesystem::path(SLUICE_KEPT_STREAMS) / "regrouped";
+  expect_holds(open("regrouped", {.read_only = true}), numbers(7, 150));
+  for (const auto& file : files_in(scratch / "regrouped")) {
+    EXPECT_TRUE(read_file(file) == read_file(kept / file.lexically_relative(scratch / "regrouped")))
+        << file;
+  }
+
+  // The first release refuses a file whose version is above 1, and opens this one first.
+  const auto version_of_state = [&] {
+    const std::string bytes = read_file(scratch / "regrouped" / "state");
+    return bytes.at(bytes.find("SLUICEst") + 8);
+  };
+  EXPECT_EQ(version_of_state(), 1);
+  ok(open("regrouped").close());
+  EXPECT_EQ(version_of_state(), 2);
+}
+
 TEST_F(Version1, AnIndexOfTwoPagesOpensWhole) { expect_whole("two-pages", numbers(0, 330)); }
 
 TEST_F(Version1, AConfigKeepsEveryFieldAndItsBindingKeys) {

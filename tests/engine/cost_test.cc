@@ -6,6 +6,7 @@
 #include <random>
 
 #include "io/cpu_set.h"
+#include "io/process_limits.h"
 #include "tests/engine/fixture.h"
 
 namespace sluice::test {
@@ -215,7 +216,12 @@ TEST(Pinning, GivesEachCpuOneWorkerAndLeavesTheHostsThreadAlone) {
       pinned.push_back(cpus[0]);
     }
     std::ranges::sort(pinned);
-    EXPECT_EQ(pinned, asked.empty() ? allowed : asked);
+    if (asked.empty()) {
+      EXPECT_EQ(pinned.size(), std::min(allowed.size(), io::cpu_quota().value_or(allowed.size())));
+      EXPECT_TRUE(std::ranges::includes(allowed, pinned));
+    } else {
+      EXPECT_EQ(pinned, asked);
+    }
     EXPECT_EQ(engine.info().cpus, pinned);
     EXPECT_EQ(affinity_of(0), allowed);
   }

@@ -22,6 +22,8 @@ Header ModelHeader::view() const {
   if (const auto* integer = std::get_if<std::int64_t>(&value)) return {name, *integer};
   if (const auto* real = std::get_if<double>(&value)) return {name, *real};
   if (const auto* text = std::get_if<std::string>(&value)) return {name, std::string_view(*text)};
+  if (const auto* large = std::get_if<Unsigned>(&value)) return {name, *large};
+  if (std::holds_alternative<std::monostate>(value)) return {name, std::monostate()};
   return {name, Binary{std::get<Bytes>(value).bytes}};
 }
 
@@ -105,7 +107,8 @@ std::uint64_t ModelPartition::compact(Time tombstone_cutoff) {
   for (const ModelRecord& record : records) {
     if (record.offset != newest[*record.key] ||
         (record.tombstone && record.append_time <= tombstone_cutoff)) {
-      removed.emplace(record.offset, Removed{record, false, removed.size()});
+      removed.emplace(record.offset,
+                      Removed{record, false, removed.size(), record.offset == newest[*record.key]});
     }
   }
   return std::erase_if(records,
@@ -187,6 +190,11 @@ void Expectation::account_up_to(std::uint32_t partition, std::uint64_t offset) {
     if (each->second.expired && each->second.record.passes(options_.filter)) {
       mismatch(partition, each->first, "expired, and the reader was not told");
     }
+    if (each->second.outlived && each->second.record.passes(options_.filter) && place.has_records &&
+        each->second.order >= place.removed_at_start &&
+        each->first >= place.deletions_missed_before) {
+      mismatch(partition, each->first, "the tombstone was dropped, and the reader was not told");
+    }
   }
   place.accounted_offset = std::max(offset, place.accounted_offset.value_or(0));
 }
@@ -208,6 +216,7 @@ void Expectation::check_record(std::uint32_t partition, const RecordView& view) 
   account_up_to(partition, record->offset);
   place.accounted_offset = record->offset + 1;
   place.offset = std::max(place.offset, place.accounted_offset);
+  place.has_records = true;
   ++records_seen_;
 }
 
@@ -220,6 +229,17 @@ void Expectation::check_expired(const Slice& slice) {
     mismatch(slice.partition(), loss.first_offset, "the wrong range is said to have expired");
   }
   place.accounted_offset = loss.end_offset;
+}
+
+void Expectation::check_deletions_missed(const Slice& slice) {
+  const Loss loss = slice.loss();
+  const auto& removed = model_.partitions[slice.partition()].removed;
+  const auto last = removed.find(loss.end_offset - 1);
+  if (last == removed.end() || !last->second.record.tombstone ||
+      loss.first_offset >= loss.end_offset || loss.first_offset < slice.position().offset) {
+    mismatch(slice.partition(), loss.first_offset, "no tombstone was dropped there");
+  }
+  places_[slice.partition()].deletions_missed_before = loss.end_offset;
 }
 
 void Expectation::check(const Slice& slice) {
@@ -238,6 +258,7 @@ void Expectation::check(const Slice& slice) {
   const std::uint64_t position = slice.position().offset;
   Place& place = places_.at(partition);
   if (!place.chosen) mismatch(partition, position, "the partition was not asked for");
+  if (slice.kind() == Slice::Kind::kDeletionsMissed) return check_deletions_missed(slice);
   if (slice.kind() == Slice::Kind::kExpired) {
     check_expired(slice);
   } else if (slice.kind() != (slice.empty() ? Slice::Kind::kProgress : Slice::Kind::kRecords)) {

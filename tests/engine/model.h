@@ -17,7 +17,7 @@ struct ModelHeader {
     std::string bytes;
   };
   std::string name;
-  std::variant<bool, std::int64_t, double, std::string, Bytes> value;
+  std::variant<bool, std::int64_t, double, std::string, Bytes, Unsigned, std::monostate> value;
 
   Header view() const;
 };
@@ -61,6 +61,7 @@ struct ModelPartition {
     ModelRecord record;
     bool expired = false;   // Rather than superseded.
     std::size_t order = 0;  // How many were removed before it.
+    bool outlived = false;  // A tombstone that was its key's last record.
   };
   std::map<std::uint64_t, Removed> removed;  // By offset.
 
@@ -104,12 +105,16 @@ class Expectation {
     std::optional<std::uint64_t> last_position;
     std::optional<std::uint64_t> accounted_offset;  // All before it was delivered or passed.
     std::size_t removed_at_start = 0;
+    bool has_records = false;
+    std::uint64_t deletions_missed_before = 0;
   };
 
   const ModelRecord* next_match(std::uint32_t partition);
   void check_record(std::uint32_t partition, const RecordView& view);
   void check_expired(const Slice& slice);
-  // Throws if that passes a matching record that expired, of which the reader had to be told.
+  void check_deletions_missed(const Slice& slice);
+  // Throws if that passes a matching record that expired, or a tombstone that was dropped, of which
+  // the reader had to be told.
   void account_up_to(std::uint32_t partition, std::uint64_t offset);
 
   const Model& model_;

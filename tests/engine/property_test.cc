@@ -132,11 +132,13 @@ class Trial {
 
   ModelHeader new_header() {
     ModelHeader header{.name = "h" + std::to_string(below(4)), .value = chance(50)};
-    const std::uint64_t type = below(5);
+    const std::uint64_t type = below(7);
     if (type == 1) header.value = static_cast<std::int64_t>(random_());
     if (type == 2) header.value = static_cast<double>(random_()) / -7;
     if (type == 3) header.value = bytes(below(300));
     if (type == 4) header.value = ModelHeader::Bytes{bytes(below(20))};
+    if (type == 5) header.value = Unsigned{random_()};
+    if (type == 6) header.value = std::monostate();
     return header;
   }
 

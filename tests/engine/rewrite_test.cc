@@ -110,14 +110,13 @@ TEST_F(Regrouping, LeavesADamagedSegmentAloneAndDoesTheOthers) {
   append_live(create({.durability = Durability::kWritten, .segment_bytes = 64 << 10}), 15);
   const auto files = files_in(path, ".log");
   const std::string damaged = damage_body(files.at(0), live_body(70));
-  const std::string intact = read_file(files.at(1));
   const Replayed before = replay(open_cold(), {.skip_damaged = true});
   ASSERT_EQ(before.damaged.size(), 1U);
 
   const Stream stream = ok(start().open(path));
   ok(stream.compact());
   EXPECT_TRUE(read_file(files[0]) == damaged);
-  EXPECT_FALSE(read_file(files[1]) == intact);
+  EXPECT_FALSE(std::filesystem::exists(files.at(1))) << "a rewrite gives it a new name";
   const Replayed after = replay(stream, {.skip_damaged = true});
   EXPECT_EQ(after.records, before.records);
   EXPECT_EQ(after.damaged, before.damaged);

@@ -29,6 +29,7 @@ class SteeredRuntime final : public RealRuntime {
   ~SteeredRuntime() override { stop_threads(); }
 
   Time now() override { return clock_.now(); }
+  io::Uptime uptime() override { return clock_.uptime(); }
   io::Worker& maintainer() override {
     return background_ == Background::kOn ? RealRuntime::maintainer() : dropper_;
   }

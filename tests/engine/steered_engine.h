@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 
+#include "io/runtime.h"
 #include "sluice/engine.h"
 
 namespace sluice::test {
@@ -12,10 +13,25 @@ namespace sluice::test {
 class SteeredClock {
  public:
   Time now() const { return now_; }
-  void advance(std::chrono::nanoseconds by) { now_ = now() + by; }
+  io::Uptime uptime() const { return {boot_id_, uptime_}; }
+
+  // Time passes.
+  void advance(std::chrono::nanoseconds by) {
+    uptime_ = uptime_.load() + by;
+    step(by);
+  }
+  // Somebody sets the wall clock.
+  void step(std::chrono::nanoseconds by) { now_ = now() + by; }
+  void reboot(std::chrono::nanoseconds downtime) {
+    ++boot_id_;
+    uptime_ = std::chrono::nanoseconds::zero();
+    step(downtime);
+  }
 
  private:
   std::atomic<Time> now_{std::chrono::sys_days(std::chrono::year(2026) / 11 / 7)};
+  std::atomic<std::uint64_t> boot_id_ = 1;
+  std::atomic<std::chrono::nanoseconds> uptime_{};
 };
 
 // Without it, nothing expires by age or is rewritten unless the test asks.

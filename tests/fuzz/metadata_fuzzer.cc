@@ -1,5 +1,6 @@
-// Parses the input as each small file in turn: a config, a state file, and the start of a segment.
-// What is accepted must be within the limits, and come back the same when it is written again.
+// Parses the input as each small file in turn: a config, a state file, the start of a segment, and
+// a producers file. What is accepted must be within the limits, and come back the same when it is
+// written again.
 #include <memory>
 #include <string>
 #include <string_view>
@@ -31,11 +32,12 @@ void check_state(std::string_view bytes) {
       io::ThreadRuntime::start(std::make_unique<io::LinuxDisk>(), io::Backend::kPosix, {}).value();
   io::ByteReader header(bytes);
   header.take_bytes(io::kEnvelopeBytes);
-  engine::StateFile file(*runtime, engine::Layout(scratch.path()), header.take<std::uint64_t>());
+  engine::StateFile file(*runtime, engine::Layout(scratch.path()), header.take<std::uint64_t>(),
+                         kPartitions);
   write_file(file.path(), bytes);
 
-  const bool writable = file.begin_writing().has_value();
-  require(file.check_header().value_or(false) == writable);
+  const bool writable = file.read_header() && file.begin_writing() && file.write_header({});
+  require(file.read_header().value_or(engine::StateFile::Header{}).both_intact == writable);
   for (std::uint32_t partition = 0; partition < kPartitions; ++partition) {
     const auto state = file.read(partition).value();
     require(state ? state->flushed_offset <= state->confirmed_offset
@@ -58,7 +60,7 @@ std::optional<std::string> parse_segment_start(std::string_view bytes,
   const auto marks =
       engine::unwrap_segment_marks(header, bytes.substr(0, 2 * header.marks_copy_bytes));
   if (!marks) return std::nullopt;
-  engine::apply_marks(marks->payload, producers);
+  engine::apply_marks(marks->payload, header.base_offset, producers);
   return engine::encode_marks(producers);
 }
 
@@ -74,6 +76,18 @@ void check_segment_start(std::string_view bytes) {
   require(io::bytes_of(again) == io::bytes_of(header) && again.start().position == written.size());
 }
 
+void check_producers_file(std::string_view bytes) {
+  io::ByteReader reader(bytes);
+  reader.take_bytes(io::kEnvelopeBytes);
+  const auto seed = reader.take<std::uint64_t>();
+  const auto table = engine::parse_producers_file(seed, bytes);
+  if (!table) return;
+  const auto again = engine::parse_producers_file(
+      seed, engine::encode_producers_file(seed, table->offset, table->producers));
+  require(again &&
+          engine::encode_marks(again->producers) == engine::encode_marks(table->producers));
+}
+
 }  // namespace
 }  // namespace sluice::test
 
@@ -82,5 +96,6 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   sluice::test::check_config(bytes);
   sluice::test::check_state(bytes);
   sluice::test::check_segment_start(bytes);
+  sluice::test::check_producers_file(bytes);
   return 0;
 }

@@ -255,17 +255,17 @@ TEST(BufferPool, RegistersALargeBufferAtItsSecondUseAndUnregistersItBeforeItGoes
   EXPECT_EQ(registry.registered_bytes, 0U);
 }
 
-constexpr std::string_view kMagic = "SLUICEtt";
+constexpr EnvelopeKind kTestKind{"SLUICEtt"};
 
 TEST(Envelope, GivesBackItsPayloadAndNoticesEveryFlipAndCut) {
-  const std::string whole = wrap(kMagic, "payload");
-  EXPECT_EQ(unwrap(kMagic, whole + "and more").value(), "payload");
-  EXPECT_EQ(unwrap("SLUICEzz", whole).error(), EnvelopeFault::kDamaged);
+  const std::string whole = wrap(kTestKind, "payload");
+  EXPECT_EQ(unwrap(kTestKind, whole + "and more").value(), "payload");
+  EXPECT_EQ(unwrap({"SLUICEzz"}, whole).error(), EnvelopeFault::kDamaged);
   for (std::size_t bit = 0; bit < 8 * whole.size(); ++bit) {
     std::string flipped = whole;
     flipped[bit / 8] = static_cast<char>(flipped[bit / 8] ^ (1 << (bit % 8)));
-    EXPECT_EQ(unwrap(kMagic, flipped).error(), EnvelopeFault::kDamaged) << bit;
-    EXPECT_EQ(unwrap(kMagic, whole.substr(0, bit / 8)).error(), EnvelopeFault::kDamaged) << bit;
+    EXPECT_EQ(unwrap(kTestKind, flipped).error(), EnvelopeFault::kDamaged) << bit;
+    EXPECT_EQ(unwrap(kTestKind, whole.substr(0, bit / 8)).error(), EnvelopeFault::kDamaged) << bit;
   }
 }
 
@@ -273,25 +273,25 @@ TEST(Envelope, TellsALaterVersionOrFeatureFromDamage) {
   constexpr std::size_t kVersionAt = 16;
   constexpr std::size_t kFeaturesAt = 20;
   for (const std::size_t field : {kVersionAt, kFeaturesAt}) {
-    std::string later = wrap(kMagic, "payload");
+    std::string later = wrap(kTestKind, "payload");
     store(later.data() + field, std::uint32_t{1} << 31);
     seal(later.data(), later.size(), 0);
-    EXPECT_EQ(unwrap(kMagic, later).error(), EnvelopeFault::kTooNew);
+    EXPECT_EQ(unwrap(kTestKind, later).error(), EnvelopeFault::kTooNew);
   }
 }
 
 TEST(Envelope, OfTwoCopiesSurvivesDamageToEitherAndSaysSo) {
   constexpr std::size_t kCopyBytes = 64;
-  const std::string whole = wrap_twice(kMagic, "payload", kCopyBytes);
-  EXPECT_TRUE(unwrap_either(kMagic, whole, kCopyBytes).value().both_intact);
+  const std::string whole = wrap_twice(kTestKind, "payload", kCopyBytes);
+  EXPECT_TRUE(unwrap_either(kTestKind, whole, kCopyBytes).value().both_intact);
   for (std::size_t at = 0; at < whole.size(); ++at) {
     std::string flipped = whole;
     flipped[at] ^= 1;
-    const Unwrapped found = unwrap_either(kMagic, flipped, kCopyBytes).value();
+    const Unwrapped found = unwrap_either(kTestKind, flipped, kCopyBytes).value();
     EXPECT_EQ(found.payload, "payload") << at;
     EXPECT_FALSE(found.both_intact) << at;
   }
-  EXPECT_EQ(unwrap_either(kMagic, std::string(whole.size(), '\0'), kCopyBytes).error(),
+  EXPECT_EQ(unwrap_either(kTestKind, std::string(whole.size(), '\0'), kCopyBytes).error(),
             EnvelopeFault::kDamaged);
 }
 

@@ -48,6 +48,7 @@ class Machine {
   void cut_power() {
     halt();
     disk_.restart_after_power_cut();
+    clocks_.reboot();
     boot();
   }
 
@@ -58,7 +59,7 @@ class Machine {
   }
 
   void boot() {
-    engine_ = engine::make_engine(std::make_unique<SimulatedRuntime>(dice_, disk_, clock_, 1), {},
+    engine_ = engine::make_engine(std::make_unique<SimulatedRuntime>(dice_, disk_, clocks_, 1), {},
                                   1024, [] { return EngineInfo{}; });
   }
 
@@ -69,7 +70,7 @@ class Machine {
   }
 
   Dice dice_;
-  io::Duration clock_ = std::chrono::hours(500'000);
+  SimulatedClocks clocks_;
   SimulatedDisk disk_{dice_, 4096, Cheat::kNone};
   std::optional<Engine> engine_;
   std::optional<Stream> stream_;

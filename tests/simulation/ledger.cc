@@ -69,6 +69,69 @@ Batch Ledger::build(std::size_t batch) const {
   return built;
 }
 
+std::vector<Ledger::Probe> Ledger::invent_probes(Dice& dice, std::size_t producer) const {
+  const auto is_own = [&](const Share& share) {
+    return batches_[share.batch].producer == producer;
+  };
+  std::map<std::uint32_t, std::size_t> last_ids;
+  for (const Share& share : shares_) {
+    if (is_own(share) && share.fate == Fate::kPromised)
+      last_ids[share.partition] = share.records.back();
+  }
+  std::vector<Probe> probes;
+  for (const auto& [partition, last_id] : last_ids) {
+    for (std::uint64_t left = dice.below(6); left > 0; --left) {
+      const std::size_t id = dice.below(last_id + 1);
+      const Share& share = shares_[entries_[id].share];
+      if (!is_own(share) || share.partition != partition) {
+        probes.push_back({id, partition, Probe::Kind::kNeverSent});
+      } else if (share.fate == Fate::kPromised) {
+        probes.push_back(
+            {id, partition, dice.pick({Probe::Kind::kSame, Probe::Kind::kOtherContent})});
+      }
+    }
+  }
+  return probes;
+}
+
+Batch Ledger::build(const std::vector<Probe>& probes) const {
+  Batch built;
+  for (const Probe& probe : probes) {
+    const OwnedRecord& record = entries_[probe.id].record;
+    ok(built.add(
+        {.body = probe.kind == Probe::Kind::kSame ? std::string_view(record.body) : "probe",
+         .key = record.key,
+         .publishing_id = probe.id,
+         .partition = probe.partition,
+         .tombstone = record.tombstone}));
+  }
+  return built;
+}
+
+std::size_t Ledger::check_probes(const std::vector<Probe>& probes, const Receipt& receipt,
+                                 bool compares) const {
+  std::map<std::size_t, Refusal::Reason> refused;
+  for (const PartitionReceipt& part : receipt.partitions) {
+    for (const Refusal& refusal : part.refused) refused[refusal.record] = refusal.reason;
+  }
+  require(receipt.stored() == 0 && receipt.duplicates() + refused.size() == probes.size(),
+          "an old id is neither a duplicate nor refused");
+  for (std::size_t number = 0; number < probes.size(); ++number) {
+    const Probe& probe = probes[number];
+    std::optional<Refusal::Reason> expected;
+    if (probe.kind == Probe::Kind::kNeverSent) expected = Refusal::Reason::kNeverStored;
+    if (probe.kind == Probe::Kind::kOtherContent && compares)
+      expected = Refusal::Reason::kOtherContent;
+    const bool evidence_may_be_gone =
+        config_.compact || may_expire() || trims_[probe.partition].asked > 0;
+    const auto answer = refused.find(number);
+    require(
+        answer == refused.end() ? !expected || evidence_may_be_gone : answer->second == expected,
+        "the id " + std::to_string(probe.id) + " gets the wrong answer");
+  }
+  return refused.size();
+}
+
 bool Ledger::in_doubt(std::size_t batch, std::uint64_t losses) const {
   return std::ranges::any_of(batches_[batch].shares,
                              [&](std::size_t share) { return !is_owed(shares_[share], losses); });
@@ -206,6 +269,10 @@ bool Ledger::may_be_missing(std::size_t number, std::optional<std::uint64_t> sha
          });
 }
 
+bool Ledger::may_expire() const {
+  return config_.max_bytes || (config_.max_age && config_.max_age != kLongerThanAnySchedule);
+}
+
 bool Ledger::is_owed(const Share& share, std::uint64_t losses) {
   return share.fate == Fate::kPromised ||
          (share.fate == Fate::kWritten && share.losses_when_sent == losses);
@@ -228,8 +295,7 @@ void Ledger::check_order(const std::vector<OwnedRecord>& records, const StreamIn
     std::uint64_t offset = partition.first_offset;
     const Trims& trims = trims_[partition.partition];
     require(offset >= trims.done, "trimmed records came back");
-    require(offset <= trims.asked || config_.max_age || config_.max_bytes,
-            "more was trimmed than asked for");
+    require(offset <= trims.asked || may_expire(), "more was trimmed than asked for");
     std::uint64_t count = 0;
     Time append_time = Time::min();
     std::map<std::size_t, std::size_t> last_of_producer;
@@ -237,7 +303,8 @@ void Ledger::check_order(const std::vector<OwnedRecord>& records, const StreamIn
       require(record->offset == offset || (config_.compact && record->offset > offset),
               "offsets are out of step, at " + place_of(*record));
       offset = record->offset + 1;
-      require(std::exchange(append_time, record->append_time) <= record->append_time,
+      require(std::exchange(append_time, record->append_time) <= record->append_time ||
+                  clock_was_ahead_,
               "an append time goes back, at " + place_of(*record));
       const std::size_t number = identify(*record);
       std::size_t& last =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -48,6 +49,17 @@ class Ledger {
     std::vector<std::size_t> shares;  // In partition order.
   };
 
+  // A record with an id that is below one which its partition has promised its producer.
+  struct Probe {
+    enum class Kind { kSame, kOtherContent, kNeverSent };
+    std::size_t id = 0;
+    std::uint32_t partition = 0;
+    Kind kind = Kind::kSame;
+  };
+
+  // As a maximum age: no record may expire, whatever the wall clock says.
+  static constexpr std::chrono::hours kLongerThanAnySchedule{1};
+
   explicit Ledger(StreamConfig config);
 
   // Makes up a batch, and returns its number.
@@ -55,6 +67,15 @@ class Ledger {
   Batch build(std::size_t batch) const;
   // Whether the batch would have to be sent again to be sure of it.
   bool in_doubt(std::size_t batch, std::uint64_t losses) const;
+
+  std::vector<Probe> invent_probes(Dice& dice, std::size_t producer) const;
+  Batch build(const std::vector<Probe>& probes) const;
+  // Returns how many were refused.
+  std::size_t check_probes(const std::vector<Probe>& probes, const Receipt& receipt,
+                           bool compares) const;
+
+  // Append times may go back from now on, once the clock is put right.
+  void note_clock_set_ahead() { clock_was_ahead_ = true; }
 
   void note_sent(std::size_t batch, std::uint64_t losses);
   void note_receipt(std::size_t batch, const Receipt& receipt);
@@ -90,6 +111,7 @@ class Ledger {
   using KeyOffsets = std::map<std::pair<std::uint32_t, std::string>, std::vector<std::uint64_t>>;
 
   static bool is_owed(const Share& share, std::uint64_t losses);
+  bool may_expire() const;
   bool may_be_missing(std::size_t number, std::optional<std::uint64_t> share_offset,
                       const KeyOffsets& keys, const StreamInfo& info) const;
   std::size_t identify(const OwnedRecord& record) const;
@@ -100,6 +122,7 @@ class Ledger {
   std::vector<Share> shares_;
   std::vector<SentBatch> batches_;
   std::vector<Trims> trims_;
+  bool clock_was_ahead_ = false;
 };
 
 }  // namespace sluice::test

@@ -19,7 +19,11 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr const char* kDirectory = "/data/stream";
-constexpr std::array<std::string_view, 3> kProducerNames = {"", "first", "second"};
+constexpr std::array<std::string_view, 3> kProducerNames = {
+    "", "first",
+    // Too long for the smallest segments to start with, so it goes to the producers file.
+    "the second has a name that is so long that, with its mark, it takes more than the share of "
+    "a small segment which marks may take"};
 constexpr milliseconds kFlushInterval{200};
 
 StreamConfig invent_config(Dice& dice) {
@@ -34,6 +38,7 @@ StreamConfig invent_config(Dice& dice) {
       .compact = dice.percent(20),
       .tombstone_grace = std::chrono::hours(dice.pick({0, 24}))};
   if (dice.percent(8)) config.max_age = milliseconds(dice.between(1, 2000));
+  if (dice.percent(8)) config.max_age = Ledger::kLongerThanAnySchedule;
   if (dice.percent(8)) config.max_bytes = dice.between(20'000, 200'000);
   return config;
 }
@@ -72,10 +77,11 @@ class Schedule {
     std::size_t sent = 0;
     std::size_t answered = 0;
     bool failed = false;
+    bool compares = false;
   };
 
   void start_engine() {
-    auto runtime = std::make_unique<SimulatedRuntime>(dice_, disk_, clock_, dice_.between(1, 2));
+    auto runtime = std::make_unique<SimulatedRuntime>(dice_, disk_, clocks_, dice_.between(1, 2));
     runtime_ = runtime.get();
     engine_ = engine::make_engine(
         std::move(runtime),
@@ -143,20 +149,40 @@ class Schedule {
     witness_.lenient = false;
     if (dice_.percent(65)) {
       ++coverage_.power_cuts;
-      disk_.restart_after_power_cut();
+      cut_power();
     } else {
       ++coverage_.kills;
       disk_.restart_after_kill();
     }
   }
 
+  // After a reboot nothing can tell a clock that is ahead from a long time without power.
+  void cut_power() {
+    disk_.restart_after_power_cut();
+    clocks_.wall -= std::exchange(clock_error_, {});
+    clocks_.reboot();
+  }
+
+  void step_clock() {
+    ++coverage_.clock_steps;
+    if (dice_.percent(50)) {
+      clocks_.wall -= milliseconds(dice_.below(5000));
+    } else if (clock_error_ != io::Duration::zero()) {
+      clocks_.wall -= std::exchange(clock_error_, {});
+    } else {
+      clock_error_ = std::chrono::hours(dice_.pick({3, 9000}));
+      clocks_.wall += clock_error_;
+      ledger_.note_clock_set_ahead();
+    }
+  }
+
   void work() {
-    std::optional<Stream> follower;
+    std::optional<Stream> observer;
     if (dice_.percent(30)) {
       if (Result<Stream> opened = engine_->open(kDirectory, {.read_only = true}))
-        follower = *opened;
+        observer = *opened;
     }
-    witness_.attach(follower.value_or(*stream_));
+    witness_.attach(observer.value_or(*stream_));
     for (std::uint64_t left = dice_.between(5, 60); left > 0 && !disk_.stopped(); --left) {
       const std::uint64_t choice = dice_.below(100);
       if (dice_.percent(upkeep_percent_)) {
@@ -170,10 +196,12 @@ class Schedule {
       } else if (choice < 85) {
         while (witness_.read_one(coverage_) && dice_.percent(70)) {
         }
-      } else if (choice < 94) {
+      } else if (choice < 91) {
         runtime_->pass_time(milliseconds(dice_.pick({1, 1, 300})));
+      } else if (choice < 93) {
+        send_old_ids(dice_.between(1, senders_.size() - 1));
       } else if (choice < 96) {
-        clock_ -= milliseconds(dice_.below(5000));
+        step_clock();
       } else {
         go_idle();
       }
@@ -256,7 +284,11 @@ class Schedule {
     const bool named = !kProducerNames[number].empty();
     if (named && sender.failed) sender.producer.reset();
     if (!sender.producer) {
-      sender.producer = ok(stream_->producer({.name = std::string(kProducerNames[number])}));
+      const bool compares = dice_.percent(50);
+      sender.producer = ok(stream_->producer({.name = std::string(kProducerNames[number]),
+                                              .compare_duplicates = compares,
+                                              .refusals_in_receipt = true}));
+      sender.compares = compares;
       sender.failed = false;
       const auto doubted = std::ranges::find_if(sender.batches, [&](std::size_t batch) {
         return ledger_.in_doubt(batch, disk_.losses());
@@ -288,6 +320,29 @@ class Schedule {
       on_answer(sender, batch, std::unexpected(accepted.error()));
     }
     return true;
+  }
+
+  // Ids from below the producer's last, some that it stored and some that it never used.
+  void send_old_ids(std::size_t number) {
+    Sender& sender = senders_[number];
+    if (!sender.producer || sender.failed) return;
+    const std::vector<Ledger::Probe> probes = ledger_.invent_probes(dice_, number);
+    const auto on_confirm = [this, &sender, probes](const Result<Receipt>& receipt) {
+      try {
+        if (receipt) {
+          coverage_.refusals += ledger_.check_probes(probes, *receipt, sender.compares);
+        } else {
+          sender.failed = true;
+          require_disk_fault(receipt.error());
+        }
+      } catch (const std::runtime_error& error) {
+        broken_promise_ = error.what();
+      }
+    };
+    if (const Result<> accepted = sender.producer->append(ledger_.build(probes), on_confirm);
+        !accepted) {
+      on_confirm(std::unexpected(accepted.error()));
+    }
   }
 
   void on_answer(Sender& sender, std::size_t batch, const Result<Receipt>& receipt) {
@@ -344,6 +399,7 @@ class Schedule {
         require(!senders_[number].failed, "an append failed on a sound disk");
       }
       if (upkeep_percent_ > 0 && dice_.percent(50)) ok(compact());
+      send_old_ids(dice_.between(1, senders_.size() - 1));
       ok(stream_->close());
       ledger_.note_flushed(disk_.losses());
       check_files(ok(stream_->info()));
@@ -353,7 +409,7 @@ class Schedule {
     stop_engine();
     require(broken_promise_.empty(), broken_promise_);
     if (!finish) return;
-    disk_.restart_after_power_cut();
+    cut_power();
     check_read_only();
   }
 
@@ -365,6 +421,7 @@ class Schedule {
       require(name.starts_with("partition-"), name + " is left behind");
       const auto files = disk_.list(std::string(kDirectory) + '/' + name).value();
       for (const std::string& file : files) {
+        if (file == "producers") continue;
         const std::string log = file.substr(0, file.find('.')) + ".log";
         require(file == log || (file.ends_with(".idx") && std::ranges::count(files, log) == 1),
                 file + " is left behind");
@@ -379,7 +436,8 @@ class Schedule {
   Dice dice_;
   Coverage& coverage_;
   SimulatedDisk disk_;
-  io::Duration clock_ = std::chrono::hours(500'000);
+  SimulatedClocks clocks_;
+  io::Duration clock_error_{};  // How far the wall clock has been set ahead.
   const StreamConfig config_;
   Ledger ledger_;
   bool created_ = false;

@@ -16,6 +16,9 @@ struct Coverage {
   std::uint64_t confirms = 0;
   std::uint64_t failed_appends = 0;
   std::uint64_t duplicates = 0;
+  std::uint64_t refusals = 0;
+  std::uint64_t clock_steps = 0;
+  std::uint64_t missed_deletions = 0;
   std::uint64_t rewinds = 0;
   std::uint64_t segments = 0;
   std::uint64_t trims = 0;

@@ -11,9 +11,9 @@ constexpr int kMaxStepsInOneWait = 1'000'000;
 
 }  // namespace
 
-SimulatedRuntime::SimulatedRuntime(Dice& dice, SimulatedDisk& disk, io::Duration& clock,
+SimulatedRuntime::SimulatedRuntime(Dice& dice, SimulatedDisk& disk, SimulatedClocks& clocks,
                                    std::size_t worker_count)
-    : dice_(dice), disk_(disk), clock_(clock), worker_count_(worker_count) {
+    : dice_(dice), disk_(disk), clocks_(clocks), worker_count_(worker_count) {
   for (std::size_t number = 0; number < 2 * worker_count + 2; ++number) {
     auto& thread = threads_.emplace_back(std::make_unique<Thread>(uptime_, disk.make_queue()));
     thread->task_weight = dice.pick<std::uint64_t>({1, 10, 100});
@@ -51,7 +51,8 @@ bool SimulatedRuntime::step() {
 
 void SimulatedRuntime::pass_time(io::Duration duration) {
   uptime_ += duration;
-  clock_ += duration;
+  clocks_.wall += duration;
+  clocks_.uptime.elapsed += duration;
   for (const auto& thread : threads_) {
     auto& timers = thread->timers;
     while (!timers.empty() && timers.begin()->first <= uptime_) {

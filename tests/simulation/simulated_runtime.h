@@ -13,11 +13,19 @@
 
 namespace sluice::test {
 
+// A machine's clocks, which outlive its processes.
+struct SimulatedClocks {
+  void reboot() { uptime = {uptime.boot_id + 1, {}}; }
+
+  io::Duration wall = std::chrono::hours(500'000);
+  io::Uptime uptime;
+};
+
 // All of an engine's threads and their I/O, interleaved on the caller's thread by the dice.
 class SimulatedRuntime final : public io::Runtime {
  public:
-  // `clock` outlives a restart, as a wall clock does.
-  SimulatedRuntime(Dice& dice, SimulatedDisk& disk, io::Duration& clock, std::size_t worker_count);
+  SimulatedRuntime(Dice& dice, SimulatedDisk& disk, SimulatedClocks& clocks,
+                   std::size_t worker_count);
 
   // Runs one task or finishes one request. False if there was none; timers wait for pass_time.
   bool step();
@@ -35,8 +43,9 @@ class SimulatedRuntime final : public io::Runtime {
   // Aborts if the engine is stuck.
   bool wait(io::Latch& latch, io::Deadline deadline) override;
   std::chrono::sys_time<std::chrono::nanoseconds> now() override {
-    return std::chrono::sys_time<std::chrono::nanoseconds>(clock_);
+    return std::chrono::sys_time<std::chrono::nanoseconds>(clocks_.wall);
   }
+  io::Uptime uptime() override { return clocks_.uptime; }
   std::uint64_t random() override { return dice_.any(); }
 
  private:
@@ -60,7 +69,7 @@ class SimulatedRuntime final : public io::Runtime {
 
   Dice& dice_;
   SimulatedDisk& disk_;
-  io::Duration& clock_;
+  SimulatedClocks& clocks_;
   io::Duration uptime_{};
   const std::size_t worker_count_;
   std::vector<std::unique_ptr<Thread>> threads_;

@@ -64,14 +64,17 @@ TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
             << seen.stops_while_opening << " while opening), " << seen.torn_tails << " torn tails, "
             << seen.overlapping_writes << " overlapping writes, " << seen.confirms << " confirms, "
             << seen.failed_appends << " failed appends, " << seen.duplicates << " duplicates, "
-            << seen.rewinds << " rewinds, " << seen.segments << " segments, " << seen.trims
-            << " trims, " << seen.compactions << " compactions (" << seen.records_dropped
-            << " records dropped), " << seen.stops_in_upkeep << " stops in upkeep\n";
+            << seen.refusals << " refused ids, " << seen.clock_steps << " clock steps, "
+            << seen.missed_deletions << " missed deletions, " << seen.rewinds << " rewinds, "
+            << seen.segments << " segments, " << seen.trims << " trims, " << seen.compactions
+            << " compactions (" << seen.records_dropped << " records dropped), "
+            << seen.stops_in_upkeep << " stops in upkeep\n";
   if (count < 2000) return;
   // The rule on sharing a block is put to the test only by these.
   EXPECT_GT(seen.overlapping_writes, count / 50);
   EXPECT_GT(std::min({seen.power_cuts, seen.kills, seen.stops_while_opening, seen.torn_tails,
-                      seen.confirms, seen.failed_appends, seen.duplicates, seen.rewinds, seen.trims,
+                      seen.confirms, seen.failed_appends, seen.duplicates, seen.refusals,
+                      seen.clock_steps, seen.missed_deletions, seen.rewinds, seen.trims,
                       seen.records_dropped, seen.stops_in_upkeep}),
             0U);
 }

@@ -45,6 +45,11 @@ bool Witness::read_one(Coverage& coverage) {
                          partition.seen.end());
   } else if (slice->kind() == Slice::Kind::kExpired) {
     partition.expired_before = slice->loss().end_offset;
+  } else if (slice->kind() == Slice::Kind::kDeletionsMissed) {
+    require(config_.compact && config_.tombstone_grace.count() == 0,
+            "a consumer is told of tombstones that cannot have been dropped");
+    ++coverage.missed_deletions;
+    partition.deletions_missed_before = slice->loss().end_offset;
   }
   for (const RecordView& view : *slice) {
     const OwnedRecord record = own(slice->partition(), view);
@@ -72,6 +77,23 @@ void Witness::check(const std::vector<OwnedRecord>& records, const StreamInfo& i
     if (!recovered || seen.empty()) continue;
     require_of(seen.rbegin()->first < partition.next_offset, "was not told of the loss of",
                seen.rbegin()->second);
+    if (config_.compact) check_deletions(records, partition);
+  }
+}
+
+void Witness::check_deletions(const std::vector<OwnedRecord>& records,
+                              const PartitionInfo& info) const {
+  const Partition& partition = partitions_[info.partition];
+  std::map<std::string, const OwnedRecord*> newest;
+  for (const auto& [offset, record] : partition.seen) newest[*record.key] = &record;
+  for (const OwnedRecord& record : records) {
+    if (record.partition == info.partition) newest.erase(*record.key);
+  }
+  for (const auto& [key, record] : newest) {
+    require_of(
+        record->tombstone || record->offset < std::max({info.first_offset, partition.expired_before,
+                                                        partition.deletions_missed_before}),
+        "was not told that it may have missed the deletion of", *record);
   }
 }
 

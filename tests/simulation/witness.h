@@ -33,10 +33,14 @@ class Witness {
     std::map<std::uint64_t, OwnedRecord> seen;
     std::optional<Position> position;
     std::uint64_t expired_before = 0;
+    std::uint64_t deletions_missed_before = 0;
   };
 
   // A trim or a compaction that a crash cut short is undone, after the witness has seen its effect.
   bool may_have_missed(const OwnedRecord& record, const std::vector<OwnedRecord>& records) const;
+
+  // A key that the witness takes to be live is in the stream, unless it was told otherwise.
+  void check_deletions(const std::vector<OwnedRecord>& records, const PartitionInfo& info) const;
 
   const StreamConfig& config_;
   std::optional<Reader> reader_;

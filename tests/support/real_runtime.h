@@ -28,6 +28,7 @@ class RealRuntime : public io::Runtime {
   std::unique_ptr<io::Queue> make_queue() override { return real_->make_queue(); }
   bool wait(io::Latch& latch, io::Deadline until) override { return real_->wait(latch, until); }
   Time now() override { return real_->now(); }
+  io::Uptime uptime() override { return real_->uptime(); }
   std::uint64_t random() override { return real_->random(); }
 
  protected:

@@ -43,6 +43,9 @@ Replayed replay(Reader& reader) {
     if (slice->kind() == Slice::Kind::kDamaged) replayed.damaged.push_back(slice->loss());
     if (slice->kind() == Slice::Kind::kExpired) replayed.expired.push_back(slice->loss());
     if (slice->kind() == Slice::Kind::kRewound) replayed.rewound.push_back(slice->loss());
+    if (slice->kind() == Slice::Kind::kDeletionsMissed) {
+      replayed.deletions_missed.push_back(slice->loss());
+    }
     positions[slice->partition()] = slice->position();
   }
   if (!slice) replayed.error = slice.error();

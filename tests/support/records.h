@@ -56,6 +56,7 @@ struct Replayed {
   std::vector<Loss> damaged;
   std::vector<Loss> expired;
   std::vector<Loss> rewound;
+  std::vector<Loss> deletions_missed;
   std::vector<Position> positions;  // The last for each partition that had a slice.
   std::optional<Error> error;
 };

@@ -42,10 +42,14 @@ struct EngineOptions {
   std::size_t cache_bytes = std::size_t{32} << 20;
   // How long a confirmed record of a Durability::kWritten stream may wait for its flush.
   std::chrono::milliseconds flush_interval{200};
-  // What background regrouping and compaction may read and write, for each stream.
+  // What background regrouping and compaction may read and write, for each stream. Compaction
+  // goes faster where it must, to keep up with appends.
   std::uint64_t rewrite_bytes_per_second = std::uint64_t{64} << 20;
   // A compaction's map of keys, at 30 bytes each. With more keys than fit, it makes more passes.
   std::size_t compaction_memory_bytes = std::size_t{64} << 20;
+  // The engine keeps segments open with about half of this many descriptors. 0 means the
+  // process's limit, RLIMIT_NOFILE.
+  std::size_t descriptor_limit = 0;
 };
 
 // What the engine chose on this host.
@@ -64,9 +68,13 @@ struct OpenOptions {
   // If the directory is missing or empty, makes the stream there with this config. An existing
   // stream keeps its own. Not with `read_only`.
   std::optional<StreamConfig> create_if_missing;
-  // The background removes nothing, by retention or compaction, until Stream::alter has succeeded.
-  // For a host that opens a stream to correct its limits, and may take its time over it.
+  // Retention and compaction begin with the stream's first producer or reader, or 3 s after it is
+  // opened, so that an alter which comes first replaces a limit before it is applied. With this
+  // set, they also wait until Stream::alter has succeeded, however long that takes.
   bool hold_upkeep = false;
+  // The caller will close the stream in a moment, so another writer that opens it meanwhile waits
+  // for up to 10 s instead of failing with kInUse.
+  bool briefly = false;
 };
 
 // The threads and memory that streams share. Copies share one engine, which stops when they and

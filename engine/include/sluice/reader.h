@@ -186,6 +186,9 @@ class Reader {
 
   // The names in Filter::where that no record so far has had: likely slips, worth a hint.
   std::vector<std::string> unmatched_names() const;
+  // A sentence for each name in Filter::where that has so far held only types that the expression
+  // has no use for, such as strings where it needs a number.
+  std::vector<std::string> type_hints() const;
 
  private:
   friend struct detail::Access;

@@ -104,7 +104,7 @@ class RecordView {
   std::string_view body() const noexcept { return {body_, body_bytes_}; }
   // The producer's time if it gave one, else the append time.
   Time time() const noexcept;
-  // From the engine's clock. Never goes back within a partition.
+  // From the engine's clock. Within a partition it goes back only after the clock was ahead.
   Time append_time() const noexcept { return Time(std::chrono::nanoseconds(append_time_ns_)); }
   std::optional<std::string_view> key() const noexcept;
   Items<std::string_view> tags() const noexcept;

@@ -1,4 +1,4 @@
-#include "engine/segment/file_window.h"
+#include "engine/base/file_window.h"
 
 #include <algorithm>
 #include <cerrno>

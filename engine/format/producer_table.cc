@@ -1,0 +1,101 @@
+#include "engine/format/producer_table.h"
+
+#include "engine/format/codec.h"
+#include "engine/format/varint.h"
+#include "io/envelope.h"
+#include "sluice/limits.h"
+
+namespace sluice::engine {
+namespace {
+
+constexpr io::EnvelopeKind kProducersFileKind{"SLUICEpt", 2};
+constexpr std::size_t kMaxVarintBytes = 10;
+constexpr std::size_t kMaxPlainTableBytes =
+    limits::kMaxProducerNames * (1 + limits::kMaxNameBytes + 3 * kMaxVarintBytes);
+
+}  // namespace
+
+void encode_mark(std::string_view name, const Mark& mark, std::string& to) {
+  io::append_counted<std::uint8_t>(to, name);
+  to += io::bytes_of(mark.publishing_id);
+  to += io::bytes_of(mark.token);
+}
+
+std::string encode_marks(const ProducerTable& table) {
+  std::string bytes;
+  for (const auto& [name, mark] : table) encode_mark(name, mark, bytes);
+  return bytes;
+}
+
+bool marks_fit(const ProducerTable& table, std::size_t limit_bytes) {
+  std::string bytes;
+  for (const auto& [name, mark] : table) {
+    encode_mark(name, mark, bytes);
+    if (bytes.size() > limit_bytes) return false;
+  }
+  return true;
+}
+
+std::optional<NamedMark> take_mark(io::ByteReader& reader) {
+  const NamedMark taken{reader.take_counted<std::uint8_t>(),
+                        {reader.take<std::uint64_t>(), reader.take<std::uint64_t>()}};
+  return reader.ok() ? std::optional(taken) : std::nullopt;
+}
+
+void apply_marks(std::string_view bytes, std::uint64_t end_offset, ProducerTable& table) {
+  io::ByteReader reader(bytes);
+  while (std::optional<NamedMark> taken = take_mark(reader)) {
+    taken->mark.end_offset = end_offset;
+    const auto [entry, is_new] = table.try_emplace(std::string(taken->name), taken->mark);
+    if (!is_new && entry->second.publishing_id < taken->mark.publishing_id) {
+      entry->second = taken->mark;
+    }
+  }
+}
+
+std::string encode_producers_file(std::uint64_t seed, std::uint64_t offset,
+                                  const ProducerTable& table) {
+  std::string plain;
+  for (const auto& [name, mark] : table) {
+    io::append_counted<std::uint8_t>(plain, name);
+    append_varint(plain, mark.publishing_id);
+    append_varint(plain, mark.token);
+    append_varint(plain, mark.end_offset);
+  }
+  std::string packed(plain.size(), '\0');
+  const std::optional<std::size_t> packed_bytes = Codecs().compress(Codec::kZstd, plain, packed);
+
+  std::string payload(io::bytes_of(seed));
+  payload += io::bytes_of(offset);
+  payload += io::bytes_of(plain.size());
+  payload += io::bytes_of(packed_bytes ? Codec::kZstd : Codec::kNone);
+  payload += packed_bytes ? std::string_view(packed).substr(0, *packed_bytes) : plain;
+  return io::wrap_twice(kProducersFileKind, payload, io::kEnvelopeBytes + payload.size());
+}
+
+std::optional<TableCheckpoint> parse_producers_file(std::uint64_t seed, std::string_view bytes) {
+  const auto unwrapped = io::unwrap_either(kProducersFileKind, bytes, bytes.size() / 2);
+  if (!unwrapped) return std::nullopt;
+  io::ByteReader payload(unwrapped->payload);
+  if (payload.take<std::uint64_t>() != seed) return std::nullopt;
+  TableCheckpoint checkpoint{.offset = payload.take<std::uint64_t>(),
+                             .both_intact = unwrapped->both_intact};
+  const auto plain_bytes = payload.take<std::uint64_t>();
+  const auto codec = payload.take<Codec>();
+  if (!payload.ok() || plain_bytes > kMaxPlainTableBytes) return std::nullopt;
+  std::string plain(payload.rest());
+  if (codec != Codec::kNone) {
+    plain.resize(plain_bytes);
+    if (!Codecs().decompress(Codec::kZstd, payload.rest(), plain)) return std::nullopt;
+  }
+
+  for (io::ByteReader reader(plain); !reader.empty();) {
+    const std::string_view name = reader.take_counted<std::uint8_t>();
+    const Mark mark{take_varint(reader), take_varint(reader), take_varint(reader)};
+    if (!reader.ok()) return std::nullopt;
+    checkpoint.producers.emplace_hint(checkpoint.producers.end(), name, mark);
+  }
+  return checkpoint;
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,146 @@
+// How a PartitionLog learns from the files what another process, or an earlier one, has written.
+#include <algorithm>
+#include <utility>
+
+#include "engine/partition/partition_log.h"
+#include "engine/segment/listing.h"
+
+namespace sluice::engine {
+namespace {
+
+constexpr int kMaxLoadTries = 100;
+
+// A segment that was sealed already stays, with what is known about it.
+SegmentList with_known_segments(const SegmentList& found, const SegmentList& known) {
+  std::vector<std::shared_ptr<Segment>> segments(found.begin(), found.end());
+  for (std::size_t number = 0; number + 1 < found.size(); ++number) {
+    const std::size_t next = known.count_through(found[number].base_offset());
+    if (next > 0 && next < known.size() && known[next - 1].name() == found[number].name() &&
+        known[next].base_offset() == found[number + 1].base_offset()) {
+      segments[number] = known.all()[next - 1];
+    }
+  }
+  return SegmentList(segments);
+}
+
+}  // namespace
+
+Result<> PartitionLog::look_for_news(Look look) {
+  const StreamContext& shared = *stream();
+  // Once a writer has closed, another may have changed the files.
+  const bool observing =
+      shared.role == Role::kObserver ? look != Look::kNot : shared.closed && look == Look::kNow;
+  if (!observing && loaded_) return {};
+  const std::scoped_lock lock(load_mutex_);
+  if (loaded_ &&
+      !(observing && (changed_.exchange(false) || look == Look::kNow || !shared.watched)))
+    return {};
+  Result<> refreshed = refresh();
+  if (!refreshed) changed_ = true;
+  return refreshed;
+}
+
+Result<> PartitionLog::refresh() {
+  for (int tries = 1;; ++tries) {
+    const Observed observed = SLUICE_TRY(observe());
+    if (loaded_ && observed == observed_) return {};
+    // If following fails, the segment may just have gone, and a full load tells.
+    if (!follow(observed)) {
+      Result<Snapshot> found = read_files(observed);
+      // With no writer, the scan takes every whole run. That is right only if none has begun to
+      // write meanwhile, and a writer changes the slot before it does.
+      // With one, only a trim or a rewrite can have upset the listing.
+      const Observed after = SLUICE_TRY(observe());
+      const bool steady =
+          after == observed || (found && observed.writer_publishing && after.published &&
+                                after.published->same_history(*observed.published));
+      if (!steady && tries < kMaxLoadTries) continue;
+      install(SLUICE_TRY(std::move(found)));
+    }
+    observed_ = observed;
+    return {};
+  }
+}
+
+Result<PartitionLog::Observed> PartitionLog::observe() {
+  StreamContext& shared = *stream();
+  if (shared.role == Role::kObserver) SLUICE_TRY(shared.check_not_deleted());
+  // In this order: a slot that is read after the lock was seen is the live writer's.
+  const bool publishing = SLUICE_TRY(shared.writer_probe.publishing());
+  std::optional<PartitionState> published = SLUICE_TRY(shared.state.read(partition()));
+  // A swap that its writer did not live to end is over all the same.
+  if (published && (!publishing || shared.may_write())) {
+    published->epoch = std::max(published->epoch, published->deletions_epoch);
+  }
+  return Observed{published, publishing && published && published->open()};
+}
+
+Result<Snapshot> PartitionLog::read_files(const Observed& observed) {
+  StreamContext& shared = *stream();
+  const PartitionState published = observed.published.value_or(PartitionState{});
+  SegmentListing listing = SLUICE_TRY(list_segments(*context_));
+  ScanBounds bounds{.flushed_offset = published.flushed_offset};
+  if (observed.writer_publishing) {
+    bounds = {published.confirmed_offset, published.confirmed_offset};
+    std::erase_if(listing.logs, [&](const SegmentName& name) {
+      return name.base_offset > published.segment_base;
+    });
+  } else if (!observed.published && !listing.logs.empty()) {
+    shared.notices.add(shared.state.path() + " is missing or damaged; the segments are used");
+  }
+
+  std::optional<OpenSegment::Loaded> last;
+  if (!listing.logs.empty()) {
+    SegmentFile file = SLUICE_TRY(SegmentFile::open(*context_, listing.logs.back()));
+    last = SLUICE_TRY(
+        OpenSegment::load(*context_, std::move(file), bounds, OpenSegment::Trust::kDirectory));
+    // What a dead writer left may only be in a cache. A read-only file system has none to flush.
+    if (last->scan.flushed_offset < last->scan.end.offset) {
+      std::ignore = last->segment->file().file->sync();
+    }
+  }
+  Snapshot found = Snapshot::assemble(context_, listing.untrimmed(published.first_offset), last,
+                                      observed.published);
+  // A live writer, or one that closed, has said where the end is.
+  if (last && last->scan.bad_block_after_end && !observed.writer_publishing && found.state.open()) {
+    const std::string doubt = "part of " + last->segment->file().file->path() +
+                              " cannot be read; it may hold records from offset " +
+                              std::to_string(last->scan.next_offset()) + " on";
+    shared.notices.add(doubt);
+    found.doubt_of_end = std::make_shared<const Error>(fail(ErrorCode::kIo, doubt).error());
+  }
+  return found;
+}
+
+bool PartitionLog::follow(const Observed& observed) {
+  const std::optional<Snapshot> known = known_snapshot();
+  if (!known || !known->last_index || !observed.writer_publishing || !observed_ ||
+      !observed_->writer_publishing || !observed.published->same_history(*observed_->published) ||
+      observed.published->segment_base != known->state.segment_base) {
+    return false;
+  }
+  const std::uint64_t confirmed_offset = observed.published->confirmed_offset;
+  const auto segment = known->segments.last().open();
+  if (!segment || !(*segment)->follow(confirmed_offset)) return false;
+  const std::scoped_lock lock(mutex_);
+  current_.state.confirmed_offset = std::max(current_.state.confirmed_offset, confirmed_offset);
+  return true;
+}
+
+void PartitionLog::install(Snapshot found) {
+  auto lock = lock_current();
+  found.segments = with_known_segments(found.segments, current_.segments);
+  flushed_offset_ = found.state.flushed_offset;
+  const SegmentList now = found.segments;
+  const Snapshot before = std::exchange(current_, std::move(found));
+  cached_writes_.clear();
+  if (stream()->closed) producers_.reset();
+  loaded_ = true;
+  lock.unlock();
+  for (const auto& segment : before.segments) {
+    const std::size_t count = now.count_through(segment->base_offset());
+    if (count == 0 || now.all()[count - 1] != segment) segment->retire();
+  }
+}
+
+}  // namespace sluice::engine

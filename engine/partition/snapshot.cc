@@ -1,0 +1,44 @@
+#include "engine/partition/snapshot.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace sluice::engine {
+
+Snapshot Snapshot::assemble(const std::shared_ptr<const SegmentContext>& context,
+                            std::span<const SegmentName> names,
+                            const std::optional<OpenSegment::Loaded>& last,
+                            const std::optional<PartitionState>& published) {
+  Snapshot snapshot{.state = published.value_or(PartitionState{.flags = PartitionState::kOpen})};
+  PartitionState& state = snapshot.state;
+  state.confirmed_offset = state.flushed_offset;
+  if (!last) return snapshot;
+
+  std::vector<std::shared_ptr<Segment>> segments;
+  for (std::size_t number = 0; number + 1 < names.size(); ++number) {
+    segments.push_back(
+        std::make_shared<Segment>(context, names[number], names[number + 1].base_offset));
+  }
+  const std::optional<SegmentHeader>& header = last->segment->file().header;
+  snapshot.last_index = last->segment->index();
+  segments.push_back(std::make_shared<Segment>(context, names.back(), snapshot.last_index, header));
+  snapshot.segments = SegmentList(segments);
+
+  if (!published) state.first_offset = names.front().base_offset;
+  state.confirmed_offset = last->scan.next_offset();
+  state.flushed_offset = last->scan.flushed_offset;
+  state.segment_base = names.back().base_offset;
+  state.revision =
+      std::max(state.revision, std::ranges::max(names, {}, &SegmentName::revision).revision);
+  state.epoch =
+      std::max({state.epoch, snapshot.last_index->summary().epoch, header ? header->epoch : 0});
+  return snapshot;
+}
+
+Snapshot::Stretch Snapshot::stretch_at(std::uint64_t offset) const {
+  const std::size_t count = segments.count_through(offset);
+  return {count == 0 ? nullptr : segments.all()[count - 1],
+          count == segments.size() ? state.confirmed_offset : segments[count].base_offset()};
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,29 @@
+// Which of the files in a partition's directory make up its log.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/segment/segment_source.h"
+
+namespace sluice::engine {
+
+struct SegmentListing {
+  // Those of `logs` from the one that holds `first_offset`.
+  std::span<const SegmentName> untrimmed(std::uint64_t first_offset) const;
+  // The names of the files that are trimmed, replaced or left over, in the order to delete them.
+  std::vector<std::string> unused_files(std::uint64_t first_offset) const;
+
+  std::vector<SegmentName> logs;  // Ascending, without those that are replaced.
+  std::vector<SegmentName> replaced_logs;
+  std::vector<SegmentName> indexes;  // Ascending.
+  std::vector<SegmentName> merge_marks;
+  bool has_unfinished_files = false;
+};
+
+// A partition has no directory until its first append.
+Result<SegmentListing> list_segments(const SegmentContext& context);
+
+}  // namespace sluice::engine

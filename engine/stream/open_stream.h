@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "engine/base/access.h"
+#include "engine/partition/stream_log.h"
+#include "engine/read/replay.h"
+#include "engine/stream/core.h"
+#include "engine/stream/stream_writer.h"
+#include "engine/write/router.h"
+#include "sluice/stream.h"
+
+namespace sluice {
+namespace engine {
+
+// An open stream, shared by its Stream handles and its Producers.
+struct OpenStream {
+  OpenStream(std::shared_ptr<Core> the_core, std::shared_ptr<StreamLog> the_log,
+             const StreamConfig& the_config, std::unique_ptr<StreamWriter> the_writer);
+  OpenStream(const OpenStream&) = delete;
+  OpenStream& operator=(const OpenStream&) = delete;
+  ~OpenStream();
+
+  Result<> check_writable() const;
+
+  const std::shared_ptr<Core> core;
+  const std::shared_ptr<StreamLog> log;
+  const std::unique_ptr<StreamWriter> writer;  // Null if the stream is read-only.
+  const Router router;
+  std::atomic<std::size_t> max_record_bytes;
+
+  mutable std::mutex config_mutex;
+  StreamConfig config;
+};
+
+// Stream::reader, without its check that the caller may wait.
+Result<Reader> make_reader(const OpenStream& stream, const ReaderOptions& options);
+
+}  // namespace engine
+
+struct Stream::State {
+  std::filesystem::path path;
+  std::shared_ptr<engine::OpenStream> open;
+};
+
+struct Reader::State {
+  State(std::shared_ptr<engine::Core> the_core, std::unique_ptr<engine::Replay> the_replay)
+      : core(std::move(the_core)), replay(std::move(the_replay)) {}
+
+  std::shared_ptr<engine::Core> core;
+  std::unique_ptr<engine::Replay> replay;
+};
+
+}  // namespace sluice

@@ -1,0 +1,137 @@
+#include "engine/write/commit_queue.h"
+
+#include <utility>
+
+namespace sluice::engine {
+
+CommitQueue::CommitQueue(std::shared_ptr<PartitionLog> log, WorkerContext& context,
+                         Durability durability, std::shared_ptr<ProgressPublisher> publisher,
+                         CheckIds check_ids)
+    : log_(std::move(log)),
+      context_(context),
+      durability_(durability),
+      publisher_(std::move(publisher)),
+      published_(std::make_shared<ProgressPublisher::Partition>(log_, context.housekeeper)),
+      check_ids_(std::move(check_ids)) {}
+
+Flight& CommitQueue::add_flight(index::Boundary start) {
+  Flight& flight = flights_.emplace_back();
+  flight.page.reset(start);
+  return flight;
+}
+
+void CommitQueue::begin_write(Flight& flight) {
+  dispatched_bytes_ += flight.page.summary().end.position - flight.page.start().position;
+  flight.written = false;
+  flight.encoded_at = Flight::Clock::now();
+  ++writes_in_flight_;
+}
+
+void CommitQueue::end_write(Flight& flight, bool durably, const io::Result<std::size_t>& result) {
+  --writes_in_flight_;
+  if (!result) note_failure(as_error(result.error()));
+  if (failure_) return;
+  flight.written = true;
+  flight.written_at = Flight::Clock::now();
+  // The next run then finds it still in the CPU's cache.
+  if (log_->reader_count() == 0) flight.buffer.reset();
+  if (durably) {
+    promised_->flushed_offset = flight.end_offset();
+    dispatched_bytes_at_flush_ = dispatched_bytes_;
+  }
+  confirm_ready_flights();
+}
+
+CommitQueue::Flush CommitQueue::begin_flush() {
+  flush_in_flight_ = true;
+  return {written_offset_, dispatched_bytes_};
+}
+
+void CommitQueue::end_flush(Flush flush, const io::Result<std::size_t>& result) {
+  flush_in_flight_ = false;
+  dispatched_bytes_at_flush_ = flush.dispatched_bytes;
+  if (!result) note_failure(as_error(result.error()));
+  if (failure_) return;
+  promised_->flushed_offset = flush.offset;
+  confirm_ready_flights();
+}
+
+void CommitQueue::note_failure(Error error) {
+  if (!failure_) failure_ = std::move(error);
+}
+
+void CommitQueue::confirm_ready_flights() {
+  if (failure_) return;
+  std::size_t ready = 0;
+  for (Flight& flight : flights_) {
+    if (!flight.written) break;
+    written_offset_ = flight.end_offset();
+    if (flight.end_offset() > confirmable_offset()) continue;
+    ++ready;
+    make_readable(flight);
+  }
+  // Readers first: whoever is told of a confirm must be able to read the record.
+  if (log_->set_flushed(promised_->flushed_offset) || ready > 0) publisher_->poke(published_);
+  if (ready > 0) log_->waiters().wake_all();
+  for (; ready > 0; --ready, flights_.pop_front()) answer_producers(flights_.front());
+}
+
+void CommitQueue::make_readable(Flight& flight) {
+  if (!flight.tail) return;
+  promised_->tail = *std::move(flight.tail);
+  CachedWrite cached;
+  if (flight.buffer) {
+    cached = {flight.buffer, flight.buffer_position};
+    context_.cache.keep(flight.buffer);
+  }
+  log_->confirm({std::move(flight.page), std::move(cached)});
+}
+
+void CommitQueue::answer_producers(Flight& flight) {
+  PartitionCounters& counters = log_->counters();
+  const Flight::Clock::time_point now = Flight::Clock::now();
+  for (Share& share : flight.shares) {
+    if (!share.rejection) {
+      share.receipt().times = {.queue = flight.dispatched_at - share.append->accepted_at(),
+                               .encode = flight.encoded_at - flight.dispatched_at,
+                               .write = flight.written_at - flight.encoded_at,
+                               .flush = now - flight.written_at};
+      counters.records_in.add(share.receipt().stored);
+      counters.bytes_in.add(share.body_bytes);
+      counters.untagged_records.add(share.untagged_records);
+      counters.note_confirm(now - share.append->accepted_at());
+    }
+    if (share.unchecked_records.empty()) {
+      share.finish(std::nullopt);
+    } else {
+      check_ids_and_finish(std::move(share));
+    }
+  }
+}
+
+// Only now is every record that could be an original in the log. The housekeeper takes its tasks in
+// order, so a recovery or a close that follows comes after this.
+void CommitQueue::check_ids_and_finish(Share share) {
+  context_.housekeeper.post(
+      [check = check_ids_, &worker = context_.worker, share = std::move(share)]() mutable {
+        const Result<> checked = without_exceptions([&] { return check(share); });
+        worker.post([share = std::move(share), checked] {
+          share.finish(checked ? std::nullopt : std::optional(checked.error()));
+        });
+      });
+}
+
+void CommitQueue::restart(Promised promised) {
+  written_offset_ = promised.flushed_offset;
+  promised_ = std::move(promised);
+}
+
+void CommitQueue::fail_flights() {
+  const std::optional<Error> failure = std::exchange(failure_, std::nullopt);
+  dispatched_bytes_at_flush_ = dispatched_bytes_;
+  for (; !flights_.empty(); flights_.pop_front()) {
+    for (const Share& share : flights_.front().shares) share.finish(failure);
+  }
+}
+
+}  // namespace sluice::engine

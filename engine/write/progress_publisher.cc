@@ -1,0 +1,87 @@
+#include "engine/write/progress_publisher.h"
+
+#include <chrono>
+
+namespace sluice::engine {
+namespace {
+
+constexpr auto kPublishInterval = std::chrono::milliseconds(1);
+constexpr auto kQuietInterval = std::chrono::milliseconds(250);
+
+bool has_index_page_to_store(const Snapshot& snapshot) {
+  return snapshot.state.open() && snapshot.last_index &&
+         snapshot.last_index->has_page_to_store(snapshot.state.flushed_offset);
+}
+
+// An index can be rebuilt, so failing to store it is no error.
+void store_index_pages(PartitionLog& log) {
+  StreamContext& stream = *log.stream();
+  const Result<Snapshot> snapshot = log.snapshot();
+  if (!snapshot || !stream.may_write() || !has_index_page_to_store(*snapshot)) return;
+  const auto file =
+      stream.disk.open(log.context()->path(snapshot->segments.last().name(), Layout::kIndexSuffix),
+                       io::Access::kCreate, io::Caching::kCached);
+  if (file) std::ignore = snapshot->last_index->store(**file, snapshot->state.flushed_offset);
+}
+
+}  // namespace
+
+void ProgressPublisher::poke(const std::shared_ptr<Partition>& partition) {
+  if (partition->has_news || partition->has_news.exchange(true)) return;
+  with_news_.push(partition);
+  start_ticking();
+}
+
+void ProgressPublisher::start_ticking() {
+  if (ticking_.exchange(true)) return;
+  stream_->runtime.publisher().post([self = shared_from_this()] { self->tick(); });
+}
+
+void ProgressPublisher::tick() {
+  if (with_news_.empty()) {
+    ticking_ = false;
+    if (!with_news_.empty()) start_ticking();
+    return;
+  }
+  with_news_.drain([&](const std::shared_ptr<Partition>& partition) { publish(partition); });
+  stream_->runtime.publisher().post_after(kPublishInterval, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->tick();
+  });
+}
+
+void ProgressPublisher::publish(const std::shared_ptr<Partition>& partition) {
+  partition->has_news = false;
+  if (const auto published = partition->log->publish(); !published) {
+    if (published.error().code == ErrorCode::kClosed) return;
+    stream_->notices.add("other processes may not see the newest records: " +
+                         published.error().message);
+    return;
+  }
+  written_lately_ = true;
+  if (!std::exchange(sync_is_due_, true)) sync_once_quiet();
+  if (has_index_page_to_store(*partition->log->known_snapshot()) &&
+      !partition->storing_index.exchange(true)) {
+    partition->housekeeper.post([partition] {
+      partition->storing_index = false;
+      store_index_pages(*partition->log);
+    });
+  }
+}
+
+void ProgressPublisher::sync_once_quiet() {
+  written_lately_ = false;
+  stream_->runtime.publisher().post_after(kQuietInterval, [weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (!self) return;
+    if (self->written_lately_) {
+      self->sync_once_quiet();
+      return;
+    }
+    self->sync_is_due_ = false;
+    // It only adds proof of what is flushed, so nothing depends on its success.
+    self->stream_->runtime.housekeeper(0).post(
+        [stream = self->stream_] { std::ignore = stream->state.sync(); });
+  });
+}
+
+}  // namespace sluice::engine

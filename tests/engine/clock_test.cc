@@ -1,0 +1,118 @@
+// Records grow old by time that really passes, whatever is done to the wall clock.
+#include <gmock/gmock.h>
+
+#include "tests/engine/upkeep_fixture.h"
+
+namespace sluice::test {
+namespace {
+
+using std::chrono::days;
+using std::chrono::hours;
+using std::chrono::minutes;
+using testing::ElementsAre;
+
+class Clock : public WithSteeredEngine {
+ protected:
+  void SetUp() override { append(create({.max_age = days(30)}), {"first"}); }
+
+  // Each call is a process of its own, as with the command.
+  void append_and_close(const std::string& body) const { append(ok(start().open(path)), {body}); }
+  Strings kept() const {
+    const Stream stream = ok(start().open(path));
+    ok(stream.apply_retention());
+    return read_bodies(stream);
+  }
+  Time last_append_time() const { return read_all(open_cold()).back().append_time; }
+};
+
+TEST_F(Clock, AStepForwardExpiresNothing) {
+  clock.step(days(365));
+  append_and_close("ahead");
+  EXPECT_THAT(kept(), ElementsAre("first", "ahead"));
+  clock.advance(days(29));
+  EXPECT_THAT(kept(), ElementsAre("first", "ahead"));
+  clock.advance(days(2));
+  EXPECT_THAT(kept(), ElementsAre());
+}
+
+TEST_F(Clock, OnceItIsRightAgainRecordsGetTheRightTimeAndExpire) {
+  clock.step(days(365));
+  append_and_close("ahead");
+  clock.step(-days(365));
+  clock.advance(days(10));
+  append_and_close("right");
+  EXPECT_EQ(last_append_time(), clock.now());
+
+  clock.advance(days(25));
+  EXPECT_THAT(kept(), ElementsAre("right"));
+  clock.advance(days(6));
+  EXPECT_THAT(kept(), ElementsAre());
+}
+
+TEST_F(Clock, AWriterThatIsOpenThroughBothStepsDoesTheSame) {
+  const Stream stream = ok(start().open(path));
+  clock.step(hours(3));
+  append(stream, {"ahead"});
+  clock.step(-hours(3));
+  clock.advance(minutes(1));
+  append(stream, {"right"});
+  EXPECT_EQ(last_append_time(), clock.now());
+  ok(stream.compact());
+  EXPECT_THAT(read_bodies(stream, {.from = From::append_time(clock.now())}), ElementsAre("right"));
+}
+
+TEST_F(Clock, AStepBackKeepsNothingLonger) {
+  clock.step(-days(365));
+  append_and_close("behind");
+  clock.advance(days(29));
+  EXPECT_THAT(kept(), ElementsAre("first", "behind"));
+  clock.step(days(365));
+  EXPECT_THAT(kept(), ElementsAre("first", "behind"));
+  clock.advance(days(2));
+  EXPECT_THAT(kept(), ElementsAre());
+}
+
+TEST_F(Clock, AppendTimeWaitsOutASmallStepBack) {
+  const Time before = clock.now();
+  clock.step(-minutes(5));
+  append_and_close("second");
+  EXPECT_EQ(last_append_time(), before);
+}
+
+TEST_F(Clock, TimeWithoutPowerCounts) {
+  clock.reboot(days(20));
+  append_and_close("second");
+  clock.reboot(days(20));
+  EXPECT_THAT(kept(), ElementsAre("second"));
+}
+
+TEST_F(Clock, AStepThatAWriterSawIsNotCountedByTheNextBoot) {
+  clock.step(days(365));
+  append_and_close("ahead");
+  clock.reboot(minutes(1));
+  EXPECT_THAT(kept(), ElementsAre("first", "ahead"));
+}
+
+TEST_F(Clock, ABootWithTheClockAt1970ExpiresNothingOnceItIsSet) {
+  const auto since_1970 = clock.now().time_since_epoch();
+  clock.reboot(-since_1970);
+  append_and_close("unset");
+  clock.step(since_1970);
+  EXPECT_THAT(kept(), ElementsAre("first", "unset"));
+}
+
+using TombstoneClock = WithSteeredEngine;
+
+TEST_F(TombstoneClock, AStepForwardDropsNoTombstone) {
+  const Stream stream = create({.compact = true, .tombstone_grace = hours(24)});
+  Batch batch;
+  ok(batch.add({.key = "gone", .tombstone = true}));
+  ok(ok(stream.producer()).append(std::move(batch)));
+  clock.step(days(365));
+  EXPECT_EQ(ok(stream.compact()), 0U);
+  clock.advance(hours(25));
+  EXPECT_EQ(ok(stream.compact()), 1U);
+}
+
+}  // namespace
+}  // namespace sluice::test
