@@ -57,6 +57,7 @@ class Cursor {
   std::uint64_t stop_offset = std::numeric_limits<std::uint64_t>::max();
   bool has_skipped_early_segments = false;
   bool in_rotation = false;
+  bool suspended = false;
   bool paused = false;  // Its next window depends on one that is under way.
 
  private:

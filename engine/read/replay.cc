@@ -86,14 +86,7 @@ Result<std::unique_ptr<Replay>> Replay::start(std::shared_ptr<StreamLog> log, Re
   const BlockingReadMeter meter(replay->stats_);
   for (const std::uint32_t partition : partitions)
     SLUICE_TRY(replay->add_cursor(partition, options));
-  for (const Position& position : options.resume) {
-    const auto chosen = std::ranges::lower_bound(partitions, position.partition);
-    if (chosen == partitions.end() || *chosen != position.partition) continue;
-    Cursor& cursor = replay->cursors_[chosen - partitions.begin()];
-    cursor.planned = cursor.decoded = {
-        .offset = position.offset, .epoch = position.epoch, .deletions_epoch = position.epoch};
-    cursor.start_offset = 0;
-  }
+  for (const Position& position : options.resume) replay->resume_at(position);
   return replay;
 }
 
@@ -147,6 +140,35 @@ Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& option
   if (kind != Access::FromKind::kOffset) cursor.start_offset = place.offset;
   if (!follow_) cursor.stop_offset = state.confirmed_offset;
   return {};
+}
+
+std::optional<std::size_t> Replay::cursor_of(std::uint32_t partition) const {
+  const auto partition_of = [](const Cursor& cursor) { return cursor.log().partition(); };
+  const auto found = std::ranges::lower_bound(cursors_, partition, {}, partition_of);
+  if (found == cursors_.end() || partition_of(*found) != partition) return std::nullopt;
+  return static_cast<std::size_t>(found - cursors_.begin());
+}
+
+void Replay::suspend(std::uint32_t partition) {
+  const std::optional<std::size_t> number = cursor_of(partition);
+  if (!number) return;
+  cursors_[*number].suspended = true;
+  if (std::ranges::count(windows_, *number, &Window::cursor) > 0) drop_windows();
+  // An error is met again if it is another partition's.
+  std::erase_if(ready_,
+                [&](const Result<Slice>& each) { return !each || each->partition() == partition; });
+}
+
+void Replay::resume_at(const Position& position) {
+  const std::optional<std::size_t> number = cursor_of(position.partition);
+  if (!number) return;
+  Cursor& cursor = cursors_[*number];
+  cursor.planned = cursor.decoded = {
+      .offset = position.offset, .epoch = position.epoch, .deletions_epoch = position.epoch};
+  cursor.start_offset = 0;
+  if (std::exchange(cursor.suspended, false) && !std::exchange(cursor.in_rotation, true)) {
+    rotation_.push_back(*number);
+  }
 }
 
 void Replay::limit_for_background(std::uint64_t end_offset) {
@@ -268,6 +290,7 @@ void Replay::rejoin_idle_cursors() {
 }
 
 Result<bool> Replay::plan(Cursor& cursor, Window& window) {
+  if (cursor.suspended) return false;
   const BlockingReadMeter meter(stats_);
   PartitionLog& log = cursor.log();
   Place& from = window.from;
@@ -489,13 +512,15 @@ Position Replay::position(const Cursor& cursor, std::uint64_t offset) const {
 
 void Replay::drop_windows() {
   return_queue();
-  for (const Window& window : windows_) pool_.give_back(window.read_bytes);
-  windows_.clear();
-  for (std::size_t number = 0; number < cursors_.size(); ++number) {
-    Cursor& cursor = cursors_[number];
+  for (const Window& window : windows_) {
+    pool_.give_back(window.read_bytes);
+    Cursor& cursor = cursors_[window.cursor];
     cursor.planned = cursor.decoded;
-    if (std::exchange(cursor.paused, false)) rotation_.push_back(number);
+    // One that had been planned to its end is there no longer.
+    const bool was_in_rotation = std::exchange(cursor.in_rotation, true);
+    if (std::exchange(cursor.paused, false) || !was_in_rotation) rotation_.push_back(window.cursor);
   }
+  windows_.clear();
 }
 
 void Replay::return_queue() {

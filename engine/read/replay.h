@@ -38,6 +38,10 @@ class Replay {
   void seek_from(std::uint64_t offset);
   // Keeps each read short, so that a confirm never waits long behind one.
   void read_in_small_steps();
+  // Delivers nothing more of the partition, not even what it has read ahead, until resume_at.
+  // Both pass over a partition that it does not read.
+  void suspend(std::uint32_t partition);
+  void resume_at(const Position& position);
   ReaderStats stats() const { return stats_; }
   std::vector<std::string> unmatched_names() const {
     return condition_ ? condition_->unmatched_names() : std::vector<std::string>();
@@ -54,6 +58,7 @@ class Replay {
 
   Result<Snapshot> snapshot_of(PartitionLog& log, PartitionLog::Look look) const;
   Result<> add_cursor(std::uint32_t partition, const ReaderOptions& options);
+  std::optional<std::size_t> cursor_of(std::uint32_t partition) const;
 
   Result<Slice> step(Wait wait);
   // As step, and at the end makes sure that the descriptor is set when there is more.
