@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "engine/consume/member.h"
-#include "engine/consume/places.h"
+#include "engine/consume/source_stream.h"
 
 namespace sluice {
 
@@ -13,10 +13,10 @@ struct Consumer::State : engine::Member {
 
 Result<Consumer> Consumer::join(const Stream& stream, const ConsumerOptions& options) {
   return engine::open_of(stream).core->blocking("join", [&]() -> Result<Consumer> {
-    auto partitions = SLUICE_TRY(engine::select_partitions(stream, options.reading.partitions));
+    const auto partitions =
+        SLUICE_TRY(engine::select_partitions(stream, options.reading.partitions));
     auto seat = SLUICE_TRY(engine::Member::enroll(stream, options, partitions));
-    return detail::Access::make_unique<Consumer>(stream, options, std::move(partitions),
-                                                 std::move(seat));
+    return detail::Access::make_unique<Consumer>(stream, options, partitions, std::move(seat));
   });
 }
 
@@ -51,8 +51,12 @@ Result<> Consumer::leave() {
 
 std::vector<std::uint32_t> Consumer::partitions() const { return state_->partitions(); }
 
-ReaderStats Consumer::stats() const noexcept { return state_->stats(); }
+ReaderStats Consumer::stats() const noexcept { return state_->feed().stats(); }
 
-std::vector<std::string> Consumer::unmatched_names() const { return state_->unmatched_names(); }
+std::vector<std::string> Consumer::unmatched_names() const {
+  return state_->feed().doubts().unmatched_names;
+}
+
+std::vector<std::string> Consumer::type_hints() const { return state_->feed().doubts().type_hints; }
 
 }  // namespace sluice

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "engine/consume/copy.h"
-#include "engine/consume/places.h"
+#include "engine/consume/source_stream.h"
 
 namespace sluice {
 
@@ -34,6 +34,14 @@ Result<> Copier::finish() {
 }
 
 CopyTotals Copier::totals() const noexcept { return state_->totals(); }
+
+ReaderStats Copier::stats() const noexcept { return state_->stats(); }
+
+std::vector<std::string> Copier::unmatched_names() const {
+  return state_->doubts().unmatched_names;
+}
+
+std::vector<std::string> Copier::type_hints() const { return state_->doubts().type_hints; }
 
 const Reader& Copier::reader() const noexcept { return state_->reader(); }
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/consume/places.h"
 #include "engine/consume/seat.h"
+#include "engine/consume/source_stream.h"
 #include "engine/directory/files.h"
 #include "sluice/metrics.h"
 

@@ -3,8 +3,13 @@ target_sources(sluice PRIVATE
   ../api/copier.cc
   ../api/positions.cc
   copy.cc
+  drafter.cc
+  feed.cc
+  live_keys.cc
   member.cc
-  places.cc
   position_file.cc
   quarantine.cc
-  seat.cc)
+  read_tally.cc
+  seat.cc
+  source_stream.cc
+  until_gate.cc)

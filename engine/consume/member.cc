@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <memory>
 #include <ranges>
 #include <tuple>
 #include <utility>
 
-#include "engine/consume/places.h"
 #include "engine/consume/quarantine.h"
+#include "engine/consume/source_stream.h"
 
 namespace sluice::engine {
 namespace {
@@ -60,7 +61,7 @@ Result<Seat> Member::enroll(const Stream& stream, const ConsumerOptions& options
   SLUICE_TRY(check_consumer_options(options));
   SLUICE_TRY(check_reading(stream, options.reading));
   if (options.quarantine) SLUICE_TRY(prepare_quarantine(*options.quarantine, stream));
-  const FilterMark filter = FilterMark::of(options.reading.filter, options.filter_label);
+  const FilterDigest filter = FilterDigest::of(options.reading.filter, options.filter_label);
 
   const auto guard = SLUICE_TRY(PositionFile::Guard::acquire(context_of(stream)));
   auto file = SLUICE_TRY(PositionFile::open_or_create(guard, context_of(stream), identity));
@@ -85,15 +86,16 @@ Result<Seat> Member::enroll(const Stream& stream, const ConsumerOptions& options
   return Seat::take(guard, std::move(file), partitions);
 }
 
-Member::Member(Stream stream, ConsumerOptions options, std::vector<std::uint32_t> partitions,
+Member::Member(Stream stream, ConsumerOptions options, std::span<const std::uint32_t> partitions,
                Seat seat)
     : stream_(std::move(stream)),
       options_(std::move(options)),
-      wanted_(std::move(partitions)),
       seat_(std::move(seat)),
+      unleased_(partitions.begin(), partitions.end()),
       next_store_(options_.auto_store ? io::deadline_after(options_.auto_store->interval)
                                       : io::kNever),
-      patience_(io::deadline_after(kFirstLeasePatience)) {}
+      patience_(io::deadline_after(kFirstLeasePatience)),
+      feed_(stream_, options_.reading, options_.filter_label, options_.until_moves) {}
 
 Member::~Member() {
   std::ignore = without_exceptions([&] { return leave(); });
@@ -110,7 +112,7 @@ Result<Slice> Member::next(io::Deadline deadline) {
     const bool waits = slice.kind() == Slice::Kind::kPending ||
                        (slice.caught_up() && options_.reading.follow && !has_come(deadline));
     if (!waits) return slice;
-    if (reader_) continue;  // It has done the waiting.
+    if (feed_.is_open()) continue;  // It has done the waiting.
     io::Latch never_opened;
     context_of(stream_).runtime.wait(
         never_opened, slice.caught_up() ? std::min(deadline, next_chore()) : next_chore());
@@ -135,37 +137,31 @@ Result<Slice> Member::step(std::optional<io::Deadline> deadline) {
   SLUICE_TRY(check_joined());
   while (true) {
     SLUICE_TRY(do_chores());
-    Slice slice = rest_ ? *std::exchange(rest_, std::nullopt) : SLUICE_TRY(read(deadline));
+    if (rest_) return deliver(*std::exchange(rest_, std::nullopt));
+    Slice slice = SLUICE_TRY(read(deadline));
     if (slice.kind() == Slice::Kind::kPending) return slice;
     if (!slice.caught_up()) return deliver(std::move(slice));
     if (options_.reading.follow) return slice;
 
     if (SLUICE_TRY(finish_round())) return slice;
-    if (std::ranges::none_of(leases_ | std::views::values, &Lease::readable)) {
+    if (std::ranges::all_of(busy_, [&](std::uint32_t each) { return feed_.will_resume(each); })) {
       return detail::Access::news(Slice::Kind::kPending, {});
     }
   }
 }
 
 Result<Slice> Member::read(std::optional<io::Deadline> deadline) {
-  if (!reader_) {
-    ReaderOptions reading = options_.reading;
-    reading.partitions.clear();
-    for (const auto& [partition, lease] : leases_) {
-      if (!lease.readable()) continue;
-      reading.partitions.push_back(partition);
-      reading.resume.push_back(lease.delivered);
-    }
-    if (reading.partitions.empty()) return Slice();
-    reader_ = SLUICE_TRY(stream_.reader(reading));
+  if (busy_.empty()) return Slice();
+  if (!feed_.is_open()) {
+    std::vector<Position> positions;
+    positions.reserve(busy_.size());
+    for (const std::uint32_t each : busy_) positions.push_back(leases_.at(each).delivered);
+    SLUICE_TRY(feed_.open(std::move(positions)));
   }
-  if (!deadline) {
-    const int readable = SLUICE_TRY(reader_->descriptor());
-    SLUICE_TRY(alarm_->watch(readable));
-    return reader_->try_next();
-  }
-  if (has_come(*deadline)) return reader_->next();
-  return reader_->next(std::min(*deadline, next_chore()) - std::chrono::steady_clock::now());
+  if (deadline) return feed_.next(std::min(*deadline, next_chore()));
+  const int readable = SLUICE_TRY(feed_.descriptor());
+  SLUICE_TRY(alarm_->watch(readable));
+  return feed_.try_next();
 }
 
 Slice Member::deliver(Slice slice) {
@@ -188,61 +184,55 @@ Slice Member::deliver(Slice slice) {
 // A member ends only when no partition is free, so none is left unread by members that each count
 // on the other.
 Result<bool> Member::finish_round() {
-  drop_reader();
-  for (Lease& lease : leases_ | std::views::values) lease.finished = !lease.paused_until;
+  close_feed();
+  std::erase_if(busy_, [&](std::uint32_t each) { return !feed_.will_resume(each); });
   SLUICE_TRY(store_all_processed());
   SLUICE_TRY(rebalance());
-  return has_come(patience_) && std::ranges::all_of(leases_ | std::views::values, &Lease::finished);
+  return has_come(patience_) && busy_.empty();
 }
 
 Result<> Member::do_chores() {
   if (const auto latest = std::exchange(latest_, std::nullopt); latest && options_.auto_store) {
-    leases_.at(latest->partition()).processed = latest->position();
+    note_processed(leases_.at(latest->partition()), latest->position());
     unstored_records_ += latest->size();
-    any_unstored_ = true;
   }
   if (options_.auto_store &&
       (unstored_records_ >= options_.auto_store->every_records || has_come(next_store_))) {
     SLUICE_TRY(store_all_processed());
   }
-  if (has_come(next_retry_)) {
-    drop_reader();
-    next_retry_ = io::kNever;
-    for (Lease& lease : leases_ | std::views::values) {
-      if (lease.paused_until && has_come(*lease.paused_until)) lease.paused_until.reset();
-      next_retry_ = std::min(next_retry_, lease.paused_until.value_or(io::kNever));
-    }
-  }
   return has_come(next_rebalance_) ? rebalance() : Result<>();
 }
 
 io::Deadline Member::next_chore() const {
-  return std::min({next_rebalance_, next_retry_, any_unstored_ ? next_store_ : io::kNever});
+  return std::min(
+      {next_rebalance_, feed_.next_resume(), unstored_.empty() ? io::kNever : next_store_});
 }
 
 Result<> Member::rebalance() {
   next_rebalance_ = io::deadline_after(kRebalanceInterval);
   const std::size_t share = SLUICE_TRY(seat_->share());
-  std::vector<std::uint32_t> busy;
-  for (const auto& [partition, lease] : leases_) {
-    if (!lease.finished) busy.push_back(partition);
-  }
-  for (; busy.size() > share; busy.pop_back()) {
-    SLUICE_TRY(store_processed(leases_.at(busy.back())));
-    SLUICE_TRY(seat_->release(busy.back()));
-    leases_.erase(busy.back());
-    drop_reader();
-  }
-  for (const std::uint32_t partition : wanted_) {
-    if (busy.size() == share) break;
-    if (leases_.contains(partition) || !SLUICE_TRY(seat_->try_lease(partition))) continue;
-    if (Result<> claimed = claim(partition); !claimed) {
+  while (busy_.size() > share) SLUICE_TRY(release(*busy_.rbegin()));
+  SLUICE_TRY(claim_up_to(share));
+  if (share == 0 || !leases_.empty()) patience_ = {};
+  return {};
+}
+
+Result<> Member::claim_up_to(std::size_t share) {
+  for (auto next = unleased_.begin(); next != unleased_.end() && busy_.size() < share;) {
+    const std::uint32_t partition = *next++;
+    if (!SLUICE_TRY(seat_->try_lease(partition))) {
+      // The kernel joins a member's adjacent leases into one lock, so one look passes them all.
+      if (const auto lock = SLUICE_TRY(seat_->positions().file().find_lock({partition, 1}))) {
+        const std::uint64_t end =
+            std::clamp<std::uint64_t>(lock->position + lock->size_bytes, partition + 1,
+                                      std::numeric_limits<std::uint32_t>::max());
+        next = unleased_.lower_bound(static_cast<std::uint32_t>(end));
+      }
+    } else if (Result<> claimed = claim(partition); !claimed) {
       std::ignore = seat_->release(partition);
       return claimed;
     }
-    busy.push_back(partition);
   }
-  if (share == 0 || !leases_.empty()) patience_ = {};
   return {};
 }
 
@@ -253,8 +243,22 @@ Result<> Member::claim(std::uint32_t partition) {
                                          " has lost a position; reset consumer '" + options_.name +
                                          "'");
   }
-  drop_reader();
+  close_feed();
   leases_[partition] = {*stored, stored->position, stored->position};
+  busy_.insert(partition);
+  unleased_.erase(partition);
+  return {};
+}
+
+Result<> Member::release(std::uint32_t partition) {
+  SLUICE_TRY(store_processed(leases_.at(partition)));
+  SLUICE_TRY(seat_->release(partition));
+  close_feed();
+  feed_.forget_pause(partition);
+  leases_.erase(partition);
+  busy_.erase(partition);
+  unstored_.erase(partition);
+  unleased_.insert(partition);
   return {};
 }
 
@@ -277,8 +281,13 @@ Result<> Member::store(const Position& position) {
                 "offset " + std::to_string(position.offset) + " is past what was delivered (" +
                     std::to_string(lease.delivered.offset) + "), so storing it would skip records");
   }
-  lease.processed = position;
+  note_processed(lease, position);
   return store_processed(lease);
+}
+
+void Member::note_processed(Lease& lease, const Position& position) {
+  lease.processed = position;
+  unstored_.insert(position.partition);
 }
 
 Result<> Member::write(Lease& lease, const Position& position, std::uint32_t tries) {
@@ -295,9 +304,11 @@ Result<> Member::store_processed(Lease& lease) {
 }
 
 Result<> Member::store_all_processed() {
-  for (Lease& lease : leases_ | std::views::values) SLUICE_TRY(store_processed(lease));
+  for (const std::uint32_t partition : unstored_) {
+    SLUICE_TRY(store_processed(leases_.at(partition)));
+  }
+  unstored_.clear();
   unstored_records_ = 0;
-  any_unstored_ = false;
   if (options_.auto_store) next_store_ = io::deadline_after(options_.auto_store->interval);
   return {};
 }
@@ -313,19 +324,19 @@ Result<> Member::process(const Slice& slice, const Consumer::Handler& handler) {
   for (const RecordView& record : slice) {
     Position before = slice.position();
     before.offset = record.offset();
-    lease.processed = before;
+    note_processed(lease, before);
     const Result<bool> passed = try_record(lease, before, record, handler);
     if (passed && *passed) continue;
 
     const auto delay = options_.quarantine ? options_.quarantine->retry_delay : kRebalanceInterval;
     const bool only_waits = passed && lease.stored.tries >= options_.quarantine->max_tries;
     lease.delivered = before;
-    lease.paused_until = io::deadline_after(only_waits ? kBusyQuarantineDelay : delay);
-    next_retry_ = std::min(next_retry_, *lease.paused_until);
-    drop_reader();
+    feed_.pause(before, io::deadline_after(only_waits ? kBusyQuarantineDelay : delay));
+    rest_.reset();
+    uncut_.reset();
     return passed ? Result<>() : std::unexpected(passed.error());
   }
-  lease.processed = slice.position();
+  note_processed(lease, slice.position());
   return store_processed(lease);
 }
 
@@ -337,19 +348,23 @@ Result<bool> Member::try_record(Lease& lease, const Position& before, const Reco
   }
   const Quarantine& quarantine = *options_.quarantine;
   std::uint32_t tries = lease.stored.position.offset == before.offset ? lease.stored.tries : 0;
-  if (tries < quarantine.max_tries) {
+  const bool tried_out_before = tries >= quarantine.max_tries;
+  if (!tried_out_before) {
     SLUICE_TRY(write(lease, before, ++tries));
     lease.last_failure.reset();
     auto handled = call_handler(handler, record);
     if (handled) return true;
     lease.last_failure = std::move(handled).error();
     if (tries < quarantine.max_tries) return false;
+    // After a power cut too, the next member must know to look in the quarantine first.
+    SLUICE_TRY(seat_->positions().file().sync());
   }
   const std::string_view reason = lease.last_failure
                                       ? std::string_view(*lease.last_failure)
                                       : "its member died or left during or after the last try";
-  const Result<> put = put_in_quarantine(quarantine, stream_,
-                                         {options_.name, record, before.partition, tries, reason});
+  const Result<> put =
+      put_in_quarantine(quarantine, stream_,
+                        {options_.name, record, before.partition, tries, reason, tried_out_before});
   if (!put && put.error().code == ErrorCode::kInUse) {
     context_of(stream_).notices.add("consumer '" + options_.name +
                                     "' had to wait for its quarantine: " + put.error().message);
@@ -363,7 +378,7 @@ Result<> Member::leave() {
   if (!seat_) return {};
   Result<> stored = store_all_processed();
   const io::Result<> flushed = seat_->positions().file().sync();
-  drop_reader();
+  close_feed();
   latest_.reset();
   leases_.clear();
   seat_.reset();
@@ -371,42 +386,16 @@ Result<> Member::leave() {
   return stored;
 }
 
-void Member::drop_reader() {
-  if (!reader_) return;
-  if (reader_->stats().chunks_read > 0) past_unmatched_names_ = unmatched_names();
-  past_stats_ = stats();
+void Member::close_feed() {
   if (alarm_) alarm_->unwatch();
   rest_.reset();
   uncut_.reset();
-  reader_.reset();
+  feed_.close();
 }
 
 std::vector<std::uint32_t> Member::partitions() const {
   const auto numbers = leases_ | std::views::keys;
   return {numbers.begin(), numbers.end()};
-}
-
-ReaderStats Member::stats() const {
-  ReaderStats total = reader_ ? reader_->stats() : ReaderStats{};
-  for (const auto count :
-       {&ReaderStats::chunks, &ReaderStats::chunks_read, &ReaderStats::bloom_false_positives,
-        &ReaderStats::bytes_read, &ReaderStats::records_matched, &ReaderStats::non_json_bodies}) {
-    total.*count += past_stats_.*count;
-  }
-  return total;
-}
-
-std::vector<std::string> Member::unmatched_names() const {
-  if (!reader_ || reader_->stats().chunks_read == 0) {
-    return past_unmatched_names_.value_or(std::vector<std::string>());
-  }
-  std::vector<std::string> names = reader_->unmatched_names();
-  if (past_unmatched_names_) {
-    std::erase_if(names, [&](const std::string& name) {
-      return std::ranges::count(*past_unmatched_names_, name) == 0;
-    });
-  }
-  return names;
 }
 
 }  // namespace sluice::engine

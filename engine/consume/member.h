@@ -4,25 +4,28 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "engine/consume/alarm.h"
+#include "engine/consume/feed.h"
 #include "engine/consume/seat.h"
 #include "sluice/consumer.h"
 
 namespace sluice::engine {
 
-// The workings of a Consumer: its leases, and one Reader over them, which is made anew whenever
-// they change.
+// The workings of a Consumer: its leases, and one Feed over them, which is opened anew whenever
+// they change. Nothing else that it does visits every partition.
 class Member {
  public:
   // Gives every wanted partition a position and this filter, then joins the group.
   static Result<Seat> enroll(const Stream& stream, const ConsumerOptions& options,
                              std::span<const std::uint32_t> partitions);
 
-  Member(Stream stream, ConsumerOptions options, std::vector<std::uint32_t> partitions, Seat seat);
+  Member(Stream stream, ConsumerOptions options, std::span<const std::uint32_t> partitions,
+         Seat seat);
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member();
@@ -37,19 +40,14 @@ class Member {
   Result<> leave();
 
   std::vector<std::uint32_t> partitions() const;
-  ReaderStats stats() const;
-  std::vector<std::string> unmatched_names() const;
+  const Feed& feed() const { return feed_; }
 
  private:
   struct Lease {
     Bookmark stored;
     Position processed;
     Position delivered;
-    std::optional<io::Deadline> paused_until;
     std::optional<std::string> last_failure;  // Of the record at `stored`, if this member saw it.
-    bool finished = false;                    // Read to its end by a member that does not follow.
-
-    bool readable() const { return !paused_until && !finished; }
   };
 
   Result<> check_joined() const;
@@ -64,8 +62,11 @@ class Member {
   Result<> do_chores();
   io::Deadline next_chore() const;
   Result<> rebalance();
+  Result<> claim_up_to(std::size_t share);
   Result<> claim(std::uint32_t partition);
+  Result<> release(std::uint32_t partition);
 
+  void note_processed(Lease& lease, const Position& position);
   Result<> write(Lease& lease, const Position& position, std::uint32_t tries);
   Result<> store_processed(Lease& lease);
   Result<> store_all_processed();
@@ -73,31 +74,27 @@ class Member {
   // False if the record has to come again.
   Result<bool> try_record(Lease& lease, const Position& before, const RecordView& record,
                           const Consumer::Handler& handler);
-  void drop_reader();
+  void close_feed();
 
   const Stream stream_;
   const ConsumerOptions options_;
-  const std::vector<std::uint32_t> wanted_;
   std::optional<Seat> seat_;  // Until it leaves.
   std::map<std::uint32_t, Lease> leases_;
+  std::set<std::uint32_t> unleased_;  // The other partitions that it wants.
+  std::set<std::uint32_t> busy_;  // Its leases, but for those that it has read without `follow`.
+  std::set<std::uint32_t> unstored_;  // Its leases whose `processed` may have to be stored.
 
   io::Deadline next_rebalance_;
   io::Deadline next_store_;
-  io::Deadline next_retry_ = io::kNever;
   // Without `follow`, how long it waits to be given its first partition.
   io::Deadline patience_;
   std::uint64_t unstored_records_ = 0;
-  bool any_unstored_ = false;  // Progress without a record counts too.
 
-  std::optional<Reader> reader_;
+  Feed feed_;
   std::shared_ptr<const Slice> uncut_;  // Keeps the buffers of the parts that it is cut into.
   std::optional<Slice> rest_;           // The part of it that is still to be delivered.
   std::optional<Slice> latest_;         // Delivered, and not yet known to be processed.
   std::optional<Alarm> alarm_;
-
-  // Of the readers that are gone.
-  ReaderStats past_stats_;
-  std::optional<std::vector<std::string>> past_unmatched_names_;
 };
 
 }  // namespace sluice::engine

@@ -98,12 +98,12 @@ std::string describe_filter(const Filter& filter) {
 
 }  // namespace
 
-FilterMark FilterMark::of(const Filter& filter, const std::optional<std::string>& label) {
+FilterDigest FilterDigest::of(const Filter& filter, const std::optional<std::string>& label) {
   const std::string text = label ? *label : describe_filter(filter);
   return {io::checksum(text, 0), text.substr(0, kMaxFilterTextBytes)};
 }
 
-std::string FilterMark::describe() const {
+std::string FilterDigest::describe() const {
   if (beginning.empty()) return "no filter";
   return "the filter [" + beginning + (io::checksum(beginning, 0) == hash ? "]" : "...]");
 }
@@ -223,7 +223,7 @@ Result<std::optional<Bookmark>> PositionFile::read(std::uint32_t partition) cons
 
   Bookmark bookmark{{identity_.stream_id, partition, stored.epoch, stored.offset}, stored.tries};
   if ((stored.flags & StoredBookmark::kHasFilter) != 0) {
-    bookmark.filter = FilterMark{stored.filter_hash, std::string(filter_text)};
+    bookmark.filter = FilterDigest{stored.filter_hash, std::string(filter_text)};
   }
   return bookmark;
 }

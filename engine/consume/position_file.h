@@ -15,8 +15,8 @@
 namespace sluice::engine {
 
 // What is remembered of a filter: enough to compare it, and to remind a person of it.
-struct FilterMark {
-  static FilterMark of(const Filter& filter, const std::optional<std::string>& label);
+struct FilterDigest {
+  static FilterDigest of(const Filter& filter, const std::optional<std::string>& label);
 
   // Such as "the filter 'region = 1'".
   std::string describe() const;
@@ -29,7 +29,7 @@ struct FilterMark {
 struct Bookmark {
   Position position;
   std::uint32_t tries = 0;  // That were begun on the record at `position`.
-  std::optional<FilterMark> filter;
+  std::optional<FilterDigest> filter;
 };
 
 // The bookmarks of one name: a header, then a slot for each partition. A slot holds two copies and

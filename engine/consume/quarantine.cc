@@ -1,5 +1,8 @@
 #include "engine/consume/quarantine.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,6 +12,22 @@
 namespace sluice::engine {
 namespace {
 
+// Whoever may not read the source may not read its records here.
+Result<> close_to_strangers(const std::filesystem::path& directory,
+                            const std::filesystem::path& source) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::perms withheld =
+      ~fs::status(source, error).permissions() & (fs::perms::group_all | fs::perms::others_all);
+  const bool is_wider =
+      !error && (fs::status(directory, error).permissions() & withheld) != fs::perms::none;
+  if (!is_wider) return {};
+  fs::permissions(directory, withheld, fs::perm_options::remove, error);
+  if (!error) return {};
+  return fail(ErrorCode::kIo, "cannot make " + directory.string() +
+                                  " as private as the stream that is consumed: " + error.message());
+}
+
 Result<Stream> open_quarantine(const Quarantine& quarantine, const Stream& source,
                                const OpenOptions& options) {
   Result<Stream> stream = quarantine.engine.open(quarantine.directory, options);
@@ -16,6 +35,7 @@ Result<Stream> open_quarantine(const Quarantine& quarantine, const Stream& sourc
     stream = quarantine.engine.open(
         quarantine.directory,
         {.create_if_missing = {{.max_record_bytes = limits::kMaxRecordBytes}}});
+    if (stream) SLUICE_TRY(close_to_strangers(quarantine.directory, source.path()));
   }
   if (!stream) return stream;
 
@@ -28,10 +48,36 @@ Result<Stream> open_quarantine(const Quarantine& quarantine, const Stream& sourc
   if (config.durability != Durability::kSync) {
     return refuse("its durability is not sync, so a power cut could lose a record");
   }
+  if (config.compact) return refuse("it is compacted, so it would keep one record of each key");
   if (config.max_record_bytes < source.config().max_record_bytes) {
     return refuse("its max_record_bytes is below that of the stream that is consumed");
   }
   return stream;
+}
+
+// The headers that say which record it was, and whose.
+std::vector<Header> origin_of(const Stream& source, const Poison& poison) {
+  return {{"sluice.stream_id", static_cast<std::int64_t>(source.id())},
+          {"sluice.partition", std::int64_t{poison.partition}},
+          {"sluice.offset", static_cast<std::int64_t>(poison.record.offset())},
+          {"sluice.consumer", poison.consumer}};
+}
+
+Result<bool> is_quarantined(const Stream& quarantine, const Record& record,
+                            std::span<const Header> origin) {
+  // Its time lets the index skip nearly all of the stream.
+  Reader reader = SLUICE_TRY(quarantine.reader(
+      {.filter = {.since = record.time}, .partitions = {*record.partition}, .follow = false}));
+  const auto is_it = [&](const RecordView& stored) {
+    return stored.time() == record.time && stored.body() == record.body &&
+           std::ranges::all_of(
+               origin, [&](const Header& each) { return stored.header(each.name) == each.value; });
+  };
+  while (true) {
+    const Slice slice = SLUICE_TRY(reader.next());
+    if (slice.caught_up()) return false;
+    if (std::ranges::any_of(slice.records(), is_it)) return true;
+  }
 }
 
 }  // namespace
@@ -52,12 +98,13 @@ Result<> put_in_quarantine(const Quarantine& quarantine, const Stream& source,
                       .partition = poison.partition % stream.config().partitions,
                       .encoding = view.encoding(),
                       .tombstone = view.tombstone()};
-  std::vector<Header> origin{{"sluice.stream_id", static_cast<std::int64_t>(source.id())},
-                             {"sluice.partition", std::int64_t{poison.partition}},
-                             {"sluice.offset", static_cast<std::int64_t>(view.offset())},
-                             {"sluice.consumer", poison.consumer},
-                             {"sluice.tries", std::int64_t{poison.tries}},
-                             {"sluice.reason", poison.reason.substr(0, limits::kMaxReasonBytes)}};
+  std::vector<Header> origin = origin_of(source, poison);
+  // If the look fails, twice is better than never.
+  if (poison.may_be_there && is_quarantined(stream, record, origin).value_or(false)) {
+    return stream.close();
+  }
+  origin.push_back({"sluice.tries", std::int64_t{poison.tries}});
+  origin.push_back({"sluice.reason", poison.reason.substr(0, limits::kMaxReasonBytes)});
   const std::vector<std::string_view> tags(view.tags().begin(), view.tags().end());
   std::vector<Header> headers = origin;
   headers.insert(headers.end(), view.headers().begin(), view.headers().end());

@@ -14,6 +14,7 @@ struct Poison {
   std::uint32_t partition = 0;
   std::uint32_t tries = 0;
   std::string_view reason;
+  bool may_be_there = false;  // An earlier attempt to set it aside may have got that far.
 };
 
 // Makes the stream if it is missing, and refuses one that could not take any record of `source`.

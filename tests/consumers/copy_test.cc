@@ -29,7 +29,7 @@ TEST_F(Copies, RouteAnewKeepEachKeysOrderAndResume) {
   append_numbers(source, 0, 100);
   EXPECT_EQ(copy(source, destination).stored, 100U);
   append_numbers(source, 100, 150);
-  const CopyTotals again = copy(follow("s"), destination);
+  const CopyTotals again = copy(observe("s"), destination);
   EXPECT_EQ(again.stored, 50U);
 
   std::map<std::string, int> seen;
@@ -51,15 +51,18 @@ TEST_F(Copies, KeylessRecordsKeepAPartitionThatHasItsLike) {
   ok(ok(source.producer()).append(std::move(batch)));
   const auto first_partition_of = [&](const std::string& name, const StreamConfig& config) {
     const Stream destination = create(name, config);
-    EXPECT_EQ(copy(source, destination).stored, 40U);
+    const bool spread = name == "spread";
+    EXPECT_EQ(copy(source, destination, {.spread_keyless = spread}).stored, 40U);
     return read_bodies(destination, {.partitions = {0}});
   };
   EXPECT_EQ(first_partition_of("as-many", {.partitions = 2}),
             read_bodies(source, {.partitions = {0}}));
   EXPECT_EQ(first_partition_of("bound", {.partitions = 3, .binding_keys = {"us", "x", "eu"}}),
             read_bodies(source, {.partitions = {1}}));
-  EXPECT_THAT(first_partition_of("more", {.partitions = 3}).size(),
+  EXPECT_THAT(first_partition_of("spread", {.partitions = 3}).size(),
               AllOf(testing::Gt(0U), testing::Lt(40U)));
+  EXPECT_THAT(error_of(ok(Copier::start(source, create("more", {.partitions = 3}))).next()).message,
+              HasSubstr("spread_keyless"));
 
   const Stream unbound = create("unbound", {.partitions = 1, .binding_keys = {"eu"}});
   Copier copier = ok(Copier::start(source, unbound, {.reading = {.partitions = {1}}}));
@@ -88,6 +91,25 @@ TEST_F(Copies, ATransformEditsDropsAndStops) {
   }
   EXPECT_EQ(copy(source, destination).duplicates, 0U);
   EXPECT_THAT(read_bodies(destination), ElementsAre("#0", "#2", "3", "4", "5"));
+}
+
+TEST_F(Copies, AKeyThatTheTransformDropsIsDeletedAndANewKeyIsRefused) {
+  const Stream source = create("s", {.compact = true});
+  const Stream destination = create("d", {.compact = true, .tombstone_grace = 0s});
+  append_numbers(source, 0, 15);
+  const auto below_twelve = [](const RecordView& record, Draft&) -> Result<bool> {
+    return record.offset() < 12;
+  };
+  copy(source, destination, {.transform = below_twelve});
+  ok(destination.compact());
+  EXPECT_EQ(read_bodies(destination), numbers(5, 12));
+
+  const auto rekey = [](const RecordView&, Draft& draft) -> Result<bool> {
+    draft.record.key = "other";
+    return true;
+  };
+  Copier copier = ok(Copier::start(source, create("e", {.compact = true}), {.transform = rekey}));
+  EXPECT_THAT(error_of(copier.next()).message, HasSubstr("keep its key"));
 }
 
 TEST_F(Copies, FillInAPartitionThatMissedItsShareOfABatch) {
@@ -132,7 +154,7 @@ TEST_F(Copies, ARecreatedSourceIsANewOne) {
   const Stream destination = create("d");
   for (const int first : {0, 3}) {
     append_numbers(create("s"), first, first + 3);
-    copy(follow("s"), destination);
+    copy(observe("s"), destination);
     ok(engine.remove(scratch / "s"));
   }
   EXPECT_EQ(read_bodies(destination), numbers(0, 6));

@@ -75,7 +75,7 @@ class Streams : public testing::Test {
   Stream create(std::string_view name, const StreamConfig& config = {}) const {
     return ok(engine.create(scratch / name, config));
   }
-  Stream follow(std::string_view name) const {
+  Stream observe(std::string_view name) const {
     return ok(engine.open(scratch / name, {.read_only = true}));
   }
   fs::path only_file(std::string_view suffix) const {

@@ -39,6 +39,37 @@ class Groups : public Streams {
   std::deque<Consumer> members;
 };
 
+TEST_F(Groups, ARecordThatIsTooNewHoldsUpOnlyItsPartitionWhichIsReadNoFurther) {
+  const Stream stream = create("s", {.partitions = 2});
+  const Time until = std::chrono::system_clock::now() - 1h;
+  for (int first = 0; first < 50; ++first) append_numbers(stream, first, first + 1, 0);
+  Batch old;
+  for (const std::uint32_t partition : {0, 1}) {
+    ok(old.add({.body = std::to_string(partition), .time = until - 1s, .partition = partition}));
+  }
+  ok(ok(stream.producer()).append(std::move(old)));
+  const auto until_then = [](Time time) {
+    return ConsumerOptions{
+        .name = "g", .reading = {.filter = {.until = time}}, .filter_label = "an hour ago"};
+  };
+  {
+    Consumer consumer = ok(Consumer::join(stream, until_then(until)));
+    EXPECT_EQ(drain(consumer), Texts{"1"});
+    EXPECT_EQ(consumer.stats().records_matched, 1U);
+    EXPECT_LE(consumer.stats().chunks_read, 5U);
+  }
+  EXPECT_THAT(consume(stream, until_then(until + 2h)), SizeIs(51));
+}
+
+TEST_F(Groups, TakeTheFreePartitionsBetweenThoseOfOthers) {
+  const Stream stream = create("s", {.partitions = 8});
+  members.push_back(
+      ok(Consumer::join(stream, {.name = "g", .reading = {.partitions = {0, 1, 2, 4, 6, 7}}})));
+  settle({6});
+  members.push_back(ok(Consumer::join(stream, {.name = "g"})));
+  EXPECT_THAT(settle({6, 2}).back(), testing::ElementsAre(3, 5));
+}
+
 TEST_F(Groups, ShareEvenlyAndMoveAsFewPartitionsAsPossible) {
   const Stream stream = create("s", {.partitions = 4});
   const std::vector<std::vector<std::size_t>> growing{
@@ -102,7 +133,7 @@ TEST_F(Groups, ThreadsThatComeAndGoDeliverEachRecordOnceAndInOrder) {
 TEST_F(Groups, AnEventLoopIsWokenForAHandOverAndForRecords) {
   const Stream stream = create("s");
   members.push_back(ok(Consumer::join(stream, {.name = "g"})));
-  Consumer standby = ok(Consumer::join(follow("s"), {.name = "g"}));
+  Consumer standby = ok(Consumer::join(observe("s"), {.name = "g"}));
   append_numbers(stream, 0, 2);
   EXPECT_EQ(drain(members.front()), numbers(0, 2));
   EXPECT_TRUE(ok(standby.try_next()).caught_up());

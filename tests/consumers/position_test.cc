@@ -19,7 +19,7 @@ TEST_F(Positions, AConsumerResumesWhereItLeftAndUsesNoOffset) {
   append_numbers(stream, 0, 5);
   EXPECT_EQ(consume(stream, {.name = "a"}), numbers(0, 5));
   append_numbers(stream, 5, 8);
-  EXPECT_EQ(consume(follow("s"), {.name = "a"}), numbers(5, 8));
+  EXPECT_EQ(consume(observe("s"), {.name = "a"}), numbers(5, 8));
   EXPECT_EQ(consume(stream, {.name = "b"}), numbers(0, 8));
   EXPECT_EQ(ok(stream.info()).partitions[0].next_offset, 8U);
 }
@@ -112,7 +112,7 @@ TEST_F(Positions, ResetAndDeleteWaitForTheMembersToLeave) {
 
 TEST_F(Positions, AHostStoresByAnyNameWithoutJoining) {
   append_numbers(create("s", {.partitions = 2}), 0, 4, 1);
-  const Stream stream = follow("s");
+  const Stream stream = observe("s");
   const Texts names{std::string("\0/", 2), "../../out", std::string(255, 'n')};
   for (const std::string& name : names) {
     EXPECT_EQ(ok(stored_position(stream, name, 1)), std::nullopt);
@@ -154,7 +154,7 @@ TEST_F(Positions, NoFlippedByteChangesAPositionOrGoesUnreported) {
     std::string bytes = intact;
     bytes[position] ^= 0x10;
     overwrite(file, bytes);
-    const Stream stream = follow("s");
+    const Stream stream = observe("s");
     ASSERT_EQ(offset_of(stream, "a"), 7U) << position;
     ASSERT_THAT(stream.notices(), Contains(HasSubstr("damaged"))) << position;
   }

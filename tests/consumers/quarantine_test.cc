@@ -26,7 +26,7 @@ class Poison : public Streams {
     }
   }
 
-  Slice quarantined() const { return ok(ok(follow("q").reader()).next()); }
+  Slice quarantined() const { return ok(ok(observe("q").reader()).next()); }
 };
 
 TEST_F(Poison, IsQuarantinedWithItsOriginAfterItsTries) {
@@ -81,7 +81,63 @@ TEST_F(Poison, HoldsUpOnlyItsOwnPartitionAndUntilTheQuarantineHasIt) {
   ok(busy.close());
   repeat_until([&] { return work() && handled.size() >= 4; });
   EXPECT_EQ(handled.back(), "2");
-  EXPECT_THAT(read_bodies(follow("q")), ElementsAre("1"));
+  EXPECT_THAT(read_bodies(observe("q")), ElementsAre("1"));
+}
+
+TEST_F(Poison, IsNotQuarantinedTwiceAfterACrash) {
+  const Stream stream = create("s");
+  append_numbers(stream, 0, 1);
+  const auto refuse = [](const RecordView&) -> Handled { return std::unexpected("no good"); };
+  {
+    const Stream busy = create("q");
+    Consumer consumer = ok(Consumer::join(stream, options()));
+    for (int tries = 0; tries < 3; ++tries) ok(consumer.process(ok(consumer.next()), refuse));
+  }
+  // As a crash would leave it between the record's confirm in the quarantine and the store.
+  const std::string tried_out = read_file(only_file(".pos"));
+  for (int run = 0; run < 2; ++run) {
+    overwrite(only_file(".pos"), tried_out);
+    Consumer consumer = ok(Consumer::join(stream, options()));
+    process_all(consumer, refuse);
+    EXPECT_EQ(offset_of(stream, "worker"), 1U);
+    EXPECT_THAT(read_bodies(observe("q")), ElementsAre("0"));
+  }
+}
+
+TEST_F(Poison, IsKeptWhereItIsNeitherCompactedAwayNorShownToOthers) {
+  const Stream stream = create("s");
+  create("q", {.compact = true});
+  EXPECT_THAT(error_of(Consumer::join(stream, options())).message, HasSubstr("compacted"));
+  ok(engine.remove(scratch / "q"));
+  fs::permissions(scratch / "s", fs::perms::owner_all);
+  ok(Consumer::join(stream, options()));
+  EXPECT_EQ(fs::status(scratch / "q").permissions() & fs::perms::all, fs::perms::owner_all);
+}
+
+TEST_F(Poison, ARetryReadsNoMoreWithMorePartitions) {
+  const auto bytes_read_for_retries = [&](std::uint32_t partitions) {
+    const std::string name = std::to_string(partitions);
+    const Stream stream = create(name, {.partitions = partitions});
+    ConsumerOptions following = options();
+    following.reading.follow = true;
+    following.quarantine->max_tries = 1000;
+    Consumer consumer = ok(Consumer::join(observe(name), following));
+    EXPECT_TRUE(ok(consumer.next(1ms)).caught_up());
+    append_numbers(stream, 0, 1, 0);
+    const auto fail_twenty_times = [&] {
+      for (int tries = 0; tries < 20;) {
+        ok(consumer.process(ok(consumer.next(1s)), [&](const RecordView&) -> Handled {
+          ++tries;
+          return std::unexpected("no good");
+        }));
+      }
+      return consumer.stats().bytes_read;
+    };
+    const std::uint64_t before = fail_twenty_times();
+    return fail_twenty_times() - before;
+  };
+  // A busy reader also looks at a fixed few of its idle partitions for each read.
+  EXPECT_LT(bytes_read_for_retries(128), bytes_read_for_retries(2) * 3 / 2);
 }
 
 TEST_F(Poison, ThatHasNoRoomForMoreHeadersIsStillQuarantined) {

@@ -36,6 +36,14 @@ struct Quarantine {
   std::chrono::milliseconds retry_delay{100};  // Up to 24 hours.
 };
 
+// Under a filter label, Filter::until may stand for something like "15 minutes ago". A record that
+// is too new for it then holds up its partition until it is old enough, and is never passed over.
+enum class UntilMoves {
+  kBetweenRuns = 0,   // It may be later the next time.
+  kWithTheClock = 1,  // It also advances during this run, as time passes.
+  kNever = 2,         // It is a fixed time, so later records are passed over like any others.
+};
+
 struct ConsumerOptions {
   std::string name;  // Any 1 to limits::kMaxNameBytes bytes.
   // `from` holds in the partitions that have no stored position, and `resume` must be empty.
@@ -47,6 +55,7 @@ struct ConsumerOptions {
   // Without it, only store() and process() store positions.
   std::optional<AutoStore> auto_store = AutoStore{};
   std::optional<Quarantine> quarantine;
+  UntilMoves until_moves = UntilMoves::kBetweenRuns;  // Only with `filter_label`.
 };
 
 // One member of the group that has its name, in any threads and processes of this machine. Each
@@ -70,8 +79,8 @@ class Consumer {
   Consumer& operator=(Consumer&& other) noexcept;
   ~Consumer();  // As leave().
 
-  // As Reader's, over the partitions that this member has. kExpired and kRewound also tell what
-  // happened to a stored position while nobody was reading.
+  // As Reader's, over the partitions that this member has. kExpired, kRewound and
+  // kDeletionsMissed also tell what happened to a stored position while nobody was reading.
   [[nodiscard]] Result<Slice> next(std::chrono::nanoseconds timeout = {});
   [[nodiscard]] Result<Slice> try_next();
   [[nodiscard]] Result<int> descriptor();
@@ -84,7 +93,8 @@ class Consumer {
   // Calls `handler` for each record of the latest slice, storing the position and the count of
   // tries before each call, so that a try that kills the process counts. After a failure it
   // returns, and the partition is delivered again from that record after the retry delay; other
-  // partitions go on. After the last try the record is confirmed in the quarantine, then passed.
+  // partitions go on. After the last try the record is confirmed in the quarantine, then passed;
+  // a crash between the two does not put it there twice.
   // Needs ConsumerOptions::quarantine. After an error the record is still to come.
   [[nodiscard]] Result<> process(const Slice& slice, const Handler& handler);
 
@@ -97,6 +107,7 @@ class Consumer {
   // As Reader's, since join().
   ReaderStats stats() const noexcept;
   std::vector<std::string> unmatched_names() const;
+  std::vector<std::string> type_hints() const;
 
  private:
   friend struct detail::Access;

@@ -1,4 +1,4 @@
-#include "engine/consume/places.h"
+#include "engine/consume/source_stream.h"
 
 #include <algorithm>
 #include <string>
