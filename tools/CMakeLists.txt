@@ -60,15 +60,18 @@ add_executable(sluice-cli
   cli/copy.cc
   cli/create.cc
   cli/delete.cc
+  cli/field_transform.cc
   cli/filter_options.cc
   cli/info.cc
   cli/list.cc
+  cli/man_page.cc
   cli/parser.cc
   cli/perf.cc
   cli/read.cc
   cli/read_report.cc
   cli/record_printer.cc
   cli/remembered_fields.cc
+  cli/resuming.cc
   cli/serve.cc
   cli/syntax.cc
   cli/trim.cc
@@ -79,6 +82,13 @@ set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
 target_link_libraries(sluice-cli PRIVATE sluice-cli-support sluice-perf sluice-server CLI11::CLI11)
 # Runs once, and takes three times as long to compile when optimized.
 set_source_files_properties(cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+# The command writes its own man page, so that the page cannot fall behind the flags.
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  set(man_page ${PROJECT_BINARY_DIR}/sluice.1)
+  add_custom_command(OUTPUT ${man_page} COMMAND sluice-cli --man > ${man_page} DEPENDS sluice-cli)
+  add_custom_target(sluice-man ALL DEPENDS ${man_page})
+endif()
 
 # A sanitizer brings its own allocator.
 if(NOT SLUICE_SANITIZE)

@@ -17,5 +17,6 @@ sluice_add_tests(input_tests SOURCES input_test.cc
 sluice_add_tests(append_tests SOURCES append_test.cc
   LIBRARIES sluice-cli-support sluice-test-process PkgConfig::zstd)
 sluice_add_tests(command_tests
-  SOURCES command_test.cc consumer_command_test.cc look_ahead_test.cc perf_test.cc upkeep_command_test.cc
+  SOURCES command_test.cc consumer_command_test.cc copy_command_test.cc look_ahead_test.cc
+    man_page_test.cc perf_test.cc upkeep_command_test.cc
   LIBRARIES sluice-cli-support sluice-perf sluice-test-process)

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <limits>
 
 #include "ingest/input/json_parser.h"
 #include "ingest/prefix_check.h"
 #include "sluice/engine.h"
+#include "sluice/sluice.h"
 #include "tests/tools/process.h"
 
 namespace sluice::cli::test {
@@ -146,6 +148,20 @@ TEST_F(Command, JsonFormatShowsAttributesAndAnyBody) {
   EXPECT_THAT(succeed({"read", "--format", "json", "--from", "3"}).out,
               AllOf(HasSubstr(R"("key":null,"tags":[],"headers":{},"body":"a \"b\""})"),
                     HasSubstr(R"("body_base64":"//4="})")));
+}
+
+TEST_F(Command, JsonFormatLosesNoHeader) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const std::vector<Header> headers{{"a", true},
+                                    {"a", false},
+                                    {"b", -kInfinity},
+                                    {"c", std::numeric_limits<double>::quiet_NaN()}};
+  Batch batch;
+  ASSERT_TRUE(batch.add({.body = "{}"}, std::span<const std::string_view>(), headers));
+  ASSERT_TRUE(Engine::start()->create(stream)->producer()->append(std::move(batch)));
+  EXPECT_THAT(run_sluice({"read", stream, "--format", "json"}).out,
+              HasSubstr(R"("headers":{"a":true,"b":{"double":"-Infinity"},"c":{"double":"NaN"}},)"
+                        R"("repeated_headers":[{"a":false}],)"));
 }
 
 TEST_F(Command, StatsAreTheLastLineAndAPipeFiltersAsWellAsAFile) {
@@ -286,11 +302,11 @@ TEST_F(Command, ASlowPipeIsConfirmedAndFollowedAsItArrives) {
   Process writer(on_stream({"append", "--acks"}));
   writer.write(numbered(1, 1));
   EXPECT_EQ(writer.read_line(), "0 0 0");
-  Process follower(on_stream({"read", "--follow"}));
-  EXPECT_EQ(follower.read_line() + '\n', numbered(1, 1));
+  Process reader(on_stream({"read", "--follow"}));
+  EXPECT_EQ(reader.read_line() + '\n', numbered(1, 1));
   writer.write("{\n  \"indented\": true\n}\n{\"unfinished\":");
   EXPECT_EQ(writer.read_line(), "0 1 1");
-  EXPECT_EQ(follower.read_line(), R"({"indented":true})");
+  EXPECT_EQ(reader.read_line(), R"({"indented":true})");
 
   expect_failure(attempt({"append"}, "{}"), 1, {stream});
   expect_failure(attempt({"delete"}), 1, {stream});
@@ -298,8 +314,8 @@ TEST_F(Command, ASlowPipeIsConfirmedAndFollowedAsItArrives) {
 
   writer.signal(SIGTERM);
   expect_failure(writer.wait(), 0, {"appended 2 records"});
-  follower.signal(SIGINT);
-  EXPECT_EQ(follower.wait().status, 0);
+  reader.signal(SIGINT);
+  EXPECT_EQ(reader.wait().status, 0);
 }
 
 TEST_F(Command, AClosedPipeEndsQuietlyAndAFullOutputDoesNot) {

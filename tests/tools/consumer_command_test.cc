@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <random>
 #include <thread>
@@ -143,12 +144,12 @@ TEST_F(Consuming, ShortInputsOfManyProducersReachEveryPartition) {
   }
 }
 
-TEST_F(Consuming, AnUnfinishedLineAndAYearForATimeAreWarnedOf) {
+TEST_F(Consuming, AnUnfinishedLineAndAYearForATimeAreRefused) {
   const Words append{"append", scratch.path("log"), "--format", "lines", "--producer", "p"};
   EXPECT_THAT(expect_status(0, append, "one\n").err, Not(HasSubstr("warning")));
-  EXPECT_THAT(expect_status(0, append, "one\ntw").err, HasSubstr("line 2 has no line end"));
-  EXPECT_THAT(expect_status(0, {"read", scratch.path("log"), "--since", "2030"}).err,
-              HasSubstr("write 2030-01-01"));
+  EXPECT_THAT(expect_status(1, append, "one\ntw").err, HasSubstr("line 2 has no line end"));
+  EXPECT_THAT(expect_status(2, {"read", scratch.path("log"), "--since", "2030"}).err,
+              HasSubstr("--time-format '%Y'"));
 }
 
 TEST_F(Consuming, ResumesAfterWhatWasPrintedAndShowsItsLag) {
@@ -183,11 +184,71 @@ TEST_F(Consuming, StoresNothingThatCouldNotBePrinted) {
   EXPECT_EQ(read({"--consumer", "a"}), events(0, 3));
 }
 
-TEST_F(Consuming, AStartPastTheEndIsWarnedOf) {
-  const std::string few = scratch.path("few");
-  expect_status(0, {"append", few}, events(0, 4));
-  EXPECT_THAT(expect_status(0, {"read", few, "--consumer", "c", "--from", "10"}).err,
-              HasSubstr("will skip its next 6 records"));
+TEST_F(Consuming, StoresNothingThatNobodyTookFromThePipe) {
+  append(0, 3);
+  for (const std::string& taken : {std::string(), events(0, 1) + "{"}) {
+    Process member({"read", stream, "--consumer", "a"});
+    EXPECT_EQ(member.take_output(taken.size()), taken);
+    member.close_output();
+    EXPECT_EQ(member.wait().status, 0);
+  }
+  EXPECT_EQ(read({"--consumer", "a"}), events(1, 3));
+}
+
+TEST_F(Consuming, StoresNothingThatIsStillInThePipeWhenItIsStopped) {
+  append(0, 3);
+  Process member({"read", stream, "--consumer", "a", "--follow"});
+  member.take_output(0);
+  member.signal(SIGTERM);
+  const Stream watched = Engine::start().value().open(stream, {.read_only = true}).value();
+  for (const auto deadline = Clock::now() + 1min; consumers(watched).value().at(0).active;) {
+    ASSERT_LT(Clock::now(), deadline);
+    std::this_thread::sleep_for(10ms);
+  }
+  EXPECT_EQ(read({"--consumer", "a"}), events(0, 3));
+}
+
+TEST_F(Consuming, WaitsAtARecordThatIsOnlyTooNew) {
+  const std::string old = "{\"at\":\"2020-01-01\"}\n";
+  expect_status(0, {"append", stream, "--time", "at"}, old + events(0, 1) + old);
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_EQ(read({"--consumer", "a", "--until", "1h"}), run == 0 ? old : "");
+    EXPECT_THAT(info(), HasSubstr(R"("offset":0,"lag":2,)"));
+  }
+  // Under a fixed time, it will never be old enough.
+  EXPECT_EQ(read({"--consumer", "b", "--until", "2021-01-01"}), old + old);
+}
+
+TEST_F(Consuming, RecordsArriveOnceTheyAreOldEnough) {
+  expect_status(0, {"create", stream});
+  expect_status(0, {"create", derived});
+  Process member({"read", stream, "--consumer", "a", "--until", "300ms", "--follow"});
+  Process copy({"copy", stream, derived, "--until", "300ms", "--follow"});
+  Process copied({"read", derived, "--follow"});
+  for (const int n : {0, 1}) {
+    append(n, n + 1);
+    ASSERT_EQ(member.read_line() + '\n', events(n, n + 1));
+    ASSERT_EQ(copied.read_line() + '\n', events(n, n + 1));
+  }
+}
+
+TEST_F(Consuming, ALaterCopyTakesWhatWasTooNew) {
+  append(0, 3);
+  const Words copy{"copy", stream, derived, "--until", "1s"};
+  expect_status(0, copy);
+  std::this_thread::sleep_for(1s);
+  expect_status(0, copy);
+  EXPECT_EQ(expect_status(0, {"read", derived}).out, events(0, 3));
+}
+
+TEST_F(Consuming, AStartPastTheEndIsRefused) {
+  append(0, 4);
+  for (const Words& command : {Words{"read", stream, "--consumer", "c", "--from", "10"},
+                               Words{"copy", stream, derived, "--from", "10"}}) {
+    EXPECT_THAT(expect_status(2, command).err, HasSubstr("would skip its next 6 records"));
+  }
+  EXPECT_THAT(info(), HasSubstr(R"("consumers":[])"));
+  EXPECT_FALSE(std::filesystem::exists(derived));
 }
 
 TEST_F(Consuming, PassesWhatItsFilterLeavesOutAndRefusesAnother) {
@@ -211,18 +272,18 @@ TEST_F(Consuming, DeleteRefusesAStreamWithARunningConsumer) {
 
 TEST_F(Consuming, IsResetAndDeletedOnlyWhileNotRunning) {
   append(0, 3);
-  Process follower({"read", stream, "--consumer", "a", "--follow", "--from", "last"});
-  EXPECT_EQ(follower.read_line() + '\n', events(2, 3));
+  Process reader({"read", stream, "--consumer", "a", "--follow", "--from", "last"});
+  EXPECT_EQ(reader.read_line() + '\n', events(2, 3));
   EXPECT_THAT(expect_status(1, {"consumer", stream, "a", "--delete"}).err, HasSubstr("running"));
   EXPECT_THAT(expect_status(1, {"read", stream, "--consumer", "a", "--from", "first"}).err,
               HasSubstr("leave out --from"));
   EXPECT_THAT(expect_status(0, {"read", stream, "--consumer", "a"}).err,
               HasSubstr("other processes"));
-  follower.signal(SIGTERM);
-  EXPECT_EQ(follower.wait().status, 0);
+  reader.signal(SIGTERM);
+  EXPECT_EQ(reader.wait().status, 0);
 
-  EXPECT_THAT(expect_status(0, {"consumer", stream, "a", "--reset", "5"}).err,
-              HasSubstr("will skip its next 2 records"));
+  EXPECT_THAT(expect_status(2, {"consumer", stream, "a", "--reset", "5"}).err,
+              HasSubstr("would skip its next 2 records"));
   expect_status(0, {"consumer", stream, "a", "--reset", "1"});
   EXPECT_EQ(read({"--consumer", "a"}), events(1, 3));
   expect_status(0, {"consumer", stream, "a", "--reset-to-time", "1h"});
@@ -258,9 +319,22 @@ TEST_F(Consuming, WhereFiltersHintsAndCountsBodiesThatAreNotJson) {
     Words bare = command;
     bare.insert(bare.end(), {"--where", "region = APAC"});
     EXPECT_THAT(expect_status(0, bare).err, HasSubstr("write 'APAC'"));
+    bare.back() = "region > 1";
+    if (bare[2] == "--consumer") bare[3] = "b";
+    EXPECT_THAT(expect_status(0, bare).err,
+                AllOf(HasSubstr("warning: --where"), HasSubstr("string")));
     bare.back() = "region = ";
     EXPECT_THAT(expect_status(2, bare).err, AllOf(HasSubstr("--where"), HasSubstr("expected")));
   }
+}
+
+TEST_F(Consuming, ARecordCannotSteerATerminal) {
+  const std::string line = "a\tb\x1b]0;title\x07\n";
+  expect_status(0, {"append", stream, "--format", "lines"}, line);
+  Terminal terminal;
+  EXPECT_EQ(run_sluice({"read", stream}, {}, {.output_path = terminal.path()}).status, 0);
+  EXPECT_EQ(terminal.await("\n"), "a\tb\\x1b]0;title\\x07\r\n");
+  EXPECT_EQ(read({}), line);
 }
 
 TEST_F(Consuming, CopyDerivesAFilteredStreamAndResumes) {
@@ -294,10 +368,10 @@ TEST_F(Consuming, CopyFollowsUntilItIsStopped) {
   append(0, 1);
   expect_status(0, {"create", derived});
   Process copy({"copy", stream, derived, "--follow"});
-  Process follower({"read", derived, "--follow"});
-  EXPECT_EQ(follower.read_line() + '\n', events(0, 1));
+  Process reader({"read", derived, "--follow"});
+  EXPECT_EQ(reader.read_line() + '\n', events(0, 1));
   append(1, 2);
-  EXPECT_EQ(follower.read_line() + '\n', events(1, 2));
+  EXPECT_EQ(reader.read_line() + '\n', events(1, 2));
   copy.signal(SIGINT);
   EXPECT_EQ(copy.wait().status, 0);
 }
@@ -361,9 +435,32 @@ TEST_F(Killing, ACopyStoresEveryRecordOnceWithKeysOrWithout) {
     Words command{"append", source, input};
     if (keyed) command.insert(command.end(), {"--key", "key"});
     expect_status(0, command);
-    kill_until_done({"copy", source, destination});
+    command = {"copy", source, destination};
+    if (!keyed) command.emplace_back("--spread-keyless");
+    kill_until_done(command);
     expect_each_once(destination, keyed);
   }
+}
+
+TEST_F(Killing, AFilteredCopyOfACompactedStreamEndsWithTheRightKeys) {
+  constexpr int kKeys = 500;
+  std::vector<int> key_of(count);
+  std::map<int, int> newest;
+  for (int n = 0; n < count; ++n) newest[key_of[n] = static_cast<int>(random() % kKeys)] = n;
+  std::vector<int> expected;
+  for (const auto& [key, n] : newest) {
+    if (n % 3 != 0) expected.push_back(n);
+  }
+  expect_status(0, {"create", stream, "--compact", "--partitions", "3"});
+  expect_status(0, {"append", stream, "--key", "key"},
+                events(0, count, [&](int n) { return key_of[n]; }));
+  expect_status(0,
+                {"create", derived, "--compact", "--partitions", "2", "--segment-bytes", "256KiB"});
+  kill_until_done({"copy", stream, derived, "--where", "n % 3 <> 0"});
+  expect_status(0, {"compact", derived});
+  EXPECT_THAT(numbers_in(expect_status(0, {"read", derived}).out),
+              testing::UnorderedElementsAreArray(expected))
+      << "seed " << seed;
 }
 
 class KillingMembers : public Killing, public testing::WithParamInterface<int> {

@@ -40,6 +40,11 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   return pointers;
 }
 
+void await_input(const io::Descriptor& from) {
+  pollfd watched{.fd = from.number(), .events = POLLIN};
+  if (::poll(&watched, 1, kPatienceMs) != 1) throw std::runtime_error("sluice printed nothing");
+}
+
 void collect(io::Descriptor& from, std::string& into) {
   std::array<char, 65536> bytes;
   const ssize_t size = ::read(from.number(), bytes.data(), bytes.size());
@@ -76,13 +81,36 @@ std::string Scratch::read(std::string_view name) const {
   return bytes;
 }
 
+Terminal::Terminal() : master_(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) {
+  std::array<char, 64> name{};
+  check(master_.valid() && ::unlockpt(master_.number()) == 0 &&
+            ::ptsname_r(master_.number(), name.data(), name.size()) == 0,
+        "posix_openpt");
+  path_ = name.data();
+  slave_ = io::Descriptor(::open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC));
+  check(slave_.valid(), "open");
+}
+
+void Terminal::type(std::string_view text) const {
+  check(::write(master_.number(), text.data(), text.size()) == std::ssize(text), "write");
+}
+
+std::string Terminal::await(std::string_view text) {
+  while (!shown_.contains(text)) {
+    await_input(master_);
+    collect(master_, shown_);
+  }
+  return shown_;
+}
+
 Process::Process(std::vector<std::string> arguments, SpawnOptions options) {
   check(std::signal(SIGPIPE, SIG_IGN) != SIG_ERR, "signal");
   Pipe in;
   Pipe out;
   Pipe err;
   if (!options.output_path.empty()) {
-    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (options.append ? O_APPEND : O_TRUNC);
+    const int flags =
+        O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (options.append ? O_APPEND : O_TRUNC);
     out.write_end = io::Descriptor(::open(options.output_path.c_str(), flags, 0666));
     check(out.write_end.valid(), "open");
   }
@@ -94,6 +122,11 @@ Process::Process(std::vector<std::string> arguments, SpawnOptions options) {
   ::posix_spawn_file_actions_adddup2(&actions, in.read_end.number(), STDIN_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, out.write_end.number(), STDOUT_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, err.write_end.number(), STDERR_FILENO);
+  if (!options.terminal_path.empty()) {
+    ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, options.terminal_path.c_str(),
+                                       O_RDWR | O_NOCTTY, 0);
+    ::posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDERR_FILENO);
+  }
   // As a shell would start it, although this process ignores SIGPIPE.
   posix_spawnattr_t attributes;
   sigset_t every_signal;
@@ -124,6 +157,14 @@ void Process::write(std::string_view bytes) {
   unwritten_ = bytes;
   pump([this] { return unwritten_.empty(); });
   unwritten_ = {};
+}
+
+std::string Process::take_output(std::size_t max_bytes) {
+  await_input(out_);
+  std::string bytes(max_bytes, '\0');
+  const ssize_t size = ::read(out_.number(), bytes.data(), bytes.size());
+  check(size >= 0, "read");
+  return bytes.substr(0, size);
 }
 
 std::string Process::read_line() {

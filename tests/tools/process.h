@@ -41,6 +41,24 @@ struct SpawnOptions {
   std::vector<std::string> environment;  // NAME=value, over this process's own.
   std::string output_path;               // For standard output, in place of a pipe.
   bool append = false;                   // Adds to that file, as other processes may.
+  std::string terminal_path;             // For standard input and error, in place of pipes.
+};
+
+// A pseudoterminal, and the person at it.
+class Terminal {
+ public:
+  Terminal();
+
+  std::string path() const { return path_; }
+  void type(std::string_view text) const;
+  // All that it has shown, once that includes `text`.
+  std::string await(std::string_view text);
+
+ private:
+  io::Descriptor master_;
+  io::Descriptor slave_;  // Keeps it from hanging up between processes.
+  std::string path_;
+  std::string shown_;
 };
 
 // `sluice` with pipes on its standard streams. It is killed if it still runs when this is gone.
@@ -55,6 +73,8 @@ class Process {
   void write(std::string_view bytes);
   // The next line of standard output, without its end. Empty if there is no more.
   std::string read_line();
+  // Waits for standard output, and takes no more of it from the pipe than this.
+  std::string take_output(std::size_t max_bytes);
   void close_output() { out_ = io::Descriptor(); }
   void signal(int number) const;
 

@@ -98,6 +98,61 @@ TEST_F(Upkeep, TrimAppliesTheAgeLimitAndOffsetsGoOn) {
   EXPECT_EQ(call({"append", "--acks"}, lines(0, 1)).out, "0 10 10\n");
 }
 
+TEST_F(Upkeep, AMistypedLimitCanBeCorrectedWithoutLoss) {
+  call({"create", "--segment-bytes", "4KiB"});
+  for (int first = 0; first < 3000; first += 500) call({"append"}, lines(first, first + 500));
+  EXPECT_THAT(call({"alter", "--max-age", "1ms"}).err,
+              HasSubstr("remove 3000 records of the 3000"));
+  refusal({"alter", "--max-bytes", "1"});
+  EXPECT_THAT(call({"alter", "--max-age", "180d"}).err, Not(HasSubstr("remove")));
+  EXPECT_THAT(call({"alter", "--max-bytes", "16KiB"}).err, HasSubstr("will remove"));
+  call({"alter", "--no-max-bytes"});
+  EXPECT_THAT(call({"trim"}).err, HasSubstr("; 0 removed"));
+  EXPECT_EQ(call({"read"}).out, lines(0, 3000));
+}
+
+TEST_F(Upkeep, AlterAsksOnATerminalBeforeALimitThatRemovesRecords) {
+  call({"append"}, lines(0, 10));
+  for (const bool agreed : {false, true}) {
+    Terminal terminal;
+    Process alter({"alter", stream, "--max-age", "1ms"}, {.terminal_path = terminal.path()});
+    EXPECT_THAT(terminal.await("[y/N]"), HasSubstr("remove 10 records"));
+    terminal.type(agreed ? "y\n" : "\n");
+    EXPECT_EQ(alter.wait().status, agreed ? 0 : 1);
+    EXPECT_THAT(call({"trim"}).err, HasSubstr(agreed ? "; 10 removed" : "; 0 removed"));
+  }
+  call({"alter", "--no-max-age"});
+  call({"append"}, lines(0, 1));
+  const Terminal unattended;
+  const SpawnOptions on_terminal{.terminal_path = unattended.path()};
+  EXPECT_EQ(run_sluice({"alter", stream, "--max-age", "1d"}, {}, on_terminal).status, 0);
+  EXPECT_EQ(run_sluice({"alter", stream, "--max-age", "1ms", "--yes"}, {}, on_terminal).status, 0);
+}
+
+TEST_F(Upkeep, CompactErasesTheBytesOfTrimmedRecords) {
+  call({"append"}, "\"a secret\"\n" + lines(0, 2));
+  call({"trim", "--before", "1"});
+  call({"compact"});
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(stream)) {
+    if (!entry.is_regular_file()) continue;
+    EXPECT_FALSE(scratch.read(entry.path().native()).contains("a secret")) << entry.path();
+  }
+  EXPECT_EQ(call({"read"}).out, lines(0, 2));
+}
+
+TEST_F(Upkeep, AConsumerIsToldOnceOfDeletionsThatItMissed) {
+  call({"create", "--compact", "--tombstone-grace", "0s"});
+  call({"append", "--key", "k"}, lines(0, 3));
+  call({"read", "--consumer", "behind"});
+  call({"append", "--tombstones"}, R"({"k":0})");
+  call({"read", "--consumer", "current"});
+  call({"compact"});
+  EXPECT_THAT(call({"read", "--consumer", "behind"}).err, HasSubstr("may have been deleted"));
+  for (const char* name : {"behind", "current", "new"}) {
+    EXPECT_EQ(call({"read", "--consumer", name}).err, "") << name;
+  }
+}
+
 TEST_F(Upkeep, CompactKeepsEveryRecordOfAnOrdinaryStreamWhateverItsCodecs) {
   call({"create", "--compression", "zstd"});
   call({"append", "--key", "k", "--tag", "k"}, lines(0, 500));
@@ -154,23 +209,15 @@ TEST_F(Upkeep, ASizeLimitHoldsWhenAllOfALargeInputHasOneKey) {
   }
 }
 
-TEST_F(Upkeep, ATombstoneDeletesNoOtherRecordInACopyWithANewKey) {
-  call({"create", "--compact"});
-  call({"append", "--key", "id", "--tag", "owner"},
-       R"({"id":1,"owner":2} {"id":2,"owner":1} {"id":3,"owner":4})");
-  call({"append", "--tombstones"}, R"({"id":3,"owner":4})");
-  EXPECT_THAT(call({"append", "--tombstones"}, R"({"id":1})").err, HasSubstr("miss the deletion"));
-  const std::string source = std::exchange(stream, scratch.path("by-owner"));
-  call({"create", "--compact", "--tombstone-grace", "0s"});
-  EXPECT_THAT(run_sluice({"copy", source, stream, "--key", "owner"}).err,
-              HasSubstr("1 tombstone had no such field"));
-  call({"compact"});
-  EXPECT_EQ(call({"read"}).out, "{\"id\":1,\"owner\":2}\n{\"id\":2,\"owner\":1}\n");
-
-  EXPECT_THAT(run_sluice({"copy", source, scratch.path("same-key"), "--key", "id"}).err,
-              AllOf(HasSubstr("copied 5 records"), Not(HasSubstr("tombstone"))));
-  EXPECT_THAT(run_sluice({"copy", source, scratch.path("some"), "--tag", "owner:2"}).err,
-              HasSubstr("also applies to tombstones"));
+TEST_F(Upkeep, OnlyJsonShowsTombstones) {
+  call({"append", "--key", "k"}, lines(0, 2));
+  call({"append", "--tombstones"}, R"({"k":0})");
+  call({"append"}, lines(2, 3));
+  EXPECT_EQ(call({"read"}).out, lines(0, 3));
+  EXPECT_EQ(call({"read", "--count"}).out, "3\n");
+  EXPECT_EQ(call({"read", "--consumer", "c", "--limit", "3"}).out, lines(0, 3));
+  EXPECT_EQ(call({"read", "--consumer", "c"}).out, "");
+  EXPECT_EQ(call({"read", "--format", "json", "--count"}).out, "4\n");
 }
 
 TEST_F(Upkeep, KeylessTombstoneIsBad) {

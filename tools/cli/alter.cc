@@ -7,6 +7,7 @@
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/stream_access.h"
+#include "common/text.h"
 #include "ingest/input/fields.h"
 
 namespace sluice::cli {
@@ -20,6 +21,8 @@ struct AlterOptions {
   bool forget_key = false;
   bool forget_time = false;
   bool forget_headers = false;
+  bool rekey = false;
+  bool yes = false;
 };
 
 void declare_flags(Flags& flags, AlterOptions& options) {
@@ -35,6 +38,9 @@ void declare_flags(Flags& flags, AlterOptions& options) {
   flags.toggle("--no-time", options.forget_time, "Forget the time field").excludes("--time");
   flags.toggle("--no-header", options.forget_headers, "Forget the header fields")
       .excludes("--header");
+  flags.toggle("--rekey", options.rekey,
+               "Change the key although stored records were placed or compacted by the old one");
+  flags.toggle("--yes", options.yes, "Do not ask before a limit that removes records");
 }
 
 bool changes_fields(const AlterOptions& options) {
@@ -47,11 +53,36 @@ Fields altered(Fields fields, const AlterOptions& options) {
   if (options.forget_tags || !given.tags.empty()) fields.tags = given.tags;
   if (options.forget_key || given.key) fields.key = given.key;
   if (options.forget_time || given.time) fields.time = given.time;
-  if (options.forget_time || given.time || !given.time_rules.empty()) {
-    fields.time_rules = given.time_rules;
-  }
+  if (options.forget_time || given.time) fields.time_rules = {};
+  if (given.time_rules.unit) fields.time_rules.unit = given.time_rules.unit;
+  if (!given.time_rules.format.empty()) fields.time_rules.format = given.time_rules.format;
   if (options.forget_headers || !given.headers.empty()) fields.headers = given.headers;
   return fields;
+}
+
+Outcome<> check_key_may_change(const AlterOptions& options, const Stream& stream) {
+  const StreamConfig config = stream.config();
+  if (options.rekey || (config.partitions == 1 && !config.compact)) return {};
+  const StreamInfo info = SLUICE_TRY(stream.info());
+  if (add_up(info).records == 0) return {};
+  return wrong_call(
+      "with another key, new records would {}; append to a new stream, or add --rekey if the keys "
+      "stay the same, as when a field is renamed",
+      config.compact ? "no longer supersede the stored ones that they update"
+                     : "go to other partitions than the stored ones that they follow");
+}
+
+// Says what the limits in `config` will remove, and asks first if there is somebody to ask.
+Outcome<> announce_removal(const AlterOptions& options, const Stream& stream,
+                           const StreamConfig& config) {
+  if (!options.config.max_age && !options.config.max_bytes) return {};
+  const std::uint64_t doomed = SLUICE_TRY(blame_arguments(stream.would_remove(config)));
+  if (doomed == 0) return {};
+  const StreamInfo info = SLUICE_TRY(stream.info());
+  say(fmt::format("the new limit will remove {} of the {} in {}", counted(doomed, "record"),
+                  add_up(info).records, options.stream));
+  if (options.yes || !can_ask() || ask("go on?")) return {};
+  return fail("{} was not altered", options.stream);
 }
 
 Outcome<> run(const AlterOptions& options) {
@@ -59,7 +90,9 @@ Outcome<> run(const AlterOptions& options) {
     return wrong_call("alter was given nothing to change; see sluice alter --help");
   }
   SLUICE_TRY(check_fields(options.fields));
-  ReportingStream stream = SLUICE_TRY(ReportingStream::for_writing(options.stream));
+  // The limit that is about to be corrected must not be applied first.
+  ReportingStream stream =
+      SLUICE_TRY(ReportingStream::for_writing(options.stream, {.hold_upkeep = true}));
 
   StreamConfig config = stream->config();
   const Fields before = remembered_fields(config);
@@ -67,15 +100,11 @@ Outcome<> run(const AlterOptions& options) {
   SLUICE_TRY(check_time_rules_have_field(after));
   SLUICE_TRY(options.config.apply_to(config));
   SLUICE_TRY(remember_fields(*stream, after, config));
+  if (before.key && after.key != before.key) SLUICE_TRY(check_key_may_change(options, *stream));
+  SLUICE_TRY(announce_removal(options, *stream, config));
   SLUICE_TRY(blame_arguments(stream->alter(config)));
   SLUICE_TRY(stream.close());
 
-  if (before.key && after.key != before.key && config.partitions > 1) {
-    warn("with another key, records that belong together may now go to different partitions");
-  }
-  if (before.key && after.key != before.key && config.compact) {
-    warn("with another key, new records no longer supersede the stored ones that they update");
-  }
   if (!changes_fields(options)) {
     say(fmt::format("altered {}", options.stream));
   } else {

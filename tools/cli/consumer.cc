@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/filter_options.h"
-#include "cli/read_report.h"
+#include "cli/resuming.h"
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/stream_access.h"
@@ -59,9 +59,10 @@ Outcome<> run(const ConsumerChange& options) {
     return {};
   }
   const From to = time ? From::time(*time) : *options.reset;
+  if (!time) SLUICE_TRY(check_not_past_the_end(*stream, to, options.partitions));
   SLUICE_TRY(blame_arguments(reset_consumer(*stream, options.name, to, options.partitions)));
   say(fmt::format("set the position of consumer '{}' in {}", options.name, options.stream));
-  return warn_of_positions_past_the_end(*stream, options.name);
+  return {};
 }
 
 }  // namespace

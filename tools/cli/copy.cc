@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -8,16 +10,17 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "cli/field_transform.h"
 #include "cli/filter_options.h"
 #include "cli/read_report.h"
 #include "cli/remembered_fields.h"
+#include "cli/resuming.h"
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/output.h"
 #include "common/stop.h"
 #include "common/stream_access.h"
 #include "common/text.h"
-#include "ingest/input/field_extractor.h"
 #include "sluice/copier.h"
 #include "sluice/reader.h"
 
@@ -32,6 +35,9 @@ struct CopyRequest {
   std::vector<std::uint32_t> partitions;
   std::optional<std::string> key;
   std::string name = "copy";
+  bool spread_keyless = false;
+  bool history = false;
+  bool prune = false;
   bool follow = false;
   bool skip_damaged = false;
   bool stats = false;
@@ -51,6 +57,14 @@ void declare_flags(Flags& flags, CopyRequest& options) {
                  "Only this partition of SOURCE. Repeats");
   flags.value("--name", text_syntax("NAME"), options.name,
               "Tells this copy from others between the same streams");
+  flags.toggle("--spread-keyless", options.spread_keyless,
+               "Let records without a key lose their order over DEST's partitions");
+  flags.toggle("--history", options.history,
+               "Copy every change of a compacted SOURCE, to a DEST that is not compacted");
+  flags
+      .toggle("--prune", options.prune,
+              "Delete the keys of DEST that SOURCE lacks, as after missed deletions")
+      .excludes("--history");
   flags.toggle("--follow", options.follow, "At the end, wait for more");
   flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
   flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
@@ -60,70 +74,79 @@ void declare_flags(Flags& flags, CopyRequest& options) {
 // How long a copy that follows may take to notice a signal.
 constexpr auto kStopInterval = std::chrono::milliseconds(100);
 
-// Gives each record the key that a field of its body holds.
-class Rekeyer {
- public:
-  // `is_new` is false if the source's keys are known to come from that field.
-  Rekeyer(const std::string& field, bool is_new)
-      : extractor_({.key = field}, std::nullopt, false), is_new_(is_new) {}
-
-  Result<bool> operator()(const RecordView& record, Draft& draft) {
-    if (record.tombstone() && !is_new_) return true;
-    const bool is_json = parser_.parse(record.body());
-    if (record.tombstone() && (!is_json || parser_.find(field().path).type == kMissing)) {
-      ++tombstones_left_out_;  // Under its old key, it could delete an unrelated record.
-      return false;
-    }
-    if (is_json) {
-      const Attributes& attributes = extractor_.extract(parser_, faults_);
-      extractor_.count(attributes);
-      draft.record.key = attributes.key;
-    } else {
-      faults_.push_back("--key needs JSON, and its body is " + parser_.fault());
-    }
-    if (faults_.empty()) return true;
-    return std::unexpected(Error{ErrorCode::kInvalidArgument,
-                                 faults_.front() + "; leave such records out with a filter, " +
-                                     "in a copy to a new stream if this one has stored any"});
-  }
-
-  void warn_of_missing_keys() const {
-    if (const std::uint64_t missing = field().records_without) {
-      warn(fmt::format("{}: {} had no such field, and got no key", field().flag(),
-                       counted(missing, "record")));
-    }
-    if (tombstones_left_out_ > 0) {
-      warn(fmt::format("{}: {} had no such field, and so deleted nothing in the copy",
-                       field().flag(), counted(tombstones_left_out_, "tombstone")));
+// The library's refusals name its options as the way out. Here the ways out are flags.
+template <typename T>
+Result<T> name_flags(Result<T> result) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kFlagsOfOptions{
+      {{"CopyOptions::as_history", "--history"},
+       {"CopyOptions::prune", "--prune"},
+       {"CopyOptions::spread_keyless", "--spread-keyless"},
+       {"CopyOptions::transform", "--key FIELD"}}};
+  if (result) return result;
+  std::string& message = result.error().message;
+  for (const auto& [option, flag] : kFlagsOfOptions) {
+    if (const auto at = message.find(option); at != std::string::npos) {
+      message.replace(at, option.size(), flag);
     }
   }
+  return result;
+}
 
- private:
-  static constexpr auto kMissing = JsonValue::Type::kMissing;
+// A compacted copy has to come to equal the filter over the source's live keys.
+Outcome<> check_can_mirror(const CopyRequest& options, const std::optional<std::string>& key,
+                           const Fields& of_source) {
+  if (key && of_source.key && key != of_source.key) {
+    return wrong_call(
+        "{} is compacted by --key {}, so under --key {} its updated and deleted records would "
+        "live on; keep its key, or copy every change to a stream that is not compacted, with "
+        "--history",
+        options.source, *of_source.key, *key);
+  }
+  if (is_relative(options.filter.since)) {
+    return wrong_call(
+        "{} is compacted, and keys that grow too old for --since {} would live on in the copy; "
+        "give a fixed time, and the copy a --max-age",
+        options.source, *options.filter.since);
+  }
+  return {};
+}
 
-  const FieldExtractor::Field& field() const { return extractor_.fields().front(); }
-
-  JsonParser parser_;
-  FieldExtractor extractor_;
-  bool is_new_;
-  std::vector<std::string> faults_;
-  std::uint64_t tombstones_left_out_ = 0;
-};
+// Whoever may not read the source may not read its copy.
+Outcome<> keep_as_private(const std::string& directory, const std::filesystem::path& source) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::perms withheld =
+      ~fs::status(source, error).permissions() & (fs::perms::group_all | fs::perms::others_all);
+  const bool is_wider =
+      !error && (fs::status(directory, error).permissions() & withheld) != fs::perms::none;
+  if (is_wider) fs::permissions(directory, withheld, fs::perm_options::remove, error);
+  if (!error) return {};
+  return fail("cannot make {} as private as its source: {}; set its permissions, then copy again",
+              directory, error.message());
+}
 
 Outcome<ReportingStream> open_destination(const ReportingStream& source,
-                                          const std::string& directory) {
+                                          const std::string& directory, bool compact) {
   Result<Stream> stream = source.engine().open(directory);
   if (!stream && stream.error().code == ErrorCode::kNotFound) {
-    stream =
-        source.engine().create(directory, {.max_record_bytes = source->config().max_record_bytes});
-    if (stream) say(fmt::format("created the stream {} with one partition", directory));
+    const StreamConfig of_source = source->config();
+    StreamConfig config{.max_record_bytes = of_source.max_record_bytes, .compact = compact};
+    if (compact) {
+      config.tombstone_grace = of_source.tombstone_grace;
+      config.max_age = of_source.max_age;
+    }
+    stream = source.engine().create(directory, config);
+    if (stream) {
+      SLUICE_TRY(keep_as_private(directory, source->path()));
+      say(fmt::format("created the {}stream {} with one partition{}", compact ? "compacted " : "",
+                      directory, config.max_age ? ", and the --max-age of its source" : ""));
+    }
   }
   if (!stream) return std::unexpected(stream.error());
   return ReportingStream(source.engine(), *std::move(stream));
 }
 
-// What the destination remembers once it has the source's records, which keep their tags, times
-// and headers.
+// What the destination remembers once it has the source's records.
 Outcome<Fields> destination_fields(const CopyRequest& options, const Fields& of_source,
                                    const Fields& remembered) {
   Fields fields =
@@ -131,23 +154,43 @@ Outcome<Fields> destination_fields(const CopyRequest& options, const Fields& of_
   if (remembered.empty()) {
     fields = of_source;
     if (options.key) fields.key = options.key;
-  } else if (!std::ranges::is_permutation(fields.tags, of_source.tags) && !fields.tags.empty()) {
-    warn(fmt::format("copied records keep the tags that they have in {}, which are not {}'s",
-                     options.source, options.destination));
   }
   return fields;
 }
 
-Outcome<> copy_records(const CopyRequest& options, Copier& copier) {
+FieldTransform::Tombstones tombstone_rule(bool key_is_new, bool mirrors,
+                                          const Stream& destination) {
+  using enum FieldTransform::Tombstones;
+  if (!key_is_new || mirrors) return kKeepTheirKey;
+  return destination.config().compact ? kNeedTheField : kMayLackTheField;
+}
+
+Outcome<CopyOptions> to_copy_options(const CopyRequest& options) {
+  const Filter filter = SLUICE_TRY(make_filter(options.filter));
+  return CopyOptions{.name = options.name,
+                     .reading = {.from = options.from.value_or(From::first()),
+                                 .filter = filter,
+                                 .partitions = options.partitions,
+                                 .follow = options.follow,
+                                 .skip_damaged = options.skip_damaged},
+                     .filter_label = as_flags(options.filter),
+                     .until_moves = until_moves(options.filter),
+                     .require_same_from = options.from.has_value(),
+                     .spread_keyless = options.spread_keyless,
+                     .as_history = options.history,
+                     .prune = options.prune};
+}
+
+Outcome<> copy_records(const CopyRequest& options, ReportingStream& source, Copier& copier) {
   Progress progress(!options.follow);
   const auto timeout = options.follow ? kStopInterval : std::chrono::milliseconds(0);
   bool hinted = false;
   while (!stop_requested()) {
-    const Slice slice = SLUICE_TRY(advise_on_damage(copier.next(timeout), options.skip_damaged));
+    const Slice slice =
+        SLUICE_TRY(advise_on_damage(name_flags(copier.next(timeout)), options.skip_damaged));
+    if (slice.caught_up()) source.print_new_notices();
     warn_of_loss(slice);
-    if (slice.caught_up() && !hinted) {
-      hinted = hint_at_names(copier.reader().stats(), copier.reader().unmatched_names());
-    }
+    if (slice.caught_up() && !hinted) hinted = hint_at_slips(copier);
     if (slice.caught_up() && !options.follow) return {};
     if (progress.due()) progress.show("copied " + counted(copier.totals().stored, "record"));
   }
@@ -171,52 +214,56 @@ Outcome<> report_copy(const CopyRequest& options, const CopyTotals& totals, Outc
 
 Outcome<> run(const CopyRequest& options) {
   const auto start = std::chrono::steady_clock::now();
-  CopyOptions wanted{.name = options.name,
-                     .reading = {.from = options.from.value_or(From::first()),
-                                 .partitions = options.partitions,
-                                 .follow = options.follow,
-                                 .skip_damaged = options.skip_damaged},
-                     .filter_label = as_flags(options.filter)};
-  wanted.reading.filter = SLUICE_TRY(make_filter(options.filter));
+  CopyOptions wanted = SLUICE_TRY(to_copy_options(options));
   SLUICE_TRY(check_fields({.key = options.key}));
 
   ReportingStream source = SLUICE_TRY(ReportingStream::for_reading(options.source));
   SLUICE_TRY(blame_arguments(source->reader(wanted.reading)));  // Before a destination is made.
+  if (options.from) SLUICE_TRY(check_not_past_the_end(*source, *options.from, options.partitions));
   for (const std::string& warning : tag_filter_warnings(source->config(), options.filter.tags)) {
     warn(warning);
   }
-  if (source->config().compact && !wanted.filter_label->empty()) {
-    warn(
-        "the filter also applies to tombstones: one that it leaves out deletes nothing in the "
-        "copy");
-  }
-  ReportingStream destination = SLUICE_TRY(open_destination(source, options.destination));
   const Fields of_source = remembered_fields(source->config());
+  const bool mirrors = source->config().compact && !options.history;
+  if (options.prune && !mirrors) {
+    return wrong_call("{} is not compacted, so it deletes no keys; leave out --prune",
+                      options.source);
+  }
+  if (mirrors) SLUICE_TRY(check_can_mirror(options, options.key, of_source));
+  ReportingStream destination = SLUICE_TRY(open_destination(source, options.destination, mirrors));
   const Fields fields =
       SLUICE_TRY(destination_fields(options, of_source, remembered_fields(destination->config())));
+  if (mirrors) SLUICE_TRY(check_can_mirror(options, fields.key, of_source));
 
-  std::optional<Rekeyer> rekeyer;
-  if (fields.key && (options.key || fields.key != of_source.key)) {
-    rekeyer.emplace(*fields.key, fields.key != of_source.key);
-    wanted.transform = std::ref(*rekeyer);
+  // The records get the key and the tags that the destination says that they have.
+  const bool key_is_new = fields.key != of_source.key;
+  const bool rekeys = fields.key && (options.key || key_is_new);
+  const bool retags =
+      !fields.tags.empty() && !std::ranges::is_permutation(fields.tags, of_source.tags);
+  FieldTransform transform(rekeys ? fields.key : std::nullopt,
+                           retags ? fields.tags : std::vector<std::string>(),
+                           tombstone_rule(key_is_new, mirrors, *destination));
+  if (rekeys || retags) wanted.transform = std::ref(transform);
+  if (rekeys) {
     wanted.filter_label->append(wanted.filter_label->empty() ? "--key " : " --key ") += *fields.key;
   }
-  Copier copier = SLUICE_TRY(blame_arguments(Copier::start(*source, *destination, wanted)));
+  Copier copier =
+      SLUICE_TRY(blame_arguments(name_flags(Copier::start(*source, *destination, wanted))));
   StreamConfig config = destination->config();
   SLUICE_TRY(remember_fields(*destination, fields, config));
-  inherit_late_tags(source->config(), config);
+  if (!retags) inherit_late_tags(source->config(), config);
   if (config != destination->config()) SLUICE_TRY(destination->alter(config));
 
   // Each step is taken whatever happened before it, so that what was read is stored and counted.
-  Outcome<> outcome = copy_records(options, copier);
+  Outcome<> outcome = copy_records(options, source, copier);
   Outcome<> finished = copier.finish();
   Outcome<> closed = destination.close();
   if (outcome) outcome = finished ? std::move(closed) : std::move(finished);
   source.print_new_notices();
-  if (rekeyer) rekeyer->warn_of_missing_keys();
+  transform.warn_of_missing_keys();
   outcome = report_copy(options, copier.totals(), std::move(outcome));
   if (!options.stats) return outcome;
-  return end_with_stats(std::move(outcome), copier.reader().stats(), source.engine().info(), start);
+  return end_with_stats(std::move(outcome), copier.stats(), source.engine().info(), start);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "cli/man_page.h"
 #include "common/output.h"
 #include "common/text.h"
 #include "sluice/engine.h"
@@ -49,6 +50,8 @@ CLI::App& add_command(CLI::App& program, const Command& command) {
 Outcome<> parse_and_run(const Program& program, int argument_count, const char* const* arguments) {
   CLI::App app(program.summary, "sluice");
   app.set_version_flag("--version", fmt::format("sluice {}", version()));
+  bool wants_man_page = false;
+  app.add_flag_callback("--man", [&] { wants_man_page = true; }, "Print the man page, in roff");
   app.require_subcommand(0, 1);
   app.footer(fmt::format("Example:\n  {}\n\nsluice COMMAND --help describes a command.",
                          join(program.examples, "\n  ")));
@@ -74,6 +77,7 @@ Outcome<> parse_and_run(const Program& program, int argument_count, const char* 
       return wrong_call("{}; see sluice {} --help", error.what(), commands.front()->get_name());
     }
   }
+  if (wants_man_page) return print(man_page(program, version()));
   if (chosen != nullptr) return chosen->run();
   return wrong_call(
       "{}; the commands are {}; see sluice --help",

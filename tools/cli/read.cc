@@ -17,6 +17,7 @@
 #include "cli/read_report.h"
 #include "cli/record_printer.h"
 #include "cli/remembered_fields.h"
+#include "cli/resuming.h"
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/output.h"
@@ -63,7 +64,7 @@ void declare_flags(Flags& flags, ReadOptions& options) {
               "Processes with one name share the partitions");
   flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
   flags.value("--format", kOutputFormat, options.format,
-              "json adds the partition, offset, time, key, tags and headers");
+              "json adds the partition, offset, time, key, tags and headers, and shows tombstones");
   flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
 }
 
@@ -71,14 +72,14 @@ constexpr int kPipeBytes = 1 << 20;
 
 // Takes the slices of a Reader or a Consumer to standard output.
 template <typename Source>
-class Replay {
+class Printout {
  public:
-  Replay(const ReadOptions& options, ReportingStream& stream, Source& reader)
+  Printout(const ReadOptions& options, ReportingStream& stream, Source& reader)
       : options_(options),
         stream_(stream),
         reader_(reader),
         limit_(options.limit.value_or(std::numeric_limits<std::uint64_t>::max())),
-        printer_(options.format),
+        printer_(options.format, ::isatty(STDOUT_FILENO) == 1),
         // Records on a terminal are progress enough, and would be drawn over.
         progress_(!options.follow && (options.count || ::isatty(STDOUT_FILENO) == 0)) {}
 
@@ -129,29 +130,45 @@ class Replay {
     if (slice.caught_up() || slice.kind() == Slice::Kind::kPending) return wait_for_reader();
 
     warn_of_loss(slice);
-    const auto wanted = slice.records().first(std::min(slice.size(), limit_ - records_));
-    SLUICE_TRY(print_records(slice.partition(), wanted));
     if constexpr (std::is_same_v<Source, Consumer>) {
-      // Now, because the next call may give the partition to another process.
-      SLUICE_TRY(output_.flush());
-      SLUICE_TRY(reader_.store(
-          wanted.size() == slice.size() ? slice.position() : slice.position_after(wanted.back())));
+      return consume(slice);
+    } else {
+      return print_records(slice);
     }
-    return {};
   }
 
-  Outcome<> print_records(std::uint32_t partition, std::span<const RecordView> records) {
-    records_ += records.size();
-    if (options_.count) return {};
-    for (const RecordView& record : records) {
-      printer_.append(output_.buffer(), partition, record);
+  // Stores the position after what the reader of the output has taken. It has to wait for that now,
+  // because the next call may give the partition to another process.
+  Outcome<> consume(const Slice& slice) {
+    line_ends_.clear();
+    Outcome<> handed_over = print_records(slice);
+    if (handed_over) handed_over = output_.flush();
+    if (handed_over) handed_over = output_.wait_until_taken();
+    const std::size_t taken =
+        std::ranges::upper_bound(line_ends_, output_.taken_bytes()) - line_ends_.begin();
+    if (taken == slice.size()) {
+      SLUICE_TRY(reader_.store(slice.position()));
+    } else if (taken > 0) {
+      SLUICE_TRY(reader_.store(slice.position_after(slice.records()[taken - 1])));
+    }
+    return handed_over;
+  }
+
+  Outcome<> print_records(const Slice& slice) {
+    for (const RecordView& record : slice) {
+      if (records_ == limit_) break;
+      if (printer_.shows(record)) {
+        ++records_;
+        if (!options_.count) printer_.append(output_.buffer(), slice.partition(), record);
+      }
+      if constexpr (std::is_same_v<Source, Consumer>) line_ends_.push_back(output_.end_position());
       SLUICE_TRY(output_.flush_if_full());
     }
     return {};
   }
 
   void hint() {
-    if (!hinted_) hinted_ = hint_at_names(reader_.stats(), reader_.unmatched_names());
+    if (!hinted_) hinted_ = hint_at_slips(reader_);
   }
 
   // Standard output is watched too, so that `read --follow | head` ends when head does.
@@ -177,6 +194,7 @@ class Replay {
   Output output_;
   Progress progress_;
   std::uint64_t records_ = 0;
+  std::vector<std::uint64_t> line_ends_;  // Where each record of the slice ends in the output.
   bool output_failed_ = false;
   bool hinted_ = false;
 };
@@ -186,17 +204,18 @@ Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream
   const std::string& name = *options.consumer;
   SLUICE_TRY(blame_arguments(stream.reader(wanted)));
   if (options.from) {
+    SLUICE_TRY(check_not_past_the_end(stream, *options.from, options.partitions));
     const Result<> reset = reset_consumer(stream, name, *options.from, options.partitions);
     if (!reset && reset.error().code == ErrorCode::kInUse) {
       return fail("{}, or leave out --from to join it", reset.error().message);
     }
     SLUICE_TRY(blame_arguments(reset));
-    SLUICE_TRY(warn_of_positions_past_the_end(stream, name));
   }
   Result<Consumer> consumer = Consumer::join(stream, {.name = name,
                                                       .reading = wanted,
                                                       .filter_label = as_flags(options.filter),
-                                                      .auto_store = std::nullopt});
+                                                      .auto_store = std::nullopt,
+                                                      .until_moves = until_moves(options.filter)});
   if (!consumer && consumer.error().code == ErrorCode::kInvalidArgument) {
     consumer.error().message += " with --from";  // Only its filter is left to be wrong.
   }
@@ -211,8 +230,8 @@ Outcome<> print_all(const ReadOptions& options, ReportingStream& stream, Source&
   }
   ::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, kPipeBytes);  // A hint, and only for a pipe.
 
-  Replay replay(options, stream, source);
-  Outcome<> replayed = replay.run();
+  Printout printout(options, stream, source);
+  Outcome<> replayed = printout.run();
   if constexpr (std::is_same_v<Source, Consumer>) {
     if (replayed && !options.follow && options.limit != 0 && source.partitions().empty()) {
       say(fmt::format("other processes are reading every partition as '{}'", *options.consumer));
@@ -221,7 +240,7 @@ Outcome<> print_all(const ReadOptions& options, ReportingStream& stream, Source&
   }
   stream.print_new_notices();
   if (!options.stats) return replayed;
-  return end_with_stats(std::move(replayed), replay.stats(), stream.engine().info(), start);
+  return end_with_stats(std::move(replayed), printout.stats(), stream.engine().info(), start);
 }
 
 Outcome<> run(const ReadOptions& options) {

@@ -5,7 +5,6 @@
 #include "cli/loss_text.h"
 #include "common/console.h"
 #include "common/text.h"
-#include "sluice/positions.h"
 
 namespace sluice::cli {
 
@@ -23,18 +22,23 @@ void warn_of_loss(const Slice& slice) {
     warn(describe(slice.loss()) + " skipped as damaged");
   } else if (slice.kind() == Slice::Kind::kRewound) {
     warn(describe(slice.loss()) + " taken back by a power cut; others will get those offsets");
+  } else if (slice.kind() == Slice::Kind::kDeletionsMissed) {
+    warn(fmt::format(
+        "partition {}: tombstones expired before this read came to them, so keys that were read "
+        "earlier may have been deleted",
+        slice.partition()));
   }
 }
 
-bool hint_at_names(const ReaderStats& stats, const std::vector<std::string>& unmatched_names) {
-  if (stats.chunks_read == 0) return false;
+void warn_of_slips(const std::vector<std::string>& unmatched_names,
+                   const std::vector<std::string>& type_hints) {
   for (const std::string& name : unmatched_names) {
     warn(fmt::format(
         "--where: no record that was read had a header or field {0}; check its spelling and "
         "case, or if it is meant as text, write '{0}'",
         name));
   }
-  return true;
+  for (const std::string& hint : type_hints) warn("--where: " + hint);
 }
 
 Outcome<> end_with_stats(Outcome<> outcome, const ReaderStats& stats, const EngineInfo& engine,
@@ -52,18 +56,6 @@ Outcome<> end_with_stats(Outcome<> outcome, const ReaderStats& stats, const Engi
     outcome.error().last_line = std::move(line);
   }
   return outcome;
-}
-
-Outcome<> warn_of_positions_past_the_end(const Stream& stream, const std::string& name) {
-  const StreamInfo info = SLUICE_TRY(stream.info());
-  for (const auto& each : info.partitions) {
-    const auto stored = stored_position(stream, name, each.partition);
-    if (!stored || !*stored || (*stored)->offset <= each.next_offset) continue;
-    warn(fmt::format("partition {} ends at offset {}, so '{}' will skip its next {}",
-                     each.partition, each.next_offset, name,
-                     counted((*stored)->offset - each.next_offset, "record")));
-  }
-  return {};
 }
 
 }  // namespace sluice::cli

@@ -1,5 +1,6 @@
 #include "cli/record_printer.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <chrono>
@@ -56,8 +57,12 @@ struct HeaderValuePrinter {
   void operator()(std::monostate /*null*/) const { out += "null"; }
   void operator()(std::string_view value) const { append_json_string(out, value); }
   void operator()(double value) const {
-    if (!std::isfinite(value)) {
-      out += "null";
+    if (std::isnan(value)) {
+      out += R"({"double":"NaN"})";
+      return;
+    }
+    if (std::isinf(value)) {
+      out += value > 0 ? R"({"double":"Infinity"})" : R"({"double":"-Infinity"})";
       return;
     }
     const std::size_t start = out.size();
@@ -85,6 +90,17 @@ void append_key(std::string& out, std::optional<std::string_view> key) {
 
 }  // namespace
 
+// Tabs and line ends only lay text out, so they stay.
+void RecordPrinter::make_printable(std::string& out, std::size_t start) {
+  const std::string raw = out.substr(start);
+  out.resize(start);
+  for (std::string_view rest = raw; !rest.empty();) {
+    const std::size_t size = std::min(rest.find_first_of("\t\n"), rest.size());
+    out.append(printable(rest.substr(0, size))).append(rest.substr(size, 1));
+    rest.remove_prefix(std::min(size + 1, rest.size()));
+  }
+}
+
 void RecordPrinter::append_json(std::string& out, std::uint32_t partition,
                                 const RecordView& record) {
   out += R"({"partition":)";
@@ -99,18 +115,34 @@ void RecordPrinter::append_json(std::string& out, std::uint32_t partition,
     if (out.back() != '[') out += ',';
     append_json_string(out, tag);
   }
-  out += R"(],"headers":{)";
-  for (const Header header : record.headers()) {
-    if (serve::is_message_wrapping(header)) continue;
-    if (out.back() != '{') out += ',';
-    append_json_string(out, header.name);
-    out += ':';
-    std::visit(HeaderValuePrinter{out}, header.value);
-  }
-  out += '}';
+  out += ']';
+  append_headers(out, record);
   if (record.tombstone()) out += R"(,"tombstone":true)";
   append_body(out, record.body());
   out += '}';
+}
+
+// An object cannot have a name twice, so the later values of a name go in a list of their own.
+void RecordPrinter::append_headers(std::string& out, const RecordView& record) {
+  std::string repeated;
+  header_names_.clear();
+  out += R"(,"headers":{)";
+  for (const Header header : record.headers()) {
+    if (serve::is_message_wrapping(header)) continue;
+    std::string name = json_string(header.name);
+    if (std::ranges::find(header_names_, name) != header_names_.end()) {
+      repeated.append(repeated.empty() ? "{" : ",{").append(name) += ':';
+      std::visit(HeaderValuePrinter{repeated}, header.value);
+      repeated += '}';
+      continue;
+    }
+    if (!header_names_.empty()) out += ',';
+    out.append(name) += ':';
+    std::visit(HeaderValuePrinter{out}, header.value);
+    header_names_.push_back(std::move(name));
+  }
+  out += '}';
+  if (!repeated.empty()) out.append(R"(,"repeated_headers":[)").append(repeated) += ']';
 }
 
 void RecordPrinter::append_body(std::string& out, std::string_view body) {

@@ -30,8 +30,11 @@ void declare_flags(Flags& flags, TrimOptions& options) {
 }
 
 Outcome<> run(const TrimOptions& options) {
-  ReportingStream stream = SLUICE_TRY(ReportingStream::for_writing(options.stream));
+  // The background must remove nothing, so that a wrong call is harmless and the count is right.
+  ReportingStream stream =
+      SLUICE_TRY(ReportingStream::for_writing(options.stream, {.hold_upkeep = true}));
   const StreamConfig config = stream->config();
+  const StreamTotals before = add_up(SLUICE_TRY(stream->info()));
   if (options.before_offset) {
     if (!options.partition && config.partitions > 1) {
       return wrong_call("{} has {} partitions, each with offsets of its own; add --partition N",
@@ -47,10 +50,10 @@ Outcome<> run(const TrimOptions& options) {
   SLUICE_TRY(stream->apply_retention());
   const StreamInfo info = SLUICE_TRY(stream->info());
   SLUICE_TRY(stream.close());
-  // What went is not known: retention begins in the background as the stream opens.
   const StreamTotals left = add_up(info);
-  say(fmt::format("trimmed {}: {} left, in {}", options.stream, counted(left.records, "record"),
-                  format_size(left.bytes)));
+  say(fmt::format("trimmed {}: {} left, in {}; {} removed", options.stream,
+                  counted(left.records, "record"), format_size(left.bytes),
+                  before.records - left.records));
   return {};
 }
 

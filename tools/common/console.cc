@@ -1,11 +1,14 @@
 #include "common/console.h"
 
+#include <poll.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <string>
 #include <utility>
 
+#include "common/stop.h"
 #include "common/text.h"
 
 namespace sluice::cli {
@@ -29,6 +32,19 @@ void say(std::string_view message) { print_error_line(std::string("sluice: ").ap
 void warn(std::string_view message) { say(std::string("warning: ").append(message)); }
 
 void print_error_line(std::string_view line) { write_to_console(printable(line) + '\n'); }
+
+bool can_ask() { return ::isatty(STDIN_FILENO) == 1 && ::isatty(STDERR_FILENO) == 1; }
+
+bool ask(std::string_view question) {
+  write_to_console("sluice: " + printable(question) + " [y/N] ");
+  std::array<pollfd, 2> watched{
+      {{.fd = STDIN_FILENO, .events = POLLIN}, {.fd = stop_descriptor(), .events = POLLIN}}};
+  if (::poll(watched.data(), watched.size(), -1) < 0 || stop_requested()) return false;
+  std::array<char, 4096> line{};  // A terminal gives one line at a time, of at most this.
+  const ssize_t size = ::read(STDIN_FILENO, line.data(), line.size());
+  const std::string_view answer(line.data(), size > 0 ? size : 0);
+  return answer == "y\n" || answer == "Y\n" || answer == "yes\n";
+}
 
 Progress::Progress(bool wanted)
     : enabled_(wanted && ::isatty(STDERR_FILENO) == 1),

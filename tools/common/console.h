@@ -12,6 +12,11 @@ void say(std::string_view message);   // After "sluice: ".
 void warn(std::string_view message);  // After "sluice: warning: ".
 void print_error_line(std::string_view line);
 
+// Whether standard input and standard error are a terminal.
+bool can_ask();
+// True only if the answer is y or yes. A request to stop is a no.
+bool ask(std::string_view question);
+
 // One line that is redrawn while long work goes on, if standard error is a terminal.
 class Progress {
  public:

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,6 +32,15 @@ class Output {
   // As flush(), but never waits inside a write: for a thread that signals do not interrupt.
   [[nodiscard]] Outcome<> flush_in_small_writes();
 
+  // Where the end of the buffer will be in the output, counted from when this was made.
+  std::uint64_t end_position() const noexcept { return written_bytes_ + buffer_.size(); }
+
+  // Of the written bytes, those that a reader at the other end of a pipe or a socket has taken.
+  // Anything else takes what is written at once.
+  std::uint64_t taken_bytes();
+  // Fails as flush() does if the reader leaves first, or stalls after a stop was requested.
+  [[nodiscard]] Outcome<> wait_until_taken();
+
  private:
   Outcome<> write_buffer(bool small_writes);
 
@@ -40,6 +50,8 @@ class Output {
   int descriptor_ = STDOUT_FILENO;
   std::string name_ = "standard output";
   std::string buffer_;
+  std::uint64_t written_bytes_ = 0;
+  std::uint64_t taken_bytes_ = 0;
 };
 
 // Writes `text` to standard output now.

@@ -26,8 +26,9 @@ Outcome<ReportingStream> ReportingStream::for_reading(const std::string& directo
   return open_stream(directory, {.read_only = true});
 }
 
-Outcome<ReportingStream> ReportingStream::for_writing(const std::string& directory) {
-  return open_stream(directory, {});
+Outcome<ReportingStream> ReportingStream::for_writing(const std::string& directory,
+                                                      const OpenOptions& options) {
+  return open_stream(directory, options);
 }
 
 ReportingStream::ReportingStream(Engine engine, Stream stream)

@@ -17,7 +17,8 @@ namespace sluice::cli {
 class ReportingStream {
  public:
   [[nodiscard]] static Outcome<ReportingStream> for_reading(const std::string& directory);
-  [[nodiscard]] static Outcome<ReportingStream> for_writing(const std::string& directory);
+  [[nodiscard]] static Outcome<ReportingStream> for_writing(const std::string& directory,
+                                                            const OpenOptions& options = {});
 
   ReportingStream(Engine engine, Stream stream);
 

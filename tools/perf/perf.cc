@@ -55,9 +55,9 @@ fs::path working_directory(const PerfOptions& options) {
   return options.directory.empty() ? "." : options.directory;
 }
 
-class Session {
+class Trial {
  public:
-  Session(const PerfOptions& options, Engine engine, StreamConfig config)
+  Trial(const PerfOptions& options, Engine engine, StreamConfig config)
       : options_(options),
         scratch_(working_directory(options)),
         engine_(std::move(engine)),
@@ -224,7 +224,7 @@ Outcome<Report> measure(const PerfOptions& options) {
   StreamConfig config = SLUICE_TRY(stream_config(options));
   Engine engine = SLUICE_TRY(blame_arguments(Engine::start(wanted)));
   for (const std::string& notice : engine.info().notices) say(notice);
-  return Session(options, std::move(engine), std::move(config)).run();
+  return Trial(options, std::move(engine), std::move(config)).run();
 }
 
 // Before the run, so that a wrong path does not cost it. What the file holds stays until the end.

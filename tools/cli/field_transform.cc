@@ -1,0 +1,74 @@
+#include "cli/field_transform.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/console.h"
+#include "common/text.h"
+
+namespace sluice::cli {
+
+FieldTransform::FieldTransform(const std::optional<std::string>& key_field,
+                               const std::vector<std::string>& tag_fields, Tombstones tombstones)
+    : tombstones_(tombstones) {
+  if (key_field) key_.emplace(Fields{.key = key_field}, std::nullopt, false);
+  if (!tag_fields.empty()) tags_.emplace(Fields{.tags = tag_fields}, std::nullopt, false);
+}
+
+Result<bool> FieldTransform::operator()(const RecordView& record, Draft& draft) {
+  const bool is_json = parser_.parse(record.body());
+  if (key_ && !set_key(record, is_json, draft)) return false;
+  if (tags_ && is_json) add_tags(draft);
+  if (faults_.empty()) return true;
+  return std::unexpected(Error{ErrorCode::kInvalidArgument, faults_.front()});
+}
+
+bool FieldTransform::set_key(const RecordView& record, bool is_json, Draft& draft) {
+  if (record.tombstone() && tombstones_ == Tombstones::kKeepTheirKey) return true;
+  if (record.tombstone() &&
+      (!is_json || parser_.find(key_field().path).type == JsonValue::Type::kMissing)) {
+    if (tombstones_ == Tombstones::kMayLackTheField) {
+      ++tombstones_left_out_;
+      return false;
+    }
+    faults_.push_back("it is a tombstone without the field of " + key_field().flag() +
+                      ", so what it deletes would live on; copy to a stream that is not compacted");
+    return true;
+  }
+  if (is_json) {
+    const Attributes& attributes = key_->extract(parser_, faults_);
+    key_->count(attributes);
+    draft.record.key = attributes.key;
+  } else {
+    faults_.push_back("--key needs JSON, and its body is " + parser_.fault());
+  }
+  if (!faults_.empty()) {
+    faults_.front() +=
+        "; leave such records out with a filter, in a copy to a new stream if this one has stored "
+        "any";
+  }
+  return true;
+}
+
+// In front, since the first tag is the one that the destination filters fastest by.
+void FieldTransform::add_tags(Draft& draft) {
+  const std::span<const std::string_view> added = tags_->extract(parser_, faults_).tags;
+  std::erase_if(draft.tags,
+                [&](std::string_view tag) { return std::ranges::count(added, tag) > 0; });
+  draft.tags.insert(draft.tags.begin(), added.begin(), added.end());
+}
+
+void FieldTransform::warn_of_missing_keys() const {
+  if (!key_) return;
+  if (const std::uint64_t missing = key_field().records_without; missing > 0) {
+    warn(fmt::format("{}: {} had no such field, and got no key", key_field().flag(),
+                     counted(missing, "record")));
+  }
+  if (tombstones_left_out_ > 0) {
+    warn(fmt::format("{}: left out {} that had no such field", key_field().flag(),
+                     counted(tombstones_left_out_, "tombstone")));
+  }
+}
+
+}  // namespace sluice::cli

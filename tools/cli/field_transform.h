@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ingest/input/field_extractor.h"
+#include "sluice/copier.h"
+
+namespace sluice::cli {
+
+// The Transform of `copy`: gives each record the key and the tags that fields of its body hold.
+class FieldTransform {
+ public:
+  // What becomes of a tombstone. Under its old key, it could delete an unrelated record.
+  enum class Tombstones {
+    kKeepTheirKey,    // The source's keys come from the same field.
+    kNeedTheField,    // One without it stops the copy, since its key would live on.
+    kMayLackTheField  // One without it is left out.
+  };
+
+  FieldTransform(const std::optional<std::string>& key_field,
+                 const std::vector<std::string>& tag_fields, Tombstones tombstones);
+
+  Result<bool> operator()(const RecordView& record, Draft& draft);
+
+  void warn_of_missing_keys() const;
+
+ private:
+  // False if the record is to be left out.
+  bool set_key(const RecordView& record, bool is_json, Draft& draft);
+  void add_tags(Draft& draft);
+  const FieldExtractor::Field& key_field() const { return key_->fields().front(); }
+
+  JsonParser parser_;
+  std::optional<FieldExtractor> key_;
+  std::optional<FieldExtractor> tags_;
+  Tombstones tombstones_;
+  std::vector<std::string> faults_;
+  std::uint64_t tombstones_left_out_ = 0;
+};
+
+}  // namespace sluice::cli
