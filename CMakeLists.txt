@@ -43,7 +43,6 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-# Each layer links only those below it: engine -> index -> filter, io.
 block()
   # One set of objects serves the static and the shared library. Nothing in them can be interposed,
   # so they are inlined as freely as a program's.
@@ -55,6 +54,16 @@ block()
   add_subdirectory(index)
   add_subdirectory(engine)
 endblock()
+
+# Before anything is compiled. A host that builds Sluice as a subproject does not edit it.
+if(PROJECT_IS_TOP_LEVEL)
+  add_custom_target(sluice_layers ALL
+    COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/tools/cmake/check_layers.cmake
+    COMMENT "Checking the includes against layers.txt" VERBATIM)
+  add_dependencies(sluice_io sluice_layers)
+  add_dependencies(sluice_filter sluice_layers)
+  add_dependencies(sluice_expression sluice_layers)
+endif()
 
 if(SLUICE_BUILD_TOOLS)
   add_subdirectory(tools)
