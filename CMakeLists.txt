@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sluice VERSION 0.1.0 DESCRIPTION "An embeddable stream storage engine" LANGUAGES CXX)
+project(sluice VERSION 0.2.0 DESCRIPTION "An embeddable stream storage engine" LANGUAGES CXX)
 
 option(SLUICE_BUILD_TOOLS "Build the sluice command" ${PROJECT_IS_TOP_LEVEL})
 option(SLUICE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
