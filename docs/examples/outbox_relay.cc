@@ -4,7 +4,8 @@
 //   echo '1 C-17 region:APAC {"status":"opened"}' | outbox_relay events
 //
 // Standard input stands in for the outbox table: a row is an increasing id, a key, a tag and a
-// body.
+// body. A row that turns up after a higher id of its partition fails the append with kIdRefused, so
+// the outbox keeps it, to be sent under a new id.
 #include <sluice/sluice.h>
 
 #include <iostream>

@@ -41,6 +41,9 @@ int main(int argc, char** argv) try {
 
   for (auto slice = consumer.next().value(); !slice.caught_up(); slice = consumer.next().value()) {
     if (slice.loss().records > 0) std::cerr << "missed " << slice.loss().records << " records\n";
+    if (slice.kind() == sluice::Slice::Kind::kDeletionsMissed) {
+      std::cerr << "missed the deletion of some keys: build the projection again\n";
+    }
     consumer.process(slice, project).value();
   }
   consumer.leave().value();

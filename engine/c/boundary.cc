@@ -22,7 +22,8 @@ static_assert(same_code(SLUICE_INVALID_ARGUMENT, ErrorCode::kInvalidArgument) &&
               same_code(SLUICE_CLOSED, ErrorCode::kClosed) &&
               same_code(SLUICE_IN_CALLBACK, ErrorCode::kInCallback) &&
               same_code(SLUICE_PRODUCER_FAILED, ErrorCode::kProducerFailed) &&
-              same_code(SLUICE_NO_RESOURCES, ErrorCode::kNoResources));
+              same_code(SLUICE_NO_RESOURCES, ErrorCode::kNoResources) &&
+              same_code(SLUICE_ID_REFUSED, ErrorCode::kIdRefused));
 
 // Far above any struct, and below most garbage in a struct_size that was never set.
 constexpr std::size_t kMaxStructBytes = 4096;

@@ -16,6 +16,7 @@ EngineOptions engine_options_of(const sluice_engine_options& given) {
   set_or_none(options.flush_interval, given.flush_interval_ms, "flush_interval_ms");
   set_unless_zero(options.rewrite_bytes_per_second, given.rewrite_bytes_per_second);
   set_unless_zero(options.compaction_memory_bytes, given.compaction_memory_bytes);
+  set_unless_zero(options.descriptor_limit, given.descriptor_limit);
   return options;
 }
 

@@ -54,6 +54,20 @@ HeaderValue header_value_of(const sluice_header& header) {
   }
 }
 
+static_assert(SLUICE_REFUSAL_NEVER_STORED == static_cast<int>(Refusal::Reason::kNeverStored) &&
+              SLUICE_REFUSAL_OTHER_CONTENT == static_cast<int>(Refusal::Reason::kOtherContent));
+
+ProducerOptions producer_options_of(const sluice_producer_options& given) {
+  check_flags(given.flags,
+              SLUICE_PRODUCER_STOP_AFTER_ERROR | SLUICE_PRODUCER_COMPARE_DUPLICATES |
+                  SLUICE_PRODUCER_REFUSALS_IN_RECEIPT,
+              "options");
+  return {.name = given.name ? given.name : "",
+          .stop_after_error = (given.flags & SLUICE_PRODUCER_STOP_AFTER_ERROR) != 0,
+          .compare_duplicates = (given.flags & SLUICE_PRODUCER_COMPARE_DUPLICATES) != 0,
+          .refusals_in_receipt = (given.flags & SLUICE_PRODUCER_REFUSALS_IN_RECEIPT) != 0};
+}
+
 struct OwnedReceipt : sluice_receipt {
   void fill(Receipt the_receipt) {
     receipt = std::move(the_receipt);
@@ -61,7 +75,14 @@ struct OwnedReceipt : sluice_receipt {
       parts.push_back({part.partition, part.first_offset, part.stored, part.duplicates.data(),
                        part.duplicates.size(), part.times.queue.count(), part.times.encode.count(),
                        part.times.write.count(), part.times.flush.count()});
+      for (const Refusal& refusal : part.refused) {
+        refused.push_back({refusal.record, refusal.publishing_id, part.partition,
+                           static_cast<std::uint32_t>(refusal.reason)});
+      }
     }
+    std::ranges::sort(refused, {}, &sluice_refusal::record);
+    refusals = refused.data();
+    refusal_count = refused.size();
     stored = receipt.stored();
     duplicates = receipt.duplicates();
     partitions = parts.data();
@@ -69,6 +90,7 @@ struct OwnedReceipt : sluice_receipt {
   }
   Receipt receipt;
   std::vector<sluice_partition_receipt> parts;
+  std::vector<sluice_refusal> refused;
 };
 
 struct OwnedMarks : sluice_producer_marks {
@@ -145,11 +167,8 @@ sluice_error* sluice_producer_new(const sluice_stream* stream,
                                   const sluice_producer_options* options,
                                   sluice_producer** producer) {
   return guarded_new(producer, [&] {
-    const sluice_producer_options given = read_struct(options, "options");
-    check_flags(given.flags, SLUICE_PRODUCER_STOP_AFTER_ERROR, "options");
-    return std::make_unique<sluice_producer>(value_of(stream_of(stream).producer(
-        {.name = given.name ? given.name : "",
-         .stop_after_error = (given.flags & SLUICE_PRODUCER_STOP_AFTER_ERROR) != 0})));
+    const ProducerOptions known = producer_options_of(read_struct(options, "options"));
+    return std::make_unique<sluice_producer>(value_of(stream_of(stream).producer(known)));
   });
 }
 

@@ -12,7 +12,8 @@ static_assert(same_kind(SLUICE_SLICE_RECORDS, Slice::Kind::kRecords) &&
               same_kind(SLUICE_SLICE_PENDING, Slice::Kind::kPending) &&
               same_kind(SLUICE_SLICE_EXPIRED, Slice::Kind::kExpired) &&
               same_kind(SLUICE_SLICE_DAMAGED, Slice::Kind::kDamaged) &&
-              same_kind(SLUICE_SLICE_REWOUND, Slice::Kind::kRewound));
+              same_kind(SLUICE_SLICE_REWOUND, Slice::Kind::kRewound) &&
+              same_kind(SLUICE_SLICE_DELETIONS_MISSED, Slice::Kind::kDeletionsMissed));
 
 const RecordView& record_at(const sluice_slice* slice, std::size_t index) {
   const std::span<const RecordView> records = slice_of(slice).records();

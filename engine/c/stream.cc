@@ -58,6 +58,13 @@ struct OwnedConfig : sluice_stream_config {
   std::vector<sluice_metadata> entries;
 };
 
+// Fields that are later than the caller's struct stay as the stream has them.
+StreamConfig altered_config(const Stream& stream, const sluice_stream_config* given) {
+  const OwnedConfig current(stream.config());
+  return config_of(
+      read_struct<sluice_stream_config>(&required(given, "config"), "config", current));
+}
+
 struct OwnedStreamInfo : sluice_stream_info {
   explicit OwnedStreamInfo(const Stream& stream)
       : sluice_stream_info(),
@@ -103,9 +110,12 @@ sluice_error* sluice_stream_create(const sluice_engine* engine, const char* dire
 sluice_error* sluice_stream_open(const sluice_engine* engine, const char* directory, uint32_t flags,
                                  sluice_stream** stream) {
   return guarded_new(stream, [&] {
-    check_flags(flags, SLUICE_OPEN_READ_ONLY, "the call");
-    Stream opened = value_of(engine_of(engine).open(
-        text_of(directory, "directory"), {.read_only = (flags & SLUICE_OPEN_READ_ONLY) != 0}));
+    check_flags(flags, SLUICE_OPEN_READ_ONLY | SLUICE_OPEN_HOLD_UPKEEP | SLUICE_OPEN_BRIEFLY,
+                "the call");
+    const OpenOptions options{.read_only = (flags & SLUICE_OPEN_READ_ONLY) != 0,
+                              .hold_upkeep = (flags & SLUICE_OPEN_HOLD_UPKEEP) != 0,
+                              .briefly = (flags & SLUICE_OPEN_BRIEFLY) != 0};
+    Stream opened = value_of(engine_of(engine).open(text_of(directory, "directory"), options));
     return std::make_unique<sluice_stream>(engine_of(engine), std::move(opened));
   });
 }
@@ -146,12 +156,17 @@ sluice_error* sluice_stream_route(const sluice_stream* stream, const char* key, 
   });
 }
 
-sluice_error* sluice_stream_alter(sluice_stream* stream, const sluice_stream_config* config) {
+sluice_error* sluice_stream_would_remove(const sluice_stream* stream,
+                                         const sluice_stream_config* config, uint64_t* records) {
   return guarded([&] {
-    const OwnedConfig current(stream_of(stream).config());
-    value_of(stream_of(stream).alter(config_of(
-        read_struct<sluice_stream_config>(&required(config, "config"), "config", current))));
+    required(records, "records") =
+        value_of(stream_of(stream).would_remove(altered_config(stream_of(stream), config)));
   });
+}
+
+sluice_error* sluice_stream_alter(sluice_stream* stream, const sluice_stream_config* config) {
+  return guarded(
+      [&] { value_of(stream_of(stream).alter(altered_config(stream_of(stream), config))); });
 }
 
 sluice_error* sluice_stream_trim(sluice_stream* stream, uint32_t partition,

@@ -1,4 +1,5 @@
 // What the C API promises of every call: its ABI, and an error for each wrong argument.
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/c_api/test.h"
@@ -29,6 +30,21 @@ TEST(structs_keep_the_layout_of_the_first_release) {
   AT(sluice_reader_stats, non_json_bodies, 48);
   AT(sluice_consumer_options, quarantine_directory, 64);
   AT(sluice_consumer_list, count, 8);
+  // Added since.
+  CHECK(sizeof(sluice_refusal) == 24);
+  AT(sluice_receipt, refusal_count, 40);
+  AT(sluice_engine_options, descriptor_limit, 80);
+}
+
+TEST(a_struct_of_the_first_release_is_not_read_past_its_end) {
+  const size_t first_size = offsetof(sluice_engine_options, descriptor_limit);
+  // On the heap, where a sanitizer sees a read past the end.
+  sluice_engine_options* first = calloc(1, first_size);
+  memcpy(first, &first_size, sizeof first_size);
+  sluice_engine* engine = NULL;
+  OK(sluice_engine_start(first, &engine));
+  sluice_engine_free(engine);
+  free(first);
 }
 
 TEST(a_struct_of_a_later_release_works_until_it_uses_a_later_field) {

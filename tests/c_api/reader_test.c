@@ -36,11 +36,13 @@ TEST(every_part_of_a_record_comes_back_without_a_copy) {
       {.name = text("integer"), .type = SLUICE_HEADER_INTEGER, .integer = INT64_MIN},
       {.name = text("real"), .type = SLUICE_HEADER_REAL, .real = 0.5},
       {.name = text("text"), .type = SLUICE_HEADER_TEXT, .bytes = text("words")},
-      {.name = text("binary"), .type = SLUICE_HEADER_BINARY, .bytes = text("\xff")}};
+      {.name = text("binary"), .type = SLUICE_HEADER_BINARY, .bytes = text("\xff")},
+      {.name = text("unsigned"), .type = SLUICE_HEADER_UNSIGNED, .integer = (int64_t)UINT64_MAX},
+      {.name = text("null"), .type = SLUICE_HEADER_NULL}};
   const uint32_t marks = SLUICE_RECORD_TOMBSTONE | SLUICE_RECORD_AMQP10;
   const sluice_record records[] = {
       *SIZED(sluice_record, .body = {"a\0b", 3}, .key = text("key"), .tags = tags, .tag_count = 3,
-             .headers = headers, .header_count = 5, .time_ns = -7,
+             .headers = headers, .header_count = 7, .time_ns = -7,
              .flags = marks | SLUICE_RECORD_HAS_TIME),
       *SIZED(sluice_record, .key = text(""), .flags = SLUICE_RECORD_HAS_TIME),
       *SIZED(sluice_record, .flags = 0)};
@@ -67,10 +69,10 @@ TEST(every_part_of_a_record_comes_back_without_a_copy) {
   CHECK(count == 3 && same(got_tags[0], "first") && same(got_tags[1], ""));
   CHECK(got_tags[2].data == NULL);
   OK(sluice_slice_headers(slice, 0, NULL, 0, &count));
-  CHECK(count == 5);
-  sluice_header got[5];
-  OK(sluice_slice_headers(slice, 0, got, 5, &count));
-  for (size_t index = 0; index < 5; ++index) {
+  CHECK(count == 7);
+  sluice_header got[7];
+  OK(sluice_slice_headers(slice, 0, got, 7, &count));
+  for (size_t index = 0; index < 7; ++index) {
     CHECK(same(got[index].name, headers[index].name.data));
     CHECK(got[index].type == headers[index].type && got[index].real == headers[index].real);
     CHECK(got[index].integer == headers[index].integer);

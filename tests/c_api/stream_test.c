@@ -1,4 +1,6 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <unistd.h>
@@ -150,4 +152,60 @@ TEST(trimming_and_compacting_show_in_the_description) {
   }
   CHECK(told);
   sluice_stream_info_free(info);
+}
+
+static void* close_in_a_moment(void* stream) {
+  usleep(300000);
+  sluice_stream_free(stream);
+  return NULL;
+}
+
+TEST(a_writer_waits_for_one_that_opened_the_stream_briefly) {
+  sluice_stream* first = NULL;
+  sluice_stream* second = NULL;
+  OK(sluice_stream_create(test_engine, "shared", NULL, &first));
+  FAILS(SLUICE_IN_USE, "", sluice_stream_open(test_engine, "shared", 0, &second));
+  sluice_stream_free(first);
+
+  OK(sluice_stream_open(test_engine, "shared", SLUICE_OPEN_BRIEFLY, &first));
+  pthread_t closer;
+  CHECK(pthread_create(&closer, NULL, close_in_a_moment, first) == 0);
+  OK(sluice_stream_open(test_engine, "shared", 0, &second));
+  CHECK(pthread_join(closer, NULL) == 0);
+  sluice_stream_free(second);
+}
+
+static int open_descriptors(void) {
+  int count = 0;
+  for (int number = 0; number < 4096; ++number) count += fcntl(number, F_GETFD) >= 0;
+  return count;
+}
+
+TEST(an_engine_keeps_within_its_descriptor_limit) {
+  enum { kLimit = 64, kPartitions = 200 };
+  const int32_t cpu = sched_getcpu();
+  sluice_engine* engine = NULL;
+  OK(sluice_engine_start(
+      SIZED(sluice_engine_options, .cpus = &cpu, .cpu_count = 1, .descriptor_limit = kLimit),
+      &engine));
+  const int before = open_descriptors();
+  sluice_stream* stream = NULL;
+  OK(sluice_stream_create(engine, "wide",
+                          SIZED(sluice_stream_config, .partitions = kPartitions,
+                                .durability = SLUICE_DURABILITY_WRITTEN),
+                          &stream));
+  sluice_batch* batch = batch_of("");
+  for (uint32_t partition = 0; partition < kPartitions; ++partition) {
+    OK(sluice_batch_add(batch, SIZED(sluice_record, .body = text("a"), .partition = partition,
+                                     .flags = SLUICE_RECORD_HAS_PARTITION)));
+  }
+  sluice_producer* producer = NULL;
+  OK(sluice_producer_new(stream, NULL, &producer));
+  OK(sluice_producer_append(producer, batch, SLUICE_FOREVER, NULL));
+  CHECK(strlen(read_letters(stream, NULL)) == kPartitions);
+  CHECK(open_descriptors() - before <= kLimit);
+  sluice_producer_free(producer);
+  sluice_batch_free(batch);
+  sluice_stream_free(stream);
+  sluice_engine_free(engine);
 }

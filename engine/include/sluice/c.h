@@ -45,7 +45,7 @@ enum {
   SLUICE_NONE = -1      // Really 0, in an int64_t option where 0 would ask for the default.
 };
 
-// Such as "0.1.0". Never freed.
+// Such as "0.2.0". Never freed.
 const char* sluice_version(void);
 
 // ---- Errors -------------------------------------------------------------------------------------
@@ -67,7 +67,8 @@ enum {
   SLUICE_CLOSED = 14,
   SLUICE_IN_CALLBACK = 15,      // A call that waits was made from a producer's callback.
   SLUICE_PRODUCER_FAILED = 16,  // An earlier append of this producer failed.
-  SLUICE_NO_RESOURCES = 17      // Out of memory, threads or file descriptors.
+  SLUICE_NO_RESOURCES = 17,     // Out of memory, threads or file descriptors.
+  SLUICE_ID_REFUSED = 18        // See sluice_refusal. The rest of the batch is confirmed.
 };
 
 typedef struct sluice_error {
@@ -95,6 +96,8 @@ typedef struct sluice_engine_options {
   int64_t flush_interval_ms;          // For SLUICE_DURABILITY_WRITTEN: 200.
   uint64_t rewrite_bytes_per_second;  // In the background, for each stream: 64 MiB.
   uint64_t compaction_memory_bytes;   // 64 MiB.
+  // About half of this many descriptors are kept open. Default, and at most: RLIMIT_NOFILE.
+  uint64_t descriptor_limit;
 } sluice_engine_options;
 
 typedef struct sluice_engine_info {
@@ -126,8 +129,16 @@ enum {
   SLUICE_STREAM_COMPACT = 1,    // Keep only the newest record of each key.
   SLUICE_STREAM_NO_REGROUP = 2  // Do not rewrite small appends in the background.
 };
-// Takes no lock and writes nothing, so it works beside a writer in any process.
-enum { SLUICE_OPEN_READ_ONLY = 1 };
+enum {
+  // Takes no lock and writes nothing, so it works beside a writer in any process.
+  SLUICE_OPEN_READ_ONLY = 1,
+  // The background removes nothing, by retention or compaction, until sluice_stream_alter has
+  // succeeded. For a host that opens a stream to correct its limits.
+  SLUICE_OPEN_HOLD_UPKEEP = 2,
+  // The caller will close the stream in a moment, so another writer that opens it meanwhile waits
+  // for up to 10 s instead of failing with SLUICE_IN_USE.
+  SLUICE_OPEN_BRIEFLY = 4
+};
 
 typedef struct sluice_metadata {
   sluice_bytes name;
@@ -205,6 +216,10 @@ void sluice_stream_info_free(sluice_stream_info* info);
 sluice_error* sluice_stream_route(const sluice_stream* stream, const char* key, size_t key_size,
                                   uint32_t* partition);
 
+// How many records max_age_ns and max_bytes would remove now, after sluice_stream_alter with this.
+sluice_error* sluice_stream_would_remove(const sluice_stream* stream,
+                                         const sluice_stream_config* config, uint64_t* records);
+
 // These four fail with SLUICE_READ_ONLY unless the stream is open for writing.
 
 // Replaces the whole config, durably; fields that are later than the caller's struct stay as they
@@ -277,14 +292,23 @@ void sluice_batch_clear(sluice_batch* batch);
 // accepted is left empty, to be filled again. If it fails after that, some partitions may hold
 // their share: a named producer makes sending it again safe.
 
-// After one failed batch, fail the rest with SLUICE_PRODUCER_FAILED. Always on with a name.
-enum { SLUICE_PRODUCER_STOP_AFTER_ERROR = 1 };
+enum {
+  // After one failed batch, fail the rest with SLUICE_PRODUCER_FAILED. Always on with a name.
+  SLUICE_PRODUCER_STOP_AFTER_ERROR = 1,
+  // Also refuse an id that was stored with another body, key or tombstone mark. Each duplicate's
+  // original is then read.
+  SLUICE_PRODUCER_COMPARE_DUPLICATES = 2,
+  // List refused records in the receipt, instead of failing their batch with SLUICE_ID_REFUSED.
+  SLUICE_PRODUCER_REFUSALS_IN_RECEIPT = 4
+};
 
 typedef struct sluice_producer_options {
   size_t struct_size;
-  uint32_t flags;  // SLUICE_PRODUCER_STOP_AFTER_ERROR
-  // With one, a record whose publishing id is not above the last that its partition stored under
-  // this name is confirmed as a duplicate, and not stored.
+  uint32_t flags;  // SLUICE_PRODUCER_*
+  // With one, a record is stored only if its publishing id is above the last that its partition
+  // stored under this name. Otherwise it is confirmed as a duplicate if that id was stored, and
+  // refused if not. Where retention or compaction has removed the records that would tell, it
+  // counts as a duplicate.
   const char* name;
 } sluice_producer_options;
 
@@ -301,11 +325,28 @@ typedef struct sluice_partition_receipt {
   int64_t flush_ns;
 } sluice_partition_receipt;
 
+enum {
+  SLUICE_REFUSAL_NEVER_STORED = 0,  // Its partition has stored a higher id, and never this one.
+  SLUICE_REFUSAL_OTHER_CONTENT = 1  // Only with SLUICE_PRODUCER_COMPARE_DUPLICATES.
+};
+
+// A named producer's record that is neither stored nor a duplicate. The other records of its batch
+// are not affected, and the producer goes on.
+typedef struct sluice_refusal {
+  size_t record;  // Its place in the batch, from 0.
+  uint64_t publishing_id;
+  uint32_t partition;
+  uint32_t reason;  // SLUICE_REFUSAL_*
+} sluice_refusal;
+
 typedef struct sluice_receipt {
   uint64_t stored;
   uint64_t duplicates;
   const sluice_partition_receipt* partitions;  // Those that the batch had records for, in order.
   size_t partition_count;
+  // In the batch's order. Only with SLUICE_PRODUCER_REFUSALS_IN_RECEIPT.
+  const sluice_refusal* refusals;
+  size_t refusal_count;
 } sluice_receipt;
 
 typedef struct sluice_producer_marks {
@@ -378,7 +419,10 @@ enum {
   SLUICE_SLICE_PENDING = 3,    // Only from try_next: the device is still reading.
   SLUICE_SLICE_EXPIRED = 4,    // The records in `loss` were removed before they were read.
   SLUICE_SLICE_DAMAGED = 5,    // Only with SLUICE_READ_SKIP_DAMAGED: they cannot be read.
-  SLUICE_SLICE_REWOUND = 6     // Their offsets were taken back, and will hold other records.
+  SLUICE_SLICE_REWOUND = 6,    // Their offsets were taken back, and will hold other records.
+  // Compaction has dropped tombstones within `loss` that the reader had yet to come to, so a key
+  // that it saw earlier may have been deleted. The position does not move.
+  SLUICE_SLICE_DELETIONS_MISSED = 7
 };
 
 typedef struct sluice_slice {
