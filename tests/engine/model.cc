@@ -190,8 +190,8 @@ void Expectation::account_up_to(std::uint32_t partition, std::uint64_t offset) {
     if (each->second.expired && each->second.record.passes(options_.filter)) {
       mismatch(partition, each->first, "expired, and the reader was not told");
     }
-    if (each->second.outlived && each->second.record.passes(options_.filter) && place.has_records &&
-        each->second.order >= place.removed_at_start &&
+    if (each->second.outlived && each->second.record.passes(options_.filter) && place.removed_at_first_record &&
+        each->second.order >= place.removed_at_first_record &&
         each->first >= place.deletions_missed_before) {
       mismatch(partition, each->first, "the tombstone was dropped, and the reader was not told");
     }
@@ -216,7 +216,7 @@ void Expectation::check_record(std::uint32_t partition, const RecordView& view) 
   account_up_to(partition, record->offset);
   place.accounted_offset = record->offset + 1;
   place.offset = std::max(place.offset, place.accounted_offset);
-  place.has_records = true;
+  if (!place.removed_at_first_record) place.removed_at_first_record = removed.size();
   ++records_seen_;
 }
 

@@ -105,7 +105,7 @@ class Expectation {
     std::optional<std::uint64_t> last_position;
     std::optional<std::uint64_t> accounted_offset;  // All before it was delivered or passed.
     std::size_t removed_at_start = 0;
-    bool has_records = false;
+    std::optional<std::size_t> removed_at_first_record;
     std::uint64_t deletions_missed_before = 0;
   };
 
