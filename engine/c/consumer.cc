@@ -9,12 +9,24 @@ struct sluice_consumer {
 namespace sluice::c {
 namespace {
 
+UntilMoves until_moves_of(std::uint32_t flags) {
+  const bool advances = (flags & SLUICE_CONSUMER_UNTIL_ADVANCES) != 0;
+  const bool is_fixed = (flags & SLUICE_CONSUMER_UNTIL_IS_FIXED) != 0;
+  if (advances && is_fixed) refuse("flags", "has both UNTIL_ADVANCES and UNTIL_IS_FIXED");
+  if (advances) return UntilMoves::kWithTheClock;
+  return is_fixed ? UntilMoves::kNever : UntilMoves::kBetweenRuns;
+}
+
 ConsumerOptions consumer_options_of(const sluice_consumer_options& given, const Engine& engine) {
-  check_flags(given.flags, SLUICE_CONSUMER_NO_AUTO_STORE, "options");
+  check_flags(given.flags,
+              SLUICE_CONSUMER_NO_AUTO_STORE | SLUICE_CONSUMER_UNTIL_ADVANCES |
+                  SLUICE_CONSUMER_UNTIL_IS_FIXED,
+              "options");
   ConsumerOptions options;
   options.name = text_of(given.name, "the consumer's name");
   options.reading = from_c(given.reading);
   if (given.filter_label) options.filter_label = given.filter_label;
+  options.until_moves = until_moves_of(given.flags);
   set_unless_zero(options.auto_store->every_records, given.store_every_records);
   set_or_none(options.auto_store->interval, given.store_interval_ms, "store_interval_ms");
   if ((given.flags & SLUICE_CONSUMER_NO_AUTO_STORE) != 0) options.auto_store.reset();

@@ -82,6 +82,52 @@ TEST(a_consumer_stores_by_itself_and_keeps_its_filter) {
         sluice_consumer_join(test_stream, &options, &consumer));
 }
 
+static sluice_error* join_until(const char* name, char until, uint32_t flags,
+                                sluice_consumer** consumer) {
+  return sluice_consumer_join(
+      test_stream,
+      SIZED(sluice_consumer_options, .name = name, .filter_label = "old enough", .flags = flags,
+            .reading =
+                SIZED(sluice_reader_options, .flags = SLUICE_READ_HAS_UNTIL, .until_ns = until)),
+      consumer);
+}
+
+static size_t count_until(const char* name, char until, uint32_t flags) {
+  sluice_consumer* consumer = NULL;
+  OK(join_until(name, until, flags, &consumer));
+  size_t count = 0;
+  for (bool caught_up = false; !caught_up;) {
+    sluice_slice* slice = NULL;
+    OK(sluice_consumer_next(consumer, 0, &slice));
+    count += slice->record_count;
+    caught_up = slice->kind == SLUICE_SLICE_CAUGHT_UP;
+    sluice_slice_free(slice);
+  }
+  sluice_consumer_free(consumer);
+  return count;
+}
+
+TEST(a_record_that_is_too_new_is_waited_for_unless_the_time_is_fixed) {
+  append_letters(test_stream, "axb");
+  CHECK(count_until("waits", 'm', 0) == 1 && stored_offset("waits") == 1);
+  CHECK(count_until("waits", 'z', 0) == 2);
+  CHECK(count_until("fixed", 'm', SLUICE_CONSUMER_UNTIL_IS_FIXED) == 2);
+  CHECK(stored_offset("fixed") == 3);
+
+  sluice_consumer* consumer = NULL;
+  OK(join_until("advances", 'm', SLUICE_CONSUMER_UNTIL_ADVANCES, &consumer));
+  for (size_t count = 0; count < 3;) {
+    sluice_slice* slice = NULL;
+    OK(sluice_consumer_next(consumer, SLUICE_FOREVER, &slice));
+    count += slice->record_count;
+    sluice_slice_free(slice);
+  }
+  sluice_consumer_free(consumer);
+  FAILS(SLUICE_INVALID_ARGUMENT, "both",
+        join_until("both", 'm', SLUICE_CONSUMER_UNTIL_ADVANCES | SLUICE_CONSUMER_UNTIL_IS_FIXED,
+                   &consumer));
+}
+
 TEST(positions_can_be_stored_reset_and_deleted_without_joining) {
   append_letters(test_stream, "abc");
   CHECK(stored_offset("by hand") == UINT64_MAX);

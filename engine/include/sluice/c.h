@@ -534,8 +534,16 @@ sluice_error* sluice_reader_get_stats(const sluice_reader* reader, sluice_reader
 // Partitions change hands only inside next and try_next: keep calling them, and finish with a slice
 // before the next call. The stream may be open read-only, but its directory has to be writable.
 
-// Only sluice_consumer_store and sluice_consumer_process store positions.
-enum { SLUICE_CONSUMER_NO_AUTO_STORE = 1 };
+enum {
+  // Only sluice_consumer_store and sluice_consumer_process store positions.
+  SLUICE_CONSUMER_NO_AUTO_STORE = 1,
+  // Under a filter_label, until_ns may stand for something like "15 minutes ago". So a record that
+  // is too new holds up its partition, for a later run with a later until_ns. One of these two
+  // changes that: until_ns advances as time passes, while the consumer follows the stream,
+  SLUICE_CONSUMER_UNTIL_ADVANCES = 2,
+  // or it is a fixed time, and later records are passed over like any others.
+  SLUICE_CONSUMER_UNTIL_IS_FIXED = 4
+};
 
 typedef struct sluice_consumer_options {
   size_t struct_size;
@@ -547,7 +555,7 @@ typedef struct sluice_consumer_options {
   // Positions are stored when either is reached, for the slices before the latest.
   uint64_t store_every_records;  // 10,000.
   int64_t store_interval_ms;     // 1,000.
-  uint32_t flags;                // SLUICE_CONSUMER_NO_AUTO_STORE
+  uint32_t flags;                // SLUICE_CONSUMER_*
   // For sluice_consumer_process: a record that fails so many tries goes to the stream there.
   uint32_t max_tries;      // 3.
   int64_t retry_delay_ms;  // 100.
