@@ -48,7 +48,20 @@ target_link_libraries(sluice-cli-support
   PRIVATE absl::strings date::date ICU::uc simdjson::simdjson ZLIB::ZLIB PkgConfig::xxhash PkgConfig::zstd)
 
 add_subdirectory(perf)
-add_subdirectory(serve)
+add_subdirectory(server)
+
+# What the two executables share. Each adds its sluice_program().
+add_library(sluice-main OBJECT
+  cli/main.cc
+  cli/man_page.cc
+  cli/parser.cc
+  cli/serve.cc
+  cli/syntax.cc
+  cli/user.cc)
+target_link_libraries(sluice-main PUBLIC sluice-cli-support PRIVATE CLI11::CLI11)
+
+add_executable(sluice-server cli/server_program.cc)
+target_link_libraries(sluice-server PRIVATE sluice-main sluice-server-core)
 
 add_executable(sluice-cli
   cli/alter.cc
@@ -64,22 +77,17 @@ add_executable(sluice-cli
   cli/filter_options.cc
   cli/info.cc
   cli/list.cc
-  cli/man_page.cc
-  cli/parser.cc
   cli/perf.cc
   cli/read.cc
   cli/read_report.cc
   cli/record_printer.cc
   cli/remembered_fields.cc
   cli/resuming.cc
-  cli/serve.cc
-  cli/syntax.cc
   cli/trim.cc
-  cli/user.cc
-  cli/verify.cc
-  cli/main.cc)
+  cli/verify.cc)
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
-target_link_libraries(sluice-cli PRIVATE sluice-cli-support sluice-perf sluice-server CLI11::CLI11)
+target_link_libraries(sluice-cli PRIVATE sluice-main sluice-perf sluice-wire)
+add_dependencies(sluice-cli sluice-server)
 # Runs once, and takes three times as long to compile when optimized.
 set_source_files_properties(cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -9,6 +9,7 @@ readonly build_packages=(
   libcli11-dev libfmt-dev libhowardhinnant-date-dev libmimalloc-dev zlib1g-dev
   libabsl-dev libicu-dev
   libasio-dev libssl-dev libsnappy-dev libdeflate-dev prometheus-cpp-dev
+  libboost-dev libisal-dev libsystemd-dev
   libgtest-dev libgmock-dev libseccomp-dev libsqlite3-dev libbenchmark-dev time python3
 )
 

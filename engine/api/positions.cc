@@ -15,10 +15,14 @@ Result<PositionFile::Identity> identify_consumer(const Stream& stream, std::stri
   return identify(PositionFile::Kind::kConsumer, name, stream);
 }
 
-Result<> check_no_members(io::File& file, std::string_view name) {
-  if (!SLUICE_TRY(Seat::any_taken(file))) return {};
+std::unexpected<Error> running_error(std::string_view name) {
   return fail(ErrorCode::kInUse,
               "consumer '" + std::string(name) + "' is running; stop it, then try again");
+}
+
+Result<> check_unused(io::File& file, std::string_view name) {
+  if (SLUICE_TRY(Seat::any_locked(file))) return running_error(name);
+  return {};
 }
 
 Result<> describe_consumer(const Stream& stream, const std::string& name,
@@ -28,15 +32,16 @@ Result<> describe_consumer(const Stream& stream, const std::string& name,
   if (!file) return {};  // Deleted meanwhile.
   for (std::uint32_t partition = 0; partition < identity.partitions; ++partition) {
     ConsumerInfo info{.name = name, .position = {stream.id(), partition}};
+    info.active = SLUICE_TRY(Seat::is_active(file->file(), partition));
     const auto read = file->read(partition);
     info.damaged = !read && read.error().code == ErrorCode::kDamaged;
     if (!info.damaged) {
       const std::optional<Bookmark> bookmark = SLUICE_TRY(read);
-      if (!bookmark) continue;
-      info.position = bookmark->position;
+      if (!bookmark && !info.active) continue;
+      info.position =
+          bookmark ? bookmark->position : SLUICE_TRY(locate(stream, partition, From::first()));
       info.lag = SLUICE_TRY(measure_lag(stream, info.position));
     }
-    info.active = SLUICE_TRY(Seat::is_leased(file->file(), partition));
     infos.push_back(std::move(info));
   }
   return {};
@@ -48,22 +53,44 @@ Result<PositionFile> overwrite_positions(const Stream& stream, std::string_view 
   const auto identity = SLUICE_TRY(identify_consumer(stream, name));
   const auto guard = SLUICE_TRY(PositionFile::Guard::acquire(context_of(stream)));
   auto file = SLUICE_TRY(PositionFile::open_or_create(guard, context_of(stream), identity));
-  SLUICE_TRY(check_no_members(file.file(), name));
+  SLUICE_TRY(check_unused(file.file(), name));
   for (const Position& position : positions) SLUICE_TRY(file.write({position}));
   return file;
 }
 
-// Stores come often and from many threads, so only a name's first one queues for the guard.
-Result<> store_one_position(const Stream& stream, std::string_view name, const Position& position) {
+// Stores come often and from many threads, so only a partition's first one queues for the guard.
+// That keeps remove_if_unused from taking the file for an empty one meanwhile.
+Result<> store_one_position(const Stream& stream, std::string_view name, const Position& position,
+                            WhileRunning while_running) {
+  StreamContext& home = context_of(stream);
   const auto identity = SLUICE_TRY(identify_consumer(stream, name));
-  const auto file =
-      SLUICE_TRY(PositionFile::open(context_of(stream), identity, io::Access::kWrite));
-  if (!file) {
-    SLUICE_TRY(overwrite_positions(stream, name, {&position, 1}));
-    return {};
+  const auto write_to = [&](const PositionFile& file) -> Result<> {
+    if (while_running == WhileRunning::kFail && SLUICE_TRY(Seat::any_taken(file.file()))) {
+      return running_error(name);
+    }
+    return file.write({position});
+  };
+  const auto file = SLUICE_TRY(PositionFile::open(home, identity, io::Access::kWrite));
+  if (file && file->read(position.partition).value_or(std::nullopt)) return write_to(*file);
+  const auto guard = SLUICE_TRY(PositionFile::Guard::acquire(home));
+  return write_to(SLUICE_TRY(PositionFile::open_or_create(guard, home, identity)));
+}
+
+Result<bool> has_any_position(const PositionFile& file) {
+  for (std::uint32_t partition = 0; partition < file.identity().partitions; ++partition) {
+    if (SLUICE_TRY(file.read(partition))) return true;
   }
-  SLUICE_TRY(check_no_members(file->file(), name));
-  return file->write({position});
+  return false;
+}
+
+// The locks of `file` itself do not count.
+Result<> remove_if_unused(const Stream& stream, const PositionFile& file) {
+  if (SLUICE_TRY(has_any_position(file))) return {};
+  StreamContext& home = context_of(stream);
+  const auto guard = SLUICE_TRY(PositionFile::Guard::acquire(home));
+  if (SLUICE_TRY(has_any_position(file)) || SLUICE_TRY(Seat::any_locked(file.file()))) return {};
+  SLUICE_TRY(home.disk.remove(PositionFile::path_of(home, file.identity())));
+  return {};
 }
 
 PartitionMetrics snapshot_counters(PartitionLog& log) {
@@ -94,6 +121,38 @@ PartitionMetrics snapshot_counters(PartitionLog& log) {
 using engine::context_of;
 using engine::open_of;
 using engine::PositionFile;
+
+struct ConsumerHold::State {
+  State(Stream the_stream, engine::Seat the_seat)
+      : stream(std::move(the_stream)), seat(std::move(the_seat)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    std::ignore = open_of(stream).core->blocking(
+        "~ConsumerHold", [&] { return engine::remove_if_unused(stream, seat.positions()); });
+  }
+
+  Stream stream;
+  engine::Seat seat;
+};
+
+ConsumerHold::ConsumerHold(std::unique_ptr<State> state) : state_(std::move(state)) {}
+ConsumerHold::ConsumerHold(ConsumerHold&& other) noexcept = default;
+ConsumerHold& ConsumerHold::operator=(ConsumerHold&& other) noexcept = default;
+ConsumerHold::~ConsumerHold() = default;
+
+Result<ConsumerHold> ConsumerHold::take(const Stream& stream, std::string_view name,
+                                        std::uint32_t partition) {
+  return open_of(stream).core->blocking("ConsumerHold::take", [&]() -> Result<ConsumerHold> {
+    SLUICE_TRY(engine::check_partition(stream, partition));
+    const auto identity = SLUICE_TRY(engine::identify_consumer(stream, name));
+    const auto guard = SLUICE_TRY(PositionFile::Guard::acquire(context_of(stream)));
+    auto seat = engine::Seat::uncounted(
+        guard, SLUICE_TRY(PositionFile::open_or_create(guard, context_of(stream), identity)));
+    SLUICE_TRY(seat.attend(partition));
+    return detail::Access::make_unique<ConsumerHold>(stream, std::move(seat));
+  });
+}
 
 Result<std::vector<ConsumerInfo>> consumers(const Stream& stream) {
   return open_of(stream).core->blocking("consumers", [&]() -> Result<std::vector<ConsumerInfo>> {
@@ -126,7 +185,8 @@ Result<Position> find_position(const Stream& stream, std::uint32_t partition, Fr
   });
 }
 
-Result<> store_position(const Stream& stream, std::string_view name, const Position& position) {
+Result<> store_position(const Stream& stream, std::string_view name, const Position& position,
+                        WhileRunning while_running) {
   return open_of(stream).core->blocking("store_position", [&]() -> Result<> {
     if (position.stream_id != stream.id()) {
       return engine::fail(
@@ -134,16 +194,17 @@ Result<> store_position(const Stream& stream, std::string_view name, const Posit
           "the position to store is not from a slice of " + context_of(stream).layout.directory());
     }
     SLUICE_TRY(engine::check_partition(stream, position.partition));
-    return engine::store_one_position(stream, name, position);
+    return engine::store_one_position(stream, name, position, while_running);
   });
 }
 
 Result<> store_offset(const Stream& stream, std::string_view name, std::uint32_t partition,
-                      std::uint64_t offset) {
+                      std::uint64_t offset, WhileRunning while_running) {
   return open_of(stream).core->blocking("store_offset", [&]() -> Result<> {
     SLUICE_TRY(engine::check_partition(stream, partition));
     return engine::store_one_position(
-        stream, name, SLUICE_TRY(engine::locate(stream, partition, From::offset(offset))));
+        stream, name, SLUICE_TRY(engine::locate(stream, partition, From::offset(offset))),
+        while_running);
   });
 }
 
@@ -173,7 +234,7 @@ Result<> delete_consumer(const Stream& stream, std::string_view name) {
       return engine::fail(ErrorCode::kNotFound, home.layout.directory() + " has no consumer '" +
                                                     std::string(name) + "'; check the name");
     }
-    SLUICE_TRY(engine::check_no_members(*file, name));
+    SLUICE_TRY(engine::check_unused(*file, name));
     SLUICE_TRY(home.disk.remove(path));
     SLUICE_TRY(home.disk.sync_directory(PositionFile::directory_of(home)));
     return {};

@@ -9,15 +9,24 @@
 #include "io/bytes.h"
 #include "io/checksum.h"
 #include "sluice/consumer.h"
+#include "sluice/limits.h"
 
 namespace sluice::engine {
 namespace {
 
-// Byte N is the lease on partition N. Above those, each set of partitions has a range of tickets.
+// Byte N is the lease on partition N. Above those, each partition has a byte for each that
+// attends it. Above those, each set of partitions has a range of tickets.
+constexpr std::uint64_t kFirstAttendance = std::uint64_t{1} << 32;
 constexpr std::uint64_t kTicketsPerSet = std::uint64_t{1} << 36;
 constexpr std::uint64_t kTicketSets = std::uint64_t{1} << 26;
 constexpr io::ByteRange kAllTickets{kTicketsPerSet, kTicketSets* kTicketsPerSet};
 constexpr io::ByteRange kLeasesAndTickets{0, kAllTickets.position + kAllTickets.size_bytes};
+
+io::ByteRange attendances_of(std::uint32_t partition) {
+  constexpr std::uint64_t kEach = limits::kMaxConsumerMembers;
+  static_assert(kFirstAttendance + kEach * limits::kMaxPartitions <= kAllTickets.position);
+  return {kFirstAttendance + kEach * partition, kEach};
+}
 
 // Those of other members, in no order. The kernel tells of one lock at a time.
 Result<std::vector<std::uint64_t>> find_tickets(io::File& file, io::ByteRange range) {
@@ -60,6 +69,10 @@ Result<Seat> Seat::take(const PositionFile::Guard& /*guard*/, PositionFile file,
   return seat;
 }
 
+Seat Seat::uncounted(const PositionFile::Guard& /*guard*/, PositionFile file) {
+  return {std::move(file), 0, {}};
+}
+
 Seat::Seat(PositionFile positions, std::size_t partition_count, io::ByteRange tickets)
     : positions_(std::move(positions)), partition_count_(partition_count), tickets_(tickets) {}
 
@@ -67,11 +80,12 @@ Seat::Seat(Seat&& other) noexcept
     : positions_(std::move(other.positions_)),
       partition_count_(other.partition_count_),
       tickets_(other.tickets_),
-      ticket_(std::exchange(other.ticket_, 0)) {}
+      ticket_(other.ticket_),
+      moved_from_(std::exchange(other.moved_from_, true)) {}
 
 Seat::~Seat() {
   // Closing alone would leave the locks with any child that was forked meanwhile.
-  if (ticket_ != 0) std::ignore = positions_.file().unlock(kLeasesAndTickets);
+  if (!moved_from_) std::ignore = positions_.file().unlock(kLeasesAndTickets);
 }
 
 Result<std::size_t> Seat::share() const {
@@ -91,12 +105,25 @@ Result<> Seat::release(std::uint32_t partition) const {
   return {};
 }
 
-Result<bool> Seat::is_leased(io::File& file, std::uint32_t partition) {
-  return SLUICE_TRY(file.find_lock({partition, 1})).has_value();
+Result<> Seat::attend(std::uint32_t partition) const {
+  const io::ByteRange range = attendances_of(partition);
+  for (std::uint64_t byte = 0; byte < range.size_bytes; ++byte) {
+    if (SLUICE_TRY(positions_.file().try_lock({range.position + byte, 1}))) return {};
+  }
+  return over_limit("a consumer's count of holds", range.size_bytes + 1, range.size_bytes);
+}
+
+Result<bool> Seat::is_active(io::File& file, std::uint32_t partition) {
+  if (SLUICE_TRY(file.find_lock({partition, 1}))) return true;
+  return SLUICE_TRY(file.find_lock(attendances_of(partition))).has_value();
 }
 
 Result<bool> Seat::any_taken(io::File& file) {
   return SLUICE_TRY(file.find_lock(kAllTickets)).has_value();
+}
+
+Result<bool> Seat::any_locked(io::File& file) {
+  return SLUICE_TRY(file.find_lock(kLeasesAndTickets)).has_value();
 }
 
 }  // namespace sluice::engine

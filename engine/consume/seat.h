@@ -18,6 +18,8 @@ class Seat {
  public:
   static Result<Seat> take(const PositionFile::Guard& guard, PositionFile file,
                            std::span<const std::uint32_t> partitions);
+  // One that has no ticket and so no share, for attend().
+  static Seat uncounted(const PositionFile::Guard& guard, PositionFile file);
   Seat(Seat&& other) noexcept;
   Seat& operator=(Seat&&) = delete;
   ~Seat();  // Gives up the leases too.
@@ -30,8 +32,16 @@ class Seat {
   Result<bool> try_lease(std::uint32_t partition) const;
   Result<> release(std::uint32_t partition) const;
 
-  static Result<bool> is_leased(io::File& file, std::uint32_t partition);
+  // Shows that somebody outside the group reads the partition under this name. It keeps no member
+  // from its lease.
+  Result<> attend(std::uint32_t partition) const;
+
+  // Whether it is leased or attended.
+  static Result<bool> is_active(io::File& file, std::uint32_t partition);
+  // Whether any member has a ticket.
   static Result<bool> any_taken(io::File& file);
+  // Whether anybody has a ticket or a lease, or attends.
+  static Result<bool> any_locked(io::File& file);
 
  private:
   Seat(PositionFile positions, std::size_t partition_count, io::ByteRange tickets);
@@ -40,6 +50,7 @@ class Seat {
   std::size_t partition_count_;
   io::ByteRange tickets_;
   std::uint64_t ticket_ = 0;  // None.
+  bool moved_from_ = false;
 };
 
 }  // namespace sluice::engine

@@ -7,10 +7,10 @@
 #include <string>
 #include <string_view>
 
-#include "serve/wire/message.h"
+#include "server/message/stored_message.h"
 #include "sluice/limits.h"
 
-namespace sluice::serve {
+namespace sluice::server {
 namespace {
 
 void require(bool holds) {
@@ -55,10 +55,10 @@ void check(std::string_view message) {
 }
 
 }  // namespace
-}  // namespace sluice::serve
+}  // namespace sluice::server
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  sluice::serve::check({reinterpret_cast<const char*>(data), size});
+  sluice::server::check({reinterpret_cast<const char*>(data), size});
   return 0;
 }

@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "serve/wire/request.h"
-#include "serve/wire/sub_batch.h"
+#include "server/rabbit_stream/request.h"
+#include "server/rabbit_stream/sub_batch.h"
 
-namespace sluice::serve {
+namespace sluice::server::rabbit_stream {
 namespace {
 
 constexpr std::size_t kMaxOpenedBytes = 8192;
@@ -46,10 +46,10 @@ void check(std::string_view frame) {
 }
 
 }  // namespace
-}  // namespace sluice::serve
+}  // namespace sluice::server::rabbit_stream
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  sluice::serve::check({reinterpret_cast<const char*>(data), size});
+  sluice::server::rabbit_stream::check({reinterpret_cast<const char*>(data), size});
   return 0;
 }

@@ -1,8 +1,10 @@
 // The handshake, heartbeats, limits and bad frames.
 "use strict";
 const assert = require("node:assert/strict");
-const { test, sluiceTest, differs, eventually, publishAll, consume } = require("./support/harness");
+const os = require("node:os");
+const { test, sluiceTest, differs, eventually, range, publishAll, consume } = require("./support/harness");
 const { Key, REPLY, data, u8, u16, u32, u64, str, bytes, list, map, frame, join } = require("./support/raw");
+const { scratch, trySluice } = require("./support/server");
 
 async function closeCode(raw) {
   const close = await raw.next(Key.close);
@@ -86,7 +88,8 @@ sluiceTest("a malformed or oversized frame closes that connection only, and stor
     [13, frame(Key.publish, [u8(0), u32(2), good, u64(2), u32(99)])],
     [13, frame(Key.publish, [u8(0), u32(1), good, "more"])],
     [13, frame(Key.publish, [u8(0), u32(1), good], 3)],
-    [14, u32((1 << 20) + 1)],
+    [14, u32((65 << 20) + 1)],
+    [14, join(u32((4 << 20) + 1), u16(Key.metadata))],
     [14, join("GET / HTTP/1.1\r\n\r\n")],
   ]) {
     const raw = await s.raw();
@@ -127,3 +130,18 @@ sluiceTest("clients are told the advertised address", async (s) => {
   assert.deepEqual([leader.host, leader.port], ["localhost", 1234]);
   assert.equal(client.getConnectionInfo().port, 1234);
 }, ["--advertised-host", "localhost", "--advertised-port", "1234"]);
+
+sluiceTest("--workers sets the number of threads that write", async (s) => {
+  for (const count of ["0", "100000"]) {
+    const { status, stderr } = trySluice(["serve", scratch(), "--workers", count]);
+    assert.match(`${status} ${stderr}`, /^2 .*--workers must be from 1 to/);
+  }
+  const threads = [];
+  for (const count of range(1, Math.min(2, os.availableParallelism()) + 1)) {
+    await s.server?.stop();
+    await s.start(["--workers", `${count}`]);
+    threads.push(s.server.countOf("task"));
+  }
+  assert.equal(new Set(threads).size, threads.length);
+  assert.equal(threads[0], Math.min(...threads));
+}, null);

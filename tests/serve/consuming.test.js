@@ -163,3 +163,27 @@ sluiceTest("sql-filter sees properties and the JSON body, and an invalid one is 
   assert.equal(await raw.subscribe(9, stream, From.first, 100, { "sql-filter": "region = " }), 17);
   await eventually(() => s.server.log.includes("sql-filter: at character"));
 });
+
+test("the empty filter value selects the messages that have none", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  await raw.declare(0, stream);
+  for (const [id, filter] of ["a", "", "b", ""].entries()) await raw.publish(0, [{ id, filter, message: data("x") }]);
+  for (const [id, [properties, offsets]] of [[{ "filter.0": "" }, [1, 3]], [{ "filter.0": "", "filter.1": "b" }, [1, 2, 3]]].entries()) {
+    await raw.subscribe(id, stream, From.first, 100, properties);
+    assert.deepEqual((await raw.receive(offsets.length)).map(({ offset }) => offset), offsets);
+  }
+});
+
+sluiceTest("next, and the stats, come after what the connection has just published", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  await raw.declare(0, stream);
+  const send = (id) => raw.sendPublish(0, [{ id, message: data("x") }]);
+  for (const round of range(0, 20)) {
+    send(2 * round);
+    await raw.subscribe(0, stream, From.next);
+    send(2 * round + 1);
+    assert.equal((await raw.stats(stream)).committed_offset, 2 * round + 1);
+    assert.equal((await raw.chunk()).offset, 2 * round + 1);
+    await raw.code(Key.unsubscribe, u8(0));
+  }
+});

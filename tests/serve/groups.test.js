@@ -1,7 +1,7 @@
 // Single active consumers.
 "use strict";
 const assert = require("node:assert/strict");
-const { test, eventually, range, publishAll, consume, Offset } = require("./support/harness");
+const { test, sluiceTest, eventually, range, publishAll, consume, Offset } = require("./support/harness");
 const { Key, REPLY, From, data, u8, u16, u32 } = require("./support/raw");
 
 const member = { "single-active-consumer": "true", name: "app" };
@@ -92,4 +92,14 @@ test("the official client's super stream consumers share the partitions", async 
   for (const key of ["42", "a", "foo"]) await publisher.send(Buffer.from(key), {});
   await eventually(() => seen[0].has("42") && seen[0].has("foo") && seen[1].has("a"));
   assert.deepEqual([...seen[1]], ["a"]);
+});
+
+sluiceTest("a member that never answers is dropped without a Close, and the next takes over", async (s) => {
+  const [silent, next, stream] = [await s.raw(), await s.raw(), await s.stream()];
+  await silent.subscribe(0, stream, From.first, 9, member);
+  await update(silent);
+  await next.subscribe(0, stream, From.first, 9, member);
+  await silent.closed;
+  assert.deepEqual(silent.inbox, []);
+  assert.equal((await update(next)).active, 1);
 });

@@ -47,11 +47,11 @@ sluiceTest("SIGKILL loses no confirmed message, and sending again leaves no dupl
   }
 });
 
-sluiceTest("SIGTERM confirms exactly what it has stored, and says goodbye", async (s) => {
+sluiceTest("SIGTERM confirms exactly what it has stored, and sends no Close, which the Java client takes as final", async (s) => {
   const [raw, stream] = [await s.raw(), await s.stream()];
   await raw.declare(0, stream);
   const confirmed = await flood(raw, 1, () => s.server.child.kill("SIGTERM"));
-  await raw.next(Key.close);
+  assert.deepEqual(raw.inbox, []);
   await s.server.stop();
   assert.deepEqual(stored(s, stream), bodiesUpTo(confirmed));
   await s.start();

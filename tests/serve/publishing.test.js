@@ -61,7 +61,7 @@ test("a named publisher's repeats are confirmed and not stored", async (s) => {
   const [client, stream] = [await s.client(), await s.stream()];
   const withIds = (ids) => ids.map((id) => [id, { publishingId: BigInt(id) }]);
   const first = await client.declarePublisher({ stream, publisherRef: "relay" });
-  await publishAll(first, withIds([1, 2, 10, 3]));
+  await publishAll(first, withIds([1, 2, 10, 2]));
   await client.deletePublisher(first.extendedId);
 
   const later = await s.client();
@@ -157,7 +157,8 @@ sluiceTest("batches in every codec are stored as records, once for each publishi
 });
 
 sluiceTest("an entry that cannot be stored whole is refused, and its neighbours are stored", async (s) => {
-  const [raw, stream] = [await s.raw(), await s.stream()];
+  const [raw, stream] = [await s.raw(), s.name()];
+  sluice(["create", s.server.path(stream), "--max-record-bytes", "1MiB"]);
   const small = bytes(data("from a bad batch"));
   const gzipped = (...messages) => subBatch(1, messages.length, zlib.gzipSync(join(messages)));
   const damaged = (codec) => {
@@ -207,4 +208,56 @@ sluiceTest("a failed write is never confirmed, and sending again stores it once"
   assert.equal(await raw.sequence(stream, "p"), 1);
   assert.deepEqual(await raw.publish(0, [...numbered(1), large, ...numbered(3)]), { 1: 1, 2: 1, 3: 1 });
   assert.deepEqual((await stored(s, stream)).map((body) => body[0]), ["1", "2", "3"]);
+});
+
+test("an id that was never stored gets an error of its own, and the publisher goes on", async (s) => {
+  const [raw, stream, refused] = [await s.raw(), await s.stream(), differs({ sluice: 17, rabbitmq: 1 })];
+  await raw.declare(0, stream, "p");
+  assert.deepEqual(await raw.publish(0, numbered(1, 3, 2, 5)), { 1: 1, 2: refused, 3: 1, 5: 1 });
+  if (s.server) {
+    await s.server.stop();
+    await s.start();
+  }
+  const again = await s.raw();
+  await again.declare(0, stream, "p");
+  assert.deepEqual(await again.publish(0, numbered(1, 2, 3, 4, 5, 6)), { 1: 1, 2: refused, 3: 1, 4: refused, 5: 1, 6: 1 });
+  await again.subscribe(0, stream);
+  assert.deepEqual((await again.receive(4)).map(({ message }) => message), ["1", "3", "5", "6"].map(data));
+});
+
+sluiceTest("no number of refused ids makes one pass for a duplicate", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  await raw.declare(0, stream, "p");
+  await raw.publish(0, range(0, 2000).map((id) => ({ id, filter: "f".repeat(id % 3 ? 1025 : 1), message: data("x") })));
+  const codes = await raw.publish(0, numbered(...range(0, 1999)));
+  assert.deepEqual(Object.values(codes), range(0, 1999).map((id) => (id % 3 ? 17 : 1)));
+});
+
+sluiceTest("a confirm has each distinct id before any that it repeats", async (s) => {
+  const [raw, stream, confirmed] = [await s.raw(), await s.stream(), []];
+  await raw.declare(0, stream, "p");
+  raw.handlers[Key.confirm] = (fields) => {
+    fields.u8();
+    confirmed.push(...fields.list(() => fields.u64()));
+  };
+  for (const ids of [[0, 0, 1, 1], [1, 2, 2]]) {
+    raw.sendPublish(0, numbered(...ids));
+    await raw.sequence(stream, "p");
+  }
+  assert.deepEqual(confirmed, [0, 1, 0, 1, 2, 1, 2]);
+});
+
+sluiceTest("a frame far above the tuned size is stored whole, in order", async (s) => {
+  const [raw, stream, count] = [await s.raw(), await s.stream(), 6500];
+  await raw.declare(0, stream, "p");
+  const entries = range(0, count).map((id) => ({ id, message: data(`${id}`.padEnd(10_310)) }));
+  assert.ok(count * (entries[0].message.length + 12) > 64 << 20);
+  assert.deepEqual(Object.values(await raw.publish(0, entries)), Array(count).fill(1));
+  const large = { id: count, message: data(Buffer.alloc(20e6, "large")) };
+  assert.deepEqual(await raw.publish(0, [large]), { [count]: 1 });
+  assert.deepEqual(Object.values(await raw.publish(1, entries.slice(0, 200))), Array(200).fill(18));
+
+  await raw.subscribe(0, stream, undefined, 65535);
+  const received = await raw.receive(count + 1);
+  assert.ok([...entries, large].every(({ message }, at) => message.equals(received[at].message)));
 });

@@ -2,10 +2,13 @@
 "use strict";
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
-const { pbkdf2Sync } = require("node:crypto");
+const { pbkdf2Sync, X509Certificate } = require("node:crypto");
+const { once } = require("node:events");
 const fs = require("node:fs");
 const path = require("node:path");
+const tls = require("node:tls");
 const { sluiceTest, eventually, range, publishAll, consume } = require("./support/harness");
+const { data } = require("./support/raw");
 const { scratch, sluice, trySluice } = require("./support/server");
 
 const pbkdf2 = (password, salt, iterations) => pbkdf2Sync(password, salt, iterations, 32, "sha256").toString("hex");
@@ -86,4 +89,87 @@ sluiceTest("TLS carries the protocol, and takes nothing else", async (s) => {
     await publishAll(await client.declarePublisher({ stream }), bodies);
     assert.deepEqual(await (await consume(client, { stream })).bodies(bodies.length), bodies);
   }
+}, null);
+
+// Few iterations keep a test quick.
+function writeUsers(file, passwords) {
+  const line = ([name, password]) => `${name}:pbkdf2-sha256:9:salt:${pbkdf2(password, "salt", 9)}\n`;
+  fs.writeFileSync(`${file}.new`, Object.entries(passwords).map(line).join(""));
+  fs.renameSync(`${file}.new`, file);
+  return file;
+}
+
+sluiceTest("what it stores is closed to other users", async (s) => {
+  const previous = process.umask(0o022);
+  await s.start();
+  sluice(["create", s.server.path("made")]);
+  process.umask(previous);
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  const isOpen = (name) => (fs.statSync(s.server.path(name)).mode & 0o007) !== 0;
+  assert.ok(isOpen("made"));
+  for (const [id, name] of [stream, "made"].entries()) {
+    await raw.declare(id, name);
+    await raw.publish(id, [{ id, message: data("secret") }]);
+  }
+  assert.deepEqual([".", stream, "made"].filter(isOpen), []);
+
+  await s.server.stop();
+  fs.chmodSync(s.server.path(stream), 0o755);
+  await s.start();
+  assert.ok(!isOpen(stream));
+}, null);
+
+sluiceTest("another address needs TLS or a flag, and the metrics do not follow it", async (s) => {
+  const users = writeUsers(path.join(scratch(), "users"), { bob: "secret" });
+  const exposed = ["serve", scratch(), "--bind", "0.0.0.0", "--users", users, "--port", "0"];
+  assert.match(refusal(exposed), /^2 .*--tls-cert.*--allow-plaintext/);
+  // The flag lets it get as far as the next check, so that nothing here listens beyond loopback.
+  assert.match(refusal([...exposed, "--allow-plaintext", "--workers", "0"]), /^2 .*--workers/);
+
+  await s.start(["--bind", "127.0.0.2"]);
+  assert.match(s.server.log, /on 127\.0\.0\.2:.*http:\/\/127\.0\.0\.1:/);
+  await s.server.stop();
+  await s.start(["--metrics-bind", "127.0.0.2"]);
+  assert.match(s.server.log, /on 127\.0\.0\.1:.*http:\/\/127\.0\.0\.2:/);
+}, null);
+
+sluiceTest("a deleted user's connections are closed, as are those with an old password", async (s) => {
+  const users = writeUsers(path.join(scratch(), "users"), { deleted: "a", changed: "b", kept: "c" });
+  await s.start(["--users", users]);
+  const deleted = await s.raw({ user: "deleted", password: "a" });
+  const changed = await s.raw({ user: "changed", password: "b" });
+  const kept = await s.raw({ user: "kept", password: "c" });
+  sluice(["user", users, "deleted", "--delete"]);
+  await eventually(() => deleted.socket.destroyed);
+  assert.equal(await changed.create("before"), 1);
+  writeUsers(users, { changed: "new", kept: "c" });
+  await eventually(() => changed.socket.destroyed);
+  assert.equal(await kept.create("after"), 1);
+}, null);
+
+sluiceTest("SIGHUP reloads the certificate and the users, and keeps the connections", async (s) => {
+  const [used, renewed] = [makeCertificate(), makeCertificate()];
+  const users = writeUsers(path.join(scratch(), "users"), { guest: "guest" });
+  await s.start(["--tls-cert", used.certificate, "--tls-key", used.key, "--users", users]);
+  const client = await s.client({ ssl: { ca: fs.readFileSync(used.certificate) } });
+  const presentsRenewed = async () => {
+    const ca = fs.readFileSync(renewed.certificate);
+    const socket = tls.connect({ host: "127.0.0.1", port: s.port, ca });
+    await once(socket, "secureConnect");
+    assert.equal(socket.getPeerCertificate().fingerprint256, new X509Certificate(ca).fingerprint256);
+    socket.destroy();
+  };
+  const hangUp = async (...messages) => {
+    const logged = s.server.log.length;
+    s.server.child.kill("SIGHUP");
+    await eventually(() => messages.every((message) => s.server.log.includes(message, logged)));
+  };
+  fs.copyFileSync(renewed.certificate, used.certificate);
+  fs.copyFileSync(renewed.key, used.key);
+  await hangUp("the certificate is reloaded", "the users are reloaded");
+  await presentsRenewed();
+  fs.writeFileSync(used.key, "not a key");
+  await hangUp("the old certificate stays in use");
+  await presentsRenewed();
+  assert.ok(await client.createStream({ stream: s.name() }));
 }, null);

@@ -181,3 +181,56 @@ sluiceTest("a large frame does not take a stream past its size limit", async (s)
   const kept = Number(sluice(["read", s.server.path(stream), "--count"]));
   assert.ok(kept > 25 && kept < 150, `${kept} are kept`);
 });
+
+sluiceTest("an application property cannot pass for the message's own property", async (s) => {
+  const [client, stream] = [await s.client(), await s.stream()];
+  await publishAll(await client.declarePublisher({ stream }), [
+    ["both", { applicationProperties: { "properties.subject": "application's" }, messageProperties: { subject: "own" } }],
+    ["one", { applicationProperties: { "properties.subject": "own" } }],
+  ]);
+  await s.visibleToCommands();
+  assert.deepEqual(records(s.server.path(stream))[0].headers,
+    { "properties.subject": "own", "application_properties.properties.subject": "application's" });
+  const where = (expression) => sluice(["read", s.server.path(stream), "--where", expression]);
+  assert.equal(where("p.subject = 'own'"), "both\n");
+  assert.equal(where("[application_properties.properties.subject] = 'own'"), "one\n");
+});
+
+const isActive = (directory, name) =>
+  JSON.parse(sluice(["info", directory, "--json"])).consumers.some((each) => each.name === name && each.active);
+
+sluiceTest("a client's consumer shows as active, and cannot be reset or deleted under it", async (s) => {
+  const [raw, tracker, stream] = [await s.raw(), await s.raw(), await s.stream()];
+  const directory = s.server.path(stream);
+  await raw.subscribe(0, stream, undefined, 1, { name: "named" });
+  await raw.subscribe(1, stream, undefined, 1, { name: "never stores" });
+  await raw.subscribe(2, stream);
+  for (const name of ["named", "unnamed"]) {
+    tracker.storeOffset(stream, name, 7);
+    assert.equal(await tracker.storedOffset(stream, name), 7);
+    assert.ok(isActive(directory, name), name);
+    for (const change of [["--reset", "first"], ["--delete"]]) {
+      assert.match(trySluice(["consumer", directory, name, ...change]).stderr, /is running/);
+    }
+    assert.equal(await tracker.storedOffset(stream, name), 7);
+  }
+  raw.end();
+  await eventually(() => !isActive(directory, "named") && !isActive(directory, "unnamed") && !isActive(directory, "never stores"));
+  for (const name of ["named", "unnamed"]) sluice(["consumer", directory, name, "--delete"]);
+  assert.deepEqual(JSON.parse(sluice(["info", directory, "--json"])).consumers, []);
+});
+
+sluiceTest("while read has a consumer's name, a client's offset is stored", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  const reader = spawn(process.env.SLUICE, ["read", s.server.path(stream), "--consumer", "c", "--follow"], { stdio: "ignore" });
+  try {
+    await eventually(() => isActive(s.server.path(stream), "c"));
+    raw.storeOffset(stream, "c", 7);
+    assert.equal(await raw.storedOffset(stream, "c"), 7);
+    assert.equal(await raw.subscribe(0, stream, undefined, 1, { name: "c" }), 1);
+  } finally {
+    reader.kill();
+  }
+  await once(reader, "close");
+  assert.ok(isActive(s.server.path(stream), "c"));
+});

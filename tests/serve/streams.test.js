@@ -160,3 +160,18 @@ test("a super stream is one stream, with one name", async (s) => {
   assert.equal(await raw.create(name), differs({ sluice: 17, rabbitmq: 1 }));
   assert.equal(await raw.code(Key.delete, str(`${name}-1`)), differs({ sluice: 17, rabbitmq: 1 }));
 });
+
+sluiceTest("a publisher hears of a deletion after the one who asked, and of each send that failed", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  await raw.declare(0, stream, "p");
+  const keys = [];
+  for (const key of [Key.publishError, Key.metadataUpdate]) raw.handlers[key] = () => keys.push(key);
+  // In one write, so that the send follows the deletion as closely as it can.
+  raw.socket.cork();
+  const deleted = raw.code(Key.delete, str(stream));
+  raw.sendPublish(0, [{ id: 0, message: data("x") }]);
+  raw.socket.uncork();
+  assert.equal(await deleted, 1);
+  await eventually(() => keys.length === 2);
+  assert.deepEqual(keys, [Key.publishError, Key.metadataUpdate]);
+});

@@ -104,6 +104,8 @@ struct Command {
   std::string example;  // What follows "sluice NAME".
   Flags flags;
   std::function<Outcome<>()> run;  // With the values that the flags took.
+  // If set, the executable of this name, beside this one, takes over with the same arguments.
+  std::string executable;
 };
 
 // A command whose flags fill in an `Options`.

@@ -1,12 +1,17 @@
 // The only file that includes CLI11, which is slow to compile.
 #include "cli/parser.h"
 
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <cerrno>
+#include <filesystem>
 
 #include "cli/man_page.h"
 #include "common/output.h"
+#include "common/stop.h"
 #include "common/text.h"
 #include "sluice/engine.h"
 
@@ -45,6 +50,17 @@ CLI::App& add_command(CLI::App& program, const Command& command) {
   return app;
 }
 
+// The process keeps its id, so whoever started it can still signal it and wait for it.
+Outcome<> hand_over(const std::string& executable, const char* const* arguments) {
+  std::error_code error;
+  const std::filesystem::path path =
+      std::filesystem::read_symlink("/proc/self/exe", error).replace_filename(executable);
+  if (error) return fail("cannot find {}: /proc/self/exe: {}", executable, error.message());
+  if (stop_requested()) return stopped("stopped by a signal");
+  ::execv(path.c_str(), const_cast<char* const*>(arguments));
+  return fail("cannot run {}: {}; it belongs beside sluice", path.native(), describe_errno(errno));
+}
+
 }  // namespace
 
 Outcome<> parse_and_run(const Program& program, int argument_count, const char* const* arguments) {
@@ -78,7 +94,9 @@ Outcome<> parse_and_run(const Program& program, int argument_count, const char* 
     }
   }
   if (wants_man_page) return print(man_page(program, version()));
-  if (chosen != nullptr) return chosen->run();
+  if (chosen != nullptr) {
+    return chosen->executable.empty() ? chosen->run() : hand_over(chosen->executable, arguments);
+  }
   return wrong_call(
       "{}; the commands are {}; see sluice --help",
       argument_count > 1 ? excerpt(arguments[1]) + " is not a command" : "no command was given",

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "common/text.h"
-#include "serve/wire/message.h"
+#include "server/message/stored_message.h"
 
 namespace sluice::cli {
 namespace {
@@ -128,7 +128,7 @@ void RecordPrinter::append_headers(std::string& out, const RecordView& record) {
   header_names_.clear();
   out += R"(,"headers":{)";
   for (const Header header : record.headers()) {
-    if (serve::is_message_wrapping(header)) continue;
+    if (server::is_message_wrapping(header)) continue;
     std::string name = json_string(header.name);
     if (std::ranges::find(header_names_, name) != header_names_.end()) {
       repeated.append(repeated.empty() ? "{" : ",{").append(name) += ':';

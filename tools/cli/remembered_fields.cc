@@ -5,7 +5,7 @@
 
 #include "cli/filter_options.h"
 #include "common/text.h"
-#include "serve/naming.h"
+#include "server/broker/naming.h"
 #include "sluice/limits.h"
 
 namespace sluice::cli {
@@ -176,7 +176,7 @@ std::string as_flags(const Fields& fields) {
 std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
                                              const std::vector<std::string>& tags) {
   // Clients' filter values are tags of any form.
-  if (config.metadata.contains(serve::kArgumentsEntry)) return {};
+  if (config.metadata.contains(server::kArgumentsEntry)) return {};
   const Paths tagged = load_list(config, kTags);
   const Paths late = load_list(config, kLateTags);
   std::set<std::string> warnings;

@@ -29,7 +29,7 @@ configure_file(sluice.pc.in sluice.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sluice.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(TARGET sluice-cli)
-  install(TARGETS sluice-cli)
+  install(TARGETS sluice-cli sluice-server)
   install(FILES completion.bash RENAME sluice
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endif()

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -32,12 +33,12 @@ struct ConsumerInfo {
   std::string name;
   Position position;
   Lag lag;
-  bool active = false;   // A member has the partition now.
+  bool active = false;   // A member or a ConsumerHold has the partition now.
   bool damaged = false;  // The position cannot be read: its epoch, offset and lag are left zero.
 };
 
-// By name, then by partition. A file that is too damaged to tell its name is reported in
-// Stream::notices.
+// By name, then by partition. A name that is held and has stored nothing is at the first offset. A
+// file that is too damaged to tell its name is reported in Stream::notices.
 [[nodiscard]] Result<std::vector<ConsumerInfo>> consumers(const Stream& stream);
 
 // Empty if there is none. Fails with kDamaged if it cannot be read.
@@ -49,14 +50,42 @@ struct ConsumerInfo {
 [[nodiscard]] Result<Position> find_position(const Stream& stream, std::uint32_t partition,
                                              From from);
 
-// The calls below fail with kInUse while a Consumer has the name.
+// For a host that reads under a consumer's name with a Reader of its own, and stores positions
+// with the calls below. While it lasts, the name shows as active in that partition, and cannot be
+// reset or deleted. It keeps nobody else from reading. The kernel ends it if the process dies.
+// Threads: one caller at a time, and not a callback.
+class ConsumerHold {
+ public:
+  // A name can have up to limits::kMaxConsumerMembers holds in one partition.
+  [[nodiscard]] static Result<ConsumerHold> take(const Stream& stream, std::string_view name,
+                                                 std::uint32_t partition);
+  ConsumerHold(ConsumerHold&& other) noexcept;
+  ConsumerHold& operator=(ConsumerHold&& other) noexcept;
+  ~ConsumerHold();  // A name that has never stored a position leaves nothing behind.
+
+ private:
+  friend struct detail::Access;
+  struct State;
+  explicit ConsumerHold(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+// What a store does while a Consumer has the name.
+enum class WhileRunning {
+  kFail = 0,   // With kInUse.
+  kStore = 1,  // The Consumer reads on from where it is, and its next store replaces this one.
+};
 
 // As durable as Consumer::store. The position may go back, or lie past the end.
 [[nodiscard]] Result<> store_position(const Stream& stream, std::string_view name,
-                                      const Position& position);
+                                      const Position& position,
+                                      WhileRunning while_running = WhileRunning::kFail);
 // For a caller that has only the offset of the next record to read. Takes the present epoch.
 [[nodiscard]] Result<> store_offset(const Stream& stream, std::string_view name,
-                                    std::uint32_t partition, std::uint64_t offset);
+                                    std::uint32_t partition, std::uint64_t offset,
+                                    WhileRunning while_running = WhileRunning::kFail);
+
+// The calls below fail with kInUse while a Consumer or a ConsumerHold has the name.
 
 // Durably moves the positions in `partitions` (all, if empty), and forgets their filter and their
 // failed tries. Makes the consumer if it is new.

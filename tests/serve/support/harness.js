@@ -29,8 +29,8 @@ class Setting {
 
   get port() { return rabbitPort || this.server.port; }
 
-  async start(flags) {
-    this.server = await Server.start(flags, this.server?.directory);
+  async start(flags, options) {
+    this.server = await Server.start(flags, this.server?.directory, options);
   }
 
   async raw(options) {

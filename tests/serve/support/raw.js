@@ -91,9 +91,13 @@ class Raw {
     this.socket.on("error", () => {});
     this.closed = new Promise((resolve) => this.socket.on("close", resolve));
     this.closed.then(() => this.match(true));
-    let pending = Buffer.alloc(0);
+    const parts = [];
+    let [pending, missingBytes] = [Buffer.alloc(0), 0];
     this.socket.on("data", (received) => {
-      pending = Buffer.concat([pending, received]);
+      parts.push(received);
+      missingBytes -= received.length;
+      if (missingBytes > 0) return;
+      pending = Buffer.concat([pending, ...parts.splice(0)]);
       while (pending.length >= 4 && pending.length >= 4 + pending.readUInt32BE()) {
         const fields = new Fields(pending.subarray(4, 4 + pending.readUInt32BE()));
         pending = pending.subarray(4 + fields.rest.length);
@@ -102,6 +106,7 @@ class Raw {
         if (this.handlers[fields.key]) this.handlers[fields.key](fields);
         else this.inbox.push(fields);
       }
+      missingBytes = pending.length >= 4 ? 4 + pending.readUInt32BE() - pending.length : 0;
       this.match(false);
     });
   }
@@ -167,6 +172,8 @@ class Raw {
     return this.code(Key.subscribe, u8(id), str(stream), from, u16(credit), map(properties));
   }
   async sequence(stream, name) { return (await this.call(Key.querySequence, str(name), str(stream))).u64(); }
+  storeOffset(stream, name, offset) { this.send(Key.storeOffset, str(name), str(stream), u64(offset)); }
+  async storedOffset(stream, name) { return (await this.call(Key.queryOffset, str(name), str(stream))).u64(); }
   async stats(stream) {
     const reply = await this.call(Key.stats, str(stream));
     return reply.map(() => reply.u64());

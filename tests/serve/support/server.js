@@ -28,11 +28,13 @@ function sluice(args, input) {
 class Server {
   log = "";
 
-  static async start(flags = [], directory = path.join(scratch(), "streams")) {
+  // `descriptors` is its hard limit of them.
+  static async start(flags = [], directory = path.join(scratch(), "streams"), { descriptors } = {}) {
     const server = new Server();
     server.directory = directory;
     const args = ["serve", directory, "--port", "0", "--metrics-port", "0", ...flags];
-    const child = spawn(process.env.SLUICE, args, { stdio: ["ignore", "ignore", "pipe"] });
+    const limits = descriptors ? [`--nofile=${descriptors}`] : [];
+    const child = spawn("prlimit", [...limits, process.env.SLUICE, ...args], { stdio: ["ignore", "ignore", "pipe"] });
     running.add(child);
     server.child = child;
     server.exited = once(child, "close").finally(() => running.delete(child));
@@ -67,6 +69,9 @@ class Server {
     const status = fs.readFileSync(`/proc/${this.child.pid}/status`, "utf8");
     return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)[1]) / 1024;
   }
+
+  // Of "task" or "fd".
+  countOf(entries) { return fs.readdirSync(`/proc/${this.child.pid}/${entries}`).length; }
 
   async kill() {
     this.child.kill("SIGKILL");

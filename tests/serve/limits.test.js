@@ -1,0 +1,87 @@
+// The server at its own limits of descriptors and memory.
+"use strict";
+const assert = require("node:assert/strict");
+const fs = require("node:fs");
+const { sluiceTest, eventually, range } = require("./support/harness");
+const { Key, From, data, u8, u16, u32, u64, bytes, frame } = require("./support/raw");
+const { sluice } = require("./support/server");
+
+const measuresMemory = !process.env.SLUICE_SANITIZE;
+
+sluiceTest("with as many streams, connections and subscriptions as it allows, it stores and delivers", async (s) => {
+  await s.start([], { descriptors: 4096 });
+  const first = await s.raw();
+  for (const number of range(0, 512)) assert.equal(await first.create(`s${number}`), 1);
+  assert.equal(await first.create("one more"), 17);
+  const clients = [first];
+  while (clients.length < 1024) clients.push(await s.raw());
+  await assert.rejects(s.raw(), /closed/);
+  for (const [number, raw] of clients.entries()) {
+    assert.equal(await raw.subscribe(0, `s${number % 512}`), 1);
+    assert.equal(await raw.declare(0, `s${number % 512}`, `p${number}`), 1);
+  }
+  assert.equal(await first.subscribe(1, "s0"), 17);
+
+  const answers = await Promise.all(clients.map((raw) => raw.publish(0, [{ id: 0, message: data("x") }])));
+  assert.deepEqual(answers, Array(1024).fill({ 0: 1 }));
+  await Promise.all(clients.map((raw) => raw.receive(2)));
+  for (const [number, raw] of clients.entries()) raw.storeOffset(`s${number % 512}`, `c${number}`, 1);
+  const offsets = await Promise.all(clients.map((raw, number) => raw.storedOffset(`s${number % 512}`, `c${number}`)));
+  assert.deepEqual(offsets, Array(1024).fill(1));
+  assert.deepEqual(await s.server.metric("sluice_unreadable_streams"), [0]);
+  assert.doesNotMatch(s.server.log, /Too many open files/);
+}, null);
+
+sluiceTest("streams that it only reads take no thread each", async (s) => {
+  sluice(["append", s.server.path("s0")], "{}\n");
+  const raw = await s.raw();
+  await raw.subscribe(0, "s0");
+  const threads = s.server.countOf("task");
+  for (const number of range(1, 200)) fs.cpSync(s.server.path("s0"), s.server.path(`s${number}`), { recursive: true });
+  for (const number of range(1, 200)) assert.equal(await raw.subscribe(number, `s${number}`), 1);
+  await raw.receive(200);
+  sluice(["append", s.server.path("s199")], "{}\n");
+  assert.equal((await raw.chunk()).subscription, 199);
+  assert.ok(s.server.countOf("task") < threads + 20);
+});
+
+sluiceTest("the memory of stalled consumers is given back when they have gone", async (s) => {
+  const [raw, stream] = [await s.raw(), await s.stream()];
+  await raw.declare(0, stream);
+  for (const id of range(0, 20)) await raw.publish(0, [{ id, message: data(Buffer.alloc(900_000)) }]);
+  const before = s.server.memoryMiB("VmRSS");
+  const stalled = [];
+  while (stalled.length < 150) {
+    const consumer = await s.raw();
+    await consumer.subscribe(0, stream, From.first, 0);
+    consumer.socket.pause();
+    consumer.send(Key.credit, u8(0), u16(100));
+    stalled.push(consumer);
+  }
+  await eventually(async () => (await s.server.metric("sluice_subscription_lag_records{")).every((lag) => lag < 20));
+  for (const consumer of stalled) consumer.end();
+  await eventually(async () => (await s.server.metric("sluice_connections "))[0] === 2);
+  if (measuresMemory) await eventually(() => s.server.memoryMiB("VmRSS") < before + 50);
+});
+
+sluiceTest("large frames share a bounded memory, and one that stalls gives its share up", async (s) => {
+  const stream = await s.stream();
+  const entries = range(0, 60).map((id) => [u64(id), bytes(data(Buffer.alloc(1 << 20)))]);
+  const large = frame(Key.publish, [u8(0), u32(60), entries]);
+  const declared = async () => {
+    const raw = await s.raw();
+    await raw.declare(0, stream);
+    return raw;
+  };
+  const [stalled, small] = [await Promise.all(range(0, 4).map(declared)), await declared()];
+  const before = s.server.memoryMiB("VmRSS");
+  for (const raw of stalled) await new Promise((sent) => raw.socket.write(large.subarray(0, -1), sent));
+  const waiting = await Promise.all(range(0, 6).map(declared));
+  for (const raw of waiting) raw.socket.write(large);
+  const answers = Promise.all(waiting.map((raw) => raw.answers(60)));
+  assert.deepEqual(await small.publish(0, [{ id: 0, message: data("not held up") }]), { 0: 1 });
+
+  for (const codes of await answers) assert.deepEqual(Object.values(codes), Array(60).fill(1));
+  await Promise.any(stalled.map((raw) => raw.closed));
+  if (measuresMemory) assert.ok(s.server.memoryMiB("VmHWM") < before + 500);
+});

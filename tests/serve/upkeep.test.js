@@ -1,0 +1,58 @@
+// Retention under the server, and settings that another process changes.
+"use strict";
+const assert = require("node:assert/strict");
+const { setTimeout: sleep } = require("node:timers/promises");
+const { sluiceTest, eventually, range } = require("./support/harness");
+const { data } = require("./support/raw");
+const { sluice } = require("./support/server");
+
+const count = (directory) => Number(sluice(["read", directory, "--count"]));
+
+sluiceTest("a stream that the command made expires without any client, and stays free for the command", async (s) => {
+  const [made, altered] = [s.server.path("made"), s.server.path("altered")];
+  sluice(["create", made, "--max-age", "2s"]);
+  for (const directory of [made, altered]) sluice(["append", directory], "{}\n{}\n");
+  await eventually(() => count(made) === 0);
+  assert.equal(count(altered), 2);
+
+  sluice(["alter", altered, "--max-age", "1h"]);
+  sluice(["append", made], "{}\n");
+  await eventually(() => count(made) === 0);
+  assert.equal(count(altered), 2);
+});
+
+sluiceTest("a corrected limit is the one that is applied, and the one that Create is compared with", async (s) => {
+  const stream = await s.stream({ "max-age": "1h" });
+  const raw = await s.raw();
+  await raw.declare(0, stream);
+  await raw.publish(0, range(0, 10).map((id) => ({ id, message: data("x") })));
+  await s.server.stop();
+  sluice(["alter", s.server.path(stream), "--max-age", "180d"]);
+  await s.start();
+  const again = await s.raw();
+  assert.equal(await again.create(stream, { "max-age": "180D" }), 5);
+  for (const other of [{ "max-age": "1h" }, { "max-age": "1s" }, {}]) assert.equal(await again.create(stream, other), 17);
+  assert.equal(count(s.server.path(stream)), 10);
+
+  const made = s.server.path("made");
+  sluice(["create", made, "--max-age", "1h"]);
+  assert.equal(await again.create("made"), 5);
+  sluice(["alter", made, "--max-age", "2h"]);
+  assert.equal(await again.create("made", { "max-age": "1h" }), 17);
+  assert.equal(await again.create("made", { "max-age": "2h" }), 5);
+});
+
+sluiceTest("a limit that was corrected while the server was down is never applied", async (s) => {
+  const directory = s.server.path("typo");
+  await s.server.stop();
+  sluice(["create", directory, "--max-age", "3s"]);
+  sluice(["append", directory], "{}\n{}\n");
+  await sleep(4000);
+  sluice(["alter", directory, "--max-age", "180d"]);
+  await s.start();
+  const raw = await s.raw();
+  await raw.declare(0, "typo");
+  await raw.publish(0, [{ id: 0, message: data("x") }]);
+  await raw.subscribe(0, "typo");
+  assert.deepEqual((await raw.receive(3)).map(({ offset }) => offset), [0, 1, 2]);
+});

@@ -1,0 +1,58 @@
+pkg_check_modules(wire_codecs REQUIRED IMPORTED_TARGET libdeflate libisal liblz4 libzstd snappy)
+
+# The parsers and encoders. They use the engine's public types but none of its code, so that the
+# fuzzers build alone.
+add_library(sluice-wire STATIC
+  message/amqp.cc
+  message/stored_message.cc
+  rabbit_stream/frame.cc
+  rabbit_stream/request.cc
+  rabbit_stream/sub_batch.cc)
+target_include_directories(sluice-wire PUBLIC .. ${PROJECT_SOURCE_DIR}/engine/include)
+target_link_libraries(sluice-wire PRIVATE PkgConfig::wire_codecs simdjson::simdjson ZLIB::ZLIB)
+
+find_package(Boost REQUIRED CONFIG)
+find_package(OpenSSL 3 REQUIRED)
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET libsystemd prometheus-cpp-core)
+
+add_library(sluice-server-core STATIC
+  broker/broker.cc
+  broker/catalog.cc
+  broker/held_names.cc
+  broker/naming.cc
+  broker/offset_store.cc
+  broker/publisher.cc
+  broker/read_scheduler.cc
+  broker/retention_rounds.cc
+  broker/selection.cc
+  broker/shared_producer.cc
+  broker/subscription.cc
+  broker/survey.cc
+  broker/users.cc
+  http/http_exchange.cc
+  http/metrics_page.cc
+  net/connection.cc
+  net/log.cc
+  net/network.cc
+  net/tls.cc
+  rabbit_stream/arguments.cc
+  rabbit_stream/chunk_sender.cc
+  rabbit_stream/declared_publisher.cc
+  rabbit_stream/front.cc
+  rabbit_stream/session.cc
+  rabbit_stream/session_consuming.cc
+  rabbit_stream/session_handshake.cc
+  rabbit_stream/session_publishing.cc
+  rabbit_stream/session_streams.cc
+  serve.cc
+  server.cc)
+target_include_directories(sluice-server-core SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
+target_link_libraries(sluice-server-core PRIVATE
+  sluice-cli-support sluice-wire Boost::headers OpenSSL::SSL PkgConfig::server_libraries)
+# The work for each message is in sluice-wire and the engine, and -O3 here doubles the build time.
+target_compile_options(sluice-server-core PRIVATE $<$<CONFIG:Release>:-O1>)
+# Asio has fences, of which GCC warns under ThreadSanitizer.
+target_compile_options(sluice-server-core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+# Beast brings Boost's copy of Asio, which is kept apart from the standalone one.
+set_source_files_properties(http/http_exchange.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,364 @@
+#include "server/broker/catalog.h"
+
+#include <algorithm>
+
+#include "common/console.h"
+#include "common/text.h"
+#include "server/broker/subscription.h"
+
+namespace sluice::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A stream's users hear of its deletion a moment after the one who asked for it. The Go client
+// stops reporting failed sends once it has heard, and its callers count on a report for what they
+// send right after the reply.
+constexpr std::chrono::milliseconds kAnnouncementDelay{50};
+
+// What clients publish is for those who can log in, so no other local user may read it.
+Result<Stream> open_closed_to_others(const Engine& engine, const fs::path& directory) {
+  Stream writer = SLUICE_TRY(engine.open(directory));
+  std::error_code error;
+  if ((fs::status(directory, error).permissions() & fs::perms::others_all) != fs::perms::none) {
+    fs::permissions(directory, fs::perms::others_all, fs::perm_options::remove, error);
+  }
+  if (!error) return writer;
+  return std::unexpected(
+      Error{ErrorCode::kPermissionDenied,
+            fmt::format("cannot close {} to other users: {}; run chmod o= on it as its owner",
+                        directory.native(), error.message())});
+}
+
+// A stream that a client created must have just the limits that are asked for. One that the command
+// made is its operator's to configure, and differs only in those that the client names.
+bool has_other_limits(const StreamConfig& present, const StreamConfig& wanted) {
+  const StreamConfig unnamed;
+  const auto differs = [&](auto limit) {
+    return present.*limit != wanted.*limit &&
+           (is_made_by_client(present) || wanted.*limit != unnamed.*limit);
+  };
+  return differs(&StreamConfig::max_age) || differs(&StreamConfig::max_bytes) ||
+         differs(&StreamConfig::segment_bytes);
+}
+
+}  // namespace
+
+Catalog::Catalog(EventLoop& loop, Log& log, Engine engine, Setup setup)
+    : loop_(loop),
+      log_(log),
+      engine_(std::move(engine)),
+      directory_(std::move(setup.directory)),
+      max_served_(setup.max_served),
+      may_create_(std::move(setup.may_create)),
+      on_gone_(std::move(setup.on_gone)),
+      announcement_(loop.timer(kAnnouncementDelay)) {}
+
+cli::Outcome<> Catalog::open_all() {
+  std::error_code error;
+  fs::create_directories(directory_, error);
+  if (error) return cli::fail("cannot serve {}: {}", directory_.native(), error.message());
+  if (engine_.open(directory_, {.read_only = true})) {
+    return cli::wrong_call("{} is itself a stream; name the directory that holds it",
+                           directory_.native());
+  }
+  {
+    const Survey survey = SLUICE_TRY(Survey::take(engine_, directory_, {}, max_served_));
+    take_in(survey);
+  }
+  // Only now, so that nothing is removed from one that is not served. If this fails, the stream can
+  // still be read, and the first publisher tries again.
+  for (const auto& [name, stream] : streams_) {
+    if (!is_made_by_client(stream->config)) continue;
+    take_over(*stream, open_closed_to_others(engine_, stream->handle.path()));
+  }
+  return {};
+}
+
+cli::Outcome<> Catalog::close_all() {
+  std::size_t failures = 0;
+  for (const auto& [name, stream] : streams_) {
+    if (const Result<> closed = stream->handle.close(); !closed) {
+      cli::warn(closed.error().message);
+      ++failures;
+    }
+  }
+  if (failures == 0) return {};
+  return cli::fail("{} could not be closed cleanly", cli::counted(failures, "stream"));
+}
+
+void Catalog::refresh(Task then) {
+  take_turn([this, then = std::move(then)]() mutable {
+    Survey::Known known;
+    for (const auto& [name, stream] : streams_) {
+      known.emplace(stream->handle.path().filename(),
+                    stream->writable ? std::nullopt : std::optional(stream->config_stamp));
+    }
+    loop_.offload(
+        Lane::kCatalog,
+        [this, known = std::move(known)] {
+          return Survey::take(engine_, directory_, known, max_served_);
+        },
+        [this, then = std::move(then)](const Result<Survey>& survey) mutable {
+          if (survey) {
+            take_in(*survey);
+          } else {
+            log_.warn(survey.error().message);
+          }
+          end_turn();
+          then();
+        });
+  });
+}
+
+void Catalog::look_for(std::span<const std::string> names, Task then) {
+  if (std::ranges::all_of(names, [&](const std::string& name) { return is_up_to_date(name); })) {
+    then();
+  } else {
+    refresh(std::move(then));
+  }
+}
+
+// Nobody else can alter, delete or replace a stream that has a writer.
+bool Catalog::is_up_to_date(const std::string& name) const {
+  const ServedStream* stream = nullptr;
+  if (const auto found = partitions_.find(name); found != partitions_.end()) {
+    stream = found->second.stream.get();
+  } else if (const auto whole = streams_.find(name); whole != streams_.end()) {
+    stream = whole->second.get();
+  }
+  return stream &&
+         (stream->writable || stream->config_stamp == stamp_of_stream(stream->handle.path()));
+}
+
+void Catalog::take_in(const Survey& survey) {
+  const std::set<std::string> warned = std::exchange(unavailable_, {});
+  for (const Survey::Found& found : survey.found) {
+    if (!survey.changed.contains(found.directory)) continue;
+    const std::shared_ptr<ServedStream> stream = streams_.at(name_of_directory(found.directory));
+    const bool is_still_there = found.stream ? found.stream->id() == stream->handle.id()
+                                             : found.stream.error().code != ErrorCode::kNotFound;
+    if (is_still_there) continue;
+    unlist(stream);
+    on_gone_(*stream);
+  }
+  for (const Survey::Found& found : survey.found) {
+    const std::string name = name_of_directory(found.directory);
+    const Result<> adopted = adopt(name, found);
+    if (adopted || adopted.error().code == ErrorCode::kNotFound) continue;
+    unavailable_.insert(name);
+    if (found.stream) {
+      const Naming naming = naming_of(name, found.stream->config());
+      unavailable_.insert(naming.partitions.begin(), naming.partitions.end());
+    }
+    if (warned.contains(name)) continue;
+    log_.warn(cli::excerpt(name) + " is not served: " + adopted.error().message);
+  }
+}
+
+Result<> Catalog::adopt(const std::string& name, const Survey::Found& found) {
+  const Stream handle = SLUICE_TRY(found.stream);
+  const auto taken_by = [&](const std::string& wanted, const ServedStream& holder) {
+    return std::unexpected(name_clash(directory_, wanted, holder.handle.path().filename()));
+  };
+  if (const auto same = streams_.find(name); same != streams_.end()) {
+    ServedStream& altered = *same->second;
+    if (altered.handle.path() != handle.path()) return taken_by(name, altered);
+    altered.config = handle.config();
+    altered.config_stamp = found.stamp;
+    altered.next_retention_check = {};
+    return {};
+  }
+  const Naming naming = naming_of(name, handle.config());
+  for (const std::string& partition : naming.partitions) {
+    if (const auto held = partitions_.find(partition); held != partitions_.end()) {
+      return taken_by(partition, *held->second.stream);
+    }
+  }
+  if (found.clash) return std::unexpected(*found.clash);
+  add(name, handle, found.stamp);
+  return {};
+}
+
+void Catalog::add(const std::string& name, Stream handle,
+                  std::optional<FileStamp> read_only_stamp) {
+  announce_gone();  // Or clients would take it for news of this stream, if it has the same name.
+  for (const std::string& notice : handle.notices()) log_.warn(notice);
+  const StreamConfig config = handle.config();
+  const auto stream = std::make_shared<ServedStream>(
+      ServedStream{.name = name,
+                   .handle = std::move(handle),
+                   .writable = !read_only_stamp,
+                   .naming = naming_of(name, config),
+                   .config = config,
+                   .config_stamp = read_only_stamp.value_or(FileStamp()),
+                   .partitions = std::vector<ServedStream::PartitionUse>(config.partitions)});
+  streams_[name] = stream;
+  for (std::uint32_t number = 0; number < config.partitions; ++number) {
+    partitions_[stream->naming.partitions[number]] = {stream, number};
+  }
+}
+
+void Catalog::unlist(const std::shared_ptr<ServedStream>& stream) {
+  if (std::exchange(stream->gone, true)) return;
+  for (const std::string& name : stream->naming.partitions) partitions_.erase(name);
+  streams_.erase(stream->name);
+}
+
+void Catalog::announce_gone() {
+  for (const auto& stream : std::exchange(unannounced_, {})) on_gone_(*stream);
+}
+
+CatalogAnswer Catalog::why_missing(const std::string& name) const {
+  return unavailable_.contains(name) ? CatalogAnswer::kUnavailable : CatalogAnswer::kMissing;
+}
+
+std::expected<ServedPartition, CatalogAnswer> Catalog::partition(const std::string& name) const {
+  const auto found = partitions_.find(name);
+  if (found == partitions_.end()) return std::unexpected(why_missing(name));
+  return found->second;
+}
+
+std::expected<std::shared_ptr<ServedStream>, CatalogAnswer> Catalog::super_stream(
+    const std::string& name) const {
+  const auto found = streams_.find(name);
+  if (found != streams_.end() && found->second->naming.is_super_stream) return found->second;
+  return std::unexpected(why_missing(name));
+}
+
+CatalogAnswer Catalog::answer_to(const Error& error) {
+  log_.warn(error.message);
+  switch (error.code) {
+    case ErrorCode::kNotFound:
+      return CatalogAnswer::kMissing;
+    case ErrorCode::kInUse:
+      return CatalogAnswer::kUnavailable;
+    case ErrorCode::kReadOnly:
+    case ErrorCode::kPermissionDenied:
+      return CatalogAnswer::kForbidden;
+    case ErrorCode::kInvalidArgument:
+    case ErrorCode::kLimitExceeded:
+    case ErrorCode::kAlreadyExists:
+      return CatalogAnswer::kRefused;
+    default:
+      return CatalogAnswer::kFailed;
+  }
+}
+
+CatalogAnswer Catalog::take_over(ServedStream& stream, const Result<Stream>& writer) {
+  if (!writer) return answer_to(writer.error());
+  if (writer->id() != stream.handle.id()) return CatalogAnswer::kUnavailable;
+  for (const std::string& notice : writer->notices()) log_.warn(notice);
+  stream.config = writer->config();
+  stream.handle = *writer;
+  stream.writable = true;
+  // Or their readers would keep the old handle, and its descriptors.
+  for (Subscription* subscription : stream.subscriptions) subscription->reopen();
+  return CatalogAnswer::kDone;
+}
+
+void Catalog::make_writable(std::shared_ptr<ServedStream> stream, Done done) {
+  if (stream->writable) {
+    done(CatalogAnswer::kDone);
+    return;
+  }
+  take_turn([this, stream = std::move(stream), done = std::move(done)]() mutable {
+    if (stream->gone || stream->writable) {
+      end_turn();
+      done(stream->gone ? CatalogAnswer::kMissing : CatalogAnswer::kDone);
+      return;
+    }
+    loop_.offload(
+        Lane::kCatalog,
+        [this, path = stream->handle.path()] { return open_closed_to_others(engine_, path); },
+        [this, stream, done = std::move(done)](const Result<Stream>& writer) mutable {
+          const CatalogAnswer answer = take_over(*stream, writer);
+          end_turn();
+          done(answer);
+        });
+  });
+}
+
+CatalogAnswer Catalog::check_new(const std::string& name, const StreamConfig& config) {
+  const Naming naming = naming_of(name, config);
+  if (const auto existing = partition(name); existing && !naming.is_super_stream) {
+    if (!has_other_limits(existing->stream->config, config)) return CatalogAnswer::kExists;
+    log_.warn(cli::excerpt(name) +
+              " exists with other limits than a client asks for; sluice info shows them");
+    return CatalogAnswer::kRefused;
+  }
+  const auto is_taken = [&](const std::string& each) { return partitions_.contains(each); };
+  if (super_stream(name) && naming.is_super_stream) return CatalogAnswer::kExists;
+  if (std::ranges::any_of(naming.partitions, is_taken)) return CatalogAnswer::kExists;
+  const auto is_withheld = [&](const std::string& each) { return unavailable_.contains(each); };
+  if (std::ranges::any_of(naming.partitions, is_withheld)) return CatalogAnswer::kUnavailable;
+  if (streams_.contains(name)) {
+    log_.warn(cli::excerpt(name) + " cannot name both a stream and a super stream");
+    return CatalogAnswer::kRefused;
+  }
+  if (may_create_()) return CatalogAnswer::kDone;
+  log_.warn(fmt::format("{} is not created: there are {} streams; raise ulimit -Hn",
+                        cli::excerpt(name), streams_.size()));
+  return CatalogAnswer::kRefused;
+}
+
+void Catalog::create(std::string name, StreamConfig config, Done done) {
+  take_turn([this, name = std::move(name), config = std::move(config),
+             done = std::move(done)]() mutable {
+    if (const CatalogAnswer answer = check_new(name, config); answer != CatalogAnswer::kDone) {
+      end_turn();
+      done(answer);
+      return;
+    }
+    loop_.offload(
+        Lane::kCatalog,
+        [this, name, config] { return engine_.create(directory_ / directory_for(name), config); },
+        [this, name, done = std::move(done)](const Result<Stream>& created) mutable {
+          if (created) add(name, *created, std::nullopt);
+          end_turn();
+          done(created ? CatalogAnswer::kDone : answer_to(created.error()));
+        });
+  });
+}
+
+void Catalog::remove(std::shared_ptr<ServedStream> stream, Done done) {
+  take_turn([this, stream = std::move(stream), done = std::move(done)]() mutable {
+    if (stream->gone) {
+      end_turn();
+      done(CatalogAnswer::kMissing);
+      return;
+    }
+    // One that has another writer is refused, so its readers must not be disturbed yet.
+    if (stream->writable) unlist(stream);
+    const auto close_and_remove = [this, handle = stream->handle] {
+      std::ignore = handle.close();
+      return engine_.remove(handle.path());
+    };
+    auto finish = [this, stream, done = std::move(done)](const Result<>& removed) mutable {
+      if (removed) unlist(stream);
+      if (stream->gone) unannounced_.push_back(stream);
+      if (unannounced_.size() == 1) announcement_->arm([this] { announce_gone(); });
+      end_turn();
+      done(removed ? CatalogAnswer::kDone : answer_to(removed.error()));
+    };
+    // First the offsets on their way, or one could make a file in what is being deleted.
+    loop_.after(Lane::kOffsets, [this, close_and_remove, finish = std::move(finish)]() mutable {
+      loop_.offload(Lane::kCatalog, close_and_remove, std::move(finish));
+    });
+  });
+}
+
+void Catalog::take_turn(Task change) {
+  changes_.push_back(std::move(change));
+  if (changes_.size() == 1) std::exchange(changes_.front(), nullptr)();
+}
+
+// The next one starts later, so that the caller hears of this one first.
+void Catalog::end_turn() {
+  loop_.post([this] {
+    changes_.pop_front();
+    if (!changes_.empty()) std::exchange(changes_.front(), nullptr)();
+  });
+}
+
+}  // namespace sluice::server

@@ -1,0 +1,142 @@
+// The only file that includes prometheus-cpp.
+#include "server/http/metrics_page.h"
+
+#include <prometheus/text_serializer.h>
+
+#include <limits>
+#include <map>
+#include <sstream>
+
+#include "common/outcome.h"
+#include "common/text.h"
+#include "sluice/metrics.h"
+
+namespace sluice::server {
+namespace {
+
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+double as_seconds(std::chrono::nanoseconds duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+class Page {
+ public:
+  void counter(const char* name, const char* help, const Labels& labels, std::uint64_t value) {
+    add(name, help, MetricType::Counter, labels).counter.value = static_cast<double>(value);
+  }
+
+  template <typename Number>
+  void gauge(const char* name, const char* help, const Labels& labels, Number value) {
+    add(name, help, MetricType::Gauge, labels).gauge.value = static_cast<double>(value);
+  }
+
+  void histogram(const char* name, const char* help, const Labels& labels,
+                 const LatencyHistogram& latency) {
+    auto& histogram = add(name, help, MetricType::Histogram, labels).histogram;
+    histogram.sample_sum = as_seconds(latency.sum);
+    for (const LatencyHistogram::Bucket& bucket : latency.buckets) {
+      histogram.sample_count += bucket.count;
+      histogram.bucket.push_back({histogram.sample_count, as_seconds(bucket.below)});
+    }
+    histogram.bucket.back().upper_bound = std::numeric_limits<double>::infinity();
+  }
+
+  std::string text() const {
+    std::ostringstream out;
+    prometheus::TextSerializer().Serialize(out, families_);
+    return std::move(out).str();
+  }
+
+ private:
+  prometheus::ClientMetric& add(const char* name, const char* help, MetricType type,
+                                const Labels& labels) {
+    auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
+    if (family == families_.end()) family = families_.insert(family, {name, help, type, {}});
+    prometheus::ClientMetric& metric = family->metric.emplace_back();
+    for (const auto& label : labels)
+      metric.label.push_back({label.name, cli::printable(label.value)});
+    return metric;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void add_partition(Page& page, const Labels& labels, const PartitionInfo& info,
+                   const PartitionMetrics& counts) {
+  page.gauge("sluice_first_offset", "The oldest offset kept.", labels, info.first_offset);
+  page.gauge("sluice_next_offset", "The next record's offset.", labels, info.next_offset);
+  page.gauge("sluice_stored_bytes", "The size of the segments.", labels, info.bytes);
+  page.counter("sluice_records_in_total", "Records stored.", labels, counts.records_in);
+  page.counter("sluice_bytes_in_total", "Bytes of bodies stored.", labels, counts.bytes_in);
+  page.counter("sluice_duplicates_total", "Records confirmed as duplicates.", labels,
+               counts.duplicates);
+  page.counter("sluice_untagged_records_total", "Records stored without a filter value.", labels,
+               counts.untagged_records);
+  page.histogram("sluice_confirm_seconds", "From a batch's acceptance to its confirm.", labels,
+                 counts.confirm_latency);
+  page.counter("sluice_records_out_total", "Records read for subscriptions.", labels,
+               counts.records_out);
+  page.counter("sluice_bytes_out_total", "Bytes of bodies read for subscriptions.", labels,
+               counts.bytes_out);
+  page.counter("sluice_chunks_skipped_total", "Stored chunks that filters did not have to read.",
+               labels, counts.chunks_skipped);
+  page.counter("sluice_bloom_false_positives_total", "Stored chunks that filters read in vain.",
+               labels, counts.bloom_false_positives);
+}
+
+void add_consumer(Page& page, const Labels& labels, const ConsumerInfo& consumer) {
+  page.gauge("sluice_consumer_next_offset", "One more than the stored offset.", labels,
+             consumer.position.offset);
+  page.gauge("sluice_consumer_lag_records", "Records after the stored offset.", labels,
+             consumer.lag.records);
+  page.gauge("sluice_consumer_lag_seconds", "The age of the oldest record after the stored offset.",
+             labels, as_seconds(consumer.lag.age));
+}
+
+Result<> add_stream(Page& page, const Census::Served& served,
+                    std::map<std::string, std::uint64_t>& next_offsets) {
+  const StreamInfo info = SLUICE_TRY(served.stream.info());
+  const std::vector<PartitionMetrics> counts = SLUICE_TRY(metrics(served.stream));
+  const std::vector<ConsumerInfo> named = SLUICE_TRY(consumers(served.stream));
+  for (const PartitionInfo& partition : info.partitions) {
+    const std::string& name = served.partition_names[partition.partition];
+    next_offsets[name] = partition.next_offset;
+    add_partition(page, {{"stream", name}}, partition, counts[partition.partition]);
+  }
+  for (const ConsumerInfo& consumer : named) {
+    const std::string& name = served.partition_names[consumer.position.partition];
+    if (!consumer.damaged)
+      add_consumer(page, {{"stream", name}, {"consumer", consumer.name}}, consumer);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string metrics_page(const Census& census) {
+  Page page;
+  page.gauge("sluice_connections", "Open connections.", {}, census.connections);
+  page.gauge("sluice_publishers", "Declared publishers.", {}, census.publishers);
+  page.gauge("sluice_subscriptions", "Subscriptions, with those on standby.", {},
+             census.subscriptions);
+  std::map<std::string, std::uint64_t> next_offsets;
+  std::size_t unreadable = 0;
+  for (const Census::Served& served : census.streams) {
+    if (!add_stream(page, served, next_offsets)) ++unreadable;
+  }
+  page.gauge("sluice_unreadable_streams", "Streams whose figures could not be read.", {},
+             unreadable);
+  for (const Census::Subscribed& each : census.active_subscriptions) {
+    const Labels labels{{"stream", each.stream},
+                        {"consumer", each.consumer},
+                        {"connection", each.connection},
+                        {"subscription", std::to_string(each.id)}};
+    page.gauge("sluice_subscription_lag_records", "Offsets that a subscription has yet to pass.",
+               labels, std::max(next_offsets[each.stream], each.next_offset) - each.next_offset);
+  }
+  return page.text();
+}
+
+}  // namespace sluice::server

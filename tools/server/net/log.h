@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "server/net/event_loop.h"
+
+namespace sluice::server {
+
+// The running server's messages on standard error. Clients can cause them, so they come at a
+// limited rate, and are counted instead of waited for if nobody reads them.
+class Log {
+ public:
+  void warn(std::string_view message);
+  // For what an operator has asked for.
+  static void note(std::string_view message);
+
+ private:
+  Clock::time_point window_start_;
+  int lines_in_window_ = 0;
+  std::uint64_t left_out_ = 0;
+};
+
+}  // namespace sluice::server

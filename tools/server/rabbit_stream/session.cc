@@ -1,0 +1,307 @@
+#include "server/rabbit_stream/session.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "common/text.h"
+#include "sluice/limits.h"
+
+namespace sluice::server::rabbit_stream {
+namespace {
+
+constexpr std::size_t kMaxHandshakeFrameBytes = std::size_t{16} << 10;
+// Whatever was tuned: the Python and Go clients ignore that. It has room for the largest record.
+constexpr std::size_t kMaxPublishFrameBytes = limits::kMaxRecordBytes + (std::size_t{1} << 20);
+// Other commands are copied out of the input, and so out of the budget for large inputs.
+constexpr std::size_t kMaxCommandFrameBytes = std::size_t{4} << 20;
+constexpr std::chrono::seconds kMaxPauseInLargeFrame{10};
+// Past either, the connection is not read.
+constexpr std::size_t kMaxUnconfirmedBytes = std::size_t{8} << 20;
+constexpr std::size_t kMaxUnsentBytes = std::size_t{4} << 20;
+
+constexpr std::chrono::seconds kOfferedHeartbeat{60};
+// A client's heartbeat can be a whole interval late, so two would drop live ones.
+constexpr int kMaxSilentHeartbeats = 3;
+
+}  // namespace
+
+Session::Session(Front& front, std::unique_ptr<Transport> transport, std::string peer,
+                 Endpoint advertised)
+    : Client(front.broker(), std::move(transport), std::move(peer)),
+      front_(front),
+      advertised_(std::move(advertised)),
+      max_sent_frame_bytes_(front.offered_frame_bytes()),
+      heartbeat_(kOfferedHeartbeat),
+      linger_(
+          front.broker().loop,
+          [this] {
+            submit_gathered();
+            finish_if_drained();
+          },
+          [this] { resume_input(); }) {}
+
+bool Session::can_take_frame() const {
+  return is_open() && waits_ == 0 && !linger_.is_resting() &&
+         unconfirmed_bytes_ < kMaxUnconfirmedBytes &&
+         unsent_bytes() < (stage_ == Stage::kOpen ? kMaxUnsentBytes : kMaxHandshakeFrameBytes);
+}
+
+std::size_t Session::on_input(std::string_view bytes) {
+  std::string_view rest = bytes;
+  frames_are_waiting_ = true;
+  while (can_take_frame() && rest.size() >= kFrameSizeBytes && check_frame_size(rest)) {
+    FieldReader reader(rest);
+    const auto size = reader.take<std::uint32_t>();
+    const std::string_view frame = reader.take_bytes(size);
+    if (!reader.ok()) {
+      expect_input(kFrameSizeBytes + size);
+      break;
+    }
+    // A Publish that takes several turns stays in the input until its last entry is taken.
+    if (request_.entries.empty()) {
+      take_frame(frame);
+    } else {
+      request_.entries.follow(frame);
+      publish();
+    }
+    if (request_.entries.empty()) rest = reader.rest();
+  }
+  frames_are_waiting_ = !can_take_frame();
+  if (gathering_) linger_.submit_or_hold(unconfirmed_bytes_ > 0);
+  finish_if_drained();
+  return bytes.size() - rest.size();
+}
+
+// Closes the connection if the frame that `input` starts with is too large.
+bool Session::check_frame_size(std::string_view input) {
+  FieldReader reader(input);
+  const auto size = reader.take<std::uint32_t>();
+  const bool may_be_publish = Key{reader.take<std::uint16_t>()} == Key::kPublish || !reader.ok();
+  std::size_t max_bytes = kMaxHandshakeFrameBytes;
+  if (stage_ == Stage::kOpen) {
+    max_bytes = may_be_publish ? kMaxPublishFrameBytes
+                               : std::max(kMaxCommandFrameBytes, front_.offered_frame_bytes());
+  }
+  if (size <= max_bytes) return true;
+  const bool is_tls = input.starts_with("\x16\x03");
+  close_with(Code::kFrameTooLarge,
+             is_tls ? "the client speaks TLS, which needs --tls-cert and --tls-key"
+                    : fmt::format("a frame of {} bytes is above the limit of {}", size, max_bytes));
+  return false;
+}
+
+void Session::take_frame(std::string_view frame) {
+  auto parsed = parse_request(frame);
+  if (!parsed || parsed->key != Key::kPublish) submit_gathered();
+  if (!parsed) {
+    close_with(Code::kUnknownFrame, parsed.error());
+    return;
+  }
+  request_ = *std::move(parsed);
+  if (request_.key == Key::kPublish && !is_reading_backlog()) linger_.note_published(frame.size());
+  if (dispatch_handshake()) return;
+  if (stage_ == Stage::kOpen) {
+    dispatch();
+  } else {
+    close_with(Code::kAccessRefused, fmt::format("command {} came before the handshake's end",
+                                                 std::to_underlying(request_.key)));
+  }
+}
+
+void Session::dispatch() {
+  using Handler = void (Session::*)();
+  static constexpr auto kHandlers = std::to_array<std::pair<Key, Handler>>({
+      {Key::kPublish, &Session::publish},
+      {Key::kCredit, &Session::add_credit},
+      {Key::kStoreOffset, &Session::store_offset},
+      {Key::kDeclarePublisher, &Session::declare_publisher},
+      {Key::kQueryPublisherSequence, &Session::query_sequence},
+      {Key::kDeletePublisher, &Session::delete_publisher},
+      {Key::kSubscribe, &Session::subscribe},
+      {Key::kQueryOffset, &Session::query_offset},
+      {Key::kUnsubscribe, &Session::unsubscribe},
+      {Key::kConsumerUpdateReply, &Session::take_update_reply},
+      {Key::kResolveOffsetSpec, &Session::resolve_offset_spec},
+      {Key::kCreate, &Session::create},
+      {Key::kCreateSuperStream, &Session::create},
+      {Key::kDelete, &Session::delete_stream},
+      {Key::kDeleteSuperStream, &Session::delete_super_stream},
+      {Key::kMetadata, &Session::describe_streams},
+      {Key::kRoute, &Session::list_partitions},
+      {Key::kPartitions, &Session::list_partitions},
+      {Key::kStreamStats, &Session::report_stats},
+      {Key::kExchangeCommandVersions, &Session::exchange_versions},
+  });
+  for (const auto& [key, handler] : kHandlers) {
+    if (key != request_.key) continue;
+    (this->*handler)();
+    return;
+  }
+}
+
+Code Session::code_for(CatalogAnswer answer) {
+  switch (answer) {
+    case CatalogAnswer::kDone:
+      return Code::kOk;
+    case CatalogAnswer::kMissing:
+      return Code::kNoSuchStream;
+    case CatalogAnswer::kExists:
+      return Code::kStreamExists;
+    case CatalogAnswer::kUnavailable:
+      return Code::kStreamNotAvailable;
+    case CatalogAnswer::kForbidden:
+      return Code::kAccessRefused;
+    case CatalogAnswer::kRefused:
+      return Code::kPreconditionFailed;
+    case CatalogAnswer::kFailed:
+      break;
+  }
+  return Code::kInternalError;
+}
+
+void Session::refuse(Code code) {
+  Frame frame = reply(code);
+  switch (request_.key) {
+    case Key::kResolveOffsetSpec:
+      frame.u16(std::to_underlying(OffsetSpec::Type::kOffset));
+      [[fallthrough]];
+    case Key::kQueryPublisherSequence:
+    case Key::kQueryOffset:
+      frame.u64(0);
+      break;
+    case Key::kRoute:
+    case Key::kPartitions:
+    case Key::kStreamStats:
+      frame.count(0);
+      break;
+    default:
+      break;
+  }
+}
+
+void Session::refuse(const Error& error) {
+  warn(error.message);
+  refuse(error.code == ErrorCode::kNotFound ? Code::kNoSuchStream : Code::kInternalError);
+}
+
+void Session::with_partition(std::move_only_function<void(const ServedPartition&)> then) {
+  broker().catalog.look_for({&request_.stream, 1},
+                            resume_with([this, then = std::move(then)]() mutable {
+                              const auto partition = broker().catalog.partition(request_.stream);
+                              if (partition) {
+                                then(*partition);
+                              } else if (request_.key == Key::kStoreOffset) {
+                                warn(fmt::format("an offset is not stored: {} is not served",
+                                                 cli::excerpt(request_.stream)));
+                              } else {
+                                refuse(code_for(partition.error()));
+                              }
+                            }));
+}
+
+void Session::with_super_stream(
+    std::move_only_function<void(const std::shared_ptr<ServedStream>&)> then) {
+  broker().catalog.look_for({&request_.stream, 1},
+                            resume_with([this, then = std::move(then)]() mutable {
+                              const auto stream = broker().catalog.super_stream(request_.stream);
+                              if (stream) {
+                                then(*stream);
+                              } else {
+                                refuse(code_for(stream.error()));
+                              }
+                            }));
+}
+
+void Session::on_tick(Clock::time_point now) {
+  if (stage_ != Stage::kOpen) {
+    if (now < handshake_deadline_) return;
+    warn(fmt::format("closed: no handshake within {} s", kHandshakeTime.count()));
+    abort();
+    return;
+  }
+  const auto is_late = [&](const auto& each) {
+    return each.second.update && now >= each.second.update_deadline;
+  };
+  if (std::ranges::any_of(subscriptions_, is_late)) {
+    warn("closed: a ConsumerUpdate was not answered in time");
+    finish();
+    return;
+  }
+  if (keeps_others_waiting() && now >= last_received() + kMaxPauseInLargeFrame) {
+    warn("closed: it has stalled within a large frame, and others need the memory");
+    abort();
+    return;
+  }
+  release_idle_names();
+  if (heartbeat_.count() == 0) return;
+  // While it is not read, the only sign of life can be that it takes what it is sent.
+  if (!wants_input() || is_waiting_for_memory())
+    last_excused_ = unsent_bytes() < kMaxUnsentBytes ? now : last_sent();
+  if (now >= std::max(last_received(), last_excused_) + kMaxSilentHeartbeats * heartbeat_) {
+    warn(fmt::format("closed: silent for {} heartbeats", kMaxSilentHeartbeats));
+    abort();
+  } else if (unsent_bytes() == 0 && 2 * (now - last_sent()) >= heartbeat_) {
+    const Frame heartbeat(output(), Key::kHeartbeat);
+  }
+}
+
+void Session::drain() {
+  draining_ = true;
+  for (const auto& [id, consuming] : subscriptions_) consuming.subscription->stop();
+  if (stage_ != Stage::kOpen) abort();
+  finish_if_drained();
+}
+
+void Session::finish_if_drained() {
+  if (!draining_ || frames_are_waiting_ || gathering_ || unconfirmed_bytes_ > 0) return;
+  finish();
+}
+
+// Only for a client that breaks the protocol. The Java client takes a Close as final, so whenever
+// it should come back, the socket is just closed.
+void Session::close_with(Code code, const std::string& reason) {
+  if (!is_open()) return;
+  warn("closed: " + reason);
+  Frame(output(), Key::kClose).u32(++last_correlation_).code(code).string(reason);
+  finish();
+}
+
+void Session::on_ending() {
+  submit_gathered();
+  publishers_.clear();
+  storing_names_.clear();
+  while (!subscriptions_.empty()) drop_subscription(subscriptions_.begin()->first);
+}
+
+void Session::count_in(Census& census) const {
+  census.publishers += publishers_.size();
+  for (const auto& [id, consuming] : subscriptions_) {
+    const Subscription& each = *consuming.subscription;
+    if (!each.position()) continue;
+    census.active_subscriptions.push_back(
+        {each.partition().name(), peer(), id, consuming.name, each.position()->offset});
+  }
+}
+
+void Session::evict_from(const ServedStream& stream) {
+  std::set<ServedPartition> partitions;
+  for (const auto& [id, publisher] : publishers_) partitions.insert(publisher->partition());
+  for (const auto& [id, each] : subscriptions_) partitions.insert(each.subscription->partition());
+  for (const ServedPartition& partition : partitions) {
+    if (partition.stream.get() == &stream) evict_from(partition);
+  }
+}
+
+void Session::evict_from(const ServedPartition& partition) {
+  submit_gathered();
+  std::erase_if(publishers_,
+                [&](const auto& each) { return each.second->partition() == partition; });
+  for (auto next = subscriptions_.begin(); next != subscriptions_.end();) {
+    const auto& [id, consuming] = *next++;
+    if (consuming.subscription->partition() == partition) drop_subscription(id);
+  }
+  Frame(output(), Key::kMetadataUpdate).code(Code::kStreamNotAvailable).string(partition.name());
+}
+
+}  // namespace sluice::server::rabbit_stream

@@ -1,0 +1,134 @@
+// The commands of publishers.
+#include "common/text.h"
+#include "server/rabbit_stream/session.h"
+#include "sluice/limits.h"
+
+namespace sluice::server::rabbit_stream {
+namespace {
+
+constexpr std::size_t kMaxRefusedInTurn = 65'536;
+
+using Marks = Result<std::vector<ProducerMark>>;
+
+}  // namespace
+
+void Session::declare_publisher() {
+  if (request_.name.size() > limits::kMaxNameBytes || publishers_.contains(request_.id)) {
+    refuse(Code::kPreconditionFailed);
+    return;
+  }
+  with_partition([this](const ServedPartition& partition) {
+    const auto has_the_name = [&](const auto& each) {
+      return each.second->partition() == partition && each.second->name() == request_.name;
+    };
+    if (!request_.name.empty() && std::ranges::any_of(publishers_, has_the_name)) {
+      refuse(Code::kPreconditionFailed);
+    } else if (partition.stream->config.compact) {
+      warn(cli::excerpt(partition.name()) + " takes no publisher: it is compacted, and needs keys");
+      refuse(Code::kPreconditionFailed);
+    } else {
+      broker().catalog.make_writable(partition.stream,
+                                     resume_with([this, partition](CatalogAnswer answer) {
+                                       if (answer == CatalogAnswer::kDone) add_publisher(partition);
+                                       reply(code_for(answer));
+                                     }));
+    }
+  });
+}
+
+void Session::add_publisher(const ServedPartition& partition) {
+  publishers_[request_.id] = std::make_shared<DeclaredPublisher>(
+      front_, *this, DeclaredPublisher::Setup{request_.id, max_sent_frame_bytes_},
+      Publisher::Setup{
+          .partition = partition,
+          .name = request_.name,
+          .owner = weak_from_this(),
+          .unconfirmed_bytes = unconfirmed_bytes_,
+          .on_settled = [this, partition](bool failed) { on_answered(partition, failed); }});
+}
+
+// Entries that it leaves are offered again.
+void Session::publish() {
+  const auto found = publishers_.find(request_.id);
+  if (found == publishers_.end()) {
+    refuse_entries();
+    return;
+  }
+  if (!broker().unconfirmed.has_room()) {
+    broker().unconfirmed.request(1, resume_with([](MemoryBudget::Share /*room*/) {}));
+    return;
+  }
+  const std::shared_ptr<DeclaredPublisher> publisher = found->second;
+  if (gathering_ != publisher) submit_gathered();
+  gathering_ = publisher;
+  if (publisher->publish(request_.entries)) broker().loop.post(resume_with([] {}));
+}
+
+void Session::refuse_entries() {
+  std::vector<std::uint64_t> ids;
+  while (!request_.entries.empty() && ids.size() < kMaxRefusedInTurn) {
+    ids.push_back(request_.entries.take().publishing_id);
+  }
+  answer_publish(output(), request_.id, ids, Code::kNoSuchPublisher, max_sent_frame_bytes_);
+}
+
+void Session::submit_gathered() {
+  if (gathering_) std::exchange(gathering_, nullptr)->submit();
+}
+
+void Session::when_all_confirmed(Task then) {
+  if (unconfirmed_bytes_ == 0) {
+    then();
+  } else {
+    on_all_confirmed_ = resume_with(std::move(then));
+  }
+}
+
+void Session::on_answered(const ServedPartition& partition, bool failed) {
+  // Clients answer this by declaring their publishers again, and asking what was stored.
+  // Not at once: this may come from within a publisher's submit.
+  if (failed) {
+    broker().loop.post([this, partition, alive = shared_from_this()] {
+      const auto is_there = [&](const auto& each) { return each.second->partition() == partition; };
+      if (std::ranges::any_of(publishers_, is_there)) evict_from(partition);
+    });
+  }
+  if (unconfirmed_bytes_ == 0 && on_all_confirmed_) std::exchange(on_all_confirmed_, nullptr)();
+  finish_if_drained();
+  resume_input();
+}
+
+// Its confirms come first, or they would pass for those of the next publisher with its id.
+void Session::delete_publisher() {
+  when_all_confirmed(
+      [this] { reply(publishers_.erase(request_.id) > 0 ? Code::kOk : Code::kNoSuchPublisher); });
+}
+
+void Session::query_sequence() {
+  with_partition([this](const ServedPartition& partition) {
+    const auto report = [this, number = partition.number](const Marks& marks) {
+      if (!marks) {
+        refuse(marks.error());
+        return;
+      }
+      const auto mark = std::ranges::find_if(*marks, [&](const ProducerMark& each) {
+        return each.partition == number && each.name == request_.name;
+      });
+      reply(Code::kOk).u64(mark == marks->end() ? 0 : mark->publishing_id);
+    };
+    if (request_.name.empty() || request_.name.size() > limits::kMaxNameBytes) {
+      report({});
+    } else if (partition.stream->writable) {
+      SharedProducer::find(broker().loop, partition.stream, request_.name)
+          ->query_marks(resume_with(report));
+    } else {
+      const auto read_marks = [stream = partition.stream->handle]() -> Marks {
+        StreamInfo info = SLUICE_TRY(stream.info());
+        return std::move(info.producers);
+      };
+      broker().loop.offload(Lane::kLookups, read_marks, resume_with(report));
+    }
+  });
+}
+
+}  // namespace sluice::server::rabbit_stream

@@ -1,0 +1,128 @@
+#include "server/serve.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include "common/console.h"
+#include "common/quantities.h"
+#include "common/text.h"
+#include "server/server.h"
+#include "sluice/limits.h"
+
+namespace sluice::server {
+namespace {
+
+constexpr std::uint64_t kMinOfferedFrameBytes = std::uint64_t{16} << 10;
+constexpr std::size_t kDefaultMaxConnections = 4096;
+constexpr std::size_t kMaxHostNameBytes = 255;
+constexpr std::size_t kReadBudgetBytes = std::size_t{32} << 20;
+
+// Returns the new limit.
+std::uint64_t raise_descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  return ::setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+cli::Outcome<Quotas> choose_quotas(const ServeOptions& options) {
+  Quotas quotas = Quotas::for_descriptors(raise_descriptor_limit());
+  const std::size_t most = quotas.connections;
+  quotas.connections = options.max_connections.value_or(std::min(kDefaultMaxConnections, most));
+  if (quotas.connections > 0 && quotas.connections <= most) return quotas;
+  return cli::wrong_call("--max-connections must be from 1 to {}, a quarter of ulimit -Hn", most);
+}
+
+// Empty leaves the choice to the engine.
+cli::Outcome<std::vector<int>> choose_cpus(const ServeOptions& options) {
+  std::vector<int> cpus;
+  if (!options.workers) return cpus;
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+    return cli::fail("cannot list the CPUs: {}; leave --workers out", cli::describe_errno(errno));
+  }
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) != 0) cpus.push_back(cpu);
+  }
+  if (*options.workers == 0 || *options.workers > cpus.size()) {
+    return cli::wrong_call("--workers must be from 1 to {}, the number of CPUs", cpus.size());
+  }
+  // If every server on a host took the lowest CPUs, they would all share those.
+  std::ranges::rotate(cpus, std::ranges::find(cpus, ::sched_getcpu()));
+  cpus.resize(*options.workers);
+  return cpus;
+}
+
+// Empty for loopback by both IPv4 and IPv6.
+cli::Outcome<std::optional<std::string>> choose_host(const char* flag,
+                                                     const std::optional<std::string>& given) {
+  if (!given || given == "localhost") return std::nullopt;
+  if (Network::is_loopback(*given).has_value()) return given;
+  return cli::wrong_call("{} takes an IP address, such as 0.0.0.0 or ::1, not {}", flag,
+                         cli::excerpt(*given));
+}
+
+cli::Outcome<> check_exposure(const ServeOptions& options, const std::optional<std::string>& host) {
+  if (!host || *Network::is_loopback(*host)) return {};
+  if (!options.users_file) {
+    return cli::wrong_call(
+        "--bind {} lets other machines connect, so it needs --users FILE; make one with: "
+        "sluice user FILE NAME",
+        *host);
+  }
+  if (options.certificate_file || options.allow_plaintext) return {};
+  return cli::wrong_call(
+      "--bind {} would send passwords and messages across the network in the clear; add "
+      "--tls-cert and --tls-key, or --allow-plaintext if the network is private",
+      *host);
+}
+
+cli::Outcome<Server::Settings> choose_settings(const ServeOptions& options) {
+  if (options.advertised_port == 0 ||
+      options.advertised_host.value_or("").size() > kMaxHostNameBytes) {
+    return cli::wrong_call("clients cannot connect to that --advertised-host or --advertised-port");
+  }
+  if (options.max_frame_bytes < kMinOfferedFrameBytes ||
+      options.max_frame_bytes > limits::kMaxRecordBytes) {
+    return cli::wrong_call("--max-frame-bytes must be from {} to {}",
+                           cli::format_size(kMinOfferedFrameBytes),
+                           cli::format_size(limits::kMaxRecordBytes));
+  }
+  Server::Settings settings{.directory = options.directory,
+                            .port = options.port,
+                            .metrics_port = options.metrics_port,
+                            .advertised_host = options.advertised_host,
+                            .advertised_port = options.advertised_port,
+                            .offered_frame_bytes = options.max_frame_bytes};
+  settings.host = SLUICE_TRY(choose_host("--bind", options.bind));
+  settings.metrics_host = SLUICE_TRY(choose_host("--metrics-bind", options.metrics_bind));
+  SLUICE_TRY(check_exposure(options, settings.host));
+  settings.quotas = SLUICE_TRY(choose_quotas(options));
+  if (options.users_file) settings.users = SLUICE_TRY(Users::open(*options.users_file));
+  if (options.certificate_file) {
+    SLUICE_TRY(settings.tls.emplace(*options.certificate_file, *options.key_file).load());
+  }
+  return settings;
+}
+
+}  // namespace
+
+cli::Outcome<> serve(const ServeOptions& options) {
+  // What clients publish is for those who can log in, and not for every local user.
+  ::umask(::umask(S_IRWXO) | S_IRWXO);
+  Server::Settings settings = SLUICE_TRY(choose_settings(options));
+  std::vector<int> cpus = SLUICE_TRY(choose_cpus(options));
+  const EngineOptions engine_options{.cpus = std::move(cpus),
+                                     .read_budget_bytes = kReadBudgetBytes,
+                                     .descriptor_limit = settings.quotas.engine_descriptor_limit};
+  const Engine engine = SLUICE_TRY(cli::blame_arguments(Engine::start(engine_options)));
+  for (const std::string& notice : engine.info().notices) cli::say(notice);
+  return Server(engine, std::move(settings)).run();
+}
+
+}  // namespace sluice::server

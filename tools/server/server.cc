@@ -1,0 +1,211 @@
+#include "server/server.h"
+
+#include <malloc.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+
+#include "common/console.h"
+#include "common/stop.h"
+#include "common/text.h"
+#include "server/http/http_exchange.h"
+#include "server/http/metrics_page.h"
+
+namespace sluice::server {
+namespace {
+
+constexpr std::chrono::milliseconds kTickInterval{500};
+constexpr std::chrono::seconds kHousekeepingInterval{3};
+constexpr std::chrono::seconds kDrainTime{10};
+constexpr std::size_t kMaxScrapers = 32;
+
+// Does nothing unless a service manager has started this process and is listening.
+void tell_service_manager(const char* state) { ::sd_notify(0, state); }
+
+}  // namespace
+
+Server::Server(const Engine& engine, Settings settings)
+    : settings_(std::move(settings)),
+      catalog_(*network_, log_, engine,
+               {.directory = settings_.directory,
+                .max_served = settings_.quotas.served_streams,
+                .may_create = [this] { return broker_.has_room_for_stream(); },
+                .on_gone =
+                    [this](const ServedStream& stream) {
+                      for (const auto& client : clients_) client->evict_from(stream);
+                    }}),
+      broker_{.loop = *network_,
+              .log = log_,
+              .catalog = catalog_,
+              .users = std::move(settings_.users),
+              .quotas = settings_.quotas},
+      retention_(*network_, log_, engine, catalog_),
+      stream_front_(broker_, settings_.offered_frame_bytes),
+      housekeeper_(network_->timer(kHousekeepingInterval)),
+      hangup_(network_->catch_signal(SIGHUP)) {}
+
+cli::Outcome<> Server::run() {
+  // The ports first, so that a second server fails before it has touched a stream.
+  const Endpoint clients =
+      SLUICE_TRY(listen(settings_.host, settings_.port, settings_.tls ? &*settings_.tls : nullptr,
+                        [this](Accepted each) { accept_client(std::move(each)); }));
+  std::string metrics_note;
+  if (settings_.metrics_port) {
+    const Endpoint scrapers =
+        SLUICE_TRY(listen(settings_.metrics_host, *settings_.metrics_port, nullptr,
+                          [this](Accepted each) { accept_scraper(std::move(each)); }));
+    metrics_note = fmt::format(", with metrics at http://{}/metrics", describe(scrapers));
+  }
+  SLUICE_TRY(catalog_.open_all());
+  const auto stop = SLUICE_TRY(network_->watch(cli::stop_descriptor()));
+  stop->arm([this] { drain(); });
+  hangup_->arm([this] { reload(); });
+  housekeeper_->arm([this] { keep_house(); });
+  cli::say(fmt::format("serving {} in {} on {}{}{}",
+                       cli::counted(catalog_.streams().size(), "stream"), settings_.directory,
+                       describe(clients), settings_.tls ? " by TLS" : "", metrics_note));
+  tell_service_manager("READY=1");
+  network_->run();
+  const cli::Outcome<> offsets_stored = broker_.offsets.finish();
+  SLUICE_TRY(catalog_.close_all());
+  return offsets_stored;
+}
+
+cli::Outcome<Endpoint> Server::listen(const std::optional<std::string>& host, std::uint16_t port,
+                                      const Tls* tls, const Network::OnAccept& on_accept) {
+  Endpoint endpoint{host.value_or("127.0.0.1"), port};
+  endpoint.port = SLUICE_TRY(network_->listen(endpoint, tls, on_accept));
+  // For clients to which localhost means this, on hosts that have it.
+  if (!host) std::ignore = network_->listen({"::1", endpoint.port}, tls, on_accept);
+  return endpoint;
+}
+
+void Server::accept_client(Accepted accepted) {
+  std::string peer = describe(accepted.remote);
+  if (broker_.clients >= broker_.quotas.connections) {
+    log_.warn(fmt::format("{}: closed: --max-connections is {}", peer, broker_.quotas.connections));
+    return;
+  }
+  if (!broker_.has_spare_descriptors(1)) {
+    log_.warn(peer + ": closed: no descriptor is left for it; raise ulimit -Hn");
+    return;
+  }
+  Endpoint advertised{settings_.advertised_host.value_or(accepted.local.host),
+                      settings_.advertised_port.value_or(accepted.local.port)};
+  admit(clients_, stream_front_.make_client(std::move(accepted.transport), std::move(peer),
+                                            std::move(advertised)));
+}
+
+void Server::accept_scraper(Accepted accepted) {
+  if (scrapers_.size() >= kMaxScrapers) return;
+  const auto make_metrics = [this](std::move_only_function<void(std::string)> then) {
+    catalog_.refresh([this, then = std::move(then)]() mutable {
+      network_->offload(
+          Lane::kMetrics, [census = take_census()] { return metrics_page(census); },
+          std::move(then));
+    });
+  };
+  admit(scrapers_, make_http_exchange(*network_, broker_.large_inputs,
+                                      std::move(accepted.transport), make_metrics));
+}
+
+template <typename Kind>
+void Server::admit(std::set<std::shared_ptr<Kind>>& kept, const std::shared_ptr<Kind>& connection) {
+  kept.insert(connection);
+  connection->start([this, &kept, weak = std::weak_ptr(connection)] {
+    kept.erase(weak.lock());
+    if (clients_.empty() && scrapers_.empty()) ticker_.reset();
+  });
+  if (ticker_) return;
+  ticker_ = network_->timer(kTickInterval);
+  ticker_->arm([this] { tick(); });
+}
+
+// A copy, since they can close while they are visited.
+std::vector<std::shared_ptr<Connection>> Server::connections() const {
+  std::vector<std::shared_ptr<Connection>> all(clients_.begin(), clients_.end());
+  all.insert(all.end(), scrapers_.begin(), scrapers_.end());
+  return all;
+}
+
+Census Server::take_census() const {
+  Census census{.connections = clients_.size(), .subscriptions = broker_.subscriptions};
+  for (const auto& [name, stream] : catalog_.streams()) {
+    census.streams.push_back({stream->handle, stream->naming.partitions});
+  }
+  for (const auto& client : clients_) client->count_in(census);
+  return census;
+}
+
+void Server::tick() {
+  const Clock::time_point now = Clock::now();
+  broker_.scheduler.tick(now);
+  if (!is_reviewing_logins_) {
+    is_reviewing_logins_ = true;
+    review_logins(false, [this] { is_reviewing_logins_ = false; });
+  }
+  for (const auto& connection : connections()) {
+    if (drain_deadline_ && now >= *drain_deadline_) {
+      connection->abort();
+    } else {
+      connection->tick(now);
+    }
+  }
+  if (ticker_) ticker_->arm([this] { tick(); });
+}
+
+void Server::keep_house() {
+  retention_.start_round();
+  broker_.offsets.retry_failed();
+  // The allocator keeps what a crowd of clients has freed, unless it is asked for it.
+  ::malloc_trim(0);
+  housekeeper_->arm([this] { keep_house(); });
+}
+
+void Server::reload() {
+  tell_service_manager("RELOADING=1");
+  if (settings_.tls) {
+    if (const cli::Outcome<> loaded = settings_.tls->load(); loaded) {
+      Log::note("the certificate is reloaded");
+    } else {
+      log_.warn("the old certificate stays in use: " + loaded.error().message);
+    }
+  }
+  review_logins(true, [this] {
+    if (!drain_deadline_) tell_service_manager("READY=1");
+  });
+  hangup_->arm([this] { reload(); });
+}
+
+void Server::review_logins(bool force, Task then) {
+  if (!broker_.users) {
+    then();
+    return;
+  }
+  using Reloaded = std::optional<cli::Outcome<Logins>>;
+  const auto reread = [&users = *broker_.users, force] {
+    return force || users.has_changed() ? Reloaded(users.reload()) : std::nullopt;
+  };
+  network_->offload(Lane::kPasswords, reread,
+                    [this, force, then = std::move(then)](const Reloaded& logins) mutable {
+                      if (logins && *logins) {
+                        for (const auto& client : clients_) client->review_login(**logins);
+                        if (force) Log::note("the users are reloaded");
+                      } else if (logins) {
+                        log_.warn("nobody can log in: " + logins->error().message);
+                      }
+                      then();
+                    });
+}
+
+void Server::drain() {
+  tell_service_manager("STOPPING=1");
+  drain_deadline_ = Clock::now() + kDrainTime;
+  hangup_.reset();
+  housekeeper_.reset();
+  retention_.stop();
+  network_->stop_listening();
+  for (const auto& connection : connections()) connection->drain();
+}
+
+}  // namespace sluice::server
