@@ -13,8 +13,8 @@ readonly build_packages=(
   libgtest-dev libgmock-dev libseccomp-dev libsqlite3-dev libbenchmark-dev time python3
 )
 
-# For the server's tests. Debian's npm conflicts with a Node.js from elsewhere, which has its own.
-test_packages=(openssl ca-certificates)
+# Debian's npm conflicts with a Node.js from elsewhere, which has its own.
+test_packages=(openssl ca-certificates groff-base)
 command -v npm >/dev/null || test_packages+=(nodejs npm)
 
 # For the dev, asan and tsan presets.
@@ -52,8 +52,13 @@ install_packages() {
   "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# build PRESET [TARGET]
+# What `cmake --install` and the Debian package hold.
+# shellcheck disable=SC2034 # For the scripts.
+readonly installed_targets=(sluice-cli sluice-man sluice_shared)
+
+# build PRESET [TARGET...]
 build() {
+  (($# > 1)) || set -- "$1" all
   cmake --preset "$1" --log-level=WARNING &&
-    cmake --build "build/$1" --parallel "$(nproc)" --target "${2:-all}"
+    cmake --build "build/$1" --parallel "$(nproc)" --target "${@:2}"
 }

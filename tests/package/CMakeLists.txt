@@ -2,9 +2,12 @@ if(TARGET sluice-cli)
   set(checks completion)
   # An instrumented library is not one to install.
   if(SLUICE_INSTALL AND NOT SLUICE_SANITIZE)
-    list(APPEND checks exports find_package pkg_config)
+    list(APPEND checks exports find_package pkg_config man_page service)
   endif()
   sluice_add_script_tests(Package check CHECKS ${checks} ARGUMENTS ${PROJECT_BINARY_DIR})
+  if(TARGET sluice-man)
+    add_dependencies(Package_programs sluice-man)
+  endif()
 endif()
 
 # Any output fails these.

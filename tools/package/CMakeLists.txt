@@ -32,6 +32,13 @@ if(TARGET sluice-cli)
   install(TARGETS sluice-cli sluice-server)
   install(FILES completion.bash RENAME sluice
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  # systemd looks in lib, whatever the architecture.
+  install(FILES systemd/sluice.service DESTINATION lib/systemd/system)
+  install(FILES systemd/sysusers.conf RENAME sluice.conf DESTINATION lib/sysusers.d)
+  install(FILES systemd/tmpfiles.conf RENAME sluice.conf DESTINATION lib/tmpfiles.d)
+endif()
+if(TARGET sluice-man)
+  install(FILES ${PROJECT_BINARY_DIR}/sluice.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -43,15 +50,19 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION database)
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-    "An append-only, partitioned log with filtered replay: the sluice command,\n"
-    "the shared and static libraries, and their C++ and C headers.")
+    "An append-only, partitioned log with filtered replay: the sluice command and\n"
+    "server, the shared and static libraries, and their C++ and C headers.")
   list(JOIN CPACK_DEBIAN_PACKAGE_DESCRIPTION "" CPACK_DEBIAN_PACKAGE_DESCRIPTION)
   # Depends comes from what the binaries link. The rest is for linking libsluice.a.
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS libssl3) # The server loads it on demand.
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "liburing-dev, libxxhash-dev, libhwy-dev, libsimdjson-dev, liblz4-dev, libzstd-dev")
-  # Also runs ldconfig on installing.
+  if(TARGET sluice-cli)
+    set(scripts postinst prerm postrm)
+    list(TRANSFORM scripts PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/
+         OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA)
+    set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+  endif()
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
   set(CPACK_VERBATIM_VARIABLES ON)
