@@ -228,7 +228,8 @@ test("an id that was never stored gets an error of its own, and the publisher go
 sluiceTest("no number of refused ids makes one pass for a duplicate", async (s) => {
   const [raw, stream] = [await s.raw(), await s.stream()];
   await raw.declare(0, stream, "p");
-  await raw.publish(0, range(0, 2000).map((id) => ({ id, filter: "f".repeat(id % 3 ? 1025 : 1), message: data("x") })));
+  const entry = (id) => ({ id, filter: "f".repeat(id % 3 ? 1025 : 1), message: data("x") });
+  for (const first of [0, 1000]) await raw.publish(0, range(first, first + 1000).map(entry));
   const codes = await raw.publish(0, numbered(...range(0, 1999)));
   assert.deepEqual(Object.values(codes), range(0, 1999).map((id) => (id % 3 ? 17 : 1)));
 });

@@ -121,11 +121,13 @@ sluiceTest("what it stores is closed to other users", async (s) => {
 
 sluiceTest("another address needs TLS or a flag, and the metrics do not follow it", async (s) => {
   const users = writeUsers(path.join(scratch(), "users"), { bob: "secret" });
-  const exposed = ["serve", scratch(), "--bind", "0.0.0.0", "--users", users, "--port", "0"];
+  // The port is taken, so that nothing here can come to listen beyond loopback.
+  await s.start();
+  const exposed = ["serve", scratch(), "--bind", "0.0.0.0", "--users", users, "--port", `${s.port}`];
   assert.match(refusal(exposed), /^2 .*--tls-cert.*--allow-plaintext/);
-  // The flag lets it get as far as the next check, so that nothing here listens beyond loopback.
-  assert.match(refusal([...exposed, "--allow-plaintext", "--workers", "0"]), /^2 .*--workers/);
+  assert.match(refusal([...exposed, "--allow-plaintext"]), /^1 .*already in use/);
 
+  await s.server.stop();
   await s.start(["--bind", "127.0.0.2"]);
   assert.match(s.server.log, /on 127\.0\.0\.2:.*http:\/\/127\.0\.0\.1:/);
   await s.server.stop();
