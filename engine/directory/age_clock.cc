@@ -8,13 +8,19 @@
 namespace sluice::engine {
 namespace {
 
+// A reboot takes the clock back to its anchor unless the wall clock knows better.
+constexpr std::int64_t kMaxAnchorAgeNs = std::chrono::nanoseconds(std::chrono::minutes(1)).count();
+
 // What the clock shows at `now`, the first look after a reboot.
 std::int64_t age_after_reboot_ns(const ClockAnchor& last, const ClockAnchor& now) {
+  // A wall clock that was plainly wrong may have been put right since, by any amount.
+  if (AgeClock::difference_ns(last.age_ns, last.wall_ns) > AgeClock::kPlainlyWrongNs) {
+    return last.age_ns;
+  }
   const std::int64_t back_ns = AgeClock::difference_ns(last.wall_ns, now.wall_ns);
-  const std::int64_t age_ns =
-      AgeClock::difference_ns(last.age_ns, std::min<std::int64_t>(back_ns, 0));
-  // If the wall clock was behind and has caught up, that is not time that passed.
-  return now.wall_ns >= last.age_ns ? std::min(age_ns, now.wall_ns) : age_ns;
+  const std::int64_t age_ns = AgeClock::difference_ns(last.age_ns, back_ns);
+  // If it was a little behind and has caught up, that is not time that passed either.
+  return std::max(std::min(age_ns, now.wall_ns), last.age_ns);
 }
 
 }  // namespace
@@ -40,7 +46,7 @@ void AgeClock::resume(const StateFile::Header& header) {
   ClockAnchor anchor = first_anchor(runtime_);
   if (header.anchor && header.anchor->boot_id == anchor.boot_id) {
     anchor = *header.anchor;
-    if (header.both_intact) anchored_skew_ns_ = difference_ns(anchor.wall_ns, anchor.age_ns);
+    if (header.both_intact) anchored_ = {anchor.wall_ns, anchor.age_ns};
   } else if (header.anchor) {
     anchor.age_ns = age_after_reboot_ns(*header.anchor, anchor);
   }
@@ -57,11 +63,12 @@ Result<AgeClock::Reading> AgeClock::read_and_anchor() {
   ClockAnchor anchor = first_anchor(runtime_);
   anchor.age_ns = difference_ns(anchor.uptime_ns, uptime_less_age_ns_);
   const Reading now{anchor.wall_ns, anchor.age_ns};
-  if (anchored_skew_ns_ && !now.has_stepped_from(*anchored_skew_ns_)) return now;
-  anchored_skew_ns_.reset();
+  const bool same_skew = anchored_ && !now.has_stepped_from(anchored_->skew_ns());
+  if (same_skew && difference_ns(now.age_ns, anchored_->age_ns) < kMaxAnchorAgeNs) return now;
+  anchored_.reset();
   SLUICE_TRY(state_.write_header(anchor));
-  SLUICE_TRY(state_.sync());
-  anchored_skew_ns_ = now.skew_ns();
+  if (!same_skew) SLUICE_TRY(state_.sync());
+  anchored_ = now;
   return now;
 }
 

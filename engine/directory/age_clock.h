@@ -20,6 +20,9 @@ class AgeClock {
  public:
   // The wall clock has stepped if the skew changes by more than this.
   static constexpr std::int64_t kStepNs = 1'000'000'000;
+  // Of two clocks that differ by more than this, one is plainly wrong.
+  static constexpr std::int64_t kPlainlyWrongNs =
+      std::chrono::nanoseconds(std::chrono::hours(24)).count();
 
   struct Reading {
     std::int64_t wall_ns = 0;
@@ -41,7 +44,8 @@ class AgeClock {
   Reading read() const;
 
   // For the writer: as read(), and makes the anchor durable if it is new or the wall clock has
-  // stepped. Otherwise a reboot would have the step counted as time that passed.
+  // stepped. Otherwise a reboot would have the step counted as time that passed. An anchor that is
+  // only old is renewed without a flush.
   Result<Reading> read_and_anchor();
 
  private:
@@ -50,7 +54,7 @@ class AgeClock {
   std::int64_t uptime_less_age_ns_ = 0;
 
   std::mutex mutex_;
-  std::optional<std::int64_t> anchored_skew_ns_;  // Empty unless an anchor of this boot is stored.
+  std::optional<Reading> anchored_;  // Empty unless an anchor of this boot is stored.
 };
 
 }  // namespace sluice::engine

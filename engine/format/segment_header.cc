@@ -15,7 +15,7 @@ constexpr std::uint64_t kMaxMarksBytes =
     limits::kMaxProducerNames * (1 + limits::kMaxNameBytes + 2 * sizeof(std::uint64_t));
 constexpr std::size_t kVersion1HeaderBytes = offsetof(SegmentHeader, clock_skew_ns);
 
-static_assert(sizeof(SegmentHeader) == 88 && kVersion1HeaderBytes == 64,
+static_assert(sizeof(SegmentHeader) == 96 && kVersion1HeaderBytes == 64,
               "the stored format changed");
 
 }  // namespace
@@ -42,7 +42,7 @@ std::expected<ParsedSegmentHeader, io::EnvelopeFault> parse_segment_header(std::
   if (is_version_1) fields.resize(sizeof(SegmentHeader));
   io::ByteReader reader(fields);
   auto header = reader.take<SegmentHeader>();
-  if (is_version_1) header.earlier_age_ns = header.append_time_ns;
+  if (is_version_1) header.earlier_age_ns = header.earlier_append_time_ns = header.append_time_ns;
   if (!reader.ok() || header.marks_copy_bytes > kMaxMarksBytes ||
       header.marks_copy_bytes % kRunAlignmentBytes != 0) {
     return std::unexpected(io::EnvelopeFault::kDamaged);

@@ -40,6 +40,9 @@ struct SegmentHeader {
   std::int64_t earlier_age_ns = index::kEarliestNs;
   // If not 0, its marks are in the producers file, which is as of this offset or a later one.
   std::uint64_t producers_file_offset = 0;
+  // No record of an earlier segment has a later append time. Unlike `append_time_ns`, it stays
+  // where it is when the clock goes back.
+  std::int64_t earlier_append_time_ns = index::kEarliestNs;
 
   // Where its runs begin.
   index::Boundary start() const;

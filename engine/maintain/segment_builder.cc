@@ -47,6 +47,7 @@ Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset) {
     header_.earlier_max_time_ns = old->earlier_max_time_ns;
     header_.clock_skew_ns = old->clock_skew_ns;
     header_.earlier_age_ns = old->earlier_age_ns;
+    header_.earlier_append_time_ns = old->earlier_append_time_ns;
   }
   // A producer's last record may be dropped, so it starts with the marks of every sealed segment.
   if (const auto last = SLUICE_TRY(snapshot.segments.last().header())) {

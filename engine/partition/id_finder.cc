@@ -19,10 +19,21 @@ Result<IdFinder::Fate> IdFinder::find(const Snapshot& snapshot, const Mark& mark
   } else if (id > known_->through_id) {
     known_ = SLUICE_TRY(search_forward(snapshot, mark, id, known_->resume_offset));
   }
+  last_id_ = id;
   const auto span = std::ranges::lower_bound(known_->spans, id, {}, &IdSpan::last_id);
   if (span == known_->spans.end() || id < span->lowest_known_id()) return Fate{};
   if (id < span->first_id) return Fate{.never_stored = true};
   return Fate{.offset = span->first_offset + (id - span->first_id)};
+}
+
+void IdFinder::forget_spans() {
+  if (span_count() == 0) return;
+  const auto span = std::ranges::lower_bound(known_->spans, last_id_, {}, &IdSpan::last_id);
+  const std::uint64_t offset =
+      span == known_->spans.end() ? known_->resume_offset : span->first_offset;
+  known_.reset();
+  if (last_id_ + 1 == 0) return;
+  known_ = {.from_id = last_id_ + 1, .through_id = last_id_, .resume_offset = offset};
 }
 
 Result<IdFinder::Known> IdFinder::search_forward(const Snapshot& snapshot, const Mark& mark,

@@ -31,6 +31,10 @@ class IdFinder {
   // `mark` is the producer's in `snapshot`, and is not below `id`.
   Result<Fate> find(const Snapshot& snapshot, const Mark& mark, std::uint64_t id);
 
+  std::size_t span_count() const { return known_ ? known_->spans.size() : 0; }
+  // Frees the list, and keeps the place that a resend has come to.
+  void forget_spans();
+
  private:
   // What the index of one segment says about an id.
   struct Sighting {
@@ -56,6 +60,7 @@ class IdFinder {
 
   std::string producer_;
   std::optional<Known> known_;
+  std::uint64_t last_id_ = 0;  // That was asked about.
 };
 
 }  // namespace sluice::engine

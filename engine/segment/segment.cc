@@ -89,7 +89,8 @@ bool Segment::rules_out_earlier(const index::TimeBounds& times) {
   // A failure is for whoever reads the segment to report.
   const std::optional<SegmentHeader> known = header().value_or(std::nullopt);
   return known && known->earlier_max_time_ns != index::kLatestNs &&
-         !times.admits(index::kEarliestNs, known->earlier_max_time_ns, known->append_time_ns);
+         !times.admits(index::kEarliestNs, known->earlier_max_time_ns,
+                       known->earlier_append_time_ns);
 }
 
 void Segment::report_bad_index() {

@@ -1,13 +1,15 @@
 #include "engine/stream/id_checker.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "engine/read/replay.h"
 
 namespace sluice::engine {
 namespace {
 
-constexpr std::size_t kMaxFinders = 4;
+constexpr std::size_t kMaxFinders = 1024;
+constexpr std::size_t kMaxSpansKept = 32'768;
 // It is quicker to seek again than to read on over more records than this.
 constexpr std::uint64_t kMaxOffsetsReadOver = 16'384;
 
@@ -50,6 +52,11 @@ IdFinder& IdChecker::finder_for(const std::string& producer) {
     finders_.splice(finders_.begin(), finders_, known);
   }
   if (finders_.size() > kMaxFinders) finders_.pop_back();
+  std::size_t spans = 0;
+  for (IdFinder& other : finders_ | std::views::drop(1)) {
+    spans += other.span_count();
+    if (spans > kMaxSpansKept) other.forget_spans();
+  }
   return finders_.front();
 }
 

@@ -162,6 +162,7 @@ Result<> StreamWriter::close() {
       core_.runtime(), partitions_.size(),
       [&](std::size_t number, auto on_done) { partitions_[number]->close(std::move(on_done)); });
   StreamContext& stream = log_.context();
+  std::ignore = stream.clock.read_and_anchor();  // An old anchor only keeps records longer.
   if (const Result<> synced = stream.state.sync(); close_result_) close_result_ = synced;
   stream.closed = true;
   stream.state.end_writing();

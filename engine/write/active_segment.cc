@@ -27,12 +27,9 @@ constexpr auto kIndexFlushDelay = std::chrono::milliseconds(50);
 constexpr std::uint64_t kMaxRepeatedTableBytes = std::uint64_t{16} << 10;
 constexpr std::uint64_t kRepeatedTableDivisor = 32;
 
-// Append time waits for a clock that is behind it by up to this. Beyond it, one of the two was
-// plainly wrong, and waiting would misdate records for too long.
-constexpr std::int64_t kMaxClockWaitNs = std::chrono::nanoseconds(std::chrono::hours(24)).count();
-
+// Append time waits for a clock that is behind it, unless that would misdate records for too long.
 bool is_too_far_ahead(std::int64_t append_time_ns, const AgeClock::Reading& now) {
-  return AgeClock::difference_ns(append_time_ns, now.wall_ns) > kMaxClockWaitNs;
+  return AgeClock::difference_ns(append_time_ns, now.wall_ns) > AgeClock::kPlainlyWrongNs;
 }
 
 // The earliest append time for the next segment. A step back that undoes one forward is followed.
@@ -200,9 +197,11 @@ SegmentHeader ActiveSegment::next_header(const Snapshot& snapshot,
                        .partition = log_->partition(),
                        .earlier_max_time_ns = max_time_so_far_ns(head, snapshot.last_index.get()),
                        .clock_skew_ns = now.skew_ns(),
-                       .earlier_age_ns = now.age_ns};
+                       .earlier_age_ns = now.age_ns,
+                       .earlier_append_time_ns = head.append_time_ns};
   if (!head.segment) return header;
   const SegmentHeader& last = *head.segment;
+  header.earlier_append_time_ns = std::max(head.append_time_ns, last.earlier_append_time_ns);
   // Exactly the same, so that a rewrite can tell that the two may be merged.
   if (!now.has_stepped_from(last.clock_skew_ns)) header.clock_skew_ns = last.clock_skew_ns;
   const std::int64_t last_age_ns =

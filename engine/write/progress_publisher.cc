@@ -73,6 +73,7 @@ void ProgressPublisher::sync_once_quiet() {
   stream_->runtime.publisher().post_after(kQuietInterval, [weak = weak_from_this()] {
     const auto self = weak.lock();
     if (!self) return;
+    std::ignore = self->stream_->clock.read_and_anchor();  // The next roll reports a failure.
     if (self->written_lately_) {
       self->sync_once_quiet();
       return;

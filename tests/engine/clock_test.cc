@@ -58,7 +58,20 @@ TEST_F(Clock, AWriterThatIsOpenThroughBothStepsDoesTheSame) {
   append(stream, {"right"});
   EXPECT_EQ(last_append_time(), clock.now());
   ok(stream.compact());
-  EXPECT_THAT(read_bodies(stream, {.from = From::append_time(clock.now())}), ElementsAre("right"));
+  EXPECT_THAT(read_bodies(stream, {.from = From::append_time(clock.now())}),
+              ElementsAre("ahead", "right"));
+}
+
+TEST_F(Clock, ASeekByAppendTimeFindsWhatCameBeforeAStepBack) {
+  clock.advance(hours(1));
+  const Time wanted = clock.now();
+  append_and_close("wanted");
+  clock.step(-days(365));
+  append_and_close("behind");
+  clock.step(days(365));
+  append_and_close("right");
+  EXPECT_THAT(read_bodies(open_cold(), {.from = From::append_time(wanted)}),
+              ElementsAre("wanted", "behind", "right"));
 }
 
 TEST_F(Clock, AStepBackKeepsNothingLonger) {
@@ -99,6 +112,27 @@ TEST_F(Clock, ABootWithTheClockAt1970ExpiresNothingOnceItIsSet) {
   append_and_close("unset");
   clock.step(since_1970);
   EXPECT_THAT(kept(), ElementsAre("first", "unset"));
+}
+
+TEST_F(Clock, BootsWithSeveralWrongClocksExpireNothing) {
+  const Time right = clock.now();
+  clock.reboot(-right.time_since_epoch());
+  append_and_close("1970");
+  clock.reboot(days(30 * 365));
+  append_and_close("2000");
+  clock.reboot(right + days(40) - clock.now());
+  EXPECT_THAT(kept(), ElementsAre("first", "1970", "2000"));
+  clock.reboot(days(31));
+  EXPECT_THAT(kept(), ElementsAre());
+}
+
+TEST_F(Clock, ABootWithAnOldDateBackdatesNothing) {
+  clock.advance(days(100));
+  append_and_close("fresh");
+  clock.reboot(-days(90));
+  append_and_close("behind");
+  clock.reboot(days(90));
+  EXPECT_THAT(kept(), ElementsAre("fresh", "behind"));
 }
 
 using TombstoneClock = WithSteeredEngine;

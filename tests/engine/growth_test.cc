@@ -77,6 +77,32 @@ class Growth : public WithSteeredEngine {
     return bytes_read_by_calls() - before;
   }
 
+  // Producers take turns to store an id, and then to send it again.
+  std::uint64_t bytes_read_to_resend(std::uint64_t turns) const {
+    const Stream stream =
+        ok(start().create(scratch / std::to_string(turns),
+                          {.durability = Durability::kWritten, .segment_bytes = 8192}));
+    std::vector<Producer> producers;
+    for (char name = 'a'; name < 'i'; ++name) {
+      producers.push_back(ok(stream.producer({.name = {name}})));
+    }
+    const auto send_all = [&] {
+      std::uint64_t stored = 0;
+      for (std::uint64_t id = 1; id <= turns; ++id) {
+        for (Producer& producer : producers) {
+          Batch batch;
+          ok(batch.add({.body = "event", .publishing_id = id}));
+          stored += ok(producer.append(std::move(batch))).stored();
+        }
+      }
+      return stored;
+    };
+    EXPECT_EQ(send_all(), turns * producers.size());
+    const std::uint64_t before = bytes_read_by_calls();
+    EXPECT_EQ(send_all(), 0U);
+    return bytes_read_by_calls() - before;
+  }
+
   static Batch batch_for(std::uint32_t partition, int records) {
     Batch batch;
     for (int number = 0; number < records; ++number) {
@@ -124,6 +150,10 @@ TEST_F(Growth, ABusyPartitionDoesNotStarveTheRewritesOfAHigherOne) {
     fill_segment(0);
     return !std::filesystem::exists(path / "partition-1" / "00000000000000000000.log");
   }));
+}
+
+TEST_F(Growth, AResendByManyProducersReadsEachPartOfTheLogAsOften) {
+  EXPECT_LT(bytes_read_to_resend(200), 6 * bytes_read_to_resend(50));
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ class From {
   // The first record, in offset order, whose time is at or after `time`, and all that follow it
   // whatever their times. To read a range of times, use Filter::since.
   static From time(Time time) noexcept { return {Kind::kTime, bits(time)}; }
-  // The first record that was appended at or after `time`.
+  // Likewise by append time.
   static From append_time(Time time) noexcept { return {Kind::kAppendTime, bits(time)}; }
 
  private:
