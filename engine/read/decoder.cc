@@ -33,7 +33,7 @@ std::string_view bytes_of_chunk(const Window& window, const PlannedChunk& planne
 }
 
 // The chunk, if it claims to be the one that the index means. Its checksum is not yet checked.
-std::optional<Chunk> locate(const Window& window, const PlannedChunk& planned) {
+std::optional<Chunk> find_planned(const Window& window, const PlannedChunk& planned) {
   const index::ChunkEntry& entry = planned.entry;
   const std::string_view bytes = bytes_of_chunk(window, planned);
   const std::optional<ChunkHeader> header = peek_chunk(bytes);
@@ -66,7 +66,7 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
   std::size_t max_records = 0;
   chunks_.clear();
   for (const PlannedChunk& planned : window.chunks) {
-    std::optional<Chunk>& chunk = chunks_.emplace_back(locate(window, planned));
+    std::optional<Chunk>& chunk = chunks_.emplace_back(find_planned(window, planned));
     if (chunk && is_needed_early(window, *chunk) && !is_intact(window, planned)) chunk.reset();
     if (chunk) max_records += chunk->header.record_count;
     if (!planned.entry.lost()) ++decoded.chunks_read;
