@@ -8,17 +8,17 @@
 namespace sluice::cli {
 namespace {
 
-constexpr Syntax<TimeUnit> kTimeUnit{"s|ms|us|ns", "s, ms, us or ns", parse_time_unit};
-constexpr Syntax<std::string> kTimeFormat{
+constexpr Syntax<TimeUnit> kTimeUnitSyntax{"s|ms|us|ns", "s, ms, us or ns", parse_time_unit};
+constexpr Syntax<std::string> kTimeFormatSyntax{
     "PATTERN", "a pattern of %Y %y %m %b %d %j %a %H %I %p %M %S and a last %z, such as '%d/%m/%Y'",
     parse_time_format};
 
 }  // namespace
 
 void declare_flags(Flags& flags, TimeRules& rules) {
-  flags.value("--time-unit", kTimeUnit, rules.unit,
+  flags.value("--time-unit", kTimeUnitSyntax, rules.unit,
               "The unit of epoch numbers (default: by their size)");
-  flags.value("--time-format", kTimeFormat, rules.format,
+  flags.value("--time-format", kTimeFormatSyntax, rules.format,
               "How times are written, such as '%d/%m/%Y %H:%M'");
 }
 
