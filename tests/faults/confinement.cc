@@ -48,6 +48,10 @@ void refuse_call(long call, int error_number) {
   refuse({kLoadCall, must_equal(call)}, error_number);
 }
 
+void refuse_call_on(long call, int descriptor, int error_number) {
+  refuse({kLoadCall, must_equal(call), load_argument(0), must_equal(descriptor)}, error_number);
+}
+
 void refuse_open_flags(std::uint32_t flags, int error_number) {
   refuse({kLoadCall, must_equal(SYS_openat), load_argument(2), must_have(flags)}, error_number);
   refuse({kLoadCall, must_equal(SYS_fcntl), load_argument(1), must_equal(F_SETFL), load_argument(2),

@@ -8,6 +8,7 @@ namespace sluice::test {
 
 // These have system calls fail with `error_number`, by a seccomp filter.
 void refuse_call(long call, int error_number);
+void refuse_call_on(long call, int descriptor, int error_number);
 // Both openat and fcntl(F_SETFL), if they are given any of `flags`.
 void refuse_open_flags(std::uint32_t flags, int error_number);
 

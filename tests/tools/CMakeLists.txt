@@ -12,11 +12,11 @@ target_compile_definitions(sluice-test-process PRIVATE SLUICE_COMMAND_PATH="$<TA
 target_compile_options(sluice-test-process PRIVATE -O0)
 add_dependencies(sluice-test-process sluice-cli)
 
-sluice_add_tests(input_tests SOURCES input_test.cc
+sluice_add_tests(input_tests SOURCES input_test.cc time_test.cc
   LIBRARIES sluice-cli-support ZLIB::ZLIB PkgConfig::zstd)
 sluice_add_tests(append_tests SOURCES append_test.cc
   LIBRARIES sluice-cli-support sluice-test-process PkgConfig::zstd)
 sluice_add_tests(command_tests
   SOURCES command_test.cc consumer_command_test.cc copy_command_test.cc look_ahead_test.cc
-    man_page_test.cc perf_test.cc upkeep_command_test.cc
+    man_page_test.cc perf_test.cc upkeep_command_test.cc ../faults/confinement.cc
   LIBRARIES sluice-cli-support sluice-perf sluice-test-process)

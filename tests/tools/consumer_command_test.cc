@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -15,6 +18,7 @@
 #include <thread>
 
 #include "sluice/sluice.h"
+#include "tests/faults/confinement.h"
 #include "tests/tools/process.h"
 
 namespace sluice::cli::test {
@@ -182,6 +186,22 @@ TEST_F(Consuming, StoresNothingThatCouldNotBePrinted) {
       run_sluice({"read", stream, "--consumer", "a"}, {}, {.output_path = "/dev/full"}).status, 1);
   EXPECT_THAT(info(), HasSubstr(R"("offset":null,"lag":3,)"));
   EXPECT_EQ(read({"--consumer", "a"}), events(0, 3));
+}
+
+TEST_F(Consuming, StoresNothingThatHasNotReachedTheDiskOfItsFile) {
+  append(0, 3);
+  const Words consume{"read", stream, "--consumer", "a"};
+  const std::string file = scratch.write("output", "");
+  std::thread([&] {  // The refusal holds for this thread and what it starts.
+    sluice::test::refuse_call_on(SYS_fdatasync, STDOUT_FILENO, EIO);
+    const Finished run = run_sluice(consume, {}, {.output_path = file});
+    EXPECT_EQ(run.status, 1);
+    EXPECT_THAT(run.err, HasSubstr("cannot flush standard output"));
+  })
+      .join();
+  EXPECT_THAT(info(), HasSubstr(R"("offset":null,"lag":3,)"));
+  EXPECT_EQ(run_sluice(consume, {}, {.output_path = file}).status, 0);
+  EXPECT_THAT(info(), HasSubstr(R"("offset":2,"lag":0,)"));
 }
 
 TEST_F(Consuming, StoresNothingThatNobodyTookFromThePipe) {

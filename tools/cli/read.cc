@@ -144,6 +144,7 @@ class Printout {
     Outcome<> handed_over = print_records(slice);
     if (handed_over) handed_over = output_.flush();
     if (handed_over) handed_over = output_.wait_until_taken();
+    SLUICE_TRY(output_.sync());  // Or a power cut could keep the position, and lose the records.
     const std::size_t taken =
         std::ranges::upper_bound(line_ends_, output_.taken_bytes()) - line_ends_.begin();
     if (taken == slice.size()) {

@@ -72,6 +72,16 @@ Outcome<> Output::wait_until_taken() {
   return {};
 }
 
+Outcome<> Output::sync() {
+  if (synced_bytes_ == written_bytes_) return {};
+  if (::fdatasync(descriptor_) != 0 && errno != EINVAL) {
+    return fail("cannot flush {} to its disk: {}; make room there, or write somewhere else", name_,
+                describe_errno(errno));
+  }
+  synced_bytes_ = written_bytes_;
+  return {};
+}
+
 Outcome<> Output::flush() { return write_buffer(false); }
 
 Outcome<> Output::flush_in_small_writes() { return write_buffer(true); }

@@ -40,6 +40,8 @@ class Output {
   std::uint64_t taken_bytes();
   // Fails as flush() does if the reader leaves first, or stalls after a stop was requested.
   [[nodiscard]] Outcome<> wait_until_taken();
+  // Makes what was written to a file survive a power cut. Other outputs have nothing to sync.
+  [[nodiscard]] Outcome<> sync();
 
  private:
   Outcome<> write_buffer(bool small_writes);
@@ -52,6 +54,7 @@ class Output {
   std::string buffer_;
   std::uint64_t written_bytes_ = 0;
   std::uint64_t taken_bytes_ = 0;
+  std::uint64_t synced_bytes_ = 0;
 };
 
 // Writes `text` to standard output now.

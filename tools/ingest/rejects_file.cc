@@ -154,19 +154,11 @@ void RejectsFile::write(std::string_view text) {
   if (text.empty()) return;
   output_.buffer() += text;
   within_line_ = !text.ends_with('\n');
-  unsynced_ = true;
 }
 
 Outcome<> RejectsFile::sync() {
-  if (!unsynced_) return {};
   SLUICE_TRY(output_.flush());
-  // EINVAL: a pipe or a terminal, which has nothing to sync.
-  if (::fdatasync(descriptor_.number()) != 0 && errno != EINVAL) {
-    return fail("cannot write to {}: {}; make room there, or write somewhere else", path_,
-                describe_errno(errno));
-  }
-  unsynced_ = false;
-  return {};
+  return output_.sync();
 }
 
 }  // namespace sluice::cli

@@ -56,7 +56,6 @@ class RejectsFile {
   std::vector<bool> met_;             // For each of those, whether this run has come to it.
   bool last_entry_is_cut_ = false;
   bool within_line_ = false;
-  bool unsynced_ = false;
 
   // Of the current record.
   State state_ = State::kWriting;
