@@ -114,6 +114,26 @@ TEST_F(Append, AHoleInALogIsReported) {
               AllOf(HasSubstr("4096 NUL bytes"), HasSubstr("appended 3 records")));
 }
 
+TEST_F(Append, NothingOfADamagedCompressedFileIsStored) {
+  const std::string text = day("mon", 1, 20'000);
+  std::string packed(ZSTD_compressBound(text.size()), '\0');
+  ZSTD_CCtx* const context = ZSTD_createCCtx();
+  ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+  packed.resize(ZSTD_compress2(context, packed.data(), packed.size(), text.data(), text.size()));
+  ZSTD_freeCCtx(context);
+  // A gzip member with one stored block, in which "1\n" has become "7\n".
+  const std::string gzip =
+      "\x1F\x8B\x08\0\0\0\0\0\0\x03\x01\x02\0\xFD\xFF"s + "7\n" + "\x53\xFC\x51\x67\x02\0\0\0"s;
+  std::string wrong_checksum = packed;
+  wrong_checksum.back() ^= 1;
+  for (const std::string& bytes : {gzip, wrong_checksum, packed.substr(0, packed.size() - 1)}) {
+    EXPECT_THAT(call(1, {"append", scratch.write("input", bytes), "--producer", "p"}).err,
+                AllOf(HasSubstr("write the file again"), HasSubstr("No record was stored")));
+  }
+  call(0, {"append", scratch.write("input", packed), "--producer", "p"});
+  EXPECT_EQ(call(0, {"read"}).out, text);
+}
+
 TEST_F(Append, NoFormHoldsBackASlowPipe) {
   std::string packed(100, '\0');
   packed.resize(ZSTD_compress(packed.data(), packed.size(), "1\n", 2, 1));

@@ -54,6 +54,12 @@ Outcome<> Ingester::ingest(const InputFile& input) {
   appender_.begin_input(input.name);
   look_ahead_.begin_input();
   auto file = SLUICE_TRY(FileSource::open(input.path, [this] { return appender_.pause(); }));
+  // Damage can unpack into valid records, and a stored record cannot be taken back.
+  if (auto preview = file->preview()) {
+    SLUICE_TRY(check_compressed(std::move(preview), [&](std::uint64_t bytes) {
+      if (progress_.due()) progress_.show("checked " + format_size(bytes));
+    }));
+  }
   const FileSource& source = *file;  // The splitter comes to own it.
   InputBuffer text = SLUICE_TRY(decode(std::move(file)));
   const auto splitter =

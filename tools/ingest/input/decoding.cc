@@ -20,8 +20,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// Pumps an InputBuffer through a converter.
-class Decoder : public ByteSource {
+// Pumps an InputBuffer through one of the libraries.
+class Converter : public ByteSource {
  public:
   Outcome<std::size_t> read(std::span<char> into) final {
     for (;;) {
@@ -44,7 +44,7 @@ class Decoder : public ByteSource {
     std::size_t produced_bytes = 0;
   };
 
-  Decoder(InputBuffer input, std::string_view name) : input_(std::move(input)), name_(name) {}
+  Converter(InputBuffer input, std::string_view name) : input_(std::move(input)), name_(name) {}
 
   // Says whether the input may end here.
   void set_at_boundary(bool at_boundary) { at_boundary_ = at_boundary; }
@@ -69,13 +69,13 @@ class Decoder : public ByteSource {
   bool at_boundary_ = true;
 };
 
-class GzipDecoder final : public Decoder {
+class GzipConverter final : public Converter {
  public:
-  explicit GzipDecoder(InputBuffer input) : Decoder(std::move(input), "gzip") {
+  explicit GzipConverter(InputBuffer input) : Converter(std::move(input), "gzip") {
     constexpr int kGzipFraming = 16;
     if (inflateInit2(&stream_, MAX_WBITS + kGzipFraming) != Z_OK) set_fault("out of memory");
   }
-  ~GzipDecoder() override { inflateEnd(&stream_); }
+  ~GzipConverter() override { inflateEnd(&stream_); }
 
  private:
   Step convert_intact(std::string_view from, std::span<char> into) override {
@@ -101,9 +101,9 @@ class GzipDecoder final : public Decoder {
   z_stream stream_{};
 };
 
-class ZstdDecoder final : public Decoder {
+class ZstdConverter final : public Converter {
  public:
-  explicit ZstdDecoder(InputBuffer input) : Decoder(std::move(input), "zstd") {
+  explicit ZstdConverter(InputBuffer input) : Converter(std::move(input), "zstd") {
     if (!context_) set_fault("out of memory");
   }
 
@@ -128,9 +128,10 @@ class ZstdDecoder final : public Decoder {
   bool has_output_left_ = false;
 };
 
-class UnicodeDecoder final : public Decoder {
+class UnicodeConverter final : public Converter {
  public:
-  UnicodeDecoder(InputBuffer input, const char* encoding) : Decoder(std::move(input), encoding) {
+  UnicodeConverter(InputBuffer input, const char* encoding)
+      : Converter(std::move(input), encoding) {
     UErrorCode status = U_ZERO_ERROR;
     from_.adoptInstead(ucnv_open(encoding, &status));
     to_utf8_.adoptInstead(ucnv_open("UTF-8", &status));
@@ -192,18 +193,34 @@ bool has_magic(std::string_view start, std::string_view magic) {
                             [](char byte, char wanted) { return wanted == '?' || byte == wanted; });
 }
 
+bool is_gzip(std::string_view start) { return has_magic(start, "\x1F\x8B"); }
+
+// The second is any of the skippable frames.
+bool is_zstd(std::string_view start) {
+  return has_magic(start, "\x28\xB5\x2F\xFD") || has_magic(start, "?\x2A\x4D\x18");
+}
+
 Outcome<InputBuffer> decompress(InputBuffer input) {
   const std::string_view start = SLUICE_TRY(peek_signature(input));
-  if (has_magic(start, "\x1F\x8B"))
-    return InputBuffer(std::make_unique<GzipDecoder>(std::move(input)));
-  // The second is any of the skippable frames.
-  if (has_magic(start, "\x28\xB5\x2F\xFD") || has_magic(start, "?\x2A\x4D\x18")) {
-    return InputBuffer(std::make_unique<ZstdDecoder>(std::move(input)));
-  }
+  if (is_gzip(start)) return InputBuffer(std::make_unique<GzipConverter>(std::move(input)));
+  if (is_zstd(start)) return InputBuffer(std::make_unique<ZstdConverter>(std::move(input)));
   return input;
 }
 
 }  // namespace
+
+Outcome<> check_compressed(std::unique_ptr<ByteSource> source,
+                           const std::function<void(std::uint64_t)>& on_progress) {
+  InputBuffer input(std::move(source));
+  const std::string_view start = SLUICE_TRY(peek_signature(input));
+  if (!is_gzip(start) && !is_zstd(start)) return {};
+  InputBuffer text = SLUICE_TRY(decompress(std::move(input)));
+  while (SLUICE_TRY(text.fill())) {
+    text.consume(text.data().size());
+    on_progress(text.consumed_bytes());
+  }
+  return {};
+}
 
 Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source) {
   InputBuffer input = SLUICE_TRY(decompress(InputBuffer(std::move(source))));
@@ -219,7 +236,7 @@ Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source) {
   if (!encoding || encoding == "UTF-7"sv) return input;
   input.consume(mark_bytes);
   if (encoding == "UTF-8"sv) return input;
-  return InputBuffer(std::make_unique<UnicodeDecoder>(std::move(input), encoding));
+  return InputBuffer(std::make_unique<UnicodeConverter>(std::move(input), encoding));
 }
 
 }  // namespace sluice::cli

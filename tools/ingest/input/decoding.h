@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -14,5 +16,10 @@ inline constexpr std::string_view kUtf8ByteOrderMark = "\xEF\xBB\xBF";
 // UTF-32 with a byte-order mark becomes UTF-8, and the mark is dropped. Other bytes pass as they
 // are. Archives and other compression formats are refused by name.
 [[nodiscard]] Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source);
+
+// Fails if `source` is gzip or zstd that is damaged or cut short. Their checksums come last, so
+// this unpacks all of it. `on_progress` is given the bytes unpacked so far.
+[[nodiscard]] Outcome<> check_compressed(std::unique_ptr<ByteSource> source,
+                                         const std::function<void(std::uint64_t)>& on_progress);
 
 }  // namespace sluice::cli

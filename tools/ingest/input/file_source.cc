@@ -19,6 +19,30 @@ constexpr int kLingerMs = 3;
 // An input that is slow but never silent is treated as pausing this often.
 constexpr std::chrono::milliseconds kTrickleInterval{100};
 constexpr int kPipeBytes = 1 << 20;
+constexpr const char* kStoppedBeforeEnd = "stopped by a signal before its end";
+
+// Reads on from a file's position, and leaves that where it is.
+class FilePreview final : public ByteSource {
+ public:
+  explicit FilePreview(int descriptor)
+      : descriptor_(descriptor), position_(::lseek(descriptor, 0, SEEK_CUR)) {}
+
+  Outcome<std::size_t> read(std::span<char> into) override {
+    while (!stop_requested()) {
+      const ssize_t size = ::pread(descriptor_, into.data(), into.size(), position_);
+      if (size >= 0) {
+        position_ += size;
+        return size;
+      }
+      if (errno != EINTR) return fail("cannot be read: {}", describe_errno(errno));
+    }
+    return stopped(kStoppedBeforeEnd);
+  }
+
+ private:
+  int descriptor_;
+  off_t position_;
+};
 
 }  // namespace
 
@@ -75,6 +99,10 @@ Outcome<std::size_t> FileSource::read(std::span<char> into) {
   }
 }
 
+std::unique_ptr<ByteSource> FileSource::preview() const {
+  return regular_ ? std::make_unique<FilePreview>(descriptor_.number()) : nullptr;
+}
+
 Outcome<> FileSource::wait_for_input() {
   if (poll_input(0)) return {};
   const auto now = std::chrono::steady_clock::now();
@@ -104,7 +132,7 @@ Outcome<std::size_t> FileSource::bytes_allowed(std::size_t wanted_bytes) {
     if (!regular_) ::ioctl(descriptor_.number(), FIONREAD, &waiting_bytes);
     stop_at_byte_ = bytes_read_ + waiting_bytes;
   }
-  if (bytes_read_ == *stop_at_byte_) return stopped("stopped by a signal before its end");
+  if (bytes_read_ == *stop_at_byte_) return stopped(kStoppedBeforeEnd);
   return std::min<std::size_t>(wanted_bytes, *stop_at_byte_ - bytes_read_);
 }
 

@@ -27,6 +27,9 @@ class FileSource final : public ByteSource {
   FileSource(io::Descriptor descriptor, bool regular, PauseHandler on_pause);
   [[nodiscard]] Outcome<std::size_t> read(std::span<char> into) override;
   std::uint64_t bytes_read() const noexcept { return bytes_read_; }
+  // A second pass over what is still to be read, which borrows this one's descriptor. Null unless
+  // it is a regular file.
+  std::unique_ptr<ByteSource> preview() const;
 
  private:
   Outcome<> wait_for_input();
