@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/errors.h"
+#include "io/support/privacy.h"
 #include "sluice/limits.h"
 
 namespace sluice::engine {
@@ -15,14 +16,7 @@ namespace {
 // Whoever may not read the source may not read its records here.
 Result<> close_to_strangers(const std::filesystem::path& directory,
                             const std::filesystem::path& source) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::perms withheld =
-      ~fs::status(source, error).permissions() & (fs::perms::group_all | fs::perms::others_all);
-  const bool is_wider =
-      !error && (fs::status(directory, error).permissions() & withheld) != fs::perms::none;
-  if (!is_wider) return {};
-  fs::permissions(directory, withheld, fs::perm_options::remove, error);
+  const std::error_code error = io::make_as_private(directory, source);
   if (!error) return {};
   return fail(ErrorCode::kIo, "cannot make " + directory.string() +
                                   " as private as the stream that is consumed: " + error.message());

@@ -147,7 +147,9 @@ TEST_F(Copying, ATombstoneDeletesNoOtherRecordInACopyWithANewKey) {
   EXPECT_THAT(live_records(), ElementsAre(R"({"id":1,"owner":2})", R"({"id":2,"owner":1})"));
 
   destination = scratch.path("plain");
-  EXPECT_THAT(copy({"--key", "owner"}), HasSubstr("left out 1 tombstone"));
+  EXPECT_THAT(copy({"--key", "owner"}, 1), AllOf(HasSubstr("offset 4"), HasSubstr("@tombstone")));
+  destination = scratch.path("without-deletions");
+  EXPECT_THAT(copy({"--key", "owner", "--where", "NOT @tombstone"}), HasSubstr("copied 3 records"));
   destination = scratch.path("same-key");
   EXPECT_THAT(copy({"--key", "id"}),
               AllOf(HasSubstr("copied 5 records"), Not(HasSubstr("tombstone"))));

@@ -21,6 +21,7 @@
 #include "common/stop.h"
 #include "common/stream_access.h"
 #include "common/text.h"
+#include "io/support/privacy.h"
 #include "sluice/copier.h"
 #include "sluice/reader.h"
 
@@ -113,13 +114,7 @@ Outcome<> check_can_mirror(const CopyRequest& options, const std::optional<std::
 
 // Whoever may not read the source may not read its copy.
 Outcome<> keep_as_private(const std::string& directory, const std::filesystem::path& source) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::perms withheld =
-      ~fs::status(source, error).permissions() & (fs::perms::group_all | fs::perms::others_all);
-  const bool is_wider =
-      !error && (fs::status(directory, error).permissions() & withheld) != fs::perms::none;
-  if (is_wider) fs::permissions(directory, withheld, fs::perm_options::remove, error);
+  const std::error_code error = io::make_as_private(directory, source);
   if (!error) return {};
   return fail("cannot make {} as private as its source: {}; set its permissions, then copy again",
               directory, error.message());
@@ -162,7 +157,7 @@ FieldTransform::Tombstones tombstone_rule(bool key_is_new, bool mirrors,
                                           const Stream& destination) {
   using enum FieldTransform::Tombstones;
   if (!key_is_new || mirrors) return kKeepTheirKey;
-  return destination.config().compact ? kNeedTheField : kMayLackTheField;
+  return destination.config().compact ? kDeleteByTheField : kLogByTheField;
 }
 
 Outcome<CopyOptions> to_copy_options(const CopyRequest& options) {

@@ -18,23 +18,22 @@ FieldTransform::FieldTransform(const std::optional<std::string>& key_field,
 
 Result<bool> FieldTransform::operator()(const RecordView& record, Draft& draft) {
   const bool is_json = parser_.parse(record.body());
-  if (key_ && !set_key(record, is_json, draft)) return false;
+  if (key_) set_key(record, is_json, draft);
   if (tags_ && is_json) add_tags(draft);
   if (faults_.empty()) return true;
   return std::unexpected(Error{ErrorCode::kInvalidArgument, faults_.front()});
 }
 
-bool FieldTransform::set_key(const RecordView& record, bool is_json, Draft& draft) {
-  if (record.tombstone() && tombstones_ == Tombstones::kKeepTheirKey) return true;
+void FieldTransform::set_key(const RecordView& record, bool is_json, Draft& draft) {
+  if (record.tombstone() && tombstones_ == Tombstones::kKeepTheirKey) return;
   if (record.tombstone() &&
       (!is_json || parser_.find(key_field().path).type == JsonValue::Type::kMissing)) {
-    if (tombstones_ == Tombstones::kMayLackTheField) {
-      ++tombstones_left_out_;
-      return false;
-    }
-    faults_.push_back("it is a tombstone without the field of " + key_field().flag() +
-                      ", so what it deletes would live on; copy to a stream that is not compacted");
-    return true;
+    faults_.push_back(fmt::format(
+        "it is a tombstone without the field of {}, so what it deletes would live on; to go "
+        "without deletions, give --where 'NOT @tombstone' in a copy to a new stream{}",
+        key_field().flag(),
+        tombstones_ == Tombstones::kDeleteByTheField ? " that is not compacted" : ""));
+    return;
   }
   if (is_json) {
     const Attributes& attributes = key_->extract(parser_, faults_);
@@ -48,7 +47,6 @@ bool FieldTransform::set_key(const RecordView& record, bool is_json, Draft& draf
         "; leave such records out with a filter, in a copy to a new stream if this one has stored "
         "any";
   }
-  return true;
 }
 
 // In front, since the first tag is the one that the destination filters fastest by.
@@ -64,10 +62,6 @@ void FieldTransform::warn_of_missing_keys() const {
   if (const std::uint64_t missing = key_field().records_without; missing > 0) {
     warn(fmt::format("{}: {} had no such field, and got no key", key_field().flag(),
                      counted(missing, "record")));
-  }
-  if (tombstones_left_out_ > 0) {
-    warn(fmt::format("{}: left out {} that had no such field", key_field().flag(),
-                     counted(tombstones_left_out_, "tombstone")));
   }
 }
 

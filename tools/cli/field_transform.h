@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,9 +14,9 @@ class FieldTransform {
  public:
   // What becomes of a tombstone. Under its old key, it could delete an unrelated record.
   enum class Tombstones {
-    kKeepTheirKey,    // The source's keys come from the same field.
-    kNeedTheField,    // One without it stops the copy, since its key would live on.
-    kMayLackTheField  // One without it is left out.
+    kKeepTheirKey,      // The source's keys come from the same field.
+    kDeleteByTheField,  // One without it stops the copy, since its key would live on.
+    kLogByTheField      // Likewise, but the destination is a plain log, so a filter is a way out.
   };
 
   FieldTransform(const std::optional<std::string>& key_field,
@@ -28,8 +27,7 @@ class FieldTransform {
   void warn_of_missing_keys() const;
 
  private:
-  // False if the record is to be left out.
-  bool set_key(const RecordView& record, bool is_json, Draft& draft);
+  void set_key(const RecordView& record, bool is_json, Draft& draft);
   void add_tags(Draft& draft);
   const FieldExtractor::Field& key_field() const { return key_->fields().front(); }
 
@@ -38,7 +36,6 @@ class FieldTransform {
   std::optional<FieldExtractor> tags_;
   Tombstones tombstones_;
   std::vector<std::string> faults_;
-  std::uint64_t tombstones_left_out_ = 0;
 };
 
 }  // namespace sluice::cli

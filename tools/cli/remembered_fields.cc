@@ -186,7 +186,8 @@ std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
     if (field != tagged.end()) {
       if (!contains(late, *field)) continue;
       warnings.insert(fmt::format(
-          "the stream did not always tag '{}', so --tag misses the records from before it did",
+          "the stream did not always tag '{}', so --tag misses the records from before it did; "
+          "--where finds those too",
           *field));
     } else if (tagged.empty()) {
       warnings.insert(fmt::format(

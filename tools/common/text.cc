@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 #include <unicode/utf8.h>
@@ -78,12 +79,7 @@ std::string counted(std::uint64_t count, std::string_view noun) {
 }
 
 std::string join(std::span<const std::string> parts, std::string_view separator) {
-  std::string joined;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) joined += separator;
-    joined += part;
-  }
-  return joined;
+  return absl::StrJoin(parts, {separator.data(), separator.size()});
 }
 
 void append_json_string(std::string& out, std::string_view bytes) {
