@@ -105,7 +105,8 @@ TEST_F(Copying, ACopyBehindALostTombstoneStopsUntilItMayPrune) {
     for (int run = 0; run < 2; ++run) {
       EXPECT_THAT(copy({}, 1), AllOf(HasSubstr("such as '1'"), HasSubstr("--prune")));
     }
-    EXPECT_THAT(copy({"--prune"}), HasSubstr("deleted 1 of its keys"));
+    EXPECT_THAT(copy({"--prune"}),
+                AllOf(HasSubstr("deleted 1 of its keys"), Not(HasSubstr("may have been deleted"))));
     copy();
     EXPECT_THAT(live_records(), ElementsAre(R"({"id":2})", R"({"id":3})", R"({"id":4})"));
   }

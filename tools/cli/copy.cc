@@ -176,7 +176,8 @@ Outcome<CopyOptions> to_copy_options(const CopyRequest& options) {
                      .prune = options.prune};
 }
 
-Outcome<> copy_records(const CopyRequest& options, ReportingStream& source, Copier& copier) {
+Outcome<> copy_records(const CopyRequest& options, ReportingStream& source, Copier& copier,
+                       bool mirrors) {
   Progress progress(!options.follow);
   const auto timeout = options.follow ? kStopInterval : std::chrono::milliseconds(0);
   bool hinted = false;
@@ -184,7 +185,8 @@ Outcome<> copy_records(const CopyRequest& options, ReportingStream& source, Copi
     const Slice slice =
         SLUICE_TRY(advise_on_damage(name_flags(copier.next(timeout)), options.skip_damaged));
     if (slice.caught_up()) source.print_new_notices();
-    warn_of_loss(slice);
+    // A copy of live keys has by now made sure that it holds no deleted one.
+    if (!mirrors || slice.kind() != Slice::Kind::kDeletionsMissed) warn_of_loss(slice);
     if (slice.caught_up() && !hinted) hinted = hint_at_slips(copier);
     if (slice.caught_up() && !options.follow) return {};
     if (progress.due()) progress.show("copied " + counted(copier.totals().stored, "record"));
@@ -250,7 +252,7 @@ Outcome<> run(const CopyRequest& options) {
   if (config != destination->config()) SLUICE_TRY(destination->alter(config));
 
   // Each step is taken whatever happened before it, so that what was read is stored and counted.
-  Outcome<> outcome = copy_records(options, source, copier);
+  Outcome<> outcome = copy_records(options, source, copier, mirrors);
   Outcome<> finished = copier.finish();
   Outcome<> closed = destination.close();
   if (outcome) outcome = finished ? std::move(closed) : std::move(finished);
