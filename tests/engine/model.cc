@@ -190,8 +190,8 @@ void Expectation::account_up_to(std::uint32_t partition, std::uint64_t offset) {
     if (each->second.expired && each->second.record.passes(options_.filter)) {
       mismatch(partition, each->first, "expired, and the reader was not told");
     }
-    if (each->second.outlived && each->second.record.passes(options_.filter) && place.removed_at_first_record &&
-        each->second.order >= place.removed_at_first_record &&
+    if (each->second.outlived && each->second.record.passes(options_.filter) &&
+        place.removed_at_first_record && each->second.order >= place.removed_at_first_record &&
         each->first >= place.deletions_missed_before) {
       mismatch(partition, each->first, "the tombstone was dropped, and the reader was not told");
     }
