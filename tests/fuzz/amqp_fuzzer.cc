@@ -28,6 +28,9 @@ bool same_header(const Header& left, const Header& right) {
 void check_as_appended(StoredMessage record) {
   record.encoding = Encoding::kRaw;
   std::erase_if(record.headers, is_message_wrapping);
+  // They travel as application properties, which cannot pass for the message's own.
+  std::vector<Header> expected = record.headers;
+  for (Header& header : expected) header.name = amqp::header_name_for(header.name);
   for (const auto dialect : {amqp::Dialect::kStandard, amqp::Dialect::kJavaScript}) {
     std::string message;
     record.append_message(message, dialect);
@@ -35,7 +38,7 @@ void check_as_appended(StoredMessage record) {
     const auto parts = amqp::parse(message, headers);
     require(parts && parts->payload == record.body && parts->tail.empty());
     if (dialect == amqp::Dialect::kStandard) {
-      require(std::ranges::equal(headers, record.headers, same_header));
+      require(std::ranges::equal(headers, expected, same_header));
     }
   }
 }
