@@ -33,6 +33,12 @@ struct Record {
   // the record before it is. A named producer refuses the batch with kInvalidArgument unless that
   // one is in the same batch, with the same id and partition.
   bool shares_id = false;
+  // A promise that lets Filter::where skip by tags. For each name F here: if the JSON body has a
+  // string, a whole number or a boolean at the path F, the record has the tag "F:value", such as
+  // "region:APAC", "tier:3" or "open:true". A number such as 3.0 or 3e0 is whole, and is written 3.
+  // Nothing checks it, and a filter may miss a record that breaks it. Stream::compact finds such
+  // fields without a promise. Up to limits::kMaxTaggedFields names count.
+  std::span<const std::string_view> tagged_fields;
 };
 
 // Records that are appended in one call. After a crash, each partition has all of its share of a
@@ -45,8 +51,8 @@ class Batch {
   Batch& operator=(Batch&& other) noexcept;
   ~Batch();
 
-  // Copies the record in. Readers filter by `tags`; the first one also decides which records are
-  // stored side by side, so put the one that is filtered by most first.
+  // Copies the record in. Readers filter by `tags`, and records with the same tags are stored side
+  // by side. The first tag counts most in that.
   // Fails with kLimitExceeded or kInvalidArgument, and leaves the batch as it was.
   [[nodiscard]] Result<> add(const Record& record, std::span<const std::string_view> tags = {},
                              std::span<const Header> headers = {});
@@ -57,7 +63,8 @@ class Batch {
 
   std::size_t size() const noexcept;
   bool empty() const noexcept { return size() == 0; }
-  // What the records take when stored. About 1 MiB for each partition filters and writes best.
+  // What the records take, before repeats are left out. About 1 MiB for each partition filters and
+  // writes best, or 4 MiB if records have several tags.
   std::size_t size_bytes() const noexcept;
   void clear() noexcept;
 

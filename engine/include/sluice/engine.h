@@ -50,6 +50,8 @@ struct EngineOptions {
   // The engine keeps segments open with about half of this many descriptors. 0 means the
   // process's limit, RLIMIT_NOFILE.
   std::size_t descriptor_limit = 0;
+  // How long small writes with tags wait before they are regrouped, once there are 256 KiB of them.
+  std::chrono::milliseconds regroup_delay{5000};
 };
 
 // What the engine chose on this host.

@@ -31,8 +31,10 @@ inline constexpr std::uint64_t kMaxSegmentBytes = std::uint64_t{4} << 30;
 inline constexpr std::uint64_t kMinRetainedBytes = 4 * kMinSegmentBytes;
 // Of StreamConfig::max_age and tombstone_grace: 100 years.
 inline constexpr std::chrono::hours kMaxAge{24 * 36'525};
-// Tags in one Filter.
+// Tags in one Filter, and likewise keys.
 inline constexpr std::size_t kMaxFilterTags = 4096;
+// The index keeps track of this many fields of tags, and passes over any more.
+inline constexpr std::size_t kMaxTaggedFields = 32;
 // Consumers that share one name.
 inline constexpr std::uint32_t kMaxConsumerMembers = 1024;
 // Of CopyOptions::name.

@@ -52,8 +52,10 @@ struct Filter {
   // In every case, since <= the record's time < until.
   std::optional<Time> since;
   std::optional<Time> until;
-  // And this is true of it. It runs last, on the records that are read: it saves no reading.
+  // And this is true of it. Stream::explain says which of its parts save reading.
   std::optional<Expression> where;
+  // And its key is one of these, if there are any.
+  std::vector<std::string> keys;
 };
 
 // A place between two records of a partition. Store it whole: the epoch is how Sluice notices that

@@ -24,4 +24,5 @@
 #include "sluice/reader.h"
 #include "sluice/record.h"
 #include "sluice/stream.h"
+#include "sluice/survey.h"
 // IWYU pragma: end_exports

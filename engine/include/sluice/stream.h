@@ -15,6 +15,7 @@
 #include "sluice/error.h"
 #include "sluice/producer.h"
 #include "sluice/reader.h"
+#include "sluice/survey.h"
 
 namespace sluice {
 
@@ -45,8 +46,7 @@ struct StreamConfig {
   // For each partition: the oldest segments go when its files take more. Segments are then no
   // larger than a quarter of this.
   std::optional<std::uint64_t> max_bytes;
-  // Rewrites sealed segments of small writes in the background, so that they filter as well as a
-  // bulk load.
+  // Rewrites small writes in the background, so that they filter as well as a bulk load.
   bool regroup = true;
   // Keeps only the newest record of each key, in the background. Every record needs a key. Offsets
   // stay as they are, so they come to have gaps.
@@ -115,6 +115,11 @@ class Stream {
 
   // Of what is confirmed now.
   [[nodiscard]] Result<StreamInfo> info() const;
+  // Likewise. The first call reads a little of each segment's index.
+  [[nodiscard]] Result<Survey> survey() const;
+  // How much a reader with this filter would read from the first record on, and why. It reads the
+  // index, and no record.
+  [[nodiscard]] Result<Explanation> explain(const Filter& filter) const;
 
   // Reads and checks every stored byte, and changes no file. `on_progress` is told the bytes
   // checked so far, and stops the check (with kClosed) by returning false. Blocks that cannot be
