@@ -7,6 +7,7 @@
 
 #include "filter/bloom_kernels.h"
 #include "filter/tag_query.h"
+#include "index/pruner.h"
 
 namespace sluice::filter {
 namespace {
@@ -68,12 +69,16 @@ void insert_tags(benchmark::State& state, BloomKernels kernels) {
 }
 
 void tag_query_probe(benchmark::State& state) {
-  const Filters filters(14);
-  TagQuery query(numbered_tags(state.range(0), "case:"), {}, false);
-  const std::vector<std::uint8_t> has_untagged(kFilterCount);
-  std::vector<std::uint8_t> maybe(kFilterCount);
+  std::mt19937_64 random(1);
+  index::Page page;
+  for (std::int64_t chunk = 0; chunk < kFilterCount; ++chunk) {
+    page.add_chunk({}, random_hashes(random, 14));
+  }
+  index::Pruner pruner(TagQuery(numbered_tags(state.range(0), "case:"), {}, false).implied());
+  std::vector<std::uint8_t> maybe;
   for ([[maybe_unused]] auto iteration : state) {
-    query.probe(filters.set(), has_untagged, maybe);
+    maybe.assign(kFilterCount, 1);
+    pruner.narrow(page, {}, maybe);
     benchmark::DoNotOptimize(maybe.data());
   }
   state.SetItemsProcessed(state.iterations() * kFilterCount);

@@ -28,6 +28,7 @@ engine::BatchData full_batch(const benchmark::State& state) {
 // Groups, copies, checksums and indexes, as a worker does.
 index::Page encode(engine::RunEncoder& encoder, const engine::BatchData& batch, std::string& run) {
   encoder.clear();
+  encoder.expect(batch.most_tags(), batch.tagged_fields());
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     encoder.add(batch.stored(record), record, batch.first_tag(record));
   }

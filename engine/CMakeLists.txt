@@ -17,8 +17,11 @@ add_library(sluice STATIC
   directory/stream_context.cc
   directory/stream_directory.cc
   directory/writer_lock.cc
+  format/chunk_indexer.cc
   format/codec.cc
   format/config_format.cc
+  format/grouper.cc
+  format/key_routes.cc
   format/producer_table.cc
   format/record_format.cc
   format/run_encoder.cc
@@ -27,6 +30,7 @@ add_library(sluice STATIC
   format/segment_header.cc
   format/stored_ids.cc
   maintain/id_feed.cc
+  maintain/merge_policy.cc
   maintain/retention.cc
   maintain/rewrite_job.cc
   maintain/segment_builder.cc
@@ -40,11 +44,15 @@ add_library(sluice STATIC
   partition/snapshot.cc
   partition/stream_info.cc
   partition/stream_log.cc
+  partition/stream_survey.cc
   partition/verifier.cc
   read/condition.cc
   read/decoder.cc
+  read/explain.cc
+  read/filter_plan.cc
   read/planner.cc
   read/replay.cc
+  read/selected_page.cc
   segment/listing.cc
   segment/open_segment.cc
   segment/run_ids.cc

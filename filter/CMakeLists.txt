@@ -13,7 +13,9 @@ add_library(sluice_expression STATIC
   expression/like.cc
   expression/names.cc
   expression/parser.cc
+  expression/pushdown.cc
   expression/surrogates.cc
+  expression/tagging.cc
   expression/type_hints.cc
   expression/value.cc)
 target_include_directories(sluice_expression PUBLIC ${PROJECT_SOURCE_DIR})

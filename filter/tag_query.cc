@@ -16,8 +16,6 @@ constexpr std::size_t kMaxScannedTags = 2;
 constexpr std::size_t kSlotsPerTag = 4;  // Most look-ups miss, and a sparse table ends them early.
 constexpr std::uint32_t kFreeSlot = std::numeric_limits<std::uint32_t>::max();
 
-// Few enough that their blocks stay in cache while every tag of the query visits them.
-constexpr std::size_t kFiltersPerPass = 256;
 
 }  // namespace
 
@@ -55,40 +53,19 @@ bool TagQuery::matches_everything() const noexcept {
   return any_of_.empty() && all_of_.empty() && !untagged_;
 }
 
-void TagQuery::probe(FilterSet filters, std::span<const std::uint8_t> has_untagged,
-                     std::span<std::uint8_t> maybe) {
-  if (any_of_.empty() && all_of_.empty()) {
-    std::ranges::fill(maybe, untagged_ ? 0 : 1);
-  } else {
-    for (std::size_t start = 0; start < maybe.size(); start += kFiltersPerPass) {
-      const std::size_t count = std::min(kFiltersPerPass, maybe.size() - start);
-      probe_tagged({filters.blocks, filters.bounds.subspan(start, count + 1)},
-                   maybe.subspan(start, count));
-    }
+Predicate TagQuery::implied() const {
+  using Kind = Predicate::Kind;
+  Predicate tagged;
+  if (!any_of_.empty()) {
+    tagged.operands.push_back(
+        {.kind = Kind::kTag, .values = {any_of_.tags().begin(), any_of_.tags().end()}});
   }
-  if (!untagged_) return;
-  assert(has_untagged.size() == maybe.size());
-  for (std::size_t i = 0; i < maybe.size(); ++i) maybe[i] |= has_untagged[i];
-}
-
-// One pass. Each loop ends as soon as no further tag could change an answer.
-void TagQuery::probe_tagged(FilterSet filters, std::span<std::uint8_t> maybe) const noexcept {
-  std::array<std::uint8_t, kFiltersPerPass> storage;
-  const std::span has_tag = std::span(storage).first(maybe.size());
-
-  std::ranges::fill(maybe, any_of_.empty() ? 1 : 0);
-  for (const TagHash hash : any_of_.hashes()) {
-    filter::probe(filters, hash, has_tag);
-    std::uint8_t all_pass = 1;
-    for (std::size_t i = 0; i < maybe.size(); ++i) all_pass &= maybe[i] |= has_tag[i];
-    if (all_pass != 0) break;
+  for (const std::string& tag : all_of_.tags()) {
+    tagged.operands.push_back({.kind = Kind::kTag, .values = {tag}});
   }
-  for (const TagHash hash : all_of_.hashes()) {
-    filter::probe(filters, hash, has_tag);
-    std::uint8_t any_passes = 0;
-    for (std::size_t i = 0; i < maybe.size(); ++i) any_passes |= maybe[i] &= has_tag[i];
-    if (any_passes == 0) break;
-  }
+  if (!untagged_) return tagged;
+  if (tagged.is_always_true()) return {.kind = Kind::kUntagged};
+  return {.kind = Kind::kAny, .operands = {std::move(tagged), {.kind = Kind::kUntagged}}};
 }
 
 bool TagQuery::matches(std::span<const std::string_view> tags) const noexcept {

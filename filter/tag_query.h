@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "filter/bloom.h"
+#include "filter/predicate.h"
 
 namespace sluice::filter {
 
 // Which records to return, by their tags. A record matches if it has one of `any_of` (when that is
 // not empty) and all of `all_of`; with `untagged`, also if it has no tag. With `untagged` alone,
 // only such records match; with nothing at all, every record does.
-// Threads: one caller at a time.
 class TagQuery {
  public:
   TagQuery() = default;
@@ -21,10 +21,8 @@ class TagQuery {
 
   bool matches_everything() const noexcept;
 
-  // Sets maybe[i] to 0 if no record of chunk i can match, else to 1. has_untagged[i] is 1 if chunk
-  // i holds a record with no tag.
-  void probe(FilterSet filters, std::span<const std::uint8_t> has_untagged,
-             std::span<std::uint8_t> maybe);
+  // For the index.
+  Predicate implied() const;
 
   // The exact check, on the real bytes of one record's tags. Allocates nothing.
   bool matches(std::span<const std::string_view> tags) const noexcept;
@@ -38,7 +36,6 @@ class TagQuery {
 
     bool empty() const noexcept { return tags_.empty(); }
     std::span<const std::string> tags() const noexcept { return tags_; }
-    std::span<const TagHash> hashes() const noexcept { return hashes_; }
     bool contains(std::string_view tag) const noexcept;
 
    private:
@@ -47,8 +44,6 @@ class TagQuery {
     // An open-addressed table of indexes into the above. Empty if a scan is faster.
     std::vector<std::uint32_t> slots_;
   };
-
-  void probe_tagged(FilterSet filters, std::span<std::uint8_t> maybe) const noexcept;
 
   TagSet any_of_;
   TagSet all_of_;

@@ -1,6 +1,11 @@
 add_library(sluice_index STATIC
+  census.cc
+  checked_blocks.cc
   index_file.cc
   page.cc
+  postings.cc
+  pruner.cc
   query.cc
-  segment_index.cc)
+  segment_index.cc
+  stored_page.cc)
 target_link_libraries(sluice_index PUBLIC sluice_filter sluice_io)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <limits>
 
@@ -38,6 +39,17 @@ struct ChunkEntry {
   bool lost() const { return (flags & kLost) != 0; }
 };
 
+// Every record of a chunk has this header, and those that are numbers lie within these bounds.
+struct HeaderRange {
+  std::uint64_t name_hash = 0;  // As a tag's.
+  std::uint64_t chunk = 0;      // Its number in the page.
+  std::uint64_t low_bits = 0;   // Of a double.
+  std::uint64_t high_bits = 0;
+
+  double low() const { return std::bit_cast<double>(low_bits); }
+  double high() const { return std::bit_cast<double>(high_bits); }
+};
+
 // Runs follow each other without a gap in offsets: a gap is damage.
 struct RunEntry {
   // The offsets of its chunks overlap, so they are put back in order together.
@@ -60,6 +72,8 @@ struct Summary {
   static constexpr std::uint32_t kHasLoss = 1;
   static constexpr std::uint32_t kHasNotes = 2;
   static constexpr std::uint32_t kHasTags = 4;
+  // Some of it was indexed by version 1, and so has no postings, ranges or census.
+  static constexpr std::uint32_t kHasOldEntries = 8;
 
   Boundary end;
   std::uint64_t record_count = 0;
@@ -75,6 +89,8 @@ struct Summary {
   bool has_tags() const { return (flags & kHasTags) != 0; }
   bool has_notes() const { return (flags & kHasNotes) != 0; }
 
+  bool has_old_entries() const { return (flags & kHasOldEntries) != 0; }
+
   void extend(const Summary& later) {
     end = later.end;
     record_count += later.record_count;
@@ -89,7 +105,7 @@ struct Summary {
 };
 
 static_assert(sizeof(Boundary) == 24 && sizeof(ChunkEntry) == 40 && sizeof(RunEntry) == 40 &&
-                  sizeof(Summary) == 72,
+                  sizeof(Summary) == 72 && sizeof(HeaderRange) == 32,
               "the stored format changed");
 
 }  // namespace sluice::index

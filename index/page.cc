@@ -11,6 +11,9 @@ namespace {
 constexpr std::uint64_t kFullPageBytes = std::uint64_t{32} << 10;
 // Bounds what must be scanned when the newest page is not on disk.
 constexpr std::uint64_t kFullPageLogBytes = std::uint64_t{8} << 20;
+constexpr std::uint64_t kFullLargePageLogBytes = 2 * kFullPageLogBytes;
+// Small runs wait to be regrouped, and gain nothing from a large page.
+constexpr std::size_t kFullLargePageRuns = 256;
 // Far beyond any real file, and far from overflow.
 constexpr std::uint64_t kMaxPosition = std::uint64_t{1} << 48;
 constexpr std::uint32_t kMaxChunkBytes = std::uint32_t{1} << 27;
@@ -40,7 +43,7 @@ bool chunks_fit(const RunEntry& run, std::span<const ChunkEntry> chunks, std::ui
 
 std::uint64_t Page::Counts::body_bytes() const {
   return runs * sizeof(RunEntry) + chunks * sizeof(ChunkEntry) + blocks * sizeof(filter::Block) +
-         (std::uint64_t{chunks} + 1) * sizeof(std::uint32_t) + note_bytes;
+         (std::uint64_t{chunks} + 1) * sizeof(std::uint32_t) + note_bytes + ranges * sizeof(HeaderRange);
 }
 
 void Page::reset(Boundary start) {
@@ -51,9 +54,22 @@ void Page::reset(Boundary start) {
   filter_bounds_.assign(1, 0);
   blocks_.clear();
   notes_.clear();
+  ranges_.clear();
+  census_.clear();
+  tagged_fields_.clear();
+  has_postings_ = true;
+  terms_added_ = loaded_chunks_ = 0;
+  postings_.clear();
+  loaded_postings_ = 0;
 }
 
-void Page::add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> tags) {
+void Page::add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> tags,
+                     std::span<const Term> keys, std::span<const HeaderRange> ranges) {
+  const auto number = static_cast<std::uint32_t>(chunks_.size());
+  for (const filter::TagHash tag : tags) postings_.push_back({tag_term(tag), number});
+  for (const Term key : keys) postings_.push_back({key, number});
+  terms_added_ += static_cast<std::uint32_t>(tags.size() + keys.size());
+  for (const HeaderRange& range : ranges) ranges_.emplace_back(range).chunk = number;
   chunks_.push_back(chunk);
   if (!tags.empty()) {
     blocks_.resize(blocks_.size() + filter::blocks_for(tags.size()));
@@ -62,7 +78,8 @@ void Page::add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> t
   filter_bounds_.push_back(static_cast<std::uint32_t>(blocks_.size()));
 }
 
-void Page::add_run(RunEntry run, std::string_view notes, Boundary end) {
+void Page::add_run(RunEntry run, std::string_view notes, Boundary end,
+ const filter::FieldSet& tagged_fields) {
   Summary added{
       .end = end, .run_count = 1, .append_time_ns = run.append_time_ns, .epoch = run.epoch};
   if (run.first_offset != summary_.end.offset) added.flags |= Summary::kHasLoss;
@@ -83,23 +100,36 @@ void Page::add_run(RunEntry run, std::string_view notes, Boundary end) {
   }
   runs_.push_back(run);
   notes_ += notes;
+  narrow_tagged_fields(added, tagged_fields);
   summary_.extend(added);
 }
 
+void Page::narrow_tagged_fields(const Summary& added, const filter::FieldSet& its_fields) {
+  if (summary_.record_count == 0) {
+    tagged_fields_ = its_fields;
+  } else if (added.record_count > 0) {
+    tagged_fields_.intersect(its_fields);
+  }
+}
+
 void Page::append(const Page& later) {
-  copy_runs(later, 0);
+  copy_runs(later, 0, Postings::kCopy);
+  terms_added_ += later.terms_added_;
+  census_.merge(later.census_);
+  narrow_tagged_fields(later.summary_, later.tagged_fields_);
   notes_ += later.notes_;
   summary_.extend(later.summary_);
 }
 
-void Page::assign_from(const Page& whole, std::uint64_t offset) {
+void Page::assign_from(const Page& whole, std::uint64_t offset, Postings postings) {
   const std::size_t first_run = whole.run_at(offset);
   reset({.offset = first_run == 0 ? whole.start_.offset : whole.runs_[first_run - 1].end_offset()});
-  copy_runs(whole, first_run);
+  copy_runs(whole, first_run, postings);
+  tagged_fields_ = whole.tagged_fields_;
   summary_ = whole.summary_;
 }
 
-void Page::copy_runs(const Page& from, std::size_t first_run) {
+void Page::copy_runs(const Page& from, std::size_t first_run, Postings postings) {
   const auto first_chunk = static_cast<std::uint32_t>(from.chunks_begin(first_run));
   const std::uint32_t first_block = from.filter_bounds_[first_chunk];
   const Counts before = counts();
@@ -112,6 +142,32 @@ void Page::copy_runs(const Page& from, std::size_t first_run) {
   }
   chunks_.insert(chunks_.end(), from.chunks_.begin() + first_chunk, from.chunks_.end());
   blocks_.insert(blocks_.end(), from.blocks_.begin() + first_block, from.blocks_.end());
+  for (HeaderRange range : std::span(std::ranges::lower_bound(from.ranges_, first_chunk, {},
+                                                              &HeaderRange::chunk),
+                                     from.ranges_.end())) {
+    range.chunk = range.chunk - first_chunk + before.chunks;
+    ranges_.push_back(range);
+  }
+
+  has_postings_ &= from.has_postings_ && postings == Postings::kCopy;
+  if (!has_postings_) return;
+  std::span<const Posting> wanted = from.postings_;
+  if (first_chunk >= from.loaded_chunks_) {
+    wanted = wanted.subspan(from.loaded_postings_);
+    wanted = {std::ranges::lower_bound(wanted, first_chunk, {}, &Posting::chunk), wanted.end()};
+  }
+  for (Posting posting : wanted) {
+    if (posting.chunk < first_chunk) continue;
+    if (posting.chunk != Posting::kManyChunks) posting.chunk += before.chunks - first_chunk;
+    postings_.push_back(posting);
+  }
+}
+
+void Page::set_postings(std::vector<Posting> postings) {
+  postings_ = std::move(postings);
+  has_postings_ = true;
+  loaded_chunks_ = static_cast<std::uint32_t>(chunks_.size());
+  loaded_postings_ = postings_.size();
 }
 
 void Page::write_body(std::string& to) const {
@@ -120,27 +176,48 @@ void Page::write_body(std::string& to) const {
   to += io::bytes_of(filters().blocks);
   to += io::bytes_of(filters().bounds);
   to += notes_;
+  to += io::bytes_of(ranges());
 }
 
 bool Page::read_body(Boundary start, const Summary& summary, Counts counts, std::string_view body) {
   io::ByteReader reader(body);
-  start_ = start;
+  reset(start);
   summary_ = summary;
+  has_postings_ = false;
+  terms_added_ = counts.terms;
   take_array(reader, runs_, counts.runs);
   take_array(reader, chunks_, counts.chunks);
   take_array(reader, blocks_, counts.blocks);
   take_array(reader, filter_bounds_, std::size_t{counts.chunks} + 1);
   notes_ = reader.take_bytes(counts.note_bytes);
+  take_array(reader, ranges_, counts.ranges);
   if (reader.ok() && consistent()) return true;
   reset(start);
   return false;
+}
+
+bool Page::read_some_chunks(Boundary start, const Summary& summary, std::string_view runs,
+                            std::span<const std::uint32_t> numbers, std::string_view chunks) {
+  std::string body;
+  for (io::ByteReader reader(runs); !reader.empty();) {
+    auto run = reader.take<RunEntry>();
+    run.chunks_end = static_cast<std::uint32_t>(std::ranges::lower_bound(numbers, run.chunks_end) -
+                                                numbers.begin());
+    body += io::bytes_of(run);
+  }
+  const Counts counts{.runs = static_cast<std::uint32_t>(runs.size() / sizeof(RunEntry)),
+                      .chunks = static_cast<std::uint32_t>(numbers.size())};
+  body.append(chunks).resize(counts.body_bytes());
+  return read_body(start, summary, counts, body);
 }
 
 bool Page::consistent() const {
   if (runs_.empty() || runs_.back().chunks_end != chunks_.size() ||
       !std::ranges::is_sorted(runs_, {}, &RunEntry::chunks_end) || filter_bounds_.front() != 0 ||
       filter_bounds_.back() != blocks_.size() || !std::ranges::is_sorted(filter_bounds_) ||
-      summary_.end.position > kMaxPosition) {
+      summary_.end.position > kMaxPosition ||
+      !std::ranges::is_sorted(ranges_, {}, &HeaderRange::chunk) ||
+      (!ranges_.empty() && ranges_.back().chunk >= chunks_.size())) {
     return false;
   }
   Boundary at = start_;
@@ -160,12 +237,21 @@ bool Page::consistent() const {
 
 Page::Counts Page::counts() const {
   return {static_cast<std::uint32_t>(runs_.size()), static_cast<std::uint32_t>(chunks_.size()),
-          static_cast<std::uint32_t>(blocks_.size()), static_cast<std::uint32_t>(notes_.size())};
+          static_cast<std::uint32_t>(blocks_.size()), static_cast<std::uint32_t>(notes_.size()), static_cast<std::uint32_t>(ranges_.size()), terms_added_};
 }
 
-bool Page::full() const {
-  return counts().body_bytes() >= kFullPageBytes ||
-         summary_.end.position - start_.position >= kFullPageLogBytes;
+bool Page::full(std::size_t limit_bytes) const {
+  const std::uint64_t log_bytes = summary_.end.position - start_.position;
+  if (terms_added_ == 0 || summary_.has_old_entries()) {
+    return counts().body_bytes() >= kFullPageBytes || log_bytes >= kFullPageLogBytes;
+  }
+  return memory_bytes() >= std::max<std::size_t>(limit_bytes, kFullPageBytes) ||
+         log_bytes >= kFullLargePageLogBytes || runs_.size() >= kFullLargePageRuns ||
+         notes_.size() >= kFullPageBytes;
+}
+
+std::size_t Page::memory_bytes() const {
+  return counts().body_bytes() + terms_added_ * sizeof(Posting);
 }
 
 std::size_t Page::run_at(std::uint64_t offset) const {

@@ -8,7 +8,10 @@
 #include <vector>
 
 #include "filter/bloom.h"
+#include "filter/field_set.h"
+#include "index/census.h"
 #include "index/entries.h"
+#include "index/postings.h"
 
 namespace sluice::index {
 
@@ -21,9 +24,17 @@ class Page {
     std::uint32_t chunks = 0;
     std::uint32_t blocks = 0;
     std::uint32_t note_bytes = 0;
+    std::uint32_t ranges = 0;
+    std::uint32_t terms = 0;  // As they were added, repeats and all.
 
     std::uint64_t body_bytes() const;
   };
+
+  // What a reader may leave out when it copies a page.
+  enum class Postings { kLeaveOut, kCopy };
+
+  // A page's memory, unless that is shared with many others.
+  static constexpr std::size_t kLargestBytes = std::size_t{1} << 20;
 
   explicit Page(Boundary start = {}) { reset(start); }
 
@@ -31,24 +42,36 @@ class Page {
   void reset(Boundary start);
 
   // A run is added as its chunks, then itself. `tags` are the chunk's distinct ones.
-  void add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> tags);
+  void add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> tags,
+                 std::span<const Term> keys = {}, std::span<const HeaderRange> ranges = {});
+  Census& census() { return census_; }
   // Fills in the run's `chunks_end` and `flags`. Its notes are kept for the engine, unread.
-  void add_run(RunEntry run, std::string_view notes, Boundary end);
+  void add_run(RunEntry run, std::string_view notes, Boundary end,
+               const filter::FieldSet& tagged_fields = {});
 
   // `later` starts where this page ends.
   void append(const Page& later);
-  // Becomes the runs of `whole` that end after `offset`, without notes.
-  void assign_from(const Page& whole, std::uint64_t offset);
+  // Becomes the runs of `whole` that end after `offset`, without notes or a census.
+  void assign_from(const Page& whole, std::uint64_t offset, Postings postings = Postings::kCopy);
 
   void write_body(std::string& to) const;
   // False, leaving the page empty, unless the body is consistent with itself and the rest.
   bool read_body(Boundary start, const Summary& summary, Counts counts, std::string_view body);
+  // Likewise, from all its runs and only some of its chunks, without their filters. `numbers` are
+  // theirs in the whole page, and ascend.
+  bool read_some_chunks(Boundary start, const Summary& summary, std::string_view runs,
+                        std::span<const std::uint32_t> numbers, std::string_view chunks);
+  // These two add what is stored apart from the body.
+  void set_tagged_fields(const filter::FieldSet& fields) { tagged_fields_ = fields; }
+  void set_postings(std::vector<Posting> postings);
 
   Boundary start() const { return start_; }
   const Summary& summary() const { return summary_; }
   Counts counts() const;
-  // Whether it is time to start another page.
-  bool full() const;
+  // Whether it is time to start another page. One with tags or keys may take `limit_bytes`, since
+  // each page costs a look-up one read.
+  bool full(std::size_t limit_bytes) const;
+  std::size_t memory_bytes() const;
 
   std::span<const RunEntry> runs() const { return runs_; }
   // The number of the first run that ends after `offset`.
@@ -63,9 +86,17 @@ class Page {
   // One for each chunk.
   filter::FilterSet filters() const { return {blocks_, filter_bounds_}; }
   std::string_view notes() const { return notes_; }
+  std::span<const HeaderRange> ranges() const { return ranges_; }
+  const Census& census() const { return census_; }
+  // Those that are tagged in every record: see filter/expression/tagging.h.
+  const filter::FieldSet& tagged_fields() const { return tagged_fields_; }
+  // False if they were left out, or left in the file.
+  bool has_postings() const { return has_postings_; }
+  std::span<const Posting> postings() const { return postings_; }
 
  private:
-  void copy_runs(const Page& from, std::size_t first_run);
+  void copy_runs(const Page& from, std::size_t first_run, Postings postings);
+  void narrow_tagged_fields(const Summary& added, const filter::FieldSet& its_fields);
   bool consistent() const;
 
   Boundary start_;
@@ -75,6 +106,16 @@ class Page {
   std::vector<std::uint32_t> filter_bounds_;
   std::vector<filter::Block> blocks_;
   std::string notes_;
+  std::vector<HeaderRange> ranges_;
+  Census census_;
+  filter::FieldSet tagged_fields_;
+
+  bool has_postings_ = true;
+  std::uint32_t terms_added_ = 0;
+  std::vector<Posting> postings_;
+  // The postings that were loaded come first, by term. The rest are in the order of their chunks.
+  std::uint32_t loaded_chunks_ = 0;
+  std::size_t loaded_postings_ = 0;
 };
 
 }  // namespace sluice::index

@@ -4,16 +4,12 @@
 
 namespace sluice::index {
 
-void Query::select(const Page& page, std::vector<std::uint8_t>& wanted) {
+void Query::select(const Page& page, std::vector<std::uint8_t>& wanted,
+ const Pruner::ReadPostings& stored_postings) {
   const std::span<const ChunkEntry> chunks = page.chunks();
   wanted.assign(chunks.size(), 1);
-  if (!tags.matches_everything()) {
-    untagged_scratch.resize(chunks.size());
-    std::ranges::transform(chunks, untagged_scratch.begin(), [](const ChunkEntry& chunk) {
-      return (chunk.flags & ChunkEntry::kHasUntagged) != 0;
-    });
-    tags.probe(page.filters(), untagged_scratch, wanted);
-  }
+  pruner.narrow(page, stored_postings, wanted);
+
   std::size_t number = 0;
   for (const RunEntry& run : page.runs()) {
     for (; number < run.chunks_end; ++number) {

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "filter/tag_query.h"
 #include "index/entries.h"
 #include "index/page.h"
+#include "index/pruner.h"
 
 namespace sluice::index {
 
@@ -34,13 +34,17 @@ struct TimeBounds {
 
 // Picks the chunks that a reader must read.
 struct Query {
-  filter::TagQuery tags;
   TimeBounds times;
+  Pruner pruner;  // Of all that the filter implies.
 
+  // False if no record from `first_offset` to the summary's end can match.
+  bool admits(std::uint64_t first_offset, const Summary& summary) const {
+    return times.admits(summary) && pruner.admits(first_offset, summary);
+  }
   // Sets wanted[i] to 0 if no record of the page's chunk i can match, else to 1.
-  void select(const Page& page, std::vector<std::uint8_t>& wanted);
-
-  std::vector<std::uint8_t> untagged_scratch;
+  // `stored_postings` is for those that the page does not hold.
+  void select(const Page& page, std::vector<std::uint8_t>& wanted,
+              const Pruner::ReadPostings& stored_postings = {});
 };
 
 }  // namespace sluice::index

@@ -1,6 +1,7 @@
 #include "index/segment_index.h"
 
 #include <algorithm>
+#include <span>
 #include <limits>
 #include <string>
 
@@ -11,35 +12,54 @@ std::uint64_t end_offset_of(const Page& page) { return page.summary().end.offset
 
 }  // namespace
 
-SegmentIndex::SegmentIndex(Generation generation, Boundary start)
-    : generation_(generation), start_(start), stored_summary_{.end = start} {}
+SegmentIndex::SegmentIndex(Generation generation, Boundary start, std::size_t page_limit_bytes)
+    : generation_(generation),
+      start_(start),
+      page_limit_bytes_(page_limit_bytes),
+      stored_summary_{.end = start} {}
 
-io::Result<bool> SegmentIndex::load_directory(io::File& file) {
+io::Result<bool> SegmentIndex::load_directory(io::File& file,
+                                              std::optional<std::uint64_t> final_offset) {
   if (!SLUICE_TRY(has_valid_header(file, generation_))) return false;
-  const auto entries = SLUICE_TRY(read_directory(file, generation_, start_));
-  if (!entries) return false;
-  if (entries->empty()) return true;
-  // The last page may not be full, and then a writer would replace it: it is read now.
-  for (const DirectoryEntry& entry : std::span(*entries).first(entries->size() - 1)) adopt(entry);
-  SLUICE_TRY(load_pages(file));
-  return end() == entries->back().summary.end;
+  const auto pages = SLUICE_TRY(read_directory(file, generation_, start_));
+  if (!pages) return false;
+  if (pages->empty()) return true;
+  for (const auto& page : std::span(*pages).first(pages->size() - 1)) adopt(page);
+  if (pages->back()->summary.end.offset == final_offset) {
+    adopt(pages->back());
+  } else {
+    // The last page may not be full, and then a writer would replace it: it is read now.
+    SLUICE_TRY(load_pages(file));
+  }
+  return end() == pages->back()->summary.end;
 }
 
 io::Result<> SegmentIndex::load_pages(io::File& file,
                                       const std::function<void(const Page&)>& on_page) {
-  if (last_stored().end_position == kFirstPagePosition &&
+  return load(file, /*check_full_pages=*/true, on_page);
+}
+
+io::Result<> SegmentIndex::load_outlines(io::File& file) {
+  return load(file, /*check_full_pages=*/false, {});
+}
+
+io::Result<> SegmentIndex::load(io::File& file, bool check_full_pages,
+                                const std::function<void(const Page&)>& on_page) {
+  if (after_stored().first == kFirstPagePosition &&
       !SLUICE_TRY(has_valid_header(file, generation_))) {
     return {};
   }
   Page page;
   while (true) {
-    const DirectoryEntry last = last_stored();
-    const auto end_position =
-        SLUICE_TRY(read_page(file, generation_, last.end_position, last.summary.end, 0, page));
-    if (!end_position) return {};
-    if (on_page) on_page(page);
-    if (!page.full()) break;
-    adopt({page.summary(), *end_position});
+    const auto [position, start] = after_stored();
+    auto stored = SLUICE_TRY(StoredPage::find(file, generation_, position, start));
+    if (!stored || (!stored->is_full() && end() != start)) return {};
+    if (check_full_pages || !stored->is_full()) {
+      if (!SLUICE_TRY(stored->read_whole(file, page))) return {};
+      if (on_page) on_page(page);
+    }
+    if (!stored->is_full()) break;
+    adopt(std::make_shared<const StoredPage>(*std::move(stored)));
   }
   const std::scoped_lock lock(mutex_);
   if (recent_.empty()) recent_.push_back(std::move(page));
@@ -48,77 +68,72 @@ io::Result<> SegmentIndex::load_pages(io::File& file,
 
 void SegmentIndex::append(const Page& runs) {
   const std::scoped_lock lock(mutex_);
-  if (recent_.empty() || recent_.back().full()) recent_.emplace_back(runs.start());
+  if (recent_.empty() || recent_.back().full(page_limit_bytes_)) recent_.emplace_back(runs.start());
   recent_.back().append(runs);
 }
 
 bool SegmentIndex::has_page_to_store(std::uint64_t flushed_offset) const {
   const std::scoped_lock lock(mutex_);
-  return !recent_.empty() && recent_.front().full() &&
+  return !recent_.empty() && recent_.front().full(page_limit_bytes_) &&
          end_offset_of(recent_.front()) <= flushed_offset;
 }
 
 io::Result<> SegmentIndex::store(io::File& file, std::uint64_t flushed_offset) {
-  if (last_stored().end_position == kFirstPagePosition) {
+  if (after_stored().first == kFirstPagePosition) {
     SLUICE_TRY(file.write(0, encode_header(generation_)));
   }
-  std::string bytes;
   while (has_page_to_store(flushed_offset)) {
-    const std::uint64_t position = last_stored().end_position;
-    Summary summary;
-    {
-      const std::scoped_lock lock(mutex_);
-      bytes.clear();
-      encode_page(recent_.front(), generation_, bytes);
-      summary = recent_.front().summary();
-    }
-    SLUICE_TRY(file.write(position, bytes));
-    adopt({summary, position + bytes.size()});
+    std::string bytes;
+    auto stored = std::make_shared<const StoredPage>(StoredPage::encode(
+        *first_recent_page(), /*full=*/true, generation_, after_stored().first, bytes));
+    SLUICE_TRY(file.write(stored->position, bytes));
+    adopt(std::move(stored));
   }
   return {};
 }
 
+io::Result<> SegmentIndex::store_flushed(io::File& file, std::uint64_t flushed_offset) {
+  SLUICE_TRY(store(file, flushed_offset));
+  const std::optional<Page> page = first_recent_page();
+  if (!page || end_offset_of(*page) > flushed_offset) return {};
+  std::string bytes;
+  const std::uint64_t position = after_stored().first;
+  StoredPage::encode(*page, /*full=*/false, generation_, position, bytes);
+  return file.write(position, bytes);
+}
+
 io::Result<> SegmentIndex::store_all(io::File& file) {
   SLUICE_TRY(store(file, std::numeric_limits<std::uint64_t>::max()));
-  const std::uint64_t position = last_stored().end_position;
+  const std::uint64_t position = after_stored().first;
   std::string bytes;
-  {
-    const std::scoped_lock lock(mutex_);
-    std::vector<DirectoryEntry> entries = stored_;
-    for (const Page& page : recent_) {
-      encode_page(page, generation_, bytes);
-      entries.push_back({page.summary(), position + bytes.size()});
-    }
-    encode_directory(entries, generation_, bytes);
+  Directory pages = stored_pages_and_recent_census().first;
+  if (const std::optional<Page> last = first_recent_page()) {
+    pages.push_back(std::make_shared<const StoredPage>(
+        StoredPage::encode(*last, /*full=*/false, generation_, position, bytes)));
   }
+  encode_directory(pages, generation_, bytes);
   SLUICE_TRY(file.write(position, bytes));
   return file.truncate(position + bytes.size());
 }
 
 std::optional<SegmentIndex::Found> SegmentIndex::look_up(std::uint64_t offset,
-                                                         const TimeBounds& times,
-                                                         Page& into) const {
+                                                         const TimeBounds& times, Page& into,
+                                                         Page::Postings postings) const {
   const std::scoped_lock lock(mutex_);
-  const auto entry = std::ranges::upper_bound(
-      stored_, offset, {}, [](const DirectoryEntry& each) { return each.summary.end.offset; });
-  if (entry != stored_.end()) {
-    const DirectoryEntry before = entry == stored_.begin()
-                                      ? DirectoryEntry{{.end = start_}, kFirstPagePosition}
-                                      : *std::prev(entry);
-    return Found{before.summary.end, entry->summary,
-                 io::ByteRange{before.end_position, entry->end_position - before.end_position}};
-  }
+  const auto stored = std::ranges::upper_bound(
+      stored_, offset, {}, [](const auto& each) { return each->summary.end.offset; });
+  if (stored != stored_.end()) return Found{(*stored)->start, (*stored)->summary, *stored};
   const auto page = std::ranges::upper_bound(recent_, offset, {}, end_offset_of);
   if (page == recent_.end()) return std::nullopt;
-  if (times.admits(page->summary())) into.assign_from(*page, offset);
-  return Found{page->start(), page->summary(), std::nullopt};
+  if (times.admits(page->summary())) into.assign_from(*page, offset, postings);
+  return Found{page->start(), page->summary(), nullptr};
 }
 
-io::Result<bool> SegmentIndex::read(io::File& file, const Found& found, Page& into) const {
-  return SLUICE_TRY(read_page(file, generation_, found.stored->position, found.start,
-                              found.stored->size_bytes, into))
-             .has_value() &&
-         into.summary().end == found.summary.end;
+std::pair<Directory, Census> SegmentIndex::stored_pages_and_recent_census() const {
+  const std::scoped_lock lock(mutex_);
+  Census census;
+  for (const Page& page : recent_) census.merge(page.census());
+  return {stored_, std::move(census)};
 }
 
 std::optional<std::string> SegmentIndex::notes_in_memory(Boundary start) const {
@@ -137,23 +152,31 @@ Summary SegmentIndex::summary() const {
 
 std::size_t SegmentIndex::memory_bytes() const {
   const std::scoped_lock lock(mutex_);
-  std::size_t total_bytes = stored_.size() * sizeof(DirectoryEntry);
-  for (const Page& page : recent_) total_bytes += page.counts().body_bytes();
+  std::size_t total_bytes = 0;
+  for (const auto& page : stored_) {
+    total_bytes += sizeof *page + page->first_terms.size() * sizeof(Term);
+  }
+  for (const Page& page : recent_) total_bytes += page.memory_bytes();
   return total_bytes;
 }
 
-DirectoryEntry SegmentIndex::last_stored() const {
+std::pair<std::uint64_t, Boundary> SegmentIndex::after_stored() const {
   const std::scoped_lock lock(mutex_);
-  return stored_.empty() ? DirectoryEntry{stored_summary_, kFirstPagePosition} : stored_.back();
+  return {stored_.empty() ? kFirstPagePosition : stored_.back()->end_position, stored_summary_.end};
+}
+
+std::optional<Page> SegmentIndex::first_recent_page() const {
+  const std::scoped_lock lock(mutex_);
+  return recent_.empty() ? std::nullopt : std::optional(recent_.front());
 }
 
 // Whoever builds pages from the same runs cuts them at the same places. If damage has made a
 // difference after all, the pages in memory are dropped, and their runs are appended again.
-void SegmentIndex::adopt(const DirectoryEntry& entry) {
+void SegmentIndex::adopt(std::shared_ptr<const StoredPage> page) {
   const std::scoped_lock lock(mutex_);
-  stored_.push_back(entry);
-  stored_summary_.extend(entry.summary);
-  if (!recent_.empty() && recent_.front().summary().end == entry.summary.end) {
+  stored_summary_.extend(page->summary);
+  stored_.push_back(std::move(page));
+  if (!recent_.empty() && recent_.front().summary().end == stored_summary_.end) {
     recent_.pop_front();
   } else {
     recent_.clear();

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
+#include <utility>
 #include <optional>
 #include <vector>
 
@@ -16,7 +18,7 @@
 namespace sluice::index {
 
 // The index of one segment. Full pages that are in the index file stay there, and only their
-// summaries are in memory; the pages after those are in memory whole.
+// outlines are in memory; the pages after those are in memory whole.
 // Threads: one caller at a time loads, one appends and one stores, beside any number that look up.
 // No lock is held during I/O.
 class SegmentIndex {
@@ -25,15 +27,20 @@ class SegmentIndex {
   struct Found {
     Boundary start;
     Summary summary;
-    std::optional<io::ByteRange> stored;  // Where to read it; empty if it was in memory.
+    std::shared_ptr<const StoredPage> stored;  // Null if it was in memory.
   };
 
-  SegmentIndex(Generation generation, Boundary start);
+  // `page_limit_bytes` is for Page::full, and is the same for all who index the segment.
+  SegmentIndex(Generation generation, Boundary start,
+               std::size_t page_limit_bytes = Page::kLargestBytes);
 
   // Reads the file's directory. False if it has none that can be trusted. Only on an empty index.
-  io::Result<bool> load_directory(io::File& file);
+  // If it ends at `final_offset`, no run is to be appended, so no page is read.
+  io::Result<bool> load_directory(io::File& file, std::optional<std::uint64_t> final_offset = {});
   // Reads and checks the pages that follow those known to be in the file, up to the first bad one.
   io::Result<> load_pages(io::File& file, const std::function<void(const Page&)>& on_page = {});
+  // The same, but of a full page it checks only the outline.
+  io::Result<> load_outlines(io::File& file);
 
   // `runs` start at end().
   void append(const Page& runs);
@@ -42,14 +49,17 @@ class SegmentIndex {
   bool has_page_to_store(std::uint64_t flushed_offset) const;
   // Writes the full pages that are flushed. An entry here proves to recovery that its run was.
   io::Result<> store(io::File& file, std::uint64_t flushed_offset);
+  // As store(), and also the last page if it is flushed, so that others need not scan its runs.
+  io::Result<> store_flushed(io::File& file, std::uint64_t flushed_offset);
   // Writes everything, and the directory. All runs must be flushed. More may be appended later.
   io::Result<> store_all(io::File& file);
 
   // The first page that ends after `offset`. If it is in memory and `times` admits it, its runs
   // from `offset` on are copied to `into`.
-  std::optional<Found> look_up(std::uint64_t offset, const TimeBounds& times, Page& into) const;
-  // False if the page is no longer what the directory says.
-  io::Result<bool> read(io::File& file, const Found& found, Page& into) const;
+  std::optional<Found> look_up(std::uint64_t offset, const TimeBounds& times, Page& into,
+                               Page::Postings postings = Page::Postings::kLeaveOut) const;
+  // The pages that are in the file, and the census of the others.
+  std::pair<Directory, Census> stored_pages_and_recent_census() const;
   // The notes of the page in memory that starts at `start`, if it still is there.
   std::optional<std::string> notes_in_memory(Boundary start) const;
 
@@ -57,16 +67,24 @@ class SegmentIndex {
   Boundary end() const { return summary().end; }
   Summary summary() const;
   std::size_t memory_bytes() const;
+  // Of the runs after the last full page in the file.
+  std::uint64_t unstored_log_bytes() const { return end().position - after_stored().second.position; }
 
  private:
-  DirectoryEntry last_stored() const;
-  void adopt(const DirectoryEntry& entry);
+  // Where the next page goes in the file, and where it starts.
+  std::pair<std::uint64_t, Boundary> after_stored() const;
+  io::Result<> load(io::File& file, bool check_full_pages,
+                    const std::function<void(const Page&)>& on_page);
+  // A copy, so that it can be encoded without the lock.
+  std::optional<Page> first_recent_page() const;
+  void adopt(std::shared_ptr<const StoredPage> page);
 
   const Generation generation_;
   const Boundary start_;
+  const std::size_t page_limit_bytes_;
 
   mutable std::mutex mutex_;
-  std::vector<DirectoryEntry> stored_;
+  Directory stored_;
   Summary stored_summary_;
   std::deque<Page> recent_;
 };

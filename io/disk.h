@@ -69,6 +69,9 @@ class File {
   // Frees whole blocks, which then read as zeros, and keeps the size.
   virtual Result<> discard(ByteRange /*range*/) { return fail(EOPNOTSUPP, "free part of", path_); }
 
+  // Has a cached file read no more from the device than is asked of it.
+  virtual void stop_reading_ahead() {}
+
   // An exclusive lock that belongs to this File, and lasts until it and all its I/O are gone.
   // False if another File, in any process, holds part of the range.
   virtual Result<bool> try_lock(ByteRange range) = 0;

@@ -125,6 +125,8 @@ class LinuxFile final : public File {
     });
   }
 
+  void stop_reading_ahead() override { ::posix_fadvise(descriptor(), 0, 0, POSIX_FADV_RANDOM); }
+
   Result<bool> try_lock(ByteRange range) override {
     struct flock request = lock_request(F_WRLCK, range);
     if (::fcntl(descriptor(), F_OFD_SETLK, &request) == 0) return true;

@@ -9,19 +9,19 @@ using engine::StoredRecord;
 
 Time RecordView::time() const noexcept {
   return Time(
-      std::chrono::nanoseconds(StoredRecord(body_ - prefix_bytes_).time_ns(append_time_ns_)));
+      std::chrono::nanoseconds(StoredRecord::before_body(body_, locator_).time_ns(append_time_ns_)));
 }
 
 std::optional<std::string_view> RecordView::key() const noexcept {
-  return StoredRecord(body_ - prefix_bytes_).key();
+  return StoredRecord::before_body(body_, locator_).key();
 }
 
 Items<std::string_view> RecordView::tags() const noexcept {
-  return Items<std::string_view>(StoredRecord(body_ - prefix_bytes_).stored_tags());
+  return Items<std::string_view>(StoredRecord::before_body(body_, locator_).stored_tags());
 }
 
 Items<Header> RecordView::headers() const noexcept {
-  return Items<Header>(StoredRecord(body_ - prefix_bytes_).stored_headers());
+  return Items<Header>(StoredRecord::before_body(body_, locator_).stored_headers());
 }
 
 std::optional<HeaderValue> RecordView::header(std::string_view name) const noexcept {
@@ -32,12 +32,12 @@ std::optional<HeaderValue> RecordView::header(std::string_view name) const noexc
 }
 
 Encoding RecordView::encoding() const noexcept {
-  return StoredRecord(body_ - prefix_bytes_).has(RecordHeader::kAmqp10) ? Encoding::kAmqp10
+  return StoredRecord::before_body(body_, locator_).has(RecordHeader::kAmqp10) ? Encoding::kAmqp10
                                                                         : Encoding::kRaw;
 }
 
 bool RecordView::tombstone() const noexcept {
-  return StoredRecord(body_ - prefix_bytes_).has(RecordHeader::kTombstone);
+  return StoredRecord::before_body(body_, locator_).has(RecordHeader::kTombstone);
 }
 
 }  // namespace sluice

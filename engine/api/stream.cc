@@ -4,7 +4,9 @@
 #include "engine/directory/stream_directory.h"
 #include "engine/maintain/retention.h"
 #include "engine/partition/stream_info.h"
+#include "engine/partition/stream_survey.h"
 #include "engine/partition/verifier.h"
+#include "engine/read/explain.h"
 
 namespace sluice {
 
@@ -59,6 +61,16 @@ Result<std::uint32_t> Stream::route(std::string_view key) const {
 Result<StreamInfo> Stream::info() const {
   return state_->open->core->blocking("info",
                                       [&] { return engine::describe_stream(*state_->open->log); });
+}
+
+Result<Survey> Stream::survey() const {
+  return state_->open->core->blocking("survey",
+                                      [&] { return engine::survey_stream(*state_->open->log); });
+}
+
+Result<Explanation> Stream::explain(const Filter& filter) const {
+  return state_->open->core->blocking(
+      "explain", [&] { return engine::explain_filter(*state_->open->log, filter); });
 }
 
 Result<Verification> Stream::verify(const std::function<bool(std::uint64_t)>& on_progress) const {

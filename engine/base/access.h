@@ -31,18 +31,18 @@ struct Access {
 
   static std::pair<FromKind, std::uint64_t> parts(From from) { return {from.kind_, from.value_}; }
 
-  static RecordView view(std::string_view body, std::uint32_t prefix_bytes, std::uint64_t offset,
+  static RecordView view(std::string_view body, std::uint32_t locator, std::uint64_t offset,
                          std::int64_t append_time_ns) {
     RecordView view;
     view.body_ = body.data();
     view.body_bytes_ = static_cast<std::uint32_t>(body.size());
-    view.prefix_bytes_ = prefix_bytes;
+    view.locator_ = locator;
     view.offset_ = offset;
     view.append_time_ns_ = append_time_ns;
     return view;
   }
 
-  static const char* stored(const RecordView& view) { return view.body_ - view.prefix_bytes_; }
+  static std::uint32_t locator(const RecordView& view) { return view.locator_; }
 
   static Slice news(Slice::Kind kind, Position position, Loss loss = {}) {
     Slice slice;

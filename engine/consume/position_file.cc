@@ -89,6 +89,7 @@ std::string describe_filter(const Filter& filter) {
   };
   add_tags("or tag ", filter.any_tag);
   add_tags("and tag ", filter.all_tags);
+  add_tags("or key ", filter.keys);
   if (filter.untagged) add("untagged", "");
   if (filter.since) add("since ", std::to_string(filter.since->time_since_epoch().count()));
   if (filter.until) add("until ", std::to_string(filter.until->time_since_epoch().count()));

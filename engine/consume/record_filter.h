@@ -15,16 +15,18 @@ class RecordFilter {
  public:
   explicit RecordFilter(const Filter& filter)
       : tags_(filter.any_tag, filter.all_tags, filter.untagged),
+        keys_(filter.keys, {}, false),
         since_(filter.since),
         until_(filter.until),
         condition_(filter.where) {}
 
   bool passes_everything() const {
-    return tags_.matches_everything() && !since_ && !until_ && !condition_;
+    return tags_.matches_everything() && keys_.matches_everything() && !since_ && !until_ && !condition_;
   }
 
   bool passes(const RecordView& record) {
-    const bool passed =
+    const std::optional<std::string_view> key = record.key();
+    const bool passed = (key ? keys_.matches({&*key, 1}) : keys_.matches_everything()) &&
         tags_.matches({buffer_.begin(), std::ranges::copy(record.tags(), buffer_.begin()).out}) &&
         (!since_ || record.time() >= *since_) && (!until_ || record.time() < *until_) &&
         (!condition_ || condition_->holds_for(record));
@@ -37,6 +39,7 @@ class RecordFilter {
 
  private:
   filter::TagQuery tags_;
+  filter::TagQuery keys_;
   std::optional<Time> since_;
   std::optional<Time> until_;
   std::optional<Condition> condition_;

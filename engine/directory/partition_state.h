@@ -9,6 +9,10 @@ namespace sluice::engine {
 struct PartitionState {
   // A writer has it in use, or did not close it.
   static constexpr std::uint32_t kOpen = 1;
+  // Every key in it is one that routes to it. This is cleared durably before any other is written.
+  static constexpr std::uint32_t kKeysRouted = 2;
+  // No segment below `rewritten_offset` is waiting to have its index of version 1 replaced.
+  static constexpr std::uint32_t kUpgraded = 4;
 
   std::uint64_t first_offset = 0;
   std::uint64_t confirmed_offset = 0;  // Readers may go up to here.
@@ -26,7 +30,8 @@ struct PartitionState {
   std::uint64_t deletions_end_offset = 0;  // Every tombstone that was dropped lay below this.
   std::array<std::uint64_t, 6> reserved{};
 
-  bool open() const { return (flags & kOpen) != 0; }
+  bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
+  bool open() const { return has(kOpen); }
   // Whether the same files hold the same offsets, but for what has been appended.
   bool same_history(const PartitionState& other) const {
     return epoch == other.epoch && revision == other.revision && first_offset == other.first_offset;

@@ -13,6 +13,7 @@
 #include "engine/directory/state_file.h"
 #include "engine/directory/writer_lock.h"
 #include "engine/format/config_format.h"
+#include "engine/format/key_routes.h"
 #include "io/runtime.h"
 
 namespace sluice::engine {
@@ -32,6 +33,7 @@ struct StreamContext {
         id(stored.stream_id),
         role(the_role),
         has_gaps(stored.config.compact),
+        key_routes(stored.config),
         state(runtime, layout, id, stored.config.partitions),
         clock(runtime, state),
         writer_probe(disk, layout) {}
@@ -53,6 +55,7 @@ struct StreamContext {
   const std::uint64_t id;
   const Role role;
   const bool has_gaps;  // Some offsets may have no record.
+  const KeyRoutes key_routes;
 
   StateFile state;
   AgeClock clock;

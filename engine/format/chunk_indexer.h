@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
+#include <string_view>
+#include <vector>
 
 #include "engine/format/hash_numbering.h"
 #include "engine/format/run_format.h"
@@ -10,52 +11,59 @@
 
 namespace sluice::engine {
 
-// Derives a chunk's index entry and Bloom filter from its records, alike when it is first written
-// and when an index is rebuilt.
+// Derives all that the index knows about a chunk from its records, alike when it is first written
+// and when an index is rebuilt. The records stay where they are until finish().
 class ChunkIndexer {
  public:
-  void begin(const RunIdentity& run) {
-    run_append_time_ns_ = run.append_time_ns;
-    entry_ = {};
-    tags_.clear();
-  }
+  void begin(std::int64_t run_append_time_ns);
 
-  // `first_tag` saves hashing the record's first tag again.
-  void add(const StoredRecord& record, std::uint32_t offset_delta,
-           std::optional<filter::TagHash> first_tag = {}) {
+  void add(const StoredRecord& record) {
     const std::int64_t time_ns = record.time_ns(record.append_time_ns(run_append_time_ns_));
     entry_.min_time_ns = std::min(entry_.min_time_ns, time_ns);
     entry_.max_time_ns = std::max(entry_.max_time_ns, time_ns);
-    entry_.first_delta = std::min(entry_.first_delta, offset_delta);
-    entry_.last_delta = std::max(entry_.last_delta, offset_delta);
+    entry_.first_delta = std::min(entry_.first_delta, record.header().offset_delta);
+    entry_.last_delta = std::max(entry_.last_delta, record.header().offset_delta);
+    if (record.header().tag_count == 0) entry_.flags |= index::ChunkEntry::kHasUntagged;
+
+    const char* at = record.tags_begin();
+    for (int left = record.header().tag_count; left > 0; --left) {
+      const bool is_repeated = StoredRecord::is_repeated_tag(at);
+      const std::string_view tag = StoredRecord::take_tag(at);
+      if (!is_repeated && hashes_.number(filter::hash_tag(tag)) == tags_.size()) {
+        tags_.push_back(tag);
+      }
+    }
+    if (record.has(RecordHeader::kHasKey)) {
+      const index::Term term = index::key_term(StoredRecord::counted_at(at));
+      if (keys_.empty() || keys_.back() != term) keys_.push_back(term);
+    }
+    has_tombstone_ |= record.has(RecordHeader::kTombstone);
+    if (entry_.record_count == 0) choose_ranges(record);
+    if (!ranges_.empty()) widen_ranges(record);
     ++entry_.record_count;
-
-    const std::size_t tag_count = record.header().tag_count;
-    if (tag_count == 0) {
-      entry_.flags |= index::ChunkEntry::kHasUntagged;
-      return;
-    }
-    if (first_tag) tags_.number(*first_tag);
-    const std::size_t hashed = first_tag ? 1 : 0;
-    if (tag_count == hashed) return;
-    for (const std::string_view tag : record.tags(buffer_).subspan(hashed)) {
-      tags_.number(filter::hash_tag(tag));
-    }
   }
 
-  void finish(const ChunkHeader& header, index::Page& page) {
-    entry_.position_in_run = header.position_in_run;
-    entry_.size_bytes = static_cast<std::uint32_t>(chunk_bytes(header.stored_bytes));
-    entry_.plain_blocks =
-        static_cast<std::uint16_t>(header.plain_bytes / index::ChunkEntry::kPlainBlockBytes);
-    page.add_chunk(entry_, tags_.distinct());
-  }
+  void finish(const ChunkHeader& header, index::Page& page);
 
  private:
+  struct Range {
+    std::string_view name;
+    double low;
+    double high;
+    std::uint32_t records = 0;  // That have the header.
+  };
+
+  void choose_ranges(const StoredRecord& first);
+  void widen_ranges(const StoredRecord& record);
+
   std::int64_t run_append_time_ns_ = 0;
   index::ChunkEntry entry_;
-  HashNumbering tags_;
-  TagBuffer buffer_;
+  HashNumbering hashes_;
+  std::vector<std::string_view> tags_;  // One for each hash.
+  std::vector<index::Term> keys_;
+  bool has_tombstone_ = false;
+  std::vector<Range> ranges_;
+  std::vector<index::HeaderRange> stored_ranges_;
 };
 
 }  // namespace sluice::engine

@@ -1,7 +1,7 @@
 #include "engine/format/producer_table.h"
 
 #include "engine/format/codec.h"
-#include "engine/format/varint.h"
+#include "io/varint.h"
 #include "io/envelope.h"
 #include "sluice/limits.h"
 
@@ -58,9 +58,9 @@ std::string encode_producers_file(std::uint64_t seed, std::uint64_t offset,
   std::string plain;
   for (const auto& [name, mark] : table) {
     io::append_counted<std::uint8_t>(plain, name);
-    append_varint(plain, mark.publishing_id);
-    append_varint(plain, mark.token);
-    append_varint(plain, mark.end_offset);
+    io::append_varint(plain, mark.publishing_id);
+    io::append_varint(plain, mark.token);
+    io::append_varint(plain, mark.end_offset);
   }
   std::string packed(plain.size(), '\0');
   const std::optional<std::size_t> packed_bytes = Codecs().compress(Codec::kZstd, plain, packed);
@@ -91,7 +91,7 @@ std::optional<TableCheckpoint> parse_producers_file(std::uint64_t seed, std::str
 
   for (io::ByteReader reader(plain); !reader.empty();) {
     const std::string_view name = reader.take_counted<std::uint8_t>();
-    const Mark mark{take_varint(reader), take_varint(reader), take_varint(reader)};
+    const Mark mark{io::take_varint(reader), io::take_varint(reader), io::take_varint(reader)};
     if (!reader.ok()) return std::nullopt;
     checkpoint.producers.emplace_hint(checkpoint.producers.end(), name, mark);
   }

@@ -60,61 +60,101 @@ char* store_header(char* to, const Header& header) {
   return store_counted<std::uint16_t>(to, *counted_part(value));
 }
 
-std::optional<Header> take_header(io::ByteReader& reader) {
-  const std::string_view name = reader.take_counted<std::uint8_t>();
-  switch (reader.take<ValueType>()) {
+std::optional<HeaderValue> take_value(std::uint8_t type, io::ByteReader& reader) {
+  switch (ValueType{type}) {
     case ValueType::kFalse:
-      return Header{name, false};
+      return false;
     case ValueType::kTrue:
-      return Header{name, true};
+      return true;
     case ValueType::kInteger:
-      return Header{name, reader.take<std::int64_t>()};
+      return reader.take<std::int64_t>();
     case ValueType::kFloat:
-      return Header{name, reader.take<double>()};
+      return reader.take<double>();
     case ValueType::kText:
-      return Header{name, reader.take_counted<std::uint16_t>()};
+      return reader.take_counted<std::uint16_t>();
     case ValueType::kBinary:
-      return Header{name, Binary{reader.take_counted<std::uint16_t>()}};
+      return Binary{reader.take_counted<std::uint16_t>()};
     case ValueType::kUnsigned:
-      return Header{name, Unsigned{reader.take<std::uint64_t>()}};
+      return Unsigned{reader.take<std::uint64_t>()};
     case ValueType::kNull:
-      return Header{name, std::monostate()};
+      return std::monostate();
   }
   return std::nullopt;
 }
 
+template <typename Same>
+filter::HeaderValue convert_header(Same value) {
+  return value;
+}
+filter::HeaderValue convert_header(Binary value) { return filter::Binary{value.bytes}; }
+filter::HeaderValue convert_header(Unsigned large) { return large.value; }
+
 }  // namespace
 
-const char* StoredRecord::tags_end() const {
-  const char* at = tags_begin();
-  for (int left = header_.tag_count; left > 0; --left) {
-    at += sizeof(std::uint16_t) + io::load<std::uint16_t>(at);
-  }
-  return at;
+filter::HeaderValue for_expression(const HeaderValue& value) {
+  return std::visit([](auto each) { return convert_header(each); }, value);
 }
 
 std::string_view StoredRecord::stored_headers() const {
   const std::optional<std::string_view> stored_key = key();
-  return {stored_key ? stored_key->data() + stored_key->size() : tags_end(),
-          stored_ + prefix_bytes()};
+  return {stored_key ? stored_key->data() + stored_key->size() : tags_end(), body().data()};
+}
+
+StoredRecord::StoredHeader StoredRecord::take_header(const char*& at) {
+  // The record was checked when it was read, so the bound is never reached.
+  io::ByteReader reader({at, 2 * limits::kMaxAttributeBytes});
+  std::string_view name = reader.take_counted<std::uint8_t>();
+  auto type = reader.take<std::uint8_t>();
+  if (type >= kNameIsRepeated) {
+    type -= kNameIsRepeated;
+    const char* const first = at - reader.take<std::uint16_t>();
+    name = {first + 1, io::load<std::uint8_t>(first)};
+  }
+  const char* const stored_value = reader.rest().data();
+  const HeaderValue value = *take_value(type, reader);
+  at = reader.rest().data();
+  return {{name, value}, type, {stored_value, at}};
 }
 
 void StoredRecord::copy_with_append_time(std::int64_t append_time_ns, std::string& to) const {
-  RecordHeader header = header_;
-  if (!has(RecordHeader::kHasAppendTime)) {
-    header.flags |= RecordHeader::kHasAppendTime;
-    header.attribute_bytes += sizeof append_time_ns;
-  }
-  to += io::bytes_of(header);
+  const std::size_t begin = to.size();
+  to.append(sizeof(RecordHeader), '\0');
   if (has(RecordHeader::kHasTime)) to += io::bytes_of(time_ns(append_time_ns));
   to += io::bytes_of(append_time_ns);
-  to.append(tags_begin(), stored_ + size_bytes());
+  const char* at = tags_begin();
+  for (int left = header_.tag_count; left > 0; --left) {
+    io::append_counted<std::uint16_t>(to, take_tag(at));
+  }
+  if (has(RecordHeader::kHasKey)) {
+    const std::string_view stored_key = counted_at(at);
+    io::append_counted<std::uint16_t>(to, stored_key);
+    at = stored_key.data() + stored_key.size();
+  }
+  while (at != body().data()) {
+    const StoredHeader stored = take_header(at);
+    io::append_counted<std::uint8_t>(to, stored.header.name);
+    to.append(io::bytes_of(stored.type)) += stored.stored_value;
+  }
+  RecordHeader header = header_;
+  header.flags |= RecordHeader::kHasAppendTime;
+  header.attribute_bytes = static_cast<std::uint16_t>(to.size() - begin - sizeof header);
+  io::store(to.data() + begin, header);
+  to += body();
 }
 
-bool StoredRecord::headers_are_well_formed(std::string_view stored) {
-  io::ByteReader reader(stored);
+// From `position` to the end of `payload`.
+bool StoredRecord::headers_are_well_formed(std::string_view payload, std::size_t position) {
+  io::ByteReader reader(payload.substr(position));
   while (!reader.empty()) {
-    if (!take_header(reader)) return false;
+    const std::size_t at = payload.size() - reader.rest().size();
+    reader.take_counted<std::uint8_t>();
+    auto type = reader.take<std::uint8_t>();
+    if (type >= kNameIsRepeated) {
+      type -= kNameIsRepeated;
+      const std::size_t distance = reader.take<std::uint16_t>();
+      if (distance > at || io::load<std::uint8_t>(&payload[at - distance]) >= distance) return false;
+    }
+    if (!take_value(type, reader)) return false;
   }
   return reader.ok();
 }
@@ -187,15 +227,13 @@ void encode_record(const Record& record, std::span<const std::string_view> tags,
 namespace sluice::detail {
 
 const char* unpack(const char* stored, std::string_view& tag) noexcept {
-  tag = engine::StoredRecord::counted_at(stored);
-  return tag.data() + tag.size();
+  tag = engine::StoredRecord::take_tag(stored);
+  return stored;
 }
 
 const char* unpack(const char* stored, Header& header) noexcept {
-  // The record was checked when it was read, so the bound is never reached.
-  io::ByteReader reader({stored, 2 * limits::kMaxAttributeBytes});
-  header = *engine::take_header(reader);
-  return reader.rest().data();
+  header = engine::StoredRecord::take_header(stored).header;
+  return stored;
 }
 
 }  // namespace sluice::detail

@@ -10,7 +10,6 @@
 namespace sluice::engine {
 namespace {
 
-constexpr std::size_t kChunkPayloadBytes = (std::size_t{16} << 10) - sizeof(ChunkHeader);
 // Grouped records are gathered from all over their batches, which another CPU wrote.
 constexpr std::size_t kPrefetchAheadBytes = 2048;
 // The payload is in place. Returns the chunk's checksum.
@@ -25,159 +24,124 @@ std::uint64_t seal_chunk(const ChunkHeader& header, ChunkSeed seed, char* chunk)
 }  // namespace
 
 std::size_t RunEncoder::lay_out(std::uint64_t first_offset, Codec codec) {
+  codec_ = codec;
+  may_pack_ = records_.empty() || records_.back().offset_delta >> PackedHeader::kDeltaBits == 0;
   stored_ids_.clear();
   encode_run_ids(ids_, first_offset, stored_ids_);
-  group_by_first_tag();
-  cut_into_chunks();
-  for (Cut& cut : cuts_) cut.stored_bytes = cut.payload_bytes;
-  if (codec != Codec::kNone) compress_chunks(codec);
-  content_bytes_ = stored_ids_.empty() ? 0 : chunk_bytes(stored_ids_.size());
-  for (const Cut& cut : cuts_) content_bytes_ += chunk_bytes(cut.stored_bytes);
-  return sizeof(Frame) + content_bytes_;
+  stored_fields_.clear();
+  tagged_fields_.encode(stored_fields_);
+  groups_ = grouper_.group(records_, total_bytes_, tag_count_);
+  // Any two chunks of records in a row fill at least half of one.
+  const std::size_t max_chunks = 4 * total_bytes_ / kChunkPayloadBytes + 4;
+  return sizeof(Frame) + total_bytes_ + stored_ids_.size() + stored_fields_.size() +
+         max_chunks * (sizeof(ChunkHeader) + kRunAlignmentBytes);
 }
 
-// A counting sort, which is stable. Groups come in the order of their first records, so a run whose
-// tags are all the same, or all different, keeps its arrival order.
-void RunEncoder::group_by_first_tag() {
-  numbering_.clear();
-  groups_.clear();
-  group_of_.resize(records_.size());
-  std::size_t total_bytes = 0;
-  bool in_order = true;
-  for (std::size_t number = 0; number < records_.size(); ++number) {
-    const std::uint32_t group = numbering_.number(records_[number].first_tag);
-    if (group == groups_.size()) groups_.emplace_back();
-    in_order &= group + 1 == groups_.size();
-    group_of_[number] = group;
-    ++groups_[group].end;
-    groups_[group].size_bytes += records_[number].size_bytes;
-    total_bytes += records_[number].size_bytes;
-  }
-  if (total_bytes <= kChunkPayloadBytes) {
-    groups_.assign(1, {record_count(), static_cast<std::uint32_t>(total_bytes)});
-    return;
-  }
-
-  std::uint32_t before = 0;
-  if (in_order) {
-    for (Group& group : groups_) before = group.end += before;
-    return;
-  }
-  // Each group's `end` starts at its beginning, and moves on as the group is filled.
-  for (Group& group : groups_) before += std::exchange(group.end, before);
-  sorted_.resize(records_.size());
-  for (std::size_t number = 0; number < records_.size(); ++number) {
-    sorted_[groups_[group_of_[number]].end++] = records_[number];
-  }
-  records_.swap(sorted_);
+// A group that straddled two chunks would have a reader fetch both.
+bool RunEncoder::is_good_place_to_cut(std::size_t used_bytes) {
+  if (next_record_ < group_end_) return false;
+  while (groups_.front().end <= next_record_) groups_ = groups_.subspan(1);
+  group_end_ = groups_.front().end;
+  return used_bytes >= kChunkPayloadBytes / 2 &&
+         used_bytes + groups_.front().size_bytes > kChunkPayloadBytes;
 }
 
-void RunEncoder::cut_into_chunks() {
-  cuts_.assign(1, {});
-  std::size_t number = 0;
-  for (const Group& group : groups_) {
-    // A group that straddled two chunks would have a reader fetch both.
-    const std::size_t used_bytes = cuts_.back().payload_bytes;
-    if (used_bytes >= kChunkPayloadBytes / 2 &&
-        used_bytes + group.size_bytes > kChunkPayloadBytes) {
-      cuts_.emplace_back();
+std::size_t RunEncoder::fill(char* payload, std::int64_t append_time_ns, ChunkHeader& header) {
+  const std::span<const RunRecord> records = records_;
+  const bool packs = may_pack_ && next_record_ < records.size() &&
+                     records[next_record_].size_bytes <= kChunkPayloadBytes;
+  header.form = packs ? RecordForm::kPacked : RecordForm::kFull;
+  packer_.begin(payload, append_time_ns);
+  indexer_.begin(append_time_ns);
+  const std::size_t distance = 1 + kPrefetchAheadBytes * records.size() / (total_bytes_ + 1);
+  std::size_t used_bytes = 0;
+  for (; next_record_ < records.size(); ++next_record_, ++header.record_count) {
+    const RunRecord record = records[next_record_];
+    if (is_good_place_to_cut(used_bytes) ||
+        (used_bytes > 0 && used_bytes + record.size_bytes > kChunkPayloadBytes)) {
+      break;
     }
-    for (; number < group.end; ++number) {
-      const std::uint32_t size_bytes = records_[number].size_bytes;
-      if (cuts_.back().record_count > 0 &&
-          cuts_.back().payload_bytes + size_bytes > kChunkPayloadBytes) {
-        cuts_.emplace_back();
-      }
-      ++cuts_.back().record_count;
-      cuts_.back().payload_bytes += size_bytes;
-    }
-  }
-}
-
-void RunEncoder::compress_chunks(Codec codec) {
-  compressed_.clear();
-  std::size_t first_record = 0;
-  for (Cut& cut : cuts_) {
-    plain_.resize(cut.payload_bytes);
-    gather(std::exchange(first_record, first_record + cut.record_count), cut, plain_.data());
-    // Saving less than an eighth is not worth the readers' copy.
-    const std::size_t at = compressed_.size();
-    compressed_.resize(at + cut.payload_bytes - cut.payload_bytes / 8);
-    const std::optional<std::size_t> stored_bytes =
-        codecs_.compress(codec, plain_, std::span(compressed_).subspan(at));
-    compressed_.resize(at + stored_bytes.value_or(0));
-    if (!stored_bytes) continue;
-    cut.codec = codec;
-    cut.stored_bytes = static_cast<std::uint32_t>(*stored_bytes);
-  }
-}
-
-void RunEncoder::gather(std::size_t first_record, const Cut& cut, char* to) const {
-  const std::span<const Source> records = records_;
-  const std::size_t distance = 1 + kPrefetchAheadBytes * cut.record_count / (cut.payload_bytes + 1);
-  for (std::size_t number = first_record; number < first_record + cut.record_count; ++number) {
-    if (number + distance < records.size()) {
+    if (next_record_ + distance < records.size()) {
       // Of a longer record, the CPU fetches the rest by itself.
-      const Source& later = records[number + distance];
+      const RunRecord& later = records[next_record_ + distance];
       io::prefetch_to_read(later.stored,
                            std::min<std::size_t>(later.size_bytes, kPrefetchAheadBytes));
     }
-    const Source source = records[number];
-    std::memcpy(to, source.stored, source.size_bytes);
-    io::store(to + offsetof(RecordHeader, offset_delta), source.offset_delta);
-    to += source.size_bytes;
+    if (packs) {
+      indexer_.add(packer_.add(StoredRecord(record.stored), record.offset_delta));
+      used_bytes = packer_.size_bytes();
+    } else {
+      char* const copy = payload + used_bytes;
+      std::memcpy(copy, record.stored, record.size_bytes);
+      io::store(copy + offsetof(RecordHeader, offset_delta), record.offset_delta);
+      indexer_.add(StoredRecord(copy));
+      used_bytes += record.size_bytes;
+    }
   }
+  return used_bytes;
+}
+
+void RunEncoder::write_records(std::int64_t append_time_ns, index::Page& page) {
+  ChunkHeader header{.position_in_run = content_bytes_};
+  char* const payload = content_ + content_bytes_ + sizeof header;
+  if (codec_ == Codec::kNone || records_.empty()) {
+    header.stored_bytes = header.plain_bytes =
+        static_cast<std::uint32_t>(fill(payload, append_time_ns, header));
+  } else {
+    plain_.resize(std::max<std::size_t>(kChunkPayloadBytes, records_[next_record_].size_bytes));
+    const std::string_view plain(plain_.data(), fill(plain_.data(), append_time_ns, header));
+    // Saving less than an eighth is not worth the readers' copy.
+    const std::optional<std::size_t> compressed_bytes =
+        codecs_.compress(codec_, plain, {payload, plain.size() - plain.size() / 8});
+    if (!compressed_bytes) io::store_bytes(payload, plain);
+    header.codec = compressed_bytes ? codec_ : Codec::kNone;
+    header.plain_bytes = static_cast<std::uint32_t>(plain.size());
+    header.stored_bytes = static_cast<std::uint32_t>(compressed_bytes.value_or(plain.size()));
+  }
+  if (header.record_count > 0) indexer_.finish(header, page);
+  add_header(header);
+}
+
+void RunEncoder::write_other(ChunkKind kind, std::string_view payload) {
+  if (payload.empty()) return;
+  io::store_bytes(content_ + content_bytes_ + sizeof(ChunkHeader), payload);
+  const auto size_bytes = static_cast<std::uint32_t>(payload.size());
+  add_header({.position_in_run = content_bytes_,
+              .stored_bytes = size_bytes,
+              .plain_bytes = size_bytes,
+              .kind = kind});
+}
+
+void RunEncoder::add_header(ChunkHeader header) {
+  headers_.push_back(header);
+  content_bytes_ += static_cast<std::uint32_t>(chunk_bytes(header.stored_bytes));
 }
 
 index::Page RunEncoder::write(const Setting& setting, char* to) {
+  content_ = to + sizeof(Frame);
+  content_bytes_ = 0;
+  next_record_ = group_end_ = 0;
+  headers_.clear();
+  index::Page page(setting.after);
+  do {
+    write_records(setting.append_time_ns, page);
+  } while (next_record_ < records_.size());
+  write_other(ChunkKind::kPublishingIds, stored_ids_);
+  write_other(ChunkKind::kTaggedFields, stored_fields_);
+
+  // Only now is the run's size known, which each chunk repeats.
   const RunIdentity run{.first_offset = setting.after.offset,
                         .append_time_ns = setting.append_time_ns,
                         .offset_count = setting.offset_count,
                         .record_count = record_count(),
-                        .content_bytes = static_cast<std::uint32_t>(content_bytes_),
+                        .content_bytes = content_bytes_,
                         .epoch = setting.epoch};
-  char* const content = to + sizeof(Frame);
-  index::Page page(setting.after);
-  ChunkHeader header{.run = run};
   std::uint64_t digest = 0;
-  const auto finish_chunk = [&] {
+  for (ChunkHeader& header : headers_) {
+    header.run = run;
     digest =
-        extend_digest(digest, seal_chunk(header, setting.seed, content + header.position_in_run));
-    header.position_in_run += static_cast<std::uint32_t>(chunk_bytes(header.stored_bytes));
-  };
-
-  std::size_t number = 0;
-  std::string_view compressed = compressed_;
-  for (const Cut& cut : cuts_) {
-    header.stored_bytes = cut.stored_bytes;
-    header.plain_bytes = cut.payload_bytes;
-    header.record_count = cut.record_count;
-    header.codec = cut.codec;
-    char* const payload = content + header.position_in_run + sizeof header;
-    if (cut.codec == Codec::kNone) {
-      gather(number, cut, payload);
-    } else {
-      compressed.remove_prefix(compressed.copy(payload, cut.stored_bytes));
-    }
-    indexer_.begin(run);
-    for (const std::size_t end = number + cut.record_count; number < end; ++number) {
-      const Source& source = records_[number];
-      indexer_.add(StoredRecord(source.stored), source.offset_delta, source.first_tag);
-    }
-    if (cut.record_count > 0) indexer_.finish(header, page);
-    finish_chunk();
+        extend_digest(digest, seal_chunk(header, setting.seed, content_ + header.position_in_run));
   }
-  marks_.clear();
-  if (!stored_ids_.empty()) {
-    append_marks_of_ids(stored_ids_, marks_);
-    header.kind = ChunkKind::kPublishingIds;
-    header.codec = Codec::kNone;
-    header.stored_bytes = header.plain_bytes = static_cast<std::uint32_t>(stored_ids_.size());
-    header.record_count = 0;
-    io::store_bytes(content + header.position_in_run + sizeof header, stored_ids_);
-    finish_chunk();
-  }
-
   const Frame frame = seal_frame({.content_bytes = run.content_bytes,
                                   .previous = setting.after.link,
                                   .first_offset = run.first_offset,
@@ -185,9 +149,13 @@ index::Page RunEncoder::write(const Setting& setting, char* to) {
                                   .content_digest = digest},
                                  setting.generation, setting.position);
   io::store(to, frame);
+
+  marks_.clear();
+  append_marks_of_ids(stored_ids_, marks_);
   const std::uint64_t content_position = setting.position + sizeof frame;
   page.add_run(run.entry(content_position), marks_,
-               {content_position + run.content_bytes, run.end_offset(), frame.link()});
+               {content_position + run.content_bytes, run.end_offset(), frame.link()},
+               tagged_fields_);
   return page;
 }
 

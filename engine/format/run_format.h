@@ -48,6 +48,7 @@ enum class ChunkKind : std::uint8_t {
   kRecords = 0,
   kProducerMarks = 1,  // Version 1 wrote these in place of the ids.
   kPublishingIds = 2,
+  kTaggedFields = 3,
 };
 
 struct ChunkHeader {
@@ -62,7 +63,8 @@ struct ChunkHeader {
   std::uint32_t record_count = 0;
   ChunkKind kind = ChunkKind::kRecords;
   Codec codec = Codec::kNone;
-  std::uint16_t reserved = 0;
+  RecordForm form = RecordForm::kFull;
+  std::uint8_t reserved = 0;
 };
 
 struct Frame {
@@ -116,14 +118,14 @@ bool inflate(Chunk& chunk, Codecs& codecs, std::string& into);
 // says; some may have been visited by then, but never more than the header counts.
 template <typename Visit>
 bool for_each_record(const Chunk& chunk, Visit visit) {
-  std::string_view rest = chunk.payload;
+  std::size_t position = 0;
   for (std::uint32_t left = chunk.header.record_count; left > 0; --left) {
-    const std::optional<StoredRecord> record = StoredRecord::parse(rest);
+    const auto record = StoredRecord::parse(chunk.payload, position, chunk.header.form);
     if (!record || record->header().offset_delta >= chunk.header.run.offset_count) return false;
     visit(*record);
-    rest.remove_prefix(record->size_bytes());
+    position += record->size_bytes();
   }
-  return rest.empty();
+  return position == chunk.payload.size();
 }
 
 }  // namespace sluice::engine

@@ -1,6 +1,6 @@
 #include "engine/format/stored_ids.h"
 
-#include "engine/format/varint.h"
+#include "io/varint.h"
 
 namespace sluice::engine {
 
@@ -21,10 +21,10 @@ void encode_run_ids(const RunIds& ids, std::uint64_t run_first_offset, std::stri
     std::uint64_t next_id = 0;
     std::uint64_t next_offset = run_first_offset;
     for (const IdSpan& span : list.spans) {
-      append_varint(spans, span.lowest_known_id() - next_id);
-      append_varint(spans, span.skipped);
-      append_varint(spans, span.first_offset - next_offset);
-      append_varint(spans, span.count - 1);
+      io::append_varint(spans, span.lowest_known_id() - next_id);
+      io::append_varint(spans, span.skipped);
+      io::append_varint(spans, span.first_offset - next_offset);
+      io::append_varint(spans, span.count - 1);
       next_id = span.first_id + span.count;
       next_offset = span.first_offset + span.count;
     }
@@ -44,11 +44,11 @@ bool parse_run_ids(std::string_view payload, std::uint64_t run_first_offset, Run
     std::uint64_t next_offset = run_first_offset;
     while (!spans.empty()) {
       IdSpan& span = list.spans.emplace_back();
-      const std::uint64_t lowest_known_id = next_id + take_varint(spans);
-      span.skipped = take_varint(spans);
+      const std::uint64_t lowest_known_id = next_id + io::take_varint(spans);
+      span.skipped = io::take_varint(spans);
       span.first_id = lowest_known_id + span.skipped;
-      span.first_offset = next_offset + take_varint(spans);
-      span.count = take_varint(spans) + 1;
+      span.first_offset = next_offset + io::take_varint(spans);
+      span.count = io::take_varint(spans) + 1;
       next_id = span.first_id + span.count;
       next_offset = span.first_offset + span.count;
     }

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 
+#include "engine/maintain/merge_policy.h"
 #include "engine/maintain/sweep.h"
 
 namespace sluice::engine {
 namespace {
 
-// Below these average run sizes, regrouping makes filters, or at least the index, markedly better.
-constexpr std::uint64_t kSmallTaggedRunBytes = std::uint64_t{512} << 10;
-constexpr std::uint64_t kSmallUntaggedRunBytes = std::uint64_t{16} << 10;
-constexpr std::uint64_t kRoomForAppendsBytes = std::uint64_t{64} << 20;
 
 Result<bool> has_records_before(OpenSegment& segment, std::uint64_t offset) {
   bool found = false;
@@ -65,13 +62,18 @@ Result<> RewriteJob::start() {
   end_offset_ = state.segment_base;
   const bool all = effort_ == Effort::kAll;
   phase_ = Phase::kDone;
-  if (end_offset_ <= state.first_offset || (!all && end_offset_ <= state.rewritten_offset))
+  const bool from_first = all || !state.has(PartitionState::kUpgraded);
+  if (end_offset_ <= state.first_offset || (!from_first && end_offset_ <= state.rewritten_offset)) {
     return {};
+  }
   if (config_.compact) {
-    return all || compaction_pays(snapshot) ? begin_pass() : Result<>();
+    return from_first || compaction_pays(snapshot) ? begin_pass() : Result<>();
   }
   if (!all && !config_.regroup) return {};
-  offset_ = all ? 0 : state.rewritten_offset;
+  merge_from_offset_ =
+      all ? end_offset_
+          : SLUICE_TRY(find_merge_start(snapshot, config_, log_.stream()->clock.read().age_ns));
+  offset_ = from_first ? 0 : std::min(state.rewritten_offset, merge_from_offset_);
   pass_end_offset_ = end_offset_;
   phase_ = Phase::kChoose;
   return {};
@@ -134,7 +136,10 @@ Result<> RewriteJob::choose() {
 // Age retention frees a segment only once its newest record has expired, so it keeps them apart. So
 // does a step of the clock between them, after which append times may start lower.
 bool RewriteJob::may_extend_output(const Input& input) const {
-  return input.base_offset == output_.end_offset && !config_.max_age &&
+  // The background merges only what is due, which bounds how often it copies a byte.
+  const bool is_due = builder_->base_offset() >= merge_from_offset_;
+  const bool may_merge = effort_ == Effort::kAll || config_.compact ? !config_.max_age : is_due;
+  return input.base_offset == output_.end_offset && may_merge &&
          input.clock_skew_ns == builder_->clock_skew_ns() &&
          input.header_append_time_ns >= builder_->append_time_ns() &&
          builder_->size_bytes() + input.size_bytes <= segment_limit_bytes(config_);
@@ -150,11 +155,14 @@ Result<bool> RewriteJob::disk_has_room_for(const Input& input) {
 Result<bool> RewriteJob::is_wanted(const Input& input) {
   if (config_.compact) return true;
   if (damaged_.contains(input.base_offset)) return false;
-  if (input.has_small_runs || (effort_ == Effort::kAll && input.has_trimmed_records)) return true;
+  if (input.gains_from_rewrite || input.base_offset >= merge_from_offset_ ||
+      (effort_ == Effort::kAll && input.has_trimmed_records)) {
+    return true;
+  }
   if (effort_ != Effort::kAll || !is_small(input) || config_.max_age) return false;
   if (builder_) return true;
   const std::optional<Input> next = SLUICE_TRY(input_at(input.end_offset));
-  return next && (next->has_small_runs || is_small(*next));
+  return next && (next->gains_from_rewrite || is_small(*next));
 }
 
 Result<> RewriteJob::begin_copy(const Input& input) {
@@ -164,7 +172,7 @@ Result<> RewriteJob::begin_copy(const Input& input) {
   } else {
     builder_ =
         SLUICE_TRY(SegmentBuilder::start(log_, input.base_offset, codec_for(config_.compression)));
-    output_ = {.differs = input.has_small_runs || input.has_trimmed_records};
+    output_ = {.differs = input.gains_from_rewrite || input.has_trimmed_records};
   }
   output_.end_offset = input.end_offset;
 
@@ -247,6 +255,7 @@ Result<> RewriteJob::finish_pass() {
     // An earlier job may have failed at the end of a swap, and left this one nothing to swap.
     SLUICE_TRY(sweep(log_));
     log_.note_rewritten_up_to(pass_end_offset_);
+    if (pass_end_offset_ == end_offset_) log_.set_flag(PartitionState::kUpgraded, true);
     SLUICE_TRY(log_.publish());
   }
   phase_ = Phase::kDone;
@@ -261,8 +270,11 @@ Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offs
   const auto open = SLUICE_TRY(stretch.segment->open());
   const SegmentFile& file = open->file();
   const index::Summary summary = open->index()->summary();
-  const std::uint64_t run_bytes =
-      summary.has_tags() ? kSmallTaggedRunBytes : kSmallUntaggedRunBytes;
+  // A rewrite makes larger runs than an append, and finds the fields that are tagged.
+  const bool gains_from_rewrite =
+      summary.has_old_entries() ||
+      (!file.was_rewritten() &&
+       (has_small_runs(*open->index()) || (effort_ == Effort::kAll && summary.has_tags())));
   const std::uint64_t data_bytes = summary.end.position - open->index()->start().position;
   const bool has_trimmed_records =
       SLUICE_TRY(has_records_before(*open, snapshot.state.first_offset));
@@ -273,7 +285,7 @@ Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offs
       data_bytes,
       file.header ? file.header->clock_skew_ns : 0,
       file.header ? file.header->append_time_ns : index::kLatestNs,
-      !file.was_rewritten() && summary.run_count > 1 && data_bytes / summary.run_count < run_bytes,
+      gains_from_rewrite,
       has_trimmed_records};
 }
 

@@ -15,7 +15,7 @@
 
 namespace sluice::engine {
 
-// Rewrites the sealed segments of one partition, oldest first, in steps of at most about 1 MiB:
+// Rewrites the sealed segments of one partition, oldest first, in steps of at most about a run:
 // regroups small runs, merges small segments, leaves out trimmed records, and on a compacted stream
 // drops what is superseded.
 //
@@ -45,7 +45,7 @@ class RewriteJob {
     std::uint64_t size_bytes = 0;
     std::int64_t clock_skew_ns = 0;
     std::int64_t header_append_time_ns = 0;
-    bool has_small_runs = false;
+    bool gains_from_rewrite = false;
     bool has_trimmed_records = false;
   };
 
@@ -90,6 +90,7 @@ class RewriteJob {
   Phase phase_ = Phase::kStart;
   std::uint64_t end_offset_ = 0;  // Where the sealed segments ended at the start.
   std::uint64_t pass_end_offset_ = 0;
+  std::uint64_t merge_from_offset_ = 0;  // See find_merge_start.
   std::uint64_t offset_ = 0;              // The next input is the one that holds this.
   std::int64_t tombstone_cutoff_ns_ = 0;  // By the AgeClock.
   std::optional<KeyMap> keys_;

@@ -8,11 +8,17 @@
 #include "engine/directory/files.h"
 #include "engine/maintain/sweep.h"
 #include "engine/partition/producer_store.h"
+#include "engine/read/viewed_record.h"
+#include "filter/expression/tagging.h"
 
 namespace sluice::engine {
 namespace {
 
 constexpr std::size_t kRewrittenRunBytes = std::size_t{1} << 20;
+// Each further tag splits the groups of those before it, so they need room. A seek reads a run.
+constexpr std::size_t kSeveralTagsRunBytes = std::size_t{12} << 20;
+// A confirm may have to wait behind one.
+constexpr std::size_t kMaxWriteBytes = std::size_t{1280} << 10;
 constexpr std::uint64_t kMaxRunOffsets = std::numeric_limits<std::uint32_t>::max();
 // Far more than any segment has stood for, so a name or a header that claims it is wrong.
 constexpr std::uint64_t kMaxSegmentOffsets = std::uint64_t{1} << 42;
@@ -58,7 +64,7 @@ Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset) {
   }
   encode_segment_start(header_, producers_);
   tail_.end = header_.start();
-  index_ = std::make_unique<index::SegmentIndex>(header_.generation, header_.start());
+  index_ = context_.make_index(header_.generation, header_.start());
   return {};
 }
 
@@ -77,18 +83,23 @@ Result<> SegmentBuilder::begin_epoch(std::uint64_t offset, std::uint32_t epoch) 
 }
 
 Result<> SegmentBuilder::add(const RecordView& record, const std::optional<RecordId>& id) {
-  if (staged_.size() >= kRewrittenRunBytes ||
+  if (staged_.size() >= (most_tags_ > 1 ? kSeveralTagsRunBytes : kRewrittenRunBytes) ||
       record.offset() - tail_.end.offset >= kMaxRunOffsets) {
     SLUICE_TRY(write_runs_up_to(record.offset()));
   }
   if (id) encoder_.ids_of(id->producer).add(id->span, id->token);
   append_time_ns_ = record.append_time().time_since_epoch().count();
   const std::size_t position = staged_.size();
-  StoredRecord(detail::Access::stored(record)).copy_with_append_time(append_time_ns_, staged_);
-  const Items<std::string_view> tags = record.tags();
+  const auto stored = StoredRecord::before_body(record.body().data(), detail::Access::locator(record));
+  stored.copy_with_append_time(append_time_ns_, staged_);
+  const std::span<const std::string_view> tags = stored.tags(tags_);
+  most_tags_ = std::max(most_tags_, tags.size());
+  for (const std::string_view tag : tags) {
+    if (const std::string_view field = filter::field_of(tag); !field.empty()) fields_seen_.add(field);
+  }
   records_.push_back({position, staged_.size() - position,
                       static_cast<std::uint32_t>(record.offset() - tail_.end.offset),
-                      tags.empty() ? filter::TagHash{} : filter::hash_tag(*tags.begin())});
+                      tags.empty() ? filter::TagHash{} : filter::hash_tag(tags.front())});
   return {};
 }
 
@@ -106,7 +117,20 @@ Result<> SegmentBuilder::write_runs_up_to(std::uint64_t end_offset) {
   return {};
 }
 
+// By reading the records, so that it rests on no producer's promise, and needs none.
+filter::FieldSet SegmentBuilder::find_tagged_fields() {
+  if (fields_seen_.empty() || records_.empty()) return {};
+  staged_.append(filter::kBodyPaddingBytes, ' ');
+  filter::TaggingAudit audit(fields_seen_);
+  for (const Staged& record : records_) {
+    const StoredRecord stored(staged_.data() + record.position);
+    audit.check(ViewedRecord(detail::Access::view(stored.body(), stored.locator(), 0, 0), tags_));
+  }
+  return audit.tagged();
+}
+
 Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
+  encoder_.expect(std::exchange(most_tags_, 0), find_tagged_fields());
   for (const Staged& record : records_) {
     encoder_.add(std::string_view(staged_).substr(record.position, record.size_bytes),
                  record.offset_delta, record.first_tag);
@@ -117,10 +141,13 @@ Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
       encoder_, codec_,
       tail_.end == header_.start() ? Packing::kStartNextBlock : Packing::kShareLastBlock);
   if (!buffer_ || buffer_->size_bytes() < size_bytes)
-    buffer_ = SLUICE_TRY(io::Buffer::map(2 * size_bytes));
+    buffer_ = SLUICE_TRY(io::Buffer::map(size_bytes + std::min(size_bytes, kRewrittenRunBytes)));
   const PlacedRun run = sink.place(
       encoder_, {offset_count, epoch_, append_time_ns_, tail_.end.offset}, buffer_->bytes());
-  SLUICE_TRY(file_->write(run.position, {run.blocks.data(), run.blocks.size()}));
+  const std::string_view blocks(run.blocks.data(), run.blocks.size());
+  for (std::size_t at = 0; at < blocks.size(); at += kMaxWriteBytes) {
+    SLUICE_TRY(file_->write(run.position + at, blocks.substr(at, kMaxWriteBytes)));
+  }
   encoder_.clear();
   staged_.clear();
   records_.clear();

@@ -55,6 +55,7 @@ class SegmentBuilder {
 
   Result<> prepare_header(std::uint64_t base_offset);
   Result<> write_runs_up_to(std::uint64_t end_offset);
+  filter::FieldSet find_tagged_fields();
   Result<> write_run(std::uint32_t offset_count);
   Result<> finish_files(std::uint64_t end_offset);
   Result<> rename_files(const SegmentName& name);
@@ -74,6 +75,9 @@ class SegmentBuilder {
   std::int64_t append_time_ns_ = index::kEarliestNs;
   std::string staged_;
   std::vector<Staged> records_;
+  std::size_t most_tags_ = 0;
+  filter::FieldSet fields_seen_;
+  TagBuffer tags_;
   RunEncoder encoder_;
   std::unique_ptr<io::Buffer> buffer_;
 };

@@ -91,7 +91,7 @@ void PartitionLog::replace(Snapshot recovered, ProducerTable producers) {
 }
 
 void PartitionLog::add_segment(const SegmentName& name, const SegmentHeader& header) {
-  auto index = std::make_shared<index::SegmentIndex>(header.generation, header.start());
+  std::shared_ptr<index::SegmentIndex> index = context_->make_index(header.generation, header.start());
   auto segment = std::make_shared<Segment>(context_, name, index, header);
   auto lock = lock_current();
   const SegmentList before = current_.segments;
@@ -155,9 +155,9 @@ void PartitionLog::note_rewritten_up_to(std::uint64_t offset) {
   current_.state.rewritten_offset = std::max(current_.state.rewritten_offset, offset);
 }
 
-void PartitionLog::mark_closed() {
+void PartitionLog::set_flag(std::uint32_t flag, bool value) {
   const auto lock = lock_current();
-  current_.state.flags &= ~PartitionState::kOpen;
+  current_.state.flags = value ? current_.state.flags | flag : current_.state.flags & ~flag;
 }
 
 Result<PartitionState> PartitionLog::publish() {

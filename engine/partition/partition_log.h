@@ -99,7 +99,7 @@ class PartitionLog {
   // The names of the files that no new snapshot has, and that are yet to be deleted.
   std::vector<std::string>& unused_files() { return unused_files_; }
 
-  void mark_closed();
+  void set_flag(std::uint32_t flag, bool value);  // One of PartitionState's.
   // Writes the partition's slot in the state file, and returns what it wrote.
   Result<PartitionState> publish();
   // The same, if records have been confirmed since. A failure is the ProgressPublisher's to report.

@@ -92,8 +92,9 @@ Result<Snapshot> PartitionLog::read_files(const Observed& observed) {
   std::optional<OpenSegment::Loaded> last;
   if (!listing.logs.empty()) {
     SegmentFile file = SLUICE_TRY(SegmentFile::open(*context_, listing.logs.back()));
-    last = SLUICE_TRY(
-        OpenSegment::load(*context_, std::move(file), bounds, OpenSegment::Trust::kDirectory));
+    const auto trust = observed.published && !published.open() ? OpenSegment::Trust::kClosed
+                                                               : OpenSegment::Trust::kDirectory;
+    last = SLUICE_TRY(OpenSegment::load(*context_, std::move(file), bounds, trust));
     // What a dead writer left may only be in a cache. A read-only file system has none to flush.
     if (last->scan.flushed_offset < last->scan.end.offset) {
       std::ignore = last->segment->file().file->sync();
@@ -124,6 +125,7 @@ bool PartitionLog::follow(const Observed& observed) {
   if (!segment || !(*segment)->follow(confirmed_offset)) return false;
   const std::scoped_lock lock(mutex_);
   current_.state.confirmed_offset = std::max(current_.state.confirmed_offset, confirmed_offset);
+  current_.state.flags = observed.published->flags;
   return true;
 }
 

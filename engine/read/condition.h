@@ -25,12 +25,15 @@ class Condition {
   bool holds_for(const RecordView& record);
 
   std::uint64_t non_json_bodies() const { return evaluator_.non_json_bodies(); }
-  std::vector<std::string> unmatched_names() const;
+  bool has_run() const { return has_run_; }
+  // But for those in `known`.
+  std::vector<std::string> unmatched_names(const filter::FieldSet& known = {}) const;
   std::vector<std::string> type_hints() const { return evaluator_.type_hints(); }
 
  private:
   filter::Evaluator evaluator_;
   TagBuffer tags_;
+  bool has_run_ = false;
 };
 
 }  // namespace engine

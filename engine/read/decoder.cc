@@ -90,7 +90,7 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
     const PlannedChunk& planned = window.chunks[number];
     const std::optional<Chunk>& chunk = chunks_[number];
     const bool intact = chunk && (is_needed_early(window, *chunk) || is_intact(window, planned));
-    if (RecordView* filtered = intact ? filter(*chunk, planned, end) : nullptr) {
+    if (RecordView* filtered = intact ? filter_chunk(*chunk, planned, end) : nullptr) {
       end = condition_ ? std::remove_if(end, filtered, fails_condition) : filtered;
     } else {
       const std::uint64_t from =
@@ -154,20 +154,25 @@ std::optional<std::uint64_t> Decoder::find_start(const Window& window) const {
   return start < end_offset_ ? std::optional(start) : std::nullopt;
 }
 
-RecordView* Decoder::filter(const Chunk& chunk, const PlannedChunk& planned, RecordView* to) {
+RecordView* Decoder::filter_chunk(const Chunk& chunk, const PlannedChunk& planned, RecordView* to) {
   const RunIdentity run = chunk.header.run;
-  const bool check_tags = !query_.tags.matches_everything();
-  const bool check_times = !query_.times.admits_everything();
+  const bool check_tags = !wanted_tags_.matches_everything();
+  const bool check_keys = !wanted_keys_.matches_everything();
+  const bool check_times = !times_.admits_everything();
   const std::uint64_t first_offset = first_offset_;
   const std::uint64_t end_offset = end_offset_;
   bool tags_matched = false;
   const bool well_formed = for_each_record(chunk, [&](const StoredRecord& record) {
-    if (check_tags && !query_.tags.matches(record.tags(tags_))) return;
+    if (check_tags && !wanted_tags_.matches(record.tags(tags_))) return;
     tags_matched = true;
     const std::uint64_t offset = run.first_offset + record.header().offset_delta;
     if (offset < first_offset || offset >= end_offset) return;
-    if (check_times && !is_within(query_.times, record, run)) return;
-    *to++ = detail::Access::view(record.body(), record.prefix_bytes(), offset,
+    if (check_times && !is_within(times_, record, run)) return;
+    if (check_keys) {
+      const std::optional<std::string_view> key = record.key();
+      if (!key || !wanted_keys_.matches({&*key, 1})) return;
+    }
+    *to++ = detail::Access::view(record.body(), record.locator(), offset,
                                  record.append_time_ns(run.append_time_ns));
   });
   if (!well_formed) return nullptr;

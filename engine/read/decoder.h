@@ -9,6 +9,7 @@
 
 #include "engine/read/condition.h"
 #include "engine/read/window.h"
+#include "filter/tag_query.h"
 #include "index/query.h"
 #include "sluice/reader.h"
 
@@ -34,8 +35,12 @@ struct Decoded {
 // of them in offset order. No record's bytes are copied, but to decompress them.
 class Decoder {
  public:
-  Decoder(const index::Query& query, std::optional<Condition>& condition)
-      : query_(query), condition_(condition) {}
+  // `times` are the filter's own, or narrower only where its condition is false.
+  Decoder(const Filter& filter, const index::TimeBounds& times, std::optional<Condition>& condition)
+      : wanted_tags_(filter.any_tag, filter.all_tags, filter.untagged),
+        wanted_keys_(filter.keys, {}, false),
+        times_(times),
+        condition_(condition) {}
 
   Decoded decode(Window& window, std::uint32_t partition);
 
@@ -43,10 +48,12 @@ class Decoder {
   void inflate_chunks(SliceStorage& storage);
   std::optional<std::uint64_t> find_start(const Window& window) const;
   // Returns the end of the views that it wrote, or null if the chunk is malformed.
-  RecordView* filter(const Chunk& chunk, const PlannedChunk& planned, RecordView* to);
+  RecordView* filter_chunk(const Chunk& chunk, const PlannedChunk& planned, RecordView* to);
   void sort(std::span<RecordView> group);
 
-  const index::Query& query_;
+  const filter::TagQuery wanted_tags_;
+  const filter::TagQuery wanted_keys_;
+  const index::TimeBounds times_;
   std::optional<Condition>& condition_;
 
   std::uint64_t first_offset_ = 0;

@@ -36,27 +36,32 @@ Result<> Planner::plan(PartitionLog& log, const Snapshot& snapshot, std::uint64_
     return {};
   }
 
-  // Until its start is found, a reader cannot pass over what only its filter rules out.
-  const index::TimeBounds times = window.from.seek.value_or(query_.times);
   const std::optional<index::Summary> summary = stretch.segment->known_summary();
-  if (summary && !times.admits(*summary) && window.from.offset == stretch.segment->base_offset()) {
-    window.chunks_passed = summary->chunk_count;
+  const index::Summary unknown{.end = {.offset = end_offset_}, .flags = index::Summary::kHasLoss};
+  const bool from_base = window.from.offset == stretch.segment->base_offset();
+  if (!admits(window.from.offset, from_base ? summary.value_or(unknown) : unknown)) {
+    if (summary && from_base) window.chunks_passed = summary->chunk_count;
     window.end_offset = end_offset_;
     return {};
   }
 
   window.segment = SLUICE_TRY(stretch.segment->open());
-  SelectedPage& selected = pages_[window.cursor % pages_.size()];
+  KeptPage& selected = pages_[window.cursor % pages_.size()];
   for (int pages = 0; pages < kMaxPages && !done();) {
-    if (!SLUICE_TRY(load_page(*stretch.segment, times, selected))) continue;
+    if (!SLUICE_TRY(load_page(*stretch.segment, selected))) continue;
     plan_page(selected);
     ++pages;
   }
   return {};
 }
 
-Result<bool> Planner::load_page(Segment& segment, const index::TimeBounds& times,
-                                SelectedPage& selected) {
+// Until its start is found, a reader cannot pass over what only its filter rules out.
+bool Planner::admits(std::uint64_t first_offset, const index::Summary& summary) const {
+  const std::optional<index::TimeBounds>& seek = window_->from.seek;
+  return seek ? seek->admits(summary) : query_.admits(first_offset, summary);
+}
+
+Result<bool> Planner::load_page(Segment& segment, KeptPage& selected) {
   Window& window = *window_;
   index::Page& page = selected.page;
   if (selected.stored_in.lock() == window.segment && page.start().offset <= window.end_offset &&
@@ -64,26 +69,29 @@ Result<bool> Planner::load_page(Segment& segment, const index::TimeBounds& times
     return true;
   }
   selected.stored_in.reset();
-  const auto found = window.segment->index()->look_up(window.end_offset, times, page);
+  const auto found = window.segment->index()->look_up(
+      window.end_offset, window.from.seek.value_or(query_.times), page,
+      query_.pruner.needs_postings() ? index::Page::Postings::kCopy : index::Page::Postings::kLeaveOut);
   if (!found) {
     stop_at_gap(end_offset_);
     return false;
   }
-  if (!times.admits(found->summary)) {
-    if (found->start.offset == window.end_offset)
-      window.chunks_passed += found->summary.chunk_count;
+  const bool from_start = found->start.offset == window.end_offset;
+  const auto need =
+      window.from.seek ? SelectedPage::Need::kAllChunks : SelectedPage::Need::kWantedChunks;
+  if (!admits(window.end_offset, found->summary) ||
+      !SLUICE_TRY(selected.select(segment, *window.segment, *found, query_, need))) {
+    if (from_start) window.chunks_passed += found->summary.chunk_count;
     window.end_offset = std::min(found->summary.end.offset, end_offset_);
     return false;
   }
-  if (found->stored) {
-    if (!SLUICE_TRY(window.segment->read_page(*found, page))) segment.report_bad_index();
-    if (page.summary().end.offset <= window.end_offset) {
-      stop_at_gap(found->summary.end.offset);
-      return false;
-    }
-    selected.stored_in = window.segment;
+  if (from_start) window.chunks_passed += selected.chunks_left_out;
+  if (!found->stored) return true;
+  if (page.summary().end.offset <= window.end_offset) {
+    stop_at_gap(found->summary.end.offset);
+    return false;
   }
-  query_.select(page, selected.wanted);
+  selected.stored_in = window.segment;
   return true;
 }
 

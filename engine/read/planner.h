@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/partition/partition_log.h"
+#include "engine/read/selected_page.h"
 #include "engine/read/window.h"
 #include "index/query.h"
 
@@ -21,23 +22,22 @@ class Planner {
                 std::size_t target_bytes, Window& window);
 
  private:
-  // A page, with the query's answer for each of its chunks.
-  struct SelectedPage {
-    index::Page page;
-    std::vector<std::uint8_t> wanted;
+  struct KeptPage : SelectedPage {
     std::weak_ptr<OpenSegment> stored_in;  // Empty if it came from memory, where it may grow.
   };
 
   // False if the page was passed over whole.
-  Result<bool> load_page(Segment& segment, const index::TimeBounds& times, SelectedPage& selected);
+  Result<bool> load_page(Segment& segment, KeptPage& selected);
   void plan_page(const SelectedPage& selected);
   void plan_run(const SelectedPage& selected, std::size_t run_number);
   void add_chunk(const index::RunEntry& run, const index::ChunkEntry& entry, bool wanted_for_tags);
   void stop_at_gap(std::uint64_t gap_end_offset);
   bool done() const;
+  // False if the window need not look at the records from `first_offset` to the summary's end.
+  bool admits(std::uint64_t first_offset, const index::Summary& summary) const;
 
   index::Query& query_;
-  std::vector<SelectedPage> pages_;  // Shared among the cursors, so that memory stays bounded.
+  std::vector<KeptPage> pages_;  // Shared among the cursors, so that memory stays bounded.
 
   // Of the call in progress.
   PartitionLog* log_ = nullptr;

@@ -19,19 +19,6 @@ constexpr std::size_t kSmallWindowBytes = std::size_t{64} << 10;
 // While some partitions are busy, the others are looked at again after this many windows.
 constexpr std::size_t kRejoinInterval = 8;
 
-index::Query make_query(const ReaderOptions& options) {
-  const Filter& filter = options.filter;
-  index::Query query{.tags = {filter.any_tag, filter.all_tags, filter.untagged}};
-  index::TimeBounds& times = query.times;
-  if (filter.since) times.min_time_ns = filter.since->time_since_epoch().count();
-  if (filter.until == Time::min()) {
-    times = {.min_time_ns = index::kLatestNs, .max_time_ns = index::kEarliestNs};
-  } else if (filter.until) {
-    times.max_time_ns = filter.until->time_since_epoch().count() - 1;
-  }
-  return query;
-}
-
 Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
                                                      const ReaderOptions& options) {
   const std::size_t count = log.partitions().size();
@@ -77,12 +64,18 @@ class BlockingReadMeter {
 
 Result<std::unique_ptr<Replay>> Replay::start(std::shared_ptr<StreamLog> log, ReadPool& pool,
                                               const ReaderOptions& options) {
-  const std::size_t tag_count = options.filter.any_tag.size() + options.filter.all_tags.size();
-  if (tag_count > limits::kMaxFilterTags) {
-    return over_limit("a filter's tag count", tag_count, limits::kMaxFilterTags);
+  FilterPlan plan(SLUICE_TRY(parts_of(options.filter)), log->context().key_routes);
+  std::vector<std::uint32_t> partitions = SLUICE_TRY(chosen_partitions(*log, options));
+  // Any other reader may have to tell its position in each partition, or meet a stray key later.
+  if (plan.key_partitions && !options.follow && options.partitions.empty() &&
+      options.resume.empty()) {
+    std::erase_if(partitions, [&](std::uint32_t partition) {
+      const auto published = log->context().state.read(partition).value_or(std::nullopt);
+      return published && !plan.admits_partition(partition, *published);
+    });
   }
-  const std::vector<std::uint32_t> partitions = SLUICE_TRY(chosen_partitions(*log, options));
-  std::unique_ptr<Replay> replay(new Replay(std::move(log), pool, options, partitions.size()));
+  std::unique_ptr<Replay> replay(
+      new Replay(std::move(log), pool, options, std::move(plan), partitions.size()));
   const BlockingReadMeter meter(replay->stats_);
   for (const std::uint32_t partition : partitions)
     SLUICE_TRY(replay->add_cursor(partition, options));
@@ -91,15 +84,15 @@ Result<std::unique_ptr<Replay>> Replay::start(std::shared_ptr<StreamLog> log, Re
 }
 
 Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptions& options,
-               std::size_t cursor_count)
+               FilterPlan plan, std::size_t cursor_count)
     : log_(std::move(log)),
       pool_(pool),
       follow_(options.follow),
       skip_damaged_(options.skip_damaged),
-      query_(make_query(options)),
+      plan_(std::move(plan)),
       condition_(options.filter.where),
-      planner_(query_, cursor_count),
-      decoder_(query_, condition_) {}
+      planner_(plan_.query, cursor_count),
+      decoder_(options.filter, plan_.query.times, condition_) {}
 
 Replay::~Replay() { drop_windows(); }
 
@@ -184,6 +177,12 @@ void Replay::seek_from(std::uint64_t offset) {
 }
 
 void Replay::read_in_small_steps() { max_window_bytes_ = 2 * kSmallWindowBytes; }
+
+// Where the index has passed over every record, or knows a name, there is no reason to doubt it.
+std::vector<std::string> Replay::unmatched_names() const {
+  if (!condition_ || (!condition_->has_run() && !plan_.query.pruner.is_idle())) return {};
+  return condition_->unmatched_names(plan_.query.pruner.fields_used());
+}
 
 Result<Slice> Replay::next() { return step(Wait::kForDevice); }
 
@@ -305,9 +304,13 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
   if (SLUICE_TRY(plan_news(cursor, window))) return true;
   const std::uint64_t end_offset = std::min(snapshot.state.confirmed_offset, cursor.stop_offset);
   if (from.offset >= end_offset) return false;
+  if (!from.seek && !plan_.admits_partition(log.partition(), snapshot.state)) {
+    window.end_offset = end_offset;
+    return true;
+  }
   if (!std::exchange(cursor.has_skipped_early_segments, true)) {
     window.end_offset = std::min(
-        end_offset, skip_early_segments(snapshot, from.offset, from.seek.value_or(query_.times)));
+        end_offset, skip_early_segments(snapshot, from.offset, from.seek.value_or(plan_.query.times)));
     if (window.end_offset > from.offset) return true;
   }
   const std::size_t target_bytes =

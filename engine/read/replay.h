@@ -10,6 +10,7 @@
 #include "engine/partition/stream_log.h"
 #include "engine/read/cursor.h"
 #include "engine/read/decoder.h"
+#include "engine/read/filter_plan.h"
 #include "engine/read/planner.h"
 #include "engine/read/read_pool.h"
 #include "sluice/reader.h"
@@ -43,9 +44,7 @@ class Replay {
   void suspend(std::uint32_t partition);
   void resume_at(const Position& position);
   ReaderStats stats() const { return stats_; }
-  std::vector<std::string> unmatched_names() const {
-    return condition_ ? condition_->unmatched_names() : std::vector<std::string>();
-  }
+  std::vector<std::string> unmatched_names() const;
   std::vector<std::string> type_hints() const {
     return condition_ ? condition_->type_hints() : std::vector<std::string>();
   }
@@ -54,7 +53,7 @@ class Replay {
   enum class Wait { kForDevice, kNever };
 
   Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptions& options,
-         std::size_t cursor_count);
+         FilterPlan plan, std::size_t cursor_count);
 
   Result<Snapshot> snapshot_of(PartitionLog& log, PartitionLog::Look look) const;
   Result<> add_cursor(std::uint32_t partition, const ReaderOptions& options);
@@ -93,7 +92,7 @@ class Replay {
   const bool follow_;
   const bool skip_damaged_;
   bool counted_ = true;
-  index::Query query_;
+  FilterPlan plan_;
   std::optional<Condition> condition_;
   ReaderStats stats_;
   Planner planner_;

@@ -5,25 +5,29 @@
 namespace sluice::engine {
 namespace {
 
-std::shared_ptr<index::SegmentIndex> empty_index(const SegmentFile& file) {
-  return std::make_shared<index::SegmentIndex>(
-      file.header ? file.header->generation : index::Generation{}, file.start());
+std::shared_ptr<index::SegmentIndex> empty_index(const SegmentContext& context,
+                                                 const SegmentFile& file) {
+  return context.make_index(file.header ? file.header->generation : index::Generation{},
+                            file.start());
 }
 
 }  // namespace
 
 Result<OpenSegment::Loaded> OpenSegment::load(const SegmentContext& context, SegmentFile file,
                                               ScanBounds bounds, Trust trust) {
-  auto index = empty_index(file);
+  auto index = empty_index(context, file);
   std::shared_ptr<io::File> index_file;
   if (file.header) {
     index_file = SLUICE_TRY(context.source->open_index(file.partition, file.name));
   }
-  const bool has_directory =
-      index_file && trust == Trust::kDirectory && SLUICE_TRY(index->load_directory(*index_file));
+  const auto final_offset =
+      trust == Trust::kClosed ? std::optional(bounds.flushed_offset) : std::nullopt;
+  const bool has_directory = index_file && trust != Trust::kNothing &&
+                             SLUICE_TRY(index->load_directory(*index_file, final_offset));
   if (index_file && !has_directory) {
-    index = empty_index(file);
-    SLUICE_TRY(index->load_pages(*index_file));
+    index = empty_index(context, file);
+    SLUICE_TRY(trust == Trust::kDirectory ? index->load_outlines(*index_file)
+                                          : index->load_pages(*index_file));
   }
 
   // A stored loss is not believed, since the segment may have been restored from a backup.
@@ -31,7 +35,7 @@ Result<OpenSegment::Loaded> OpenSegment::load(const SegmentContext& context, Seg
     bounds.flushed_offset = std::max(bounds.flushed_offset, index->end().offset);
     // The index may be ahead of what was published, and all that it proves must be scanned.
     if (bounds.end_offset) bounds.end_offset = std::max(*bounds.end_offset, index->end().offset);
-    index = empty_index(file);
+    index = empty_index(context, file);
   }
 
   auto segment = std::make_shared<OpenSegment>(context, std::move(file), std::move(index));
@@ -46,7 +50,12 @@ OpenSegment::OpenSegment(const SegmentContext& context, SegmentFile file,
 
 Result<bool> OpenSegment::read_page(const index::SegmentIndex::Found& found, index::Page& into) {
   const auto stored = SLUICE_TRY(index_file());
-  if (stored && SLUICE_TRY(index_->read(*stored, found, into))) return true;
+  if (stored && SLUICE_TRY(found.stored->read_body(*stored, into))) return true;
+  SLUICE_TRY(rebuild_page(found, into));
+  return false;
+}
+
+Result<> OpenSegment::rebuild_page(const index::SegmentIndex::Found& found, index::Page& into) {
   into.reset(found.start);
   const std::uint64_t end_offset = found.summary.end.offset;
   SLUICE_TRY(
@@ -54,7 +63,7 @@ Result<bool> OpenSegment::read_page(const index::SegmentIndex::Found& found, ind
         into.append(run);
         return Result<>();
       }));
-  return false;
+  return {};
 }
 
 Result<> OpenSegment::for_each_run(
@@ -80,7 +89,7 @@ Result<> OpenSegment::for_each_run(
 Result<> OpenSegment::follow(std::uint64_t confirmed_offset) {
   if (confirmed_offset <= index_->end().offset) return {};
   const auto stored = SLUICE_TRY(index_file());
-  if (stored && file_.header) SLUICE_TRY(index_->load_pages(*stored));
+  if (stored && file_.header) SLUICE_TRY(index_->load_outlines(*stored));
   SLUICE_TRY(index_the_rest({confirmed_offset, confirmed_offset}));
   return {};
 }

@@ -19,7 +19,8 @@ namespace sluice::engine {
 class OpenSegment {
  public:
   enum class Trust {
-    kDirectory,  // Pages are checked when they are used.
+    kClosed,  // As kDirectory, for a segment that ends at the flushed offset and will not grow.
+    kDirectory,  // Full pages are checked when they are used.
     kNothing,    // Every page is checked now.
   };
 
@@ -42,6 +43,7 @@ class OpenSegment {
   // Reads a page from the index file. A bad one is made again from the segment; the result is
   // false then, and the page may end early if the segment is damaged too.
   Result<bool> read_page(const index::SegmentIndex::Found& found, index::Page& into);
+  Result<> rebuild_page(const index::SegmentIndex::Found& found, index::Page& into);
 
   // Visits the runs that overlap the offsets from `from_offset` up to `end_offset`, in the pages
   // that `wants_page` accepts; if it is empty, in all.
@@ -59,8 +61,10 @@ class OpenSegment {
       std::uint64_t from_offset,
       const std::function<bool(const index::SegmentIndex::Found&, std::string_view)>& visit);
 
- private:
+  // Null if there is none.
   Result<std::shared_ptr<io::File>> index_file();
+
+ private:
   Result<ScanOutcome> index_the_rest(ScanBounds bounds);
 
   const std::shared_ptr<SegmentSource> source_;

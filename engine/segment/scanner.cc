@@ -30,6 +30,7 @@ struct RunContents {
   std::uint64_t digest = 0;
   std::vector<std::uint32_t> deltas;
   std::string marks;
+  filter::FieldSet tagged_fields;
 
   bool whole() const {
     return intact_bytes == identity.content_bytes && deltas.size() == identity.record_count;
@@ -216,6 +217,7 @@ class Scanner {
     run_.intact_bytes = run_.digest = 0;
     run_.deltas.clear();
     run_.marks.clear();
+    run_.tagged_fields.clear();
     const std::string_view content =
         SLUICE_TRY(window_.view(content_position, identity.content_bytes));
     for (std::size_t at = 0; at < content.size();) {
@@ -237,11 +239,14 @@ class Scanner {
     if (chunk.header.kind == ChunkKind::kProducerMarks) run_.marks += chunk.payload;
     if (chunk.header.kind == ChunkKind::kPublishingIds)
       append_marks_of_ids(chunk.payload, run_.marks);
+    if (chunk.header.kind == ChunkKind::kTaggedFields) {
+ run_.tagged_fields = filter::FieldSet::decode(chunk.payload);
+}
     if (chunk.header.kind != ChunkKind::kRecords || chunk.header.record_count == 0) return true;
     const std::size_t deltas_before = run_.deltas.size();
-    indexer_.begin(run_.identity);
+    indexer_.begin(run_.identity.append_time_ns);
     const bool well_formed = for_each_record(chunk, [&](const StoredRecord& record) {
-      indexer_.add(record, record.header().offset_delta);
+      indexer_.add(record);
       run_.deltas.push_back(record.header().offset_delta);
     });
     if (!well_formed || run_.deltas.size() > run_.identity.record_count) {
@@ -256,7 +261,7 @@ class Scanner {
     unproven_.push_back({.position = at_.position, .offset = run_.identity.end_offset()});
     forget_proven_runs();
     at_ = {run_.content_position + run_.identity.content_bytes, run_.identity.end_offset(), link};
-    page_.add_run(run_.identity.entry(run_.content_position), run_.marks, at_);
+    page_.add_run(run_.identity.entry(run_.content_position), run_.marks, at_, run_.tagged_fields);
     outcome_.end = at_;
     ++outcome_.runs;
     return on_run_(page_);

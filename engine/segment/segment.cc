@@ -47,7 +47,7 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
   }
 
   SegmentFile file = SLUICE_TRY(SegmentFile::open(*context_, name_));
-  const auto trust = index_is_bad_ ? OpenSegment::Trust::kNothing : OpenSegment::Trust::kDirectory;
+  const auto trust = index_is_bad_ ? OpenSegment::Trust::kNothing : OpenSegment::Trust::kClosed;
   const auto loaded =
       SLUICE_TRY(OpenSegment::load(*context_, std::move(file), {end_offset_, end_offset_}, trust));
   index_is_bad_ = false;
@@ -91,6 +91,16 @@ bool Segment::rules_out_earlier(const index::TimeBounds& times) {
   return known && known->earlier_max_time_ns != index::kLatestNs &&
          !times.admits(index::kEarliestNs, known->earlier_max_time_ns,
                        known->earlier_append_time_ns);
+}
+
+std::shared_ptr<const SegmentSurvey> Segment::known_survey() const {
+  const std::scoped_lock lock(mutex_);
+  return survey_;
+}
+
+void Segment::remember_survey(std::shared_ptr<const SegmentSurvey> survey) {
+  const std::scoped_lock lock(mutex_);
+  survey_ = std::move(survey);
 }
 
 void Segment::report_bad_index() {

@@ -10,6 +10,15 @@
 
 namespace sluice::engine {
 
+// What the index of some records says of their times and tags.
+struct SegmentSurvey {
+  std::int64_t min_time_ns = index::kLatestNs;
+  std::int64_t max_time_ns = index::kEarliestNs;
+  std::uint64_t chunks = 0;
+  std::uint64_t unsurveyed_chunks = 0;
+  index::Census census;
+};
+
 // One of a partition's segments. It costs a few words until it is opened. Its name is never reused,
 // so opening it gives its own bytes, or kNotFound once it has been deleted.
 // Threads: any but a worker.
@@ -36,6 +45,9 @@ class Segment {
   Result<std::optional<SegmentHeader>> header();
   // Of a sealed segment that has been open before. A gap at its end counts as loss.
   std::optional<index::Summary> known_summary() const;
+  // Of a whole sealed segment. Null until it is remembered.
+  std::shared_ptr<const SegmentSurvey> known_survey() const;
+  void remember_survey(std::shared_ptr<const SegmentSurvey> survey);
   // What a sealed segment and its index take on the disk.
   std::uint64_t files_bytes();
 
@@ -66,6 +78,7 @@ class Segment {
   std::weak_ptr<OpenSegment> open_;
   std::optional<index::Summary> summary_;
   std::optional<std::uint64_t> files_bytes_;
+  std::shared_ptr<const SegmentSurvey> survey_;
   bool index_is_bad_ = false;
   bool retired_ = false;
 };

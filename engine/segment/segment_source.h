@@ -10,6 +10,7 @@
 #include "engine/directory/stream_context.h"
 #include "engine/format/run_format.h"
 #include "engine/segment/segment_cache.h"
+#include "index/segment_index.h"
 
 namespace sluice::engine {
 
@@ -43,7 +44,10 @@ class LocalSegmentSource final : public SegmentSource {
   }
   Result<std::shared_ptr<io::File>> open_index(std::uint32_t partition,
                                                const SegmentName& name) override {
-    return open_if_present(disk_, layout_.segment(partition, name, Layout::kIndexSuffix));
+    auto file =
+        SLUICE_TRY(open_if_present(disk_, layout_.segment(partition, name, Layout::kIndexSuffix)));
+    if (file) file->stop_reading_ahead();
+    return file;
   }
 
  private:
@@ -66,6 +70,15 @@ struct SegmentContext {
     return stream->layout.partition_file(partition, file);
   }
   ChunkSeed seed() const { return chunk_seed(stream->id, partition); }
+
+  // Each partition has a page in memory, so pages are smaller where partitions are many.
+  std::unique_ptr<index::SegmentIndex> make_index(index::Generation generation,
+                                                  index::Boundary start) const {
+    constexpr std::size_t kAllPagesBytes = 32 * index::Page::kLargestBytes;
+    return std::make_unique<index::SegmentIndex>(
+        generation, start,
+        std::min(index::Page::kLargestBytes, kAllPagesBytes / stream->key_routes.partition_count()));
+  }
 };
 
 }  // namespace sluice::engine

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "engine/maintain/merge_policy.h"
 #include "engine/maintain/retention.h"
 #include "engine/stream/wait_for_all.h"
 
@@ -94,6 +95,22 @@ void Caretaker::on_rolled(std::uint32_t number) {
   }
   note_failure(without_exceptions([&] { return trim_to_size(log, max_bytes); }));
   consider_rewrite(number);
+}
+
+bool Caretaker::seal_if_it_pays(std::uint32_t number) {
+  const std::optional<Snapshot> snapshot = partition(number).known_snapshot();
+  const std::scoped_lock lock(mutex_);
+  if (stopping_ || background_ != Background::kRunning || !snapshot || !snapshot->last_index ||
+      !is_worth_sealing_early(*snapshot->last_index, config_)) {
+    return false;
+  }
+  // On a disk that is nearly full, nothing would be regrouped, and a failed roll fails appends.
+  const StreamContext& stream = log_->context();
+  if (stream.disk.free_bytes(stream.layout.directory()).value_or(0) < kRoomForAppendsBytes) {
+    return false;
+  }
+  writers_[number]->settle(Settle::kSeal, [](const Result<>&) {});
+  return true;
 }
 
 Result<> Caretaker::trim(std::uint32_t number, std::uint64_t before_offset) {

@@ -35,6 +35,8 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
 
   // From the partition's housekeeper.
   void on_rolled(std::uint32_t number);
+  // Likewise. True if the last segment is about to be sealed, so that it can be regrouped.
+  bool seal_if_it_pays(std::uint32_t number);
   // Has the partition rewritten in the background, where that pays.
   void consider_rewrite(std::uint32_t number);
 

@@ -9,7 +9,7 @@ OpenStream::OpenStream(std::shared_ptr<Core> the_core, std::shared_ptr<StreamLog
     : core(std::move(the_core)),
       log(std::move(the_log)),
       writer(std::move(the_writer)),
-      router(the_config, core->runtime().random()),
+      router(log->context().key_routes, core->runtime().random()),
       max_record_bytes(the_config.max_record_bytes),
       config(the_config) {}
 

@@ -58,7 +58,7 @@ Result<bool> mend_partition(PartitionLog& log) {
   const std::scoped_lock lock(log.structure_mutex());
   log.unused_files() = listing.unused_files(first_offset);
   std::ignore = sweep(log);
-  return live.size() > 1 && (!published || published->rewritten_offset < live.back().base_offset);
+  return live.size() > 1 && (!published || !published->has(PartitionState::kUpgraded) || published->rewritten_offset < live.back().base_offset);
 }
 
 }  // namespace
@@ -99,7 +99,12 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
                                 codec_for(config.compression),
                                 std::min(kPipelinedRunBytes, core.options().write_budget_bytes / 4),
                                 on_rolled};
-  const auto publisher = std::make_shared<ProgressPublisher>(log.partitions().front()->stream());
+  const auto publisher = std::make_shared<ProgressPublisher>(
+      log.partitions().front()->stream(), core.options().regroup_delay,
+      [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition) {
+        const auto caretaker = weak.lock();
+        return caretaker && caretaker->seal_if_it_pays(partition);
+      });
   const std::size_t first_worker = core.claim_workers(config.partitions);
   for (const auto& partition : log.partitions()) {
     const auto checker =

@@ -242,7 +242,7 @@ void ActiveSegment::release() {
 Result<> ActiveSegment::close() {
   release();
   store_last_index(*log_, SLUICE_TRY(log_->snapshot()));
-  log_->mark_closed();
+  log_->set_flag(PartitionState::kOpen, false);
   SLUICE_TRY(log_->publish());
   return {};
 }

@@ -4,6 +4,7 @@
 
 #include "engine/base/errors.h"
 #include "engine/format/record_format.h"
+#include "filter/expression/tagging.h"
 #include "io/prefetch.h"
 
 namespace sluice::engine {
@@ -22,6 +23,7 @@ Result<> BatchData::add(const Record& record, std::span<const std::string_view> 
     return over_limit("the batch's size in bytes", needed_bytes, limits::kMaxBatchBytes);
   }
   // All that can throw comes before the record counts.
+  if (entries_.empty() || !tagged_fields_.empty()) narrow_tagged_fields(record, tags, headers);
   if (needed_bytes > capacity_bytes_) grow(needed_bytes);
   if (entries_.size() == entries_.capacity()) entries_.reserve(2 * entries_.size() + 1);
   if (record.publishing_id || record.partition) {
@@ -38,13 +40,29 @@ Result<> BatchData::add(const Record& record, std::span<const std::string_view> 
                         static_cast<std::uint32_t>(record.body.size()),
                         tags.empty() ? filter::TagHash{} : filter::hash_tag(tags.front()));
   size_bytes_ = needed_bytes;
+  most_tags_ = std::max(most_tags_, tags.size());
   all_have_keys_ &= record.key.has_value();
   largest_body_bytes_ = std::max(largest_body_bytes_, record.body.size());
   return {};
 }
 
+void BatchData::narrow_tagged_fields(const Record& record, std::span<const std::string_view> tags,
+                                     std::span<const Header> headers) {
+  static_assert(limits::kMaxTaggedFields == filter::FieldSet::kMaxFields);
+  if (entries_.empty()) {
+    tagged_fields_.clear();
+    for (const std::string_view field : record.tagged_fields) tagged_fields_.add(field);
+  }
+  tagged_fields_.keep_if([&](std::string_view field) {
+    const auto header = std::ranges::find(headers, field, &Header::name);
+    return header == headers.end()
+               ? std::ranges::find(record.tagged_fields, field) != record.tagged_fields.end()
+               : filter::is_header_tagged(field, for_expression(header->value), tags);
+  });
+}
+
 void BatchData::clear() {
-  size_bytes_ = largest_body_bytes_ = 0;
+  size_bytes_ = largest_body_bytes_ = most_tags_ = 0;
   all_have_keys_ = true;
   entries_.clear();
   directions_.clear();

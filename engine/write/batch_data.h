@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "filter/bloom.h"
+#include "filter/field_set.h"
 #include "sluice/batch.h"
 
 namespace sluice::engine {
@@ -37,6 +38,9 @@ class BatchData {
   std::size_t size_bytes() const { return size_bytes_; }
   std::size_t memory_bytes() const;
   bool all_have_keys() const { return all_have_keys_; }
+  std::size_t most_tags() const { return most_tags_; }
+  // Those that every record promises, and no header belies.
+  const filter::FieldSet& tagged_fields() const { return tagged_fields_; }
   std::size_t largest_body_bytes() const { return largest_body_bytes_; }
 
   std::string_view stored(std::uint32_t record) const {
@@ -58,6 +62,8 @@ class BatchData {
     filter::TagHash first_tag;
   };
 
+  void narrow_tagged_fields(const Record& record, std::span<const std::string_view> tags,
+ std::span<const Header> headers);
   void grow(std::size_t needed_bytes);
 
   std::unique_ptr<char[]> bytes_;  // NOLINT(modernize-avoid-c-arrays): never zero-filled.
@@ -65,6 +71,8 @@ class BatchData {
   std::size_t capacity_bytes_ = 0;
   std::size_t largest_body_bytes_ = 0;
   bool all_have_keys_ = true;
+  std::size_t most_tags_ = 0;
+  filter::FieldSet tagged_fields_;
   std::vector<Entry> entries_;
   std::vector<Directions> directions_;  // Up to the last record that has any.
 

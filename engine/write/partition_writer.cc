@@ -102,8 +102,12 @@ bool PartitionWriter::may_dispatch() const {
 bool PartitionWriter::must_drain() const {
   if (!settlings_.empty()) return true;
   if (builder_.empty()) return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing;
-  return clock_stepped_ || segment_.is_too_full_for(builder_.first_share_bytes()) ||
+  return clock_stepped_ || must_admit_stray_keys() || segment_.is_too_full_for(builder_.first_share_bytes()) ||
          (slot_ == Slot::kWantedBack && used_slot_);
+}
+
+bool PartitionWriter::must_admit_stray_keys() const {
+  return builder_.has_met_stray_keys() && !admitted_stray_keys_;
 }
 
 void PartitionWriter::dispatch_run() {
@@ -208,8 +212,10 @@ void PartitionWriter::begin_preparing() {
   const std::size_t first_bytes = builder_.first_share_bytes();
   const bool seal = std::ranges::count(settlings_, Settle::kSeal, &Settling::how) > 0;
   clock_stepped_ = false;
-  hand_over([this, first_bytes, seal] { return prepare(first_bytes, seal); },
-            [this, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
+  const bool admit = must_admit_stray_keys();
+  hand_over([this, first_bytes, seal, admit] { return prepare(first_bytes, seal, admit); },
+            [this, admit, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
+              admitted_stray_keys_ |= admit && result;
               on_prepared(result);
               for (Settling& settling : settlings) settling.on_done(result);
             });
@@ -246,8 +252,13 @@ Result<> PartitionWriter::recover() {
   return {};
 }
 
-Result<> PartitionWriter::prepare(std::size_t first_bytes, bool seal) {
+Result<> PartitionWriter::prepare(std::size_t first_bytes, bool seal, bool admit_stray_keys) {
   if (!segment_.is_recovered()) SLUICE_TRY(recover());
+  if (admit_stray_keys) {
+    log_->set_flag(PartitionState::kKeysRouted, false);
+    SLUICE_TRY(log_->publish());
+    SLUICE_TRY(log_->stream()->state.sync());
+  }
   if (!SLUICE_TRY(segment_.open_for(seal ? limits::kMaxSegmentBytes : first_bytes))) return {};
   commits_.restart(segment_.promised());
   settings_.on_rolled(log_->partition());

@@ -69,6 +69,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
 
   bool may_dispatch() const;
   bool must_drain() const;
+  bool must_admit_stray_keys() const;
   void dispatch_run();
   Result<> submit_write(Flight& flight, std::int64_t wall_ns);
   void flush_if_due();
@@ -79,7 +80,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   Result<> recover();
   void begin_preparing();
   // Makes the segment ready for a share of `first_bytes`.
-  Result<> prepare(std::size_t first_bytes, bool seal);
+  Result<> prepare(std::size_t first_bytes, bool seal, bool admit_stray_keys);
   void handle_failure();
   void on_prepared(const Result<>& result);
   void give_back_slot();
@@ -95,6 +96,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   bool flush_interval_passed_ = false;
   bool pump_scheduled_ = false;
   bool clock_stepped_ = false;  // The next run needs a new segment.
+  bool admitted_stray_keys_ = false;  // PartitionState::kKeysRouted is durably clear.
   Slot slot_ = Slot::kNone;
   bool used_slot_ = false;
   Phase phase_ = Phase::kOpen;

@@ -7,21 +7,33 @@ namespace {
 
 constexpr auto kPublishInterval = std::chrono::milliseconds(1);
 constexpr auto kQuietInterval = std::chrono::milliseconds(250);
+// Other processes scan the runs that the index file lacks.
+constexpr std::uint64_t kWorthStoringBytes = std::uint64_t{256} << 10;
 
 bool has_index_page_to_store(const Snapshot& snapshot) {
   return snapshot.state.open() && snapshot.last_index &&
          snapshot.last_index->has_page_to_store(snapshot.state.flushed_offset);
 }
 
+enum class Pages { kFull, kFlushed };
+
 // An index can be rebuilt, so failing to store it is no error.
-void store_index_pages(PartitionLog& log) {
+void store_index_pages(PartitionLog& log, Pages pages) {
   StreamContext& stream = *log.stream();
   const Result<Snapshot> snapshot = log.snapshot();
-  if (!snapshot || !stream.may_write() || !has_index_page_to_store(*snapshot)) return;
+  if (!snapshot || !stream.may_write() || !snapshot->state.open() || !snapshot->last_index) return;
+  index::SegmentIndex& index = *snapshot->last_index;
+  const std::uint64_t flushed_offset = snapshot->state.flushed_offset;
+  if (pages == Pages::kFull ? !index.has_page_to_store(flushed_offset)
+                            : index.unstored_log_bytes() < kWorthStoringBytes) {
+    return;
+  }
   const auto file =
       stream.disk.open(log.context()->path(snapshot->segments.last().name(), Layout::kIndexSuffix),
                        io::Access::kCreate, io::Caching::kCached);
-  if (file) std::ignore = snapshot->last_index->store(**file, snapshot->state.flushed_offset);
+  if (!file) return;
+  std::ignore = pages == Pages::kFull ? index.store(**file, flushed_offset)
+                                      : index.store_flushed(**file, flushed_offset);
 }
 
 }  // namespace
@@ -59,13 +71,26 @@ void ProgressPublisher::publish(const std::shared_ptr<Partition>& partition) {
   }
   written_lately_ = true;
   if (!std::exchange(sync_is_due_, true)) sync_once_quiet();
+  if (!std::exchange(partition->is_to_review, true)) review_later(partition);
   if (has_index_page_to_store(*partition->log->known_snapshot()) &&
       !partition->storing_index.exchange(true)) {
     partition->housekeeper.post([partition] {
       partition->storing_index = false;
-      store_index_pages(*partition->log);
+      store_index_pages(*partition->log, Pages::kFull);
     });
   }
+}
+
+void ProgressPublisher::review_later(const std::shared_ptr<Partition>& partition) {
+  stream_->runtime.publisher().post_after(
+      review_delay_, [weak = std::weak_ptr(partition), seal_if_it_pays = seal_if_it_pays_] {
+        const auto alive = weak.lock();
+        if (!alive) return;
+        alive->is_to_review = false;
+        alive->housekeeper.post([log = alive->log, seal_if_it_pays] {
+          if (!seal_if_it_pays(log->partition())) store_index_pages(*log, Pages::kFlushed);
+        });
+      });
 }
 
 void ProgressPublisher::sync_once_quiet() {

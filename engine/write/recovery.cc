@@ -52,7 +52,11 @@ class Recovery {
     PartitionState& state = contents.state;
     state.epoch = std::max(state.epoch, state.deletions_epoch);
     state.flushed_offset = state.confirmed_offset;
-    state.flags = after == AfterRecovery::kWrite ? PartitionState::kOpen : 0;
+    state.flags &= ~PartitionState::kOpen;
+    if (after == AfterRecovery::kWrite) state.flags |= PartitionState::kOpen;
+    if (listing.logs.empty() && state.confirmed_offset == 0 && !promised_) {
+      state.flags |= PartitionState::kKeysRouted | PartitionState::kUpgraded;
+    }
     const bool taken_back = promised_ && state.confirmed_offset < promised_->tail.end.offset;
 
     if (promised_ ? taken_back : unclean_) ++state.epoch;
@@ -84,6 +88,7 @@ class Recovery {
     state.flushed_offset = std::max(state.flushed_offset, known.flushed_offset);
     state.revision = std::max(state.revision, known.revision);
     state.epoch = std::max(state.epoch, known.epoch);
+    if (!known.has(PartitionState::kKeysRouted)) state.flags &= ~PartitionState::kKeysRouted;
     state.deletions_epoch = std::max(state.deletions_epoch, known.deletions_epoch);
     state.deletions_end_offset = std::max(state.deletions_end_offset, known.deletions_end_offset);
   }

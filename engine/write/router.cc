@@ -1,7 +1,6 @@
 #include "engine/write/router.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 #include <vector>
 
@@ -11,34 +10,11 @@
 
 namespace sluice::engine {
 
-std::uint32_t routing_hash(std::string_view key) {
-  const auto scramble = [](std::uint32_t word) {
-    return std::rotl(word * 0xcc9e2d51U, 15) * 0x1b873593U;
-  };
-  std::uint32_t hash = 104729;
-  std::string_view rest = key;
-  for (; rest.size() >= sizeof hash; rest.remove_prefix(sizeof hash)) {
-    hash = std::rotl(hash ^ scramble(io::load<std::uint32_t>(&rest.front())), 13) * 5 + 0xe6546b64U;
-  }
-  std::uint32_t last_word = 0;
-  io::store_bytes(reinterpret_cast<char*>(&last_word), rest);
-  hash ^= scramble(last_word) ^ static_cast<std::uint32_t>(key.size());
-  hash = (hash ^ (hash >> 16)) * 0x85ebca6bU;
-  hash = (hash ^ (hash >> 13)) * 0xc2b2ae35U;
-  return hash ^ (hash >> 16);
-}
-
-Router::Router(const StreamConfig& config, std::uint64_t first_turn)
-    : partition_count_(config.partitions), turn_(first_turn % partition_count_) {
-  for (const std::string& key : config.binding_keys) {
-    bindings_.emplace(key, static_cast<std::uint32_t>(bindings_.size()));
-  }
-}
+Router::Router(const KeyRoutes& keys, std::uint64_t first_turn)
+    : keys_(keys), partition_count_(keys.partition_count()), turn_(first_turn % partition_count_) {}
 
 Result<std::uint32_t> Router::route_key(std::string_view key) const {
-  if (bindings_.empty()) return routing_hash(key) % partition_count_;
-  const auto bound = bindings_.find(key);
-  if (bound != bindings_.end()) return bound->second;
+  if (const std::optional<std::uint32_t> partition = keys_.partition_of(key)) return *partition;
   return fail(ErrorCode::kInvalidArgument, "the key '" +
                                                std::string(key.substr(0, limits::kMaxNameBytes)) +
                                                "' is not one of the stream's binding keys");
@@ -46,7 +22,7 @@ Result<std::uint32_t> Router::route_key(std::string_view key) const {
 
 Result<Routes> Router::route(const BatchData& batch, std::string_view producer_name) const {
   if (batch.size() == 0) return Routes{};
-  if (partition_count_ == 1 && bindings_.empty() && producer_name.empty() &&
+  if (partition_count_ == 1 && !keys_.has_bindings() && producer_name.empty() &&
       !batch.has_directions()) {
     return Routes{.parts = {{0, batch.size(), batch.size_bytes()}}};
   }
@@ -54,8 +30,10 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   std::vector<std::uint32_t> partition_of(batch.size());
   const std::uint64_t first_turn = turn_;
   std::uint64_t turn = first_turn;
+  bool has_stray_keys = false;
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     partition_of[record] = SLUICE_TRY(route_record(batch, record, producer_name, turn));
+    has_stray_keys = has_stray_keys || is_stray(batch, record);
     // Otherwise it would be taken for a duplicate.
     if (!producer_name.empty() && batch.directions(record).shares_id &&
         (record == 0 || partition_of[record] != partition_of[record - 1] ||
@@ -69,7 +47,7 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   const std::uint64_t keyless_records = turn - first_turn;
   if (std::ranges::count(partition_of, partition_of.front()) == batch.size()) {
     return Routes{.parts = {{partition_of.front(), batch.size(), batch.size_bytes()}},
-                  .keyless_records = keyless_records};
+                  .keyless_records = keyless_records, .has_stray_keys = has_stray_keys};
   }
 
   // A counting sort, which keeps each partition's records in order.
@@ -84,13 +62,20 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
     before += std::exchange(parts[partition].records_end, before);
   }
   Routes routes{.order = std::vector<std::uint32_t>(batch.size()),
-                .keyless_records = keyless_records};
+                .keyless_records = keyless_records, .has_stray_keys = has_stray_keys};
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     routes.order[parts[partition_of[record]].records_end++] = record;
   }
   std::ranges::copy_if(parts, std::back_inserter(routes.parts),
                        [](const Routes::Part& part) { return part.size_bytes > 0; });
   return routes;
+}
+
+bool Router::is_stray(const BatchData& batch, std::uint32_t record) const {
+  const std::optional<std::uint32_t> chosen = batch.directions(record).partition;
+  if (!chosen || partition_count_ == 1) return false;
+  const auto key = StoredRecord(&batch.stored(record).front()).key();
+  return key && keys_.partition_of(*key) != chosen;
 }
 
 Result<std::uint32_t> Router::route_record(const BatchData& batch, std::uint32_t record,
@@ -109,9 +94,9 @@ Result<std::uint32_t> Router::route_record(const BatchData& batch, std::uint32_t
     return refuse("names partition " + std::to_string(*directions.partition) +
                   ", but the stream's last is " + std::to_string(partition_count_ - 1));
   }
-  if (partition_count_ == 1 && bindings_.empty()) return 0;
+  if (partition_count_ == 1 && !keys_.has_bindings()) return 0;
   if (const auto key = StoredRecord(&batch.stored(record).front()).key()) return route_key(*key);
-  if (!bindings_.empty()) return refuse("has no key, which a stream with binding keys needs");
+  if (keys_.has_bindings()) return refuse("has no key, which a stream with binding keys needs");
   // A retry must meet the partition that knows its id.
   const std::uint64_t choice =
       producer_name.empty() ? turn++ : io::checksum(producer_name, *directions.publishing_id);

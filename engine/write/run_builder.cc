@@ -57,8 +57,9 @@ void add_share(Share& share, RunEncoder& run, std::uint64_t first_offset,
   share.rejection = producer.why_stopped();
   if (share.rejection) return;
   const std::uint32_t records_before = run.record_count();
+  const BatchData& batch = share.append->batch();
+  run.expect(batch.most_tags(), batch.tagged_fields());
   if (producer.name.empty()) {
-    const BatchData& batch = share.append->batch();
     share.for_each_record([&](std::uint32_t record) { store_record(share, batch, record, run); });
   } else {
     store_new_ids(share, run, first_offset, producers);
@@ -71,6 +72,7 @@ void add_share(Share& share, RunEncoder& run, std::uint64_t first_offset,
 
 void RunBuilder::add(Share share) {
   waiting_bytes_ += share.size_bytes();
+  has_met_stray_keys_ |= share.append->routes().has_stray_keys;
   waiting_.push_back(std::move(share));
 }
 

@@ -17,6 +17,7 @@ class RunBuilder {
   void add(Share share);
 
   bool empty() const { return waiting_.empty(); }
+  bool has_met_stray_keys() const { return has_met_stray_keys_; }
   std::size_t waiting_bytes() const { return waiting_bytes_; }
   std::size_t first_share_bytes() const { return empty() ? 0 : waiting_.front().size_bytes(); }
 
@@ -30,6 +31,7 @@ class RunBuilder {
  private:
   std::deque<Share> waiting_;
   std::size_t waiting_bytes_ = 0;
+  bool has_met_stray_keys_ = false;
 };
 
 }  // namespace sluice::engine

@@ -21,16 +21,6 @@ using BodyStatus = sql::BodyFields::Status;
 
 constexpr Value kUnknown;
 
-Value from_header(const HeaderValue& header) noexcept {
-  if (const auto* text = std::get_if<std::string_view>(&header)) return *text;
-  if (const auto* integer = std::get_if<std::int64_t>(&header)) return Integer{*integer};
-  if (const auto* real = std::get_if<double>(&header)) return sql::from_double(*real);
-  if (const auto* flag = std::get_if<bool>(&header)) return *flag;
-  if (const auto* large = std::get_if<std::uint64_t>(&header)) return Integer{*large};
-  if (const auto* binary = std::get_if<Binary>(&header)) return *binary;
-  return kUnknown;
-}
-
 Integer whole_milliseconds(std::chrono::nanoseconds time) noexcept {
   return std::chrono::floor<std::chrono::milliseconds>(time).count();
 }
@@ -61,10 +51,12 @@ class Evaluator::State {
 
   std::uint64_t non_json_bodies() const noexcept { return non_json_bodies_; }
 
-  std::vector<std::string_view> names_in_no_record() const {
+  std::vector<std::string_view> names_in_no_record(const FieldSet& known) const {
     std::vector<std::string_view> spellings;
-    for (const Doubt& doubt : doubts_)
-      if (!doubt.seen) spellings.emplace_back(program_->names[doubt.name_index].spelling);
+    for (const Doubt& doubt : doubts_) {
+      const sql::Name& name = program_->names[doubt.name_index];
+      if (!doubt.seen && !known.contains(name.path)) spellings.emplace_back(name.spelling);
+    }
     return spellings;
   }
 
@@ -119,7 +111,7 @@ class Evaluator::State {
 
   const Value* header_value(std::size_t name_index, std::string_view header_name) noexcept {
     const std::optional<HeaderValue> header = record_->header(header_name);
-    return header ? &(header_values_[name_index] = from_header(*header)) : nullptr;
+    return header ? &(header_values_[name_index] = sql::from_header(*header)) : nullptr;
   }
 
   const Value* body_field(std::size_t name_index) noexcept {
@@ -267,8 +259,8 @@ std::expected<bool, std::errc> Evaluator::matches(const Record& record) noexcept
 
 std::uint64_t Evaluator::non_json_bodies() const noexcept { return state_->non_json_bodies(); }
 
-std::vector<std::string_view> Evaluator::names_in_no_record() const {
-  return state_->names_in_no_record();
+std::vector<std::string_view> Evaluator::names_in_no_record(const FieldSet& known) const {
+  return state_->names_in_no_record(known);
 }
 
 std::vector<std::string> Evaluator::type_hints() const { return state_->type_hints(); }

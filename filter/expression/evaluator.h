@@ -10,6 +10,7 @@
 
 #include "filter/expression/expression.h"
 #include "filter/expression/record.h"
+#include "filter/field_set.h"
 
 namespace sluice::filter {
 
@@ -29,8 +30,8 @@ class Evaluator {
   std::uint64_t non_json_bodies() const noexcept;
 
   // The names, as written, that no record so far had as a header or a field (even a null one).
-  // The views last as long as this Evaluator.
-  std::vector<std::string_view> names_in_no_record() const;
+  // The views last as long as this Evaluator. Those in `known` are left out.
+  std::vector<std::string_view> names_in_no_record(const FieldSet& known = {}) const;
 
   // A sentence for each name that has so far held only types that the expression has no use for.
   std::vector<std::string> type_hints() const;

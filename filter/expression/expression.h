@@ -6,6 +6,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "filter/predicate.h"
 #include <utility>
 
 namespace sluice::filter {
@@ -29,6 +32,13 @@ class Expression {
   [[nodiscard]] static std::expected<Expression, SyntaxError> compile(std::string_view text);
 
   std::string_view text() const noexcept;
+
+  // One of the conditions that AND joins at the top, or else the whole.
+  struct Part {
+    std::string_view text;
+    Predicate implied;
+  };
+  std::vector<Part> parts() const;
 
  private:
   friend class Evaluator;

@@ -186,12 +186,22 @@ class Parser {
     return node;
   }
 
+  Node parse_with_text(Rule rule) {
+    const std::size_t begin = peek().position_bytes;
+    Node node = (this->*rule)();
+    if (error_) return node;
+    const Token& last = tokens_[next_ - 1];
+    node.text = std::string_view(program_.text)
+                    .substr(begin, last.position_bytes + last.spelling.size() - begin);
+    return node;
+  }
+
   Node parse_logical_chain(std::string_view word, Operation operation, Rule parse_operand) {
-    Node first = (this->*parse_operand)();
+    Node first = parse_with_text(parse_operand);
     if (!peek().is(word)) return first;
     require_condition(first);
     Node chain = wrap(operation, std::move(first));
-    while (take(word)) require_condition(chain.operands.emplace_back((this->*parse_operand)()));
+    while (take(word)) require_condition(chain.operands.emplace_back(parse_with_text(parse_operand)));
     return chain;
   }
 

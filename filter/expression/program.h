@@ -50,6 +50,7 @@ struct Node {
   std::vector<Arithmetic> arithmetic;  // What stands between each two operands.
   std::size_t index = 0;               // Into Program::names or Program::patterns.
   Value literal;
+  std::string_view text;  // Of an operand of AND or OR, as it was written.
 };
 
 // A set of strings, numbers, booleans and containers.

@@ -6,12 +6,6 @@
 namespace sluice::filter::sql {
 namespace {
 
-std::optional<double> as_double(const Value& value) noexcept {
-  if (const auto* integer = std::get_if<Integer>(&value)) return static_cast<double>(*integer);
-  if (const auto* real = std::get_if<double>(&value)) return *real;
-  return std::nullopt;
-}
-
 const std::string_view* as_bytes(const Value& value) noexcept {
   if (const auto* binary = std::get_if<Binary>(&value)) return &binary->bytes;
   return std::get_if<std::string_view>(&value);
@@ -96,6 +90,27 @@ bool is_below_one(std::string_view whole, std::string_view fraction,
 }
 
 }  // namespace
+
+Value from_header(const HeaderValue& header) noexcept {
+  if (const auto* text = std::get_if<std::string_view>(&header)) return *text;
+  if (const auto* integer = std::get_if<std::int64_t>(&header)) return Integer{*integer};
+  if (const auto* real = std::get_if<double>(&header)) return from_double(*real);
+  if (const auto* flag = std::get_if<bool>(&header)) return *flag;
+  if (const auto* large = std::get_if<std::uint64_t>(&header)) return Integer{*large};
+  if (const auto* binary = std::get_if<Binary>(&header)) return *binary;
+  return Unknown();
+}
+
+bool may_defer_to_body(const HeaderValue& header) noexcept {
+  const auto* text = std::get_if<std::string_view>(&header);
+  return text != nullptr && spells_wide_number(*text);
+}
+
+std::optional<double> as_double(const Value& value) noexcept {
+  if (const auto* integer = std::get_if<Integer>(&value)) return static_cast<double>(*integer);
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  return std::nullopt;
+}
 
 Truth compare(const Value& left, Comparison comparison, const Value& right) noexcept {
   if (is_unknown(left) || is_unknown(right)) return Truth::kUnknown;

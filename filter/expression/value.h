@@ -43,6 +43,13 @@ constexpr Truth negate(Truth truth) noexcept {
   return truth == Truth::kUnknown ? truth : to_truth(truth == Truth::kFalse);
 }
 
+Value from_header(const HeaderValue& header) noexcept;
+// Whether an expression may take the body's field in place of this header: see spells_wide_number.
+bool may_defer_to_body(const HeaderValue& header) noexcept;
+
+// Rounding keeps the order of numbers, though it can make two equal.
+std::optional<double> as_double(const Value& value) noexcept;
+
 Truth compare(const Value& left, Comparison comparison, const Value& right) noexcept;
 
 // Integers that overflow become doubles.

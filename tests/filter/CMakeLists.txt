@@ -1,4 +1,4 @@
-sluice_add_tests(filter_tests SOURCES bloom_test.cc LIBRARIES sluice_filter)
+sluice_add_tests(filter_tests SOURCES bloom_test.cc LIBRARIES sluice_index)
 
 find_package(SQLite3 REQUIRED)
 sluice_add_tests(expression_tests

@@ -11,6 +11,7 @@
 
 #include "filter/bloom_kernels.h"
 #include "filter/tag_query.h"
+#include "index/pruner.h"
 
 namespace sluice::filter {
 namespace {
@@ -207,24 +208,26 @@ TEST(TagQuery, MatchesWhatAModelDoes) {
 TEST(TagQuery, ProbesAsAModelDoes) {
   constexpr std::size_t kValues = 12;
   std::mt19937_64 random(4);
-  Filters filters;
+  index::Page page;
   std::vector<Tags> chunks;
   Bytes has_untagged;
   for (int i = 0; i < 600; ++i) {
-    // So few tags that no filter has a false positive. Those of the first chunks all hold "t0",
-    // which lets one pass end early while the others go on.
-    Tags& tags = chunks.emplace_back(random_tags(random, random() % 5, kValues));
-    if (i < 256) tags.emplace_back("t0");
+    // So few tags that no filter has a false positive.
+    const Tags& tags = chunks.emplace_back(random_tags(random, random() % 5, kValues));
     std::vector<TagHash> hashes(tags.size());
     std::ranges::transform(tags, hashes.begin(), hash_tag);
-    filters.add(hashes, blocks_for(hashes.size()));
     has_untagged.push_back(random() % 2);
+    page.add_chunk({.flags = static_cast<std::uint16_t>(has_untagged.back() *
+                                                        index::ChunkEntry::kHasUntagged)},
+                   hashes);
   }
+  page.add_run({}, {}, {});
   for (int round = 0; round < 200; ++round) {
     const ModelQuery model{random_tags(random, random() % 6, kValues),
                            random_tags(random, random() % 4, kValues), random() % 2 == 0};
-    Bytes maybe(chunks.size(), 0xff);
-    TagQuery(model.any_of, model.all_of, model.untagged).probe(filters.set(), has_untagged, maybe);
+    Bytes maybe(chunks.size(), 1);
+    index::Pruner(TagQuery(model.any_of, model.all_of, model.untagged).implied())
+        .narrow(page, {}, maybe);
     for (std::size_t i = 0; i < chunks.size(); ++i) {
       const auto has_tag = [&](const std::string& tag) {
         return std::ranges::count(chunks[i], tag) > 0;

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "filter/tag_query.h"
 #include "index/segment_index.h"
 #include "io/bytes.h"
 #include "io/envelope.h"
@@ -16,11 +17,15 @@ namespace sluice::test {
 namespace {
 
 void query_page(const index::Page& page) {
+  using Kind = filter::Predicate::Kind;
+  const auto by_tags = [](const filter::TagQuery& tags) { return index::Pruner(tags.implied()); };
   static std::array queries = {
       index::Query{},
-      index::Query{.tags = {{"red"}, {}, false}},
-      index::Query{.tags = {{"red", "green", "absent"}, {"all"}, true}},
-      index::Query{.tags = {{}, {}, true}, .times = {.min_time_ns = 5, .max_time_ns = 20}},
+      index::Query{.pruner = by_tags({{"red"}, {}, false})},
+      index::Query{.pruner = by_tags({{"red", "green", "absent"}, {"all"}, true})},
+      index::Query{.times = {.min_time_ns = 5, .max_time_ns = 20}, .pruner = by_tags({{}, {}, true})},
+      index::Query{.pruner = index::Pruner({.kind = Kind::kKey, .values = {"key"}})},
+      index::Query{.pruner = index::Pruner({.kind = Kind::kHeaderRange, .field = "n", .low = 5})},
   };
   std::vector<std::uint8_t> wanted;
   for (index::Query& query : queries) {
@@ -46,7 +51,13 @@ void walk(const index::SegmentIndex& index, io::File& file) {
   std::uint64_t offset = index.start().offset;
   while (const auto found = index.look_up(offset, {}, page)) {
     require(found->summary.end.offset > offset);  // Or a reader would never end.
-    if (!found->stored || index.read(file, *found, page).value()) {
+    if (found->stored) {
+      std::vector<index::Posting> postings;
+      const std::array terms{index::kTombstoneTerm, index::key_term("key")};
+      require(found->stored->read_postings(file, terms, postings).has_value());
+      if (found->stored->read_some_chunks(file, std::array{0U, 2U}, page).value()) query_page(page);
+    }
+    if (!found->stored || found->stored->read_body(file, page).value()) {
       query_page(page);
       rest.assign_from(page, offset + (found->summary.end.offset - offset) / 2);
       query_page(rest);

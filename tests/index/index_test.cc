@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "filter/tag_query.h"
 #include "index/segment_index.h"
 #include "io/linux_disk.h"
 #include "tests/support/scratch.h"
@@ -48,6 +49,8 @@ Page three_runs() {
   return page;
 }
 
+Query by_tags(const filter::TagQuery& tags) { return {.pruner = Pruner(tags.implied())}; }
+
 Wanted selected(const Page& page, Query query) {
   Wanted wanted;
   query.select(page, wanted);
@@ -83,15 +86,15 @@ TEST(Page, RefusesABodyThatIsCutOrDisagreesWithItsBounds) {
 TEST(Query, SelectsChunksByTagAndByInclusiveTimes) {
   const Page page = three_runs();
   EXPECT_EQ(selected(page, {}), Wanted(6, 1));
-  EXPECT_EQ(selected(page, {.tags = {{"1010"}, {}, false}}), (Wanted{0, 0, 1, 0, 0, 0}));
-  EXPECT_EQ(selected(page, {.tags = {{"1000"}, {}, true}}), (Wanted{1, 1, 0, 1, 0, 1}));
+  EXPECT_EQ(selected(page, by_tags({{"1010"}, {}, false})), (Wanted{0, 0, 1, 0, 0, 0}));
+  EXPECT_EQ(selected(page, by_tags({{"1000"}, {}, true})), (Wanted{1, 1, 0, 1, 0, 1}));
   EXPECT_EQ(selected(page, {.times = {1004, 1010}}), (Wanted{1, 1, 1, 0, 0, 0}));
   EXPECT_EQ(selected(page, {.times = {1005, 1009}}), (Wanted{0, 1, 0, 0, 0, 0}));
   EXPECT_EQ(selected(page, {.times = {.min_append_time_ns = 1}}), Wanted(6, 0));
 
   Page rest;
   rest.assign_from(page, 1015);
-  EXPECT_EQ(selected(rest, {.tags = {{"1020"}, {}, false}}), (Wanted{0, 0, 1, 0}));
+  EXPECT_EQ(selected(rest, by_tags({{"1020"}, {}, false})), (Wanted{0, 0, 1, 0}));
 }
 
 TEST(Query, NeverPassesOverAGapInTheOffsets) {
@@ -114,10 +117,10 @@ class StoredIndex : public testing::Test {
     Page page;
     for (std::uint64_t offset = kStart.offset; offset < in.end().offset; offset += kRunRecords) {
       const SegmentIndex::Found found = in.look_up(offset + kRunRecords - 1, {}, page).value();
-      stored += found.stored && in.read(*file, found, page).value() ? 1 : 0;
+      stored += found.stored && found.stored->read_body(*file, page).value() ? 1 : 0;
       const std::size_t run = page.run_at(offset);
       EXPECT_EQ(page.runs()[run].first_offset, offset);
-      EXPECT_EQ(selected(page, {.tags = {{std::to_string(offset)}, {}, false}})[2 * run], 1);
+      EXPECT_EQ(selected(page, by_tags({{std::to_string(offset)}, {}, false}))[2 * run], 1);
     }
     EXPECT_FALSE(in.look_up(in.end().offset, {}, page));
     return stored;
@@ -190,7 +193,63 @@ TEST_F(StoredIndex, ChecksAFullPageWhenItIsRead) {
   Page page;
   const SegmentIndex::Found found = loaded.look_up(kStart.offset, {}, page).value();
   ASSERT_TRUE(found.stored);
-  EXPECT_FALSE(loaded.read(*file, found, page).value());
+  EXPECT_FALSE(found.stored->read_body(*file, page).value());
+}
+
+TEST_F(StoredIndex, FindsEveryKeyOfAPageByItsPostingsAlone) {
+  constexpr std::uint32_t kChunks = 200;
+  const auto key_of = [](std::uint32_t chunk, int number) {
+    return key_term(std::to_string(chunk) + '/' + std::to_string(number));
+  };
+  const Term everywhere = key_term("in every chunk");
+  const filter::TagHash common = filter::hash_tag("common");
+  Page run(kStart);
+  for (std::uint32_t chunk = 0; chunk < kChunks; ++chunk) {
+    std::vector<Term> keys(8, everywhere);
+    for (int number = 0; number < 20; ++number) keys.push_back(key_of(chunk, number));
+    run.add_chunk(chunk_of(kStart, chunk, 0, 9), {&common, 1}, keys);
+  }
+  run.add_run({.first_offset = kStart.offset, .position = kStart.position, .offset_count = 10}, {},
+              {kStart.position + std::uint64_t{kChunks} * kChunkBytes, kStart.offset + 10, 2});
+  written.append(run);
+  ASSERT_TRUE(written.store_all(*file));
+  ASSERT_TRUE(loaded.load_directory(*file, written.end().offset).value());
+  Page page;
+  const auto stored = loaded.look_up(kStart.offset, {}, page).value().stored;
+  ASSERT_GT(stored->first_terms.size(), 5U);
+
+  const auto postings_of = [&](Term term) {
+    std::vector<Posting> postings;
+    EXPECT_TRUE(stored->read_postings(*file, {&term, 1}, postings).value());
+    return postings;
+  };
+  for (std::uint32_t chunk = 0; chunk < kChunks; ++chunk) {
+    for (int number = 0; number < 20; ++number) {
+      const Term term = key_of(chunk, number);
+      ASSERT_EQ(std::ranges::count(postings_of(term), Posting{term, chunk}), 1);
+    }
+  }
+  EXPECT_EQ(postings_of(everywhere).size(), kChunks);
+  EXPECT_TRUE(postings_of(key_term("absent")).empty());
+  EXPECT_TRUE(postings_of(tag_term(common)) ==
+              (std::vector{Posting{tag_term(common), Posting::kManyChunks}}));
+}
+
+TEST(Census, IsExactForFewValuesAndCloseForMany) {
+  Census halves;
+  Census other_half;
+  for (int number = 0; number < 50'000; ++number) {
+    for (const std::string& tag :
+         {"few:" + std::to_string(number % 100), "many:" + std::to_string(number)}) {
+      (number % 3 == 0 ? halves : other_half).add(tag, filter::hash_tag(tag));
+    }
+  }
+  std::string bytes;
+  other_half.encode(bytes);
+  halves.merge(Census::decode(bytes).value());
+  ASSERT_EQ(halves.fields().size(), 2U);
+  EXPECT_EQ(halves.fields()[0].estimate_values(), 100U);
+  EXPECT_NEAR(static_cast<double>(halves.fields()[1].estimate_values()), 50'000, 7500);
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include "tests/simulation/ledger.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <set>
 #include <utility>
+
+#include "engine/format/key_routes.h"
 
 namespace sluice::test {
 namespace {
@@ -27,6 +30,8 @@ std::size_t Ledger::invent_batch(Dice& dice, std::size_t producer, bool named) {
   std::map<std::uint32_t, Share> shares;
   // With the usual write budget, only runs this large are written several at a time.
   const bool bulky = config_.segment_bytes > (1U << 20) && dice.percent(40);
+  const bool has_stray_keys = bulky || dice.percent(15);
+  const engine::KeyRoutes routes(config_);
   const std::uint64_t count = bulky ? 4 : dice.between(1, dice.pick<std::uint64_t>({1, 5, 60}));
   for (std::uint64_t left = count; left > 0; --left) {
     OwnedRecord record{
@@ -37,6 +42,8 @@ std::size_t Ledger::invent_batch(Dice& dice, std::size_t producer, bool named) {
         .tombstone = dice.percent(10)};
     record.body.append(body_size(dice, bulky), static_cast<char>('a' + dice.below(26)));
     if (dice.percent(80)) record.tags.push_back("tag " + std::to_string(dice.below(4)));
+    if (dice.percent(30)) record.tags.push_back("field:" + std::to_string(dice.below(40)));
+    if (!has_stray_keys) record.partition = *routes.partition_of(*record.key);
     Share& share = shares[record.partition];
     share.records.push_back(entries_.size());
     batch.records.push_back(entries_.size());
@@ -63,7 +70,8 @@ Batch Ledger::build(std::size_t batch) const {
                   .time = record.time,
                   .publishing_id = number,
                   .partition = record.partition,
-                  .tombstone = record.tombstone},
+                  .tombstone = record.tombstone,
+ .tagged_fields = std::span(kPromise).first(batch % 2)},
                  tags));
   }
   return built;

@@ -118,7 +118,7 @@ class RecordView {
   friend struct detail::Access;
   const char* body_;
   std::uint32_t body_bytes_;
-  std::uint32_t prefix_bytes_;  // From the start of the stored record to its body.
+  std::uint32_t locator_;  // Tells where the rest of the stored record is.
   std::uint64_t offset_;
   std::int64_t append_time_ns_;
 };

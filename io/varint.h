@@ -6,14 +6,14 @@
 
 #include "io/bytes.h"
 
-namespace sluice::engine {
+namespace sluice::io {
 
 inline void append_varint(std::string& to, std::uint64_t number) {
   for (; number >= 0x80; number >>= 7) to += static_cast<char>(number | 0x80);
   to += static_cast<char>(number);
 }
 
-inline std::uint64_t take_varint(io::ByteReader& reader) {
+inline std::uint64_t take_varint(ByteReader& reader) {
   std::uint64_t number = 0;
   for (int shift = 0; shift < 64; shift += 7) {
     const std::uint64_t byte = reader.take<std::uint8_t>();
@@ -23,4 +23,4 @@ inline std::uint64_t take_varint(io::ByteReader& reader) {
   return number;
 }
 
-}  // namespace sluice::engine
+}  // namespace sluice::io

@@ -1,0 +1,38 @@
+// From a Filter to what the index is asked.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/directory/stream_context.h"
+#include "filter/predicate.h"
+#include "index/query.h"
+#include "sluice/reader.h"
+
+namespace sluice::engine {
+
+struct FilterPart {
+  std::string text;
+  filter::Predicate implied;
+};
+
+// A record passes the filter only if it passes each.
+Result<std::vector<FilterPart>> parts_of(const Filter& filter);
+
+struct FilterPlan {
+  FilterPlan(const std::vector<FilterPart>& parts, const KeyRoutes& routes);
+
+  // False if the partition can hold none of the keys that the filter needs.
+  bool admits_partition(std::uint32_t partition, const PartitionState& state) const {
+    return !key_partitions || key_partitions->contains(partition) ||
+           !(state.has(PartitionState::kKeysRouted) || (state.confirmed_offset == 0 && !state.open()));
+  }
+
+  index::Query query;
+  std::optional<std::set<std::uint32_t>> key_partitions;  // Empty if any may hold a match.
+};
+
+}  // namespace sluice::engine

@@ -1,0 +1,247 @@
+#include "index/stored_page.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "io/checksum.h"
+
+namespace sluice::index {
+namespace {
+
+constexpr std::uint64_t kOutlineMagic = 0x6c6f'4543'4955'4c53;   // "SLUICEol"
+constexpr std::uint64_t kVersion1Magic = 0x6770'4543'4955'4c53;  // "SLUICEpg"
+constexpr std::uint64_t kMaxPageBytes = std::uint64_t{256} << 20;
+
+// The first terms and the tagged fields follow it.
+struct OutlineHeader {
+  std::uint64_t checksum;  // Of the rest of the outline.
+  std::uint64_t magic;
+  Boundary start;
+  Summary summary;
+  Page::Counts counts;
+  std::uint32_t census_bytes;
+  std::uint32_t posting_bytes;
+  std::uint32_t field_bytes;
+  std::uint32_t flags;
+
+  std::uint64_t outline_bytes() const {
+    return sizeof(OutlineHeader) + blocks_holding(posting_bytes) * sizeof(Term) + field_bytes;
+  }
+};
+
+// Version 1 has the same up to here, then the body, and its checksum covers both.
+constexpr std::size_t kVersion1HeaderBytes =
+    offsetof(OutlineHeader, counts) + offsetof(Page::Counts, ranges);
+
+static_assert(sizeof(OutlineHeader) == 152 && kVersion1HeaderBytes == 128,
+              "the stored format changed");
+
+struct Parts {
+  CheckedBlocks body;
+  CheckedBlocks census;
+  CheckedBlocks postings;
+};
+
+// Seeded with the page's end, so that no block of a longer page that replaced it passes.
+Parts parts_of(const StoredPage& page) {
+  std::uint64_t position =
+      page.position + sizeof(OutlineHeader) + page.first_terms.size() * sizeof(Term);
+  for (const std::string& name : page.tagged_fields.names()) position += 1 + name.size();
+  const CheckedBlocks body{
+      position, page.counts.body_bytes(),
+      io::checksum(io::bytes_of(page.summary.end), std::to_underlying(page.generation))};
+  const CheckedBlocks census = body.next(page.census_bytes);
+  return {body, census, census.next(page.posting_bytes)};
+}
+
+OutlineHeader header_in(std::string_view bytes) {
+  std::string padded(bytes.substr(0, sizeof(OutlineHeader)));
+  padded.resize(sizeof(OutlineHeader));
+  auto header = io::load<OutlineHeader>(padded.data());
+  if (header.magic == kVersion1Magic) {
+    header.counts.ranges = header.counts.terms = 0;
+    header.summary.flags |= Summary::kHasOldEntries;
+  }
+  return header;
+}
+
+io::Result<bool> read_version_1(io::File& file, const StoredPage& page, Page& into) {
+  const std::string bytes = SLUICE_TRY(read_index_bytes(
+      file, page.position, std::min(page.end_position - page.position, kMaxPageBytes)));
+  const OutlineHeader header = header_in(bytes);
+  return header.magic == kVersion1Magic && header.start == page.start &&
+         header.summary.end == page.summary.end && bytes.size() > kVersion1HeaderBytes &&
+         io::is_sealed(bytes, std::to_underlying(page.generation)) &&
+         into.read_body(page.start, header.summary, header.counts,
+                        std::string_view(bytes).substr(kVersion1HeaderBytes));
+}
+
+// Of the blocks from number `first` up to `end`.
+io::Result<bool> read_posting_blocks(io::File& file, const StoredPage& page, std::size_t first,
+                                     std::size_t end, std::vector<Posting>& into) {
+  const std::uint64_t from = first * kBlockContentBytes;
+  const std::uint64_t to = std::min<std::uint64_t>(end * kBlockContentBytes, page.posting_bytes);
+  const auto bytes = SLUICE_TRY(parts_of(page).postings.read(file, {from, to - from}));
+  if (!bytes) return false;
+  for (std::size_t block = first; block < end; ++block) {
+    if (!decode_postings(
+            std::string_view(*bytes).substr((block - first) * kBlockContentBytes, kBlockContentBytes),
+            page.first_terms[block], page.counts.chunks, into)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+StoredPage StoredPage::encode(const Page& page, bool full, Generation generation,
+                              std::uint64_t position, std::string& to) {
+  std::string body;
+  page.write_body(body);
+  std::string census;
+  page.census().encode(census);
+  PostingBlocks postings =
+      encode_postings({page.postings().begin(), page.postings().end()}, page.counts().chunks);
+  StoredPage stored{.generation = generation,
+                    .position = position,
+                    .start = page.start(),
+                    .summary = page.summary(),
+                    .flags = full ? kFull : 0,
+                    .counts = page.counts(),
+                    .census_bytes = static_cast<std::uint32_t>(census.size()),
+                    .posting_bytes = static_cast<std::uint32_t>(postings.bytes.size()),
+                    .first_terms = std::move(postings.first_terms),
+                    .tagged_fields = page.tagged_fields()};
+  const Parts parts = parts_of(stored);
+  stored.end_position = parts.postings.end_position();
+  stored.encode_outline(to);
+  parts.body.encode(body, to);
+  parts.census.encode(census, to);
+  parts.postings.encode(postings.bytes, to);
+  return stored;
+}
+
+void StoredPage::encode_outline(std::string& to) const {
+  std::string fields;
+  tagged_fields.encode(fields);
+  const std::size_t begin = to.size();
+  to += io::bytes_of(OutlineHeader{0, kOutlineMagic, start, summary, counts, census_bytes,
+                                   posting_bytes, static_cast<std::uint32_t>(fields.size()), flags});
+  to.append(io::bytes_of(std::span(first_terms))) += fields;
+  io::seal(to.data() + begin, to.size() - begin, std::to_underlying(generation));
+}
+
+std::optional<StoredPage> StoredPage::take_outline(io::ByteReader& reader, Generation generation,
+                                                   std::uint64_t position) {
+  const OutlineHeader header = header_in(reader.rest());
+  const std::string_view bytes = reader.take_bytes(header.outline_bytes());
+  if (header.magic != kOutlineMagic || !io::is_sealed(bytes, std::to_underlying(generation))) {
+    return std::nullopt;
+  }
+  StoredPage page{generation,     position,     0,
+                  header.start,   header.summary, header.flags,
+                  header.counts,  header.census_bytes, header.posting_bytes};
+  io::ByteReader rest(bytes.substr(sizeof header));
+  page.first_terms.resize(blocks_holding(header.posting_bytes));
+  for (Term& term : page.first_terms) term = rest.take<Term>();
+  page.tagged_fields = filter::FieldSet::decode(rest.rest());
+  page.end_position = parts_of(page).postings.end_position();
+  const bool sound = page.end_position - position <= kMaxPageBytes &&
+                     std::ranges::is_sorted(page.first_terms) &&
+                     (!page.is_version_1() || page.summary.has_old_entries()) &&
+                     page.summary.end.offset > page.start.offset;
+  return sound ? std::optional(std::move(page)) : std::nullopt;
+}
+
+io::Result<std::optional<StoredPage>> StoredPage::find(io::File& file, Generation generation,
+                                                       std::uint64_t position, Boundary start) {
+  const OutlineHeader header =
+      header_in(SLUICE_TRY(read_index_bytes(file, position, sizeof(OutlineHeader))));
+  if (header.start != start) return std::nullopt;
+  const std::uint64_t file_bytes = SLUICE_TRY(file.size_bytes());
+  if (header.magic == kVersion1Magic) {
+    StoredPage page{generation, position,
+                    position + kVersion1HeaderBytes + header.counts.body_bytes(), start,
+                    header.summary, kVersion1};
+    Page whole;
+    if (page.end_position > file_bytes || !SLUICE_TRY(read_version_1(file, page, whole))) {
+      return std::nullopt;
+    }
+    if (whole.full(Page::kLargestBytes)) page.flags |= kFull;
+    return page;
+  }
+  if (header.magic != kOutlineMagic ||
+      position + header.outline_bytes() > std::min(file_bytes, position + kMaxPageBytes)) {
+    return std::nullopt;
+  }
+  const std::string bytes = SLUICE_TRY(read_index_bytes(file, position, header.outline_bytes()));
+  io::ByteReader reader(bytes);
+  std::optional<StoredPage> page = take_outline(reader, generation, position);
+  if (page && (page->start != start || page->end_position > file_bytes)) page.reset();
+  return page;
+}
+
+io::Result<bool> StoredPage::read_body(io::File& file, Page& into) const {
+  if (is_version_1()) return read_version_1(file, *this, into);
+  const auto body = SLUICE_TRY(parts_of(*this).body.read_all(file));
+  if (!body || !into.read_body(start, summary, counts, *body)) return false;
+  into.set_tagged_fields(tagged_fields);
+  return true;
+}
+
+io::Result<bool> StoredPage::read_whole(io::File& file, Page& into) const {
+  std::vector<Posting> postings;
+  if (!SLUICE_TRY(read_body(file, into)) || !SLUICE_TRY(read_census(file, into.census())) ||
+      !SLUICE_TRY(read_posting_blocks(file, *this, 0, first_terms.size(), postings))) {
+    return false;
+  }
+  into.set_postings(std::move(postings));
+  return true;
+}
+
+io::Result<bool> StoredPage::read_some_chunks(io::File& file,
+                                              std::span<const std::uint32_t> numbers,
+                                              Page& into) const {
+  const CheckedBlocks body = parts_of(*this).body;
+  const std::uint64_t run_bytes = counts.runs * sizeof(RunEntry);
+  const auto runs = SLUICE_TRY(body.read(file, {0, run_bytes}));
+  std::string chunks;
+  for (const std::uint32_t number : numbers) {
+    const auto chunk =
+        SLUICE_TRY(body.read(file, {run_bytes + number * sizeof(ChunkEntry), sizeof(ChunkEntry)}));
+    if (!chunk) return false;
+    chunks += *chunk;
+  }
+  return runs && into.read_some_chunks(start, summary, *runs, numbers, chunks);
+}
+
+io::Result<bool> StoredPage::read_census(io::File& file, Census& into) const {
+  std::optional<Census> census =
+      SLUICE_TRY(parts_of(*this).census.read_all(file)).and_then(Census::decode);
+  if (!census) return false;
+  into = *std::move(census);
+  return true;
+}
+
+io::Result<bool> StoredPage::read_postings(io::File& file, std::span<const Term> terms,
+                                           std::vector<Posting>& into) const {
+  std::vector<Posting> nearby;
+  std::size_t read_up_to = 0;
+  for (const Term term : terms) {
+    // A term's postings may begin in the block before the first that begins with it.
+    const auto [from, to] = std::ranges::equal_range(first_terms, term);
+    const auto first = std::max<std::size_t>(from - first_terms.begin(), read_up_to + 1) - 1;
+    read_up_to = to - first_terms.begin();
+    if (first < read_up_to &&
+        !SLUICE_TRY(read_posting_blocks(file, *this, first, read_up_to, nearby))) {
+      return false;
+    }
+  }
+  std::ranges::copy_if(nearby, std::back_inserter(into),
+                       [&](Posting each) { return std::ranges::binary_search(terms, each.term); });
+  return true;
+}
+
+}  // namespace sluice::index
