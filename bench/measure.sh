@@ -45,6 +45,11 @@ start() {
   [[ ! -f ${options[bin]} ]] || options[bin]=$(dirname "${options[bin]}") # It named the command.
   [[ -x ${options[bin]}/sluice && -x ${options[bin]}/sluice-records ]] ||
     fail "sluice and sluice-records are not in ${options[bin]}: run tests/run, or give --bin"
+  if [[ -n ${options[baseline]:-} ]]; then
+    [[ ! -f ${options[baseline]} ]] || options[baseline]=$(dirname "${options[baseline]}")
+    [[ -x ${options[baseline]}/sluice ]] || fail "sluice is not in ${options[baseline]}"
+    options[baseline]=$(realpath "${options[baseline]}")
+  fi
   PATH=$(realpath "${options[bin]}"):$PATH
   work=$(mktemp -d "$(realpath "${options[directory]}")/sluice-measure-XXXXXX")
   trap clean_up EXIT
@@ -71,6 +76,15 @@ cpu_use() { awk '{ ns += $1; runs += $3 } END { printf "%.0f %d\n", ns, runs }' 
 make_cold() {
   find "$1" -type f -exec sync {} +
   find "$1" -type f -print0 | xargs -0 -I {} dd if={} iflag=nocache count=0 status=none
+}
+
+# Measures a read of a cold stream, which must print the file: read_cold STREAM EXPECTED FLAG...
+read_cold() {
+  make_cold "$1"
+  measure sluice read "$1" "${@:3}" >output.jsonl
+  cmp -s "$2" output.jsonl || fail "read ${*:3} returned the wrong records"
+  ((read_bytes > 0 && read_bytes >= $(wc -c <"$2"))) ||
+    fail "the kernel counted less than was returned: give a --directory on a block device"
 }
 
 # The first number under a key of `sluice info --json`: stream_number STREAM KEY

@@ -1,6 +1,7 @@
-"""Runs Sluice beside fio, Osiris, RocksDB and another build of itself, in alternating rounds, and
-prints the ratios as Markdown. A peer that is missing is skipped. Exits 1 if a target is missed, or
-if a row is worse than the other build's. docs/internals/peers.md has the method."""
+"""Runs Sluice beside fio, Osiris, RocksDB, DuckDB, SQLite and another build of itself, in
+alternating rounds, and prints the ratios as Markdown. A peer that is missing is skipped. Exits 1 if
+a target is missed, or if a row is worse than the other build's. docs/internals/peers.md has the
+method."""
 import argparse
 import json
 import os
@@ -11,13 +12,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from . import appends, latencies, reads, table
+from . import appends, latencies, queries, reads, table
 from .experiment import Bench, Experiment
 from .programs import PEERS, Failure, Json, Programs, parse, raise_descriptor_limit, say
 
 EXPERIMENTS = [appends.APPEND_1K, appends.APPEND_100, latencies.CONFIRM, latencies.HALF_LOAD,
                reads.REPLAY, *reads.FILTERS, reads.SEEK, reads.PROBE, appends.JSON_LINES,
-               latencies.LIVE_READERS, appends.WORKERS]
+               latencies.LIVE_READERS, appends.WORKERS, queries.COLD_QUERIES]
 NAMES = [experiment.name for experiment in EXPERIMENTS]
 
 
@@ -85,7 +86,7 @@ def save(file: Path | None, results: dict[str, Json]) -> None:
 def measure(experiment: Experiment, options: argparse.Namespace, earlier: Json) -> Json:
     start = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="sluice-measure-", dir=options.directory) as work:
-        programs = Programs(options.bin, Path(work), options.osiris)
+        programs = Programs(options.bin, Path(work), options.osiris, options.bin / "sluice-records")
         setting = {"hardware": programs.perf("--only append --records 1")["hardware"],
                    "records": options.records, "seconds": options.seconds}
         alike = all(earlier.get(key) == value for key, value in setting.items())
@@ -93,7 +94,7 @@ def measure(experiment: Experiment, options: argparse.Namespace, earlier: Json) 
                       earlier["modes"] if alike else {}, options.peers, loads={})
         baseline = None
         if options.baseline:
-            other = Programs(options.baseline, Path(work) / "baseline", None)
+            other = Programs(options.baseline, Path(work) / "baseline", None, programs.generator)
             other.work.mkdir()
             baseline = replace(bench, programs=other, peers=())
             programs.versions["baseline"] = other.version()

@@ -24,6 +24,16 @@ class Row:
     at_most: float | None = None
 
 
+@dataclass(frozen=True)
+class Grid:
+    """Shows several systems side by side. A cell is the measure named "COLUMN ROW"."""
+
+    title: str
+    # Each from its name to its label.
+    columns: dict[str, str]
+    rows: dict[str, str]
+
+
 @dataclass
 class Bench:
     """What an experiment works with."""
@@ -77,6 +87,9 @@ class Experiment:
     # Makes the files that the rounds share, and returns the trials of one round.
     prepare: Callable[[Bench], list[Trial]]
     rows: Sequence[Row]
+    grids: Sequence[Grid] = ()
+    # What a reader of the figures has to know.
+    note: str = ""
 
     def run(self, bench: Bench, baseline: Bench | None, round_count: int) -> list[Measures]:
         trials = self.prepare(bench)

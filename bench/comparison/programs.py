@@ -15,7 +15,12 @@ from typing import Any
 Json = dict[str, Any]
 Word = str | int | Path
 
-PEERS = ("fio", "Osiris", "RocksDB", "simdjson")
+PEERS = ("fio", "Osiris", "RocksDB", "simdjson", "DuckDB", "SQLite")
+# The peers that are commands, each with a way to install it.
+COMMANDS = {
+    "fio": ("fio", "apt-get install fio"),
+    "DuckDB": ("duckdb", "micromamba create -p DIR -c conda-forge duckdb-cli; PATH=$PATH:DIR/bin"),
+    "SQLite": ("sqlite3", "apt-get install sqlite3")}
 
 
 class Failure(Exception):
@@ -26,15 +31,20 @@ def say(message: str) -> None:
     print(f"peers: {message}", file=sys.stderr, flush=True)
 
 
-def run(*words: Word, cwd: Path | None = None, environment: dict[str, str] | None = None) -> str:
-    """Returns standard output. Standard error is shown only if the program fails."""
+def run(*words: Word, cwd: Path | None = None, environment: dict[str, str] | None = None,
+        output: Path | None = None) -> str:
+    """Returns standard output, unless that goes to `output`. Standard error is shown only if the
+    program fails."""
     command = [str(word) for word in words]
-    done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True,
-                          text=True, errors="replace", env=os.environ | (environment or {}))
+    with open(output or os.devnull, "wb") as file:
+        done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL,
+                              stdout=file if output else subprocess.PIPE, stderr=subprocess.PIPE,
+                              text=True, errors="replace", env=os.environ | (environment or {}))
+    printed = done.stdout or ""
     if done.returncode != 0:
         raise Failure(f"{' '.join(command)} ended with status {done.returncode}: "
-                      f"{done.stderr.strip() or done.stdout.strip()}")
-    return done.stdout
+                      f"{done.stderr.strip() or printed.strip()}")
+    return printed
 
 
 def parse(text: str, program: str) -> Json:
@@ -60,11 +70,14 @@ class Programs:
     bin: Path
     work: Path
     osiris_driver: Path | None
+    # This build's sluice-records, which makes the baseline's input too.
+    generator: Path
     versions: dict[str, str] = field(default_factory=dict)
 
     def why_missing(self, peer: str) -> str | None:
-        if peer == "fio":
-            return None if shutil.which("fio") else "fio is not on PATH"
+        if peer in COMMANDS:
+            command, install = COMMANDS[peer]
+            return None if shutil.which(command) else f"{command} is not on PATH ({install})"
         if peer == "Osiris":
             return None if self.osiris_driver else "give its driver as --osiris or OSIRIS_BENCH"
         name = {"RocksDB": "sluice-rocksdb-log", "simdjson": "sluice-bench"}.get(peer, peer)

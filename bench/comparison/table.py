@@ -3,12 +3,12 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from .experiment import BASELINE, Experiment, Measures, Row
+from .experiment import BASELINE, Experiment, Grid, Measures, Row
 from .programs import Json
 
 MISSED = "**missed**"
 WORSE = "**worse**"
-LESS_IS_BETTER = ("µs", "ns")
+LESS_IS_BETTER = ("ms", "µs", "ns", "MB")
 # With fewer, the ranges of two equal builds are too often apart by chance.
 MIN_ROUNDS_TO_JUDGE = 4
 
@@ -33,14 +33,22 @@ def spread(values: Sequence[float], unit: str = "") -> str:
     return f"{median} ({readable(min(values))} to {readable(max(values))})"
 
 
-def cells_of(row: Row, rounds: Sequence[Measures]) -> list[str]:
-    def median(name: str) -> str:
-        values = [measures[name] for measures in rounds if name in measures]
-        return f"{readable(statistics.median(values))} {row.unit}" if values else "-"
+def median_of(name: str, rounds: Sequence[Measures], unit: str = "") -> str:
+    values = [measures[name] for measures in rounds if name in measures]
+    return f"{readable(statistics.median(values))} {unit}".strip() if values else "-"
 
+
+def grid_of(grid: Grid, rounds: Sequence[Measures]) -> str:
+    return markdown([grid.title, *grid.columns.values()],
+                    [[label, *(median_of(f"{column} {row}", rounds) for column in grid.columns)]
+                     for row, label in grid.rows.items()])
+
+
+def cells_of(row: Row, rounds: Sequence[Measures]) -> list[str]:
     ratios = [measures[row.ours] / measures[row.theirs] for measures in rounds
               if row.ours in measures and measures.get(row.theirs)]
-    cells = [row.work, median(row.ours), row.against, median(row.theirs), "skipped"]
+    cells = [row.work, median_of(row.ours, rounds, row.unit), row.against,
+             median_of(row.theirs, rounds, row.unit), "skipped"]
     met = None
     if ratios:
         ratio = statistics.median(ratios)
@@ -100,6 +108,9 @@ def render(experiments: Sequence[Experiment], results: dict[str, Json]) -> str:
     for width in (len(headings), len(headings) - 2):
         if body := [cells for cells in rows if len(cells) == width]:
             parts.append(markdown(headings[:width], body))
+    parts += [grid_of(grid, results[each.name]["rounds"])
+              for each in measured for grid in each.grids]
+    parts += [each.note for each in measured if each.note]
     if body := [cells for each in measured
                 for cells in baseline_cells(each, results[each.name]["rounds"])]:
         parts.append(markdown(
