@@ -91,7 +91,8 @@ add_library(sluice_c_api OBJECT
   c/producer.cc
   c/reader.cc
   c/slice.cc
-  c/stream.cc)
+  c/stream.cc
+  c/survey.cc)
 target_include_directories(sluice_c_api PRIVATE include ${PROJECT_SOURCE_DIR})
 target_compile_definitions(sluice_c_api PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
 

@@ -16,7 +16,6 @@ constexpr std::size_t kMaxScannedTags = 2;
 constexpr std::size_t kSlotsPerTag = 4;  // Most look-ups miss, and a sparse table ends them early.
 constexpr std::uint32_t kFreeSlot = std::numeric_limits<std::uint32_t>::max();
 
-
 }  // namespace
 
 TagQuery::TagSet::TagSet(std::vector<std::string> tags) : tags_(std::move(tags)) {

@@ -16,7 +16,8 @@ constexpr std::size_t kStoredBlockBytes = kChecksumBytes + kBlockContentBytes;
 void CheckedBlocks::encode(std::string_view content, std::string& to) const {
   for (std::uint64_t block = 0; block < blocks_holding(content.size()); ++block) {
     const std::size_t begin = to.size();
-    to.append(kChecksumBytes, '\0') += content.substr(block * kBlockContentBytes, kBlockContentBytes);
+    to.append(kChecksumBytes, '\0') +=
+        content.substr(block * kBlockContentBytes, kBlockContentBytes);
     io::seal(to.data() + begin, to.size() - begin, seed + block);
   }
 }

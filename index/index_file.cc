@@ -63,9 +63,9 @@ io::Result<std::optional<Directory>> read_directory(io::File& file, Generation g
   constexpr std::uint64_t kFixedBytes = sizeof(std::uint64_t) + sizeof(Footer);
   const std::uint64_t file_bytes = SLUICE_TRY(file.size_bytes());
   if (file_bytes < kFirstPagePosition + kFixedBytes) return std::nullopt;
-  const auto footer =
-      io::ByteReader(SLUICE_TRY(read_index_bytes(file, file_bytes - sizeof(Footer), sizeof(Footer))))
-          .take<Footer>();
+  const auto footer = io::ByteReader(SLUICE_TRY(read_index_bytes(file, file_bytes - sizeof(Footer),
+                                                                 sizeof(Footer))))
+                          .take<Footer>();
   const bool is_version_1 = footer.magic == kVersion1DirectoryMagic;
   const std::uint64_t unit_bytes = is_version_1 ? kVersion1EntryBytes : 1;
   if ((footer.magic != kDirectoryMagic && !is_version_1) ||

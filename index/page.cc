@@ -43,7 +43,8 @@ bool chunks_fit(const RunEntry& run, std::span<const ChunkEntry> chunks, std::ui
 
 std::uint64_t Page::Counts::body_bytes() const {
   return runs * sizeof(RunEntry) + chunks * sizeof(ChunkEntry) + blocks * sizeof(filter::Block) +
-         (std::uint64_t{chunks} + 1) * sizeof(std::uint32_t) + note_bytes + ranges * sizeof(HeaderRange);
+         (std::uint64_t{chunks} + 1) * sizeof(std::uint32_t) + note_bytes +
+         ranges * sizeof(HeaderRange);
 }
 
 void Page::reset(Boundary start) {
@@ -79,7 +80,7 @@ void Page::add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> t
 }
 
 void Page::add_run(RunEntry run, std::string_view notes, Boundary end,
- const filter::FieldSet& tagged_fields) {
+                   const filter::FieldSet& tagged_fields) {
   Summary added{
       .end = end, .run_count = 1, .append_time_ns = run.append_time_ns, .epoch = run.epoch};
   if (run.first_offset != summary_.end.offset) added.flags |= Summary::kHasLoss;
@@ -142,9 +143,9 @@ void Page::copy_runs(const Page& from, std::size_t first_run, Postings postings)
   }
   chunks_.insert(chunks_.end(), from.chunks_.begin() + first_chunk, from.chunks_.end());
   blocks_.insert(blocks_.end(), from.blocks_.begin() + first_block, from.blocks_.end());
-  for (HeaderRange range : std::span(std::ranges::lower_bound(from.ranges_, first_chunk, {},
-                                                              &HeaderRange::chunk),
-                                     from.ranges_.end())) {
+  for (HeaderRange range :
+       std::span(std::ranges::lower_bound(from.ranges_, first_chunk, {}, &HeaderRange::chunk),
+                 from.ranges_.end())) {
     range.chunk = range.chunk - first_chunk + before.chunks;
     ranges_.push_back(range);
   }
@@ -236,8 +237,9 @@ bool Page::consistent() const {
 }
 
 Page::Counts Page::counts() const {
-  return {static_cast<std::uint32_t>(runs_.size()), static_cast<std::uint32_t>(chunks_.size()),
-          static_cast<std::uint32_t>(blocks_.size()), static_cast<std::uint32_t>(notes_.size()), static_cast<std::uint32_t>(ranges_.size()), terms_added_};
+  return {static_cast<std::uint32_t>(runs_.size()),   static_cast<std::uint32_t>(chunks_.size()),
+          static_cast<std::uint32_t>(blocks_.size()), static_cast<std::uint32_t>(notes_.size()),
+          static_cast<std::uint32_t>(ranges_.size()), terms_added_};
 }
 
 bool Page::full(std::size_t limit_bytes) const {

@@ -68,7 +68,8 @@ bool Pruner::admits(const Node& node, std::uint64_t first_offset, const Summary&
 
 void Pruner::narrow(const StoredPage& page, const ReadPostings& postings,
                     std::span<std::uint8_t> wanted) {
-  kinds_used_ |= narrow(root_, {page.start.offset, page.summary, page.tagged_fields, postings, nullptr}, wanted);
+  kinds_used_ |= narrow(
+      root_, {page.start.offset, page.summary, page.tagged_fields, postings, nullptr}, wanted);
 }
 
 void Pruner::narrow(const Page& page, const ReadPostings& postings,
@@ -81,9 +82,9 @@ void Pruner::narrow(const Page& page, const ReadPostings& postings,
     return true;
   };
   kinds_used_ |= narrow(root_,
-         {page.start().offset, page.summary(), page.tagged_fields(),
-          page.has_postings() ? own : postings, &page},
-         wanted);
+                        {page.start().offset, page.summary(), page.tagged_fields(),
+                         page.has_postings() ? own : postings, &page},
+                        wanted);
 }
 
 unsigned Pruner::narrow(const Node& node, const Evidence& page, std::span<std::uint8_t> wanted) {
@@ -183,13 +184,14 @@ void Pruner::narrow_by_entries(const Node& node, const Page& page, std::span<std
   for (const RunEntry& run : page.runs()) {
     for (; number < run.chunks_end; ++number) {
       const ChunkEntry& chunk = page.chunks()[number];
-      const bool possible = node.kind == Kind::kUntagged
-                                ? (chunk.flags & ChunkEntry::kHasUntagged) != 0
-                                : admits(node, run.first_offset + chunk.first_delta,
-                                         {.end = {.offset = run.first_offset + chunk.last_delta + 1},
-                                          .min_time_ns = chunk.min_time_ns,
-                                          .max_time_ns = chunk.max_time_ns,
-                                          .append_time_ns = run.append_time_ns});
+      const bool possible =
+          node.kind == Kind::kUntagged
+              ? (chunk.flags & ChunkEntry::kHasUntagged) != 0
+              : admits(node, run.first_offset + chunk.first_delta,
+                       {.end = {.offset = run.first_offset + chunk.last_delta + 1},
+                        .min_time_ns = chunk.min_time_ns,
+                        .max_time_ns = chunk.max_time_ns,
+                        .append_time_ns = run.append_time_ns});
       if (!possible) wanted[number] = 0;
     }
   }

@@ -5,7 +5,7 @@
 namespace sluice::index {
 
 void Query::select(const Page& page, std::vector<std::uint8_t>& wanted,
- const Pruner::ReadPostings& stored_postings) {
+                   const Pruner::ReadPostings& stored_postings) {
   const std::span<const ChunkEntry> chunks = page.chunks();
   wanted.assign(chunks.size(), 1);
   pruner.narrow(page, stored_postings, wanted);

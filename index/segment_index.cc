@@ -1,8 +1,8 @@
 #include "index/segment_index.h"
 
 #include <algorithm>
-#include <span>
 #include <limits>
+#include <span>
 #include <string>
 
 namespace sluice::index {

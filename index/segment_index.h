@@ -6,8 +6,8 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <utility>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "index/index_file.h"
@@ -68,7 +68,9 @@ class SegmentIndex {
   Summary summary() const;
   std::size_t memory_bytes() const;
   // Of the runs after the last full page in the file.
-  std::uint64_t unstored_log_bytes() const { return end().position - after_stored().second.position; }
+  std::uint64_t unstored_log_bytes() const {
+    return end().position - after_stored().second.position;
+  }
 
  private:
   // Where the next page goes in the file, and where it starts.

@@ -85,9 +85,9 @@ io::Result<bool> read_posting_blocks(io::File& file, const StoredPage& page, std
   const auto bytes = SLUICE_TRY(parts_of(page).postings.read(file, {from, to - from}));
   if (!bytes) return false;
   for (std::size_t block = first; block < end; ++block) {
-    if (!decode_postings(
-            std::string_view(*bytes).substr((block - first) * kBlockContentBytes, kBlockContentBytes),
-            page.first_terms[block], page.counts.chunks, into)) {
+    if (!decode_postings(std::string_view(*bytes).substr((block - first) * kBlockContentBytes,
+                                                         kBlockContentBytes),
+                         page.first_terms[block], page.counts.chunks, into)) {
       return false;
     }
   }
@@ -127,8 +127,9 @@ void StoredPage::encode_outline(std::string& to) const {
   std::string fields;
   tagged_fields.encode(fields);
   const std::size_t begin = to.size();
-  to += io::bytes_of(OutlineHeader{0, kOutlineMagic, start, summary, counts, census_bytes,
-                                   posting_bytes, static_cast<std::uint32_t>(fields.size()), flags});
+  to +=
+      io::bytes_of(OutlineHeader{0, kOutlineMagic, start, summary, counts, census_bytes,
+                                 posting_bytes, static_cast<std::uint32_t>(fields.size()), flags});
   to.append(io::bytes_of(std::span(first_terms))) += fields;
   io::seal(to.data() + begin, to.size() - begin, std::to_underlying(generation));
 }
@@ -140,9 +141,15 @@ std::optional<StoredPage> StoredPage::take_outline(io::ByteReader& reader, Gener
   if (header.magic != kOutlineMagic || !io::is_sealed(bytes, std::to_underlying(generation))) {
     return std::nullopt;
   }
-  StoredPage page{generation,     position,     0,
-                  header.start,   header.summary, header.flags,
-                  header.counts,  header.census_bytes, header.posting_bytes};
+  StoredPage page{generation,
+                  position,
+                  0,
+                  header.start,
+                  header.summary,
+                  header.flags,
+                  header.counts,
+                  header.census_bytes,
+                  header.posting_bytes};
   io::ByteReader rest(bytes.substr(sizeof header));
   page.first_terms.resize(blocks_holding(header.posting_bytes));
   for (Term& term : page.first_terms) term = rest.take<Term>();
@@ -162,9 +169,9 @@ io::Result<std::optional<StoredPage>> StoredPage::find(io::File& file, Generatio
   if (header.start != start) return std::nullopt;
   const std::uint64_t file_bytes = SLUICE_TRY(file.size_bytes());
   if (header.magic == kVersion1Magic) {
-    StoredPage page{generation, position,
-                    position + kVersion1HeaderBytes + header.counts.body_bytes(), start,
-                    header.summary, kVersion1};
+    StoredPage page{
+        generation, position,       position + kVersion1HeaderBytes + header.counts.body_bytes(),
+        start,      header.summary, kVersion1};
     Page whole;
     if (page.end_position > file_bytes || !SLUICE_TRY(read_version_1(file, page, whole))) {
       return std::nullopt;

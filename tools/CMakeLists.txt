@@ -17,6 +17,7 @@ add_library(sluice-cli-support STATIC
   common/stream_access.cc
   common/table.cc
   common/text.cc
+  common/value_counts.cc
   ingest/batch_writer.cc
   ingest/confirmations.cc
   ingest/ingester.cc
@@ -38,6 +39,7 @@ add_library(sluice-cli-support STATIC
   ingest/input/json_rewrite.cc
   ingest/input/json_splitter.cc
   ingest/input/line_splitter.cc
+  ingest/input/tagged_fields.cc
   ingest/input/time_parser.cc
   ingest/input/value_scanner.cc
   ingest/input/wrapper_walker.cc)
@@ -73,6 +75,7 @@ add_executable(sluice-cli
   cli/copy.cc
   cli/create.cc
   cli/delete.cc
+  cli/explain.cc
   cli/field_transform.cc
   cli/filter_options.cc
   cli/info.cc
@@ -83,6 +86,8 @@ add_executable(sluice-cli
   cli/record_printer.cc
   cli/remembered_fields.cc
   cli/resuming.cc
+  cli/survey_report.cc
+  cli/tags.cc
   cli/trim.cc
   cli/verify.cc)
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)

@@ -8,8 +8,8 @@ using engine::RecordHeader;
 using engine::StoredRecord;
 
 Time RecordView::time() const noexcept {
-  return Time(
-      std::chrono::nanoseconds(StoredRecord::before_body(body_, locator_).time_ns(append_time_ns_)));
+  return Time(std::chrono::nanoseconds(
+      StoredRecord::before_body(body_, locator_).time_ns(append_time_ns_)));
 }
 
 std::optional<std::string_view> RecordView::key() const noexcept {
@@ -33,7 +33,7 @@ std::optional<HeaderValue> RecordView::header(std::string_view name) const noexc
 
 Encoding RecordView::encoding() const noexcept {
   return StoredRecord::before_body(body_, locator_).has(RecordHeader::kAmqp10) ? Encoding::kAmqp10
-                                                                        : Encoding::kRaw;
+                                                                               : Encoding::kRaw;
 }
 
 bool RecordView::tombstone() const noexcept {

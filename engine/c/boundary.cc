@@ -48,7 +48,8 @@ struct OwnedError : sluice_error {
 std::size_t checked_struct_size(const void* given, std::size_t first_size_bytes,
                                 std::string_view name) {
   const std::size_t size_bytes = *static_cast<const std::size_t*>(given);
-  if (size_bytes < first_size_bytes || size_bytes > kMaxStructBytes) {
+  if (size_bytes < first_size_bytes || size_bytes > kMaxStructBytes ||
+      size_bytes % alignof(std::size_t) != 0) {
     refuse(name, "has a struct_size of " + std::to_string(size_bytes) +
                      "; set that to the sizeof of the struct");
   }

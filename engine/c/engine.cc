@@ -17,6 +17,7 @@ EngineOptions engine_options_of(const sluice_engine_options& given) {
   set_unless_zero(options.rewrite_bytes_per_second, given.rewrite_bytes_per_second);
   set_unless_zero(options.compaction_memory_bytes, given.compaction_memory_bytes);
   set_unless_zero(options.descriptor_limit, given.descriptor_limit);
+  set_or_none(options.regroup_delay, given.regroup_delay_ms, "regroup_delay_ms");
   return options;
 }
 

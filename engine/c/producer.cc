@@ -5,6 +5,7 @@ struct sluice_batch {
   // Kept between records, so that adding one need not allocate.
   std::vector<std::string_view> tags;
   std::vector<sluice::Header> headers;
+  std::vector<std::string_view> tagged_fields;
 };
 
 struct sluice_producer {
@@ -139,17 +140,24 @@ void sluice_batch_free(sluice_batch* batch) { delete batch; }
 
 sluice_error* sluice_batch_add(sluice_batch* batch, const sluice_record* record) {
   return guarded([&] {
-    auto& [records, tags, headers] = required(batch, "batch");
+    auto& [records, tags, headers, tagged_fields] = required(batch, "batch");
     const sluice_record given = read_struct(&required(record, "record"), "record");
     tags.clear();
     headers.clear();
+    tagged_fields.clear();
     for (const sluice_bytes tag : span_of(given.tags, given.tag_count, "tags")) {
       tags.push_back(view_of(tag, "a tag"));
     }
     for (const sluice_header& header : span_of(given.headers, given.header_count, "headers")) {
       headers.push_back({view_of(header.name, "a header's name"), header_value_of(header)});
     }
-    value_of(records.add(record_of(given), tags, headers));
+    for (const sluice_bytes field :
+         span_of(given.tagged_fields, given.tagged_field_count, "tagged_fields")) {
+      tagged_fields.push_back(view_of(field, "a tagged field"));
+    }
+    Record added = record_of(given);
+    added.tagged_fields = tagged_fields;
+    value_of(records.add(added, tags, headers));
   });
 }
 

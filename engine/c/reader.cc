@@ -17,6 +17,7 @@ Filter filter_of(const sluice_reader_options& given) {
   filter.until =
       if_flagged(time_of(given.until_ns), given.flags & SLUICE_READ_HAS_UNTIL, "until_ns");
   if (given.where) filter.where = value_of(Expression::compile(given.where));
+  filter.keys = strings_of(given.keys, given.key_count, "keys");
   return filter;
 }
 

@@ -21,12 +21,14 @@ class RecordFilter {
         condition_(filter.where) {}
 
   bool passes_everything() const {
-    return tags_.matches_everything() && keys_.matches_everything() && !since_ && !until_ && !condition_;
+    return tags_.matches_everything() && keys_.matches_everything() && !since_ && !until_ &&
+           !condition_;
   }
 
   bool passes(const RecordView& record) {
     const std::optional<std::string_view> key = record.key();
-    const bool passed = (key ? keys_.matches({&*key, 1}) : keys_.matches_everything()) &&
+    const bool passed =
+        (key ? keys_.matches({&*key, 1}) : keys_.matches_everything()) &&
         tags_.matches({buffer_.begin(), std::ranges::copy(record.tags(), buffer_.begin()).out}) &&
         (!since_ || record.time() >= *since_) && (!until_ || record.time() < *until_) &&
         (!condition_ || condition_->holds_for(record));

@@ -20,8 +20,8 @@ constexpr std::size_t kMaxKeysPerRecord = 4;
 
 std::span<const Grouper::Group> Grouper::group(std::vector<RunRecord>& records,
                                                std::size_t total_bytes, std::size_t tag_count) {
-  groups_.assign(1, {static_cast<std::uint32_t>(records.size()),
-                     static_cast<std::uint32_t>(total_bytes)});
+  groups_.assign(
+      1, {static_cast<std::uint32_t>(records.size()), static_cast<std::uint32_t>(total_bytes)});
   if (total_bytes <= kChunkPayloadBytes || tag_count == 0) return groups_;
   const std::size_t level_count = std::min(tag_count, kMaxLevels);
   const double chunk_count = static_cast<double>(total_bytes) / kChunkPayloadBytes;
@@ -33,10 +33,9 @@ std::span<const Grouper::Group> Grouper::group(std::vector<RunRecord>& records,
   std::size_t key_count = 1;
   const auto add_digit = [&](const Level& level) {
     const auto values = static_cast<std::uint32_t>(level.values());
-    std::ranges::transform(keys_, level.value_of, keys_.begin(),
-                           [values](std::uint32_t key, std::uint32_t value) {
-                             return key * values + value;
-                           });
+    std::ranges::transform(
+        keys_, level.value_of, keys_.begin(),
+        [values](std::uint32_t key, std::uint32_t value) { return key * values + value; });
     key_count *= values;
   };
   auto level = order_.begin();

@@ -1,8 +1,8 @@
 #include "engine/format/producer_table.h"
 
 #include "engine/format/codec.h"
-#include "io/varint.h"
 #include "io/envelope.h"
+#include "io/varint.h"
 #include "sluice/limits.h"
 
 namespace sluice::engine {

@@ -152,7 +152,8 @@ bool StoredRecord::headers_are_well_formed(std::string_view payload, std::size_t
     if (type >= kNameIsRepeated) {
       type -= kNameIsRepeated;
       const std::size_t distance = reader.take<std::uint16_t>();
-      if (distance > at || io::load<std::uint8_t>(&payload[at - distance]) >= distance) return false;
+      if (distance > at || io::load<std::uint8_t>(&payload[at - distance]) >= distance)
+        return false;
     }
     if (!take_value(type, reader)) return false;
   }

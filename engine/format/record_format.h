@@ -91,7 +91,9 @@ class StoredRecord {
   const RecordHeader& header() const { return header_; }
   bool has(std::uint8_t flag) const { return (header_.flags & flag) != 0; }
   std::size_t size_bytes() const { return std::size_t{prefix_bytes()} + header_.body_bytes; }
-  std::string_view body() const { return {attributes_ + header_.attribute_bytes, header_.body_bytes}; }
+  std::string_view body() const {
+    return {attributes_ + header_.attribute_bytes, header_.body_bytes};
+  }
 
   std::int64_t time_ns(std::int64_t append_time_ns) const {
     return has(RecordHeader::kHasTime) ? io::load<std::int64_t>(attributes_) : append_time_ns;
@@ -104,7 +106,8 @@ class StoredRecord {
 
   std::span<const std::string_view> tags(TagBuffer& buffer) const {
     const char* at = tags_begin();
-    for (std::size_t number = 0; number < header_.tag_count; ++number) buffer[number] = take_tag(at);
+    for (std::size_t number = 0; number < header_.tag_count; ++number)
+      buffer[number] = take_tag(at);
     return std::span(buffer).first(header_.tag_count);
   }
   const char* tags_begin() const { return attributes_ + times_bytes(); }

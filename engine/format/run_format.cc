@@ -48,9 +48,8 @@ std::optional<ChunkHeader> peek_chunk(std::string_view bytes) {
       (run.content_bytes | header.position_in_run) % kRunAlignmentBytes == 0 &&
       header.position_in_run + chunk_bytes(header.stored_bytes) <= run.content_bytes &&
       run.end_offset() > run.first_offset && run.record_count <= run.offset_count &&
-      header.record_count <= run.record_count &&
-      header.form <= RecordForm::kPacked &&
- header.record_count <= header.plain_bytes / StoredRecord::header_bytes(header.form) &&
+      header.record_count <= run.record_count && header.form <= RecordForm::kPacked &&
+      header.record_count <= header.plain_bytes / StoredRecord::header_bytes(header.form) &&
       header.codec <= Codec::kZstd && header.plain_bytes <= max_plain_bytes &&
       (header.codec != Codec::kNone || header.plain_bytes == header.stored_bytes);
   return sound ? std::optional(header) : std::nullopt;

@@ -8,7 +8,6 @@
 namespace sluice::engine {
 namespace {
 
-
 Result<bool> has_records_before(OpenSegment& segment, std::uint64_t offset) {
   bool found = false;
   const auto look = [&](const index::RunEntry& run, std::span<const index::ChunkEntry> chunks) {
@@ -278,15 +277,14 @@ Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offs
   const std::uint64_t data_bytes = summary.end.position - open->index()->start().position;
   const bool has_trimmed_records =
       SLUICE_TRY(has_records_before(*open, snapshot.state.first_offset));
-  return Input{
-      stretch.segment,
-      stretch.segment->base_offset(),
-      stretch.end_offset,
-      data_bytes,
-      file.header ? file.header->clock_skew_ns : 0,
-      file.header ? file.header->append_time_ns : index::kLatestNs,
-      gains_from_rewrite,
-      has_trimmed_records};
+  return Input{stretch.segment,
+               stretch.segment->base_offset(),
+               stretch.end_offset,
+               data_bytes,
+               file.header ? file.header->clock_skew_ns : 0,
+               file.header ? file.header->append_time_ns : index::kLatestNs,
+               gains_from_rewrite,
+               has_trimmed_records};
 }
 
 Result<> RewriteJob::read(std::uint64_t from_offset, std::uint64_t end_offset) {

@@ -90,7 +90,7 @@ class RewriteJob {
   Phase phase_ = Phase::kStart;
   std::uint64_t end_offset_ = 0;  // Where the sealed segments ended at the start.
   std::uint64_t pass_end_offset_ = 0;
-  std::uint64_t merge_from_offset_ = 0;  // See find_merge_start.
+  std::uint64_t merge_from_offset_ = 0;   // See find_merge_start.
   std::uint64_t offset_ = 0;              // The next input is the one that holds this.
   std::int64_t tombstone_cutoff_ns_ = 0;  // By the AgeClock.
   std::optional<KeyMap> keys_;

@@ -90,12 +90,14 @@ Result<> SegmentBuilder::add(const RecordView& record, const std::optional<Recor
   if (id) encoder_.ids_of(id->producer).add(id->span, id->token);
   append_time_ns_ = record.append_time().time_since_epoch().count();
   const std::size_t position = staged_.size();
-  const auto stored = StoredRecord::before_body(record.body().data(), detail::Access::locator(record));
+  const auto stored =
+      StoredRecord::before_body(record.body().data(), detail::Access::locator(record));
   stored.copy_with_append_time(append_time_ns_, staged_);
   const std::span<const std::string_view> tags = stored.tags(tags_);
   most_tags_ = std::max(most_tags_, tags.size());
   for (const std::string_view tag : tags) {
-    if (const std::string_view field = filter::field_of(tag); !field.empty()) fields_seen_.add(field);
+    if (const std::string_view field = filter::field_of(tag); !field.empty())
+      fields_seen_.add(field);
   }
   records_.push_back({position, staged_.size() - position,
                       static_cast<std::uint32_t>(record.offset() - tail_.end.offset),

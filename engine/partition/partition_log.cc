@@ -91,7 +91,8 @@ void PartitionLog::replace(Snapshot recovered, ProducerTable producers) {
 }
 
 void PartitionLog::add_segment(const SegmentName& name, const SegmentHeader& header) {
-  std::shared_ptr<index::SegmentIndex> index = context_->make_index(header.generation, header.start());
+  std::shared_ptr<index::SegmentIndex> index =
+      context_->make_index(header.generation, header.start());
   auto segment = std::make_shared<Segment>(context_, name, index, header);
   auto lock = lock_current();
   const SegmentList before = current_.segments;

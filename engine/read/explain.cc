@@ -71,7 +71,8 @@ std::vector<std::string> means_used(const FilterPlan& plan) {
   });
   std::vector<std::string> names;
   for (const auto& [kind, name] : kNames) {
-    const bool used = plan.query.pruner.has_used(kind) || (kind == Kind::kKey && plan.key_partitions);
+    const bool used =
+        plan.query.pruner.has_used(kind) || (kind == Kind::kKey && plan.key_partitions);
     if (used && (names.empty() || names.back() != name)) names.emplace_back(name);
   }
   return names;
@@ -85,7 +86,8 @@ Result<Explanation> explain_filter(const StreamLog& log, const Filter& filter) {
   Explanation explanation;
   for (const FilterPart& part : parts) {
     FilterPlan alone({part}, routes);
-    const std::uint64_t count = SLUICE_TRY(count_chunks_to_read(log, alone, explanation.partitions));
+    const std::uint64_t count =
+        SLUICE_TRY(count_chunks_to_read(log, alone, explanation.partitions));
     explanation.parts.push_back({part.text, means_used(alone), count});
   }
   FilterPlan none({}, routes);

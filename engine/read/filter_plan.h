@@ -28,7 +28,8 @@ struct FilterPlan {
   // False if the partition can hold none of the keys that the filter needs.
   bool admits_partition(std::uint32_t partition, const PartitionState& state) const {
     return !key_partitions || key_partitions->contains(partition) ||
-           !(state.has(PartitionState::kKeysRouted) || (state.confirmed_offset == 0 && !state.open()));
+           !(state.has(PartitionState::kKeysRouted) ||
+             (state.confirmed_offset == 0 && !state.open()));
   }
 
   index::Query query;

@@ -71,7 +71,8 @@ Result<bool> Planner::load_page(Segment& segment, KeptPage& selected) {
   selected.stored_in.reset();
   const auto found = window.segment->index()->look_up(
       window.end_offset, window.from.seek.value_or(query_.times), page,
-      query_.pruner.needs_postings() ? index::Page::Postings::kCopy : index::Page::Postings::kLeaveOut);
+      query_.pruner.needs_postings() ? index::Page::Postings::kCopy
+                                     : index::Page::Postings::kLeaveOut);
   if (!found) {
     stop_at_gap(end_offset_);
     return false;

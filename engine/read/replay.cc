@@ -309,8 +309,9 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
     return true;
   }
   if (!std::exchange(cursor.has_skipped_early_segments, true)) {
-    window.end_offset = std::min(
-        end_offset, skip_early_segments(snapshot, from.offset, from.seek.value_or(plan_.query.times)));
+    window.end_offset =
+        std::min(end_offset,
+                 skip_early_segments(snapshot, from.offset, from.seek.value_or(plan_.query.times)));
     if (window.end_offset > from.offset) return true;
   }
   const std::size_t target_bytes =

@@ -19,7 +19,7 @@ namespace sluice::engine {
 class OpenSegment {
  public:
   enum class Trust {
-    kClosed,  // As kDirectory, for a segment that ends at the flushed offset and will not grow.
+    kClosed,     // As kDirectory, for a segment that ends at the flushed offset and will not grow.
     kDirectory,  // Full pages are checked when they are used.
     kNothing,    // Every page is checked now.
   };

@@ -240,8 +240,8 @@ class Scanner {
     if (chunk.header.kind == ChunkKind::kPublishingIds)
       append_marks_of_ids(chunk.payload, run_.marks);
     if (chunk.header.kind == ChunkKind::kTaggedFields) {
- run_.tagged_fields = filter::FieldSet::decode(chunk.payload);
-}
+      run_.tagged_fields = filter::FieldSet::decode(chunk.payload);
+    }
     if (chunk.header.kind != ChunkKind::kRecords || chunk.header.record_count == 0) return true;
     const std::size_t deltas_before = run_.deltas.size();
     indexer_.begin(run_.identity.append_time_ns);

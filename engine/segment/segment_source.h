@@ -77,7 +77,8 @@ struct SegmentContext {
     constexpr std::size_t kAllPagesBytes = 32 * index::Page::kLargestBytes;
     return std::make_unique<index::SegmentIndex>(
         generation, start,
-        std::min(index::Page::kLargestBytes, kAllPagesBytes / stream->key_routes.partition_count()));
+        std::min(index::Page::kLargestBytes,
+                 kAllPagesBytes / stream->key_routes.partition_count()));
   }
 };
 

@@ -58,7 +58,8 @@ Result<bool> mend_partition(PartitionLog& log) {
   const std::scoped_lock lock(log.structure_mutex());
   log.unused_files() = listing.unused_files(first_offset);
   std::ignore = sweep(log);
-  return live.size() > 1 && (!published || !published->has(PartitionState::kUpgraded) || published->rewritten_offset < live.back().base_offset);
+  return live.size() > 1 && (!published || !published->has(PartitionState::kUpgraded) ||
+                             published->rewritten_offset < live.back().base_offset);
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ struct Routes {
   // Record numbers, part by part; empty if there is one part.
   std::vector<std::uint32_t> order;
   std::uint64_t keyless_records = 0;  // That took the partitions in turn.
-  bool has_stray_keys = false;  // Some record was sent to another partition than its key's.
+  bool has_stray_keys = false;        // Some record was sent to another partition than its key's.
 };
 
 class Append : public std::enable_shared_from_this<Append> {

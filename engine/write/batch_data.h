@@ -63,7 +63,7 @@ class BatchData {
   };
 
   void narrow_tagged_fields(const Record& record, std::span<const std::string_view> tags,
- std::span<const Header> headers);
+                            std::span<const Header> headers);
   void grow(std::size_t needed_bytes);
 
   std::unique_ptr<char[]> bytes_;  // NOLINT(modernize-avoid-c-arrays): never zero-filled.

@@ -102,7 +102,8 @@ bool PartitionWriter::may_dispatch() const {
 bool PartitionWriter::must_drain() const {
   if (!settlings_.empty()) return true;
   if (builder_.empty()) return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing;
-  return clock_stepped_ || must_admit_stray_keys() || segment_.is_too_full_for(builder_.first_share_bytes()) ||
+  return clock_stepped_ || must_admit_stray_keys() ||
+         segment_.is_too_full_for(builder_.first_share_bytes()) ||
          (slot_ == Slot::kWantedBack && used_slot_);
 }
 
@@ -213,12 +214,13 @@ void PartitionWriter::begin_preparing() {
   const bool seal = std::ranges::count(settlings_, Settle::kSeal, &Settling::how) > 0;
   clock_stepped_ = false;
   const bool admit = must_admit_stray_keys();
-  hand_over([this, first_bytes, seal, admit] { return prepare(first_bytes, seal, admit); },
-            [this, admit, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
-              admitted_stray_keys_ |= admit && result;
-              on_prepared(result);
-              for (Settling& settling : settlings) settling.on_done(result);
-            });
+  hand_over(
+      [this, first_bytes, seal, admit] { return prepare(first_bytes, seal, admit); },
+      [this, admit, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
+        admitted_stray_keys_ |= admit && result;
+        on_prepared(result);
+        for (Settling& settling : settlings) settling.on_done(result);
+      });
 }
 
 void PartitionWriter::hand_over(std::move_only_function<Result<>()> job,

@@ -95,7 +95,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   bool flush_timer_running_ = false;
   bool flush_interval_passed_ = false;
   bool pump_scheduled_ = false;
-  bool clock_stepped_ = false;  // The next run needs a new segment.
+  bool clock_stepped_ = false;        // The next run needs a new segment.
   bool admitted_stray_keys_ = false;  // PartitionState::kKeysRouted is durably clear.
   Slot slot_ = Slot::kNone;
   bool used_slot_ = false;

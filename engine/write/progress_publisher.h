@@ -13,8 +13,8 @@ namespace sluice::engine {
 
 // Follows up on a stream's confirms, off its workers. It tells other processes through the state
 // file, at most once a millisecond; has full index pages written; and makes the state file durable
-// once the stream goes quiet. A while after each confirm, it has the segment sealed for regrouping or
-// else the rest of its index written. It runs on the runtime's publisher thread.
+// once the stream goes quiet. A while after each confirm, it has the segment sealed for regrouping
+// or else the rest of its index written. It runs on the runtime's publisher thread.
 class ProgressPublisher : public std::enable_shared_from_this<ProgressPublisher> {
  public:
   struct Partition {

@@ -47,7 +47,8 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   const std::uint64_t keyless_records = turn - first_turn;
   if (std::ranges::count(partition_of, partition_of.front()) == batch.size()) {
     return Routes{.parts = {{partition_of.front(), batch.size(), batch.size_bytes()}},
-                  .keyless_records = keyless_records, .has_stray_keys = has_stray_keys};
+                  .keyless_records = keyless_records,
+                  .has_stray_keys = has_stray_keys};
   }
 
   // A counting sort, which keeps each partition's records in order.
@@ -62,7 +63,8 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
     before += std::exchange(parts[partition].records_end, before);
   }
   Routes routes{.order = std::vector<std::uint32_t>(batch.size()),
-                .keyless_records = keyless_records, .has_stray_keys = has_stray_keys};
+                .keyless_records = keyless_records,
+                .has_stray_keys = has_stray_keys};
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     routes.order[parts[partition_of[record]].records_end++] = record;
   }

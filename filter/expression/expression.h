@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "filter/predicate.h"
 #include <utility>
+#include "filter/predicate.h"
 
 namespace sluice::filter {
 

@@ -201,7 +201,8 @@ class Parser {
     if (!peek().is(word)) return first;
     require_condition(first);
     Node chain = wrap(operation, std::move(first));
-    while (take(word)) require_condition(chain.operands.emplace_back(parse_with_text(parse_operand)));
+    while (take(word))
+      require_condition(chain.operands.emplace_back(parse_with_text(parse_operand)));
     return chain;
   }
 

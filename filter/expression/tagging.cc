@@ -22,7 +22,9 @@ std::vector<sql::Name> names_of(const FieldSet& fields) {
 }  // namespace
 
 std::optional<std::string> sql::tag_for(std::string_view field, const Value& value) {
-  const auto tag = [&](std::string_view text) { return std::string(field).append(":").append(text); };
+  const auto tag = [&](std::string_view text) {
+    return std::string(field).append(":").append(text);
+  };
   if (const auto* text = std::get_if<std::string_view>(&value)) return tag(*text);
   if (const auto* binary = std::get_if<Binary>(&value)) return tag(binary->bytes);
   if (const auto* flag = std::get_if<bool>(&value)) return tag(*flag ? "true" : "false");
@@ -43,13 +45,14 @@ void TaggingAudit::check(const Record& record) {
   if (tagged_.empty()) return;
   const std::string_view body = record.body();
   // An expression with fewer names may stop before the fault, and find a field.
-  const bool is_in_doubt = body_.read(body) != sql::BodyFields::Status::kRead &&
-                           body.substr(std::min(body.find_first_not_of(" \t\r\n"), body.size()))
-                               .starts_with('{');
+  const bool is_in_doubt =
+      body_.read(body) != sql::BodyFields::Status::kRead &&
+      body.substr(std::min(body.find_first_not_of(" \t\r\n"), body.size())).starts_with('{');
   const std::span<const std::string_view> tags = record.tags();
   tagged_.keep_if([&](std::string_view field) {
     if (const auto header = record.header(field)) return is_header_tagged(field, *header, tags);
-    const std::size_t number = std::ranges::lower_bound(names_, field, std::less(), &sql::Name::path) - names_.begin();
+    const std::size_t number =
+        std::ranges::lower_bound(names_, field, std::less(), &sql::Name::path) - names_.begin();
     const sql::Value* value = body_.find(number);
     return !is_in_doubt && (value == nullptr || has_tag_for(field, *value, tags));
   });

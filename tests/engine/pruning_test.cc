@@ -116,7 +116,8 @@ class Pruning : public WithSteeredEngine, public testing::WithParamInterface<int
       return std::to_string(low + static_cast<std::int64_t>(below(span + 1))) +
              (percent(20) ? ".5" : "");
     };
-    const std::string comparison = std::array{" = ", " < ", " <= ", " > ", " >= ", " <> "}[below(6)];
+    const std::string comparison =
+        std::array{" = ", " < ", " <= ", " > ", " >= ", " <> "}[below(6)];
     if (percent(20)) return subject + " BETWEEN " + bound() + " AND " + bound();
     if (percent(10)) return subject + " IN (" + bound() + ", " + bound() + ")";
     return percent(70) ? subject + comparison + bound() : bound() + comparison + subject;

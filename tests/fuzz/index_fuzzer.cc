@@ -23,7 +23,8 @@ void query_page(const index::Page& page) {
       index::Query{},
       index::Query{.pruner = by_tags({{"red"}, {}, false})},
       index::Query{.pruner = by_tags({{"red", "green", "absent"}, {"all"}, true})},
-      index::Query{.times = {.min_time_ns = 5, .max_time_ns = 20}, .pruner = by_tags({{}, {}, true})},
+      index::Query{.times = {.min_time_ns = 5, .max_time_ns = 20},
+                   .pruner = by_tags({{}, {}, true})},
       index::Query{.pruner = index::Pruner({.kind = Kind::kKey, .values = {"key"}})},
       index::Query{.pruner = index::Pruner({.kind = Kind::kHeaderRange, .field = "n", .low = 5})},
   };

@@ -148,6 +148,23 @@ sluiceTest("a client's stored offset is a named consumer's, and both show in the
   assert.equal(await query(), 4);
 });
 
+sluiceTest("the metrics count the values of each field of the tags, under labels that are safe", async (s) => {
+  sluice(["create", s.server.path("events"), "--partitions", "2"]);
+  sluice(["append", s.server.path("events"), "--tag", "region"], lines(...range(0, 9).map((n) => ({ region: n % 3 }))));
+  const raw = await s.raw();
+  await raw.create("odd");
+  await raw.declare(0, "odd");
+  const filters = ["eu", "us", 'a"\n:1', 'a"\\x0a:1', `${"n".repeat(256)}:1`];
+  await raw.publish(0, filters.map((filter, id) => ({ id, filter, message: data("x") })));
+
+  const page = (await s.server.get("/metrics")).text.split("\n");
+  assert.deepEqual(page.filter((line) => line.startsWith("sluice_tag_values{")).sort(), [
+    'sluice_tag_values{stream="events",field="region"} 3',
+    'sluice_tag_values{stream="odd",field=""} 2',
+    'sluice_tag_values{stream="odd",field="a\\"\\\\x0a"} 1',
+  ]);
+});
+
 sluiceTest("a restart gives no name to another directory, and a clash is withheld until it ends", async (s) => {
   const before = await s.raw();
   assert.equal(await before.createSuper("orders", ["eu", "us"], ["eu", "us"]), 1);

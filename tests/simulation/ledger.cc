@@ -71,7 +71,7 @@ Batch Ledger::build(std::size_t batch) const {
                   .publishing_id = number,
                   .partition = record.partition,
                   .tombstone = record.tombstone,
- .tagged_fields = std::span(kPromise).first(batch % 2)},
+                  .tagged_fields = std::span(kPromise).first(batch % 2)},
                  tags));
   }
   return built;

@@ -90,7 +90,7 @@ class Schedule {
          .flush_interval = kFlushInterval,
          .rewrite_bytes_per_second = dice_.pick<std::uint64_t>({1 << 20, std::uint64_t{1} << 60}),
          .compaction_memory_bytes = dice_.pick<std::size_t>({0, 1 << 20}),
- .regroup_delay = milliseconds(dice_.pick({1, 300, 5000}))},
+         .regroup_delay = milliseconds(dice_.pick({1, 300, 5000}))},
         dice_.pick<std::size_t>({4, 1024}), [] { return EngineInfo{}; });
   }
 

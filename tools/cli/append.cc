@@ -280,7 +280,7 @@ Outcome<> run(const AppendOptions& options) {
     say("reading records from the terminal; end with Ctrl-D");
   }
 
-  BatchWriter writer(std::move(producer), config,
+  BatchWriter writer(std::move(producer), config, fields.tags.size(),
                      {.print = options.acks, .stop_when_unread = open_ended});
   Ingester ingester(*stream, writer, std::move(plan));
   Outcome<> outcome = ingester.run(inputs);

@@ -11,6 +11,7 @@ Command read_command();
 Command copy_command();
 Command consumer_command();
 Command info_command();
+Command tags_command();
 Command verify_command();
 Command list_command();
 Command alter_command();

@@ -11,7 +11,7 @@ namespace sluice::cli {
 
 FieldTransform::FieldTransform(const std::optional<std::string>& key_field,
                                const std::vector<std::string>& tag_fields, Tombstones tombstones)
-    : tombstones_(tombstones) {
+    : tagged_fields_(tag_fields), tombstones_(tombstones) {
   if (key_field) key_.emplace(Fields{.key = key_field}, std::nullopt, false);
   if (!tag_fields.empty()) tags_.emplace(Fields{.tags = tag_fields}, std::nullopt, false);
 }
@@ -51,7 +51,9 @@ void FieldTransform::set_key(const RecordView& record, bool is_json, Draft& draf
 
 // In front, since the first tag is the one that the destination filters fastest by.
 void FieldTransform::add_tags(Draft& draft) {
-  const std::span<const std::string_view> added = tags_->extract(parser_, faults_).tags;
+  const Attributes& attributes = tags_->extract(parser_, faults_);
+  const std::span<const std::string_view> added = attributes.tags;
+  draft.record.tagged_fields = tagged_fields_.without(attributes.unpromised);
   std::erase_if(draft.tags,
                 [&](std::string_view tag) { return std::ranges::count(added, tag) > 0; });
   draft.tags.insert(draft.tags.begin(), added.begin(), added.end());

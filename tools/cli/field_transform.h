@@ -34,6 +34,7 @@ class FieldTransform {
   JsonParser parser_;
   std::optional<FieldExtractor> key_;
   std::optional<FieldExtractor> tags_;
+  TaggedFields tagged_fields_;
   Tombstones tombstones_;
   std::vector<std::string> faults_;
 };

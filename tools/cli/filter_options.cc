@@ -35,6 +35,11 @@ void declare_flags(Flags& flags, FilterOptions& filter) {
               "A SQL condition on headers and JSON fields: \"region = 'APAC' AND data.n > 100\"");
 }
 
+void declare_key_filter(Flags& flags, FilterOptions& filter) {
+  flags.repeated("--key", any_text_syntax("KEY"), filter.keys,
+                 "Records with any of these keys. Repeats");
+}
+
 Outcome<std::optional<Time>> parse_time_flag(std::string_view flag,
                                              const std::optional<std::string>& text,
                                              const TimeRules& rules, Time now) {
@@ -49,7 +54,7 @@ Outcome<Filter> make_filter(const FilterOptions& options) {
   if (options.all_tags && options.tags.empty()) {
     return wrong_call("--all-tags needs the tags; add --tag FIELD:value for each");
   }
-  Filter filter{.untagged = options.untagged};
+  Filter filter{.untagged = options.untagged, .keys = options.keys};
   (options.all_tags ? filter.all_tags : filter.any_tag) = options.tags;
   const Time now = std::chrono::system_clock::now();
   filter.since = SLUICE_TRY(parse_time_flag("--since", options.since, options.time_rules, now));
@@ -73,6 +78,9 @@ std::string as_flags(const FilterOptions& options) {
   }
   if (options.all_tags) flags.emplace_back("--all-tags");
   if (options.untagged) flags.emplace_back("--untagged");
+  for (const std::string& key : std::set(options.keys.begin(), options.keys.end())) {
+    flags.push_back("--key " + shell_word(key));
+  }
   if (options.where) flags.push_back("--where " + *options.where);
   if (options.since) flags.push_back("--since " + *options.since);
   if (options.until) flags.push_back("--until " + *options.until);

@@ -22,10 +22,13 @@ struct FilterOptions {
   bool all_tags = false;
   bool untagged = false;
   std::optional<std::string> where;
+  std::vector<std::string> keys;
 };
 
 void declare_flags(Flags& flags, TimeRules& rules);
 void declare_flags(Flags& flags, FilterOptions& filter);
+// Apart from the others, since --key has another meaning for `copy`.
+void declare_key_filter(Flags& flags, FilterOptions& filter);
 
 [[nodiscard]] Outcome<Filter> make_filter(const FilterOptions& options);
 

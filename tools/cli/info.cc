@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/commands.h"
 #include "cli/remembered_fields.h"
+#include "cli/survey_report.h"
 #include "common/config_changes.h"
+#include "common/console.h"
 #include "common/outcome.h"
 #include "common/output.h"
 #include "common/quantities.h"
@@ -104,19 +107,22 @@ std::string consumer_json(const ConsumerInfo& each) {
 }
 
 std::string as_json(const Stream& stream, const StreamInfo& info,
-                    const std::vector<ConsumerInfo>& consumers) {
+                    const std::vector<ConsumerInfo>& consumers,
+                    const std::optional<Survey>& survey) {
   const StreamConfig config = stream.config();
   const StreamTotals totals = add_up(info);
   return fmt::format(
-      R"({{"id":"{:016x}","records":{},"bytes":{},"skew":{:.3f},"config":{},"fields":{},)"
+      R"({{"id":"{:016x}","records":{},"bytes":{},"skew":{:.3f},"config":{},"fields":{},{},)"
       R"("partitions":{},"producers":{},"consumers":{}}})"
       "\n",
       stream.id(), totals.records, totals.bytes, skew(info), config_json(config),
-      fields_json(remembered_fields(config)), json_array(info.partitions, partition_json),
-      json_array(info.producers, producer_json), json_array(consumers, consumer_json));
+      fields_json(remembered_fields(config)), survey_json_members(survey),
+      json_array(info.partitions, partition_json), json_array(info.producers, producer_json),
+      json_array(consumers, consumer_json));
 }
 
-Rows summary_rows(const Stream& stream, const StreamConfig& config, const StreamInfo& info) {
+Rows summary_rows(const Stream& stream, const StreamConfig& config, const StreamInfo& info,
+                  const std::optional<Survey>& survey) {
   const StreamTotals totals = add_up(info);
   const Fields fields = remembered_fields(config);
   Rows rows{
@@ -124,6 +130,7 @@ Rows summary_rows(const Stream& stream, const StreamConfig& config, const Stream
       {"id", fmt::format("{:016x}", stream.id())},
       {"records", std::to_string(totals.records)},
       {"size", format_size(totals.bytes)},
+      {"time span", time_span_text(survey)},
       {"durability", std::string(durability_name(config.durability))},
       {"segment size", format_size(config.segment_bytes)},
       {"record limit", format_size(config.max_record_bytes)},
@@ -180,29 +187,45 @@ Rows consumer_rows(const std::vector<ConsumerInfo>& consumers) {
 }
 
 std::string as_text(const Stream& stream, const StreamInfo& info,
-                    const std::vector<ConsumerInfo>& consumers) {
+                    const std::vector<ConsumerInfo>& consumers,
+                    const std::optional<Survey>& survey) {
   const StreamConfig config = stream.config();
-  std::string text = format_table(summary_rows(stream, config, info)) + '\n' +
+  std::string text = format_table(summary_rows(stream, config, info, survey)) + '\n' +
                      format_table(partition_rows(config, info));
+  if (survey && !survey->fields.empty()) text += '\n' + tag_fields_table(*survey);
   if (!info.producers.empty()) text += '\n' + format_table(producer_rows(info));
   if (!consumers.empty()) text += '\n' + format_table(consumer_rows(consumers));
   return text;
+}
+
+// The rest is still worth showing for a stream whose index cannot be read.
+std::optional<Survey> try_survey(const Stream& stream) {
+  Result<Survey> survey = stream.survey();
+  if (!survey) {
+    warn("the time span and the tags are unknown: " + survey.error().message);
+    return std::nullopt;
+  }
+  warn_of_unsurveyed_chunks(*survey);
+  warn_of_common_tags(*survey);
+  return *std::move(survey);
 }
 
 Outcome<> run(const InfoOptions& options) {
   ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
   const StreamInfo info = SLUICE_TRY(stream->info());
   const std::vector<ConsumerInfo> named = SLUICE_TRY(consumers(*stream));
+  const std::optional<Survey> survey = try_survey(*stream);
   stream.print_new_notices();
-  return print(options.json ? as_json(*stream, info, named) : as_text(*stream, info, named));
+  return print(options.json ? as_json(*stream, info, named, survey)
+                            : as_text(*stream, info, named, survey));
 }
 
 }  // namespace
 
 Command info_command() {
-  return make_command<InfoOptions>("info",
-                                   "Show a stream's settings, partitions, producers and consumers",
-                                   "events --json", declare_flags, run);
+  return make_command<InfoOptions>(
+      "info", "Show a stream's settings, partitions, tags, producers and consumers",
+      "events --json", declare_flags, run);
 }
 
 }  // namespace sluice::cli

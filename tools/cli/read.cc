@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "cli/explain.h"
 #include "cli/filter_options.h"
 #include "cli/read_report.h"
 #include "cli/record_printer.h"
@@ -43,6 +44,7 @@ struct ReadOptions {
   bool skip_damaged = false;
   OutputFormat format = OutputFormat::kBody;
   bool stats = false;
+  bool explain = false;
 };
 
 constexpr Syntax<OutputFormat> kOutputFormat{
@@ -55,6 +57,7 @@ void declare_flags(Flags& flags, ReadOptions& options) {
   flags.stream(options.stream);
   flags.value("--from", kFrom, options.from, "Where to start in each partition (default first)");
   declare_flags(flags, options.filter);
+  declare_key_filter(flags, options.filter);
   flags.repeated("--partition", kPartition, options.partitions, "Only this partition. Repeats");
   flags.value("--limit", kCount, options.limit, "Stop after N records");
   flags.toggle("--count", options.count, "Print only the number of records");
@@ -66,6 +69,12 @@ void declare_flags(Flags& flags, ReadOptions& options) {
   flags.value("--format", kOutputFormat, options.format,
               "json adds the partition, offset, time, key, tags and headers, and shows tombstones");
   flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
+  flags.toggle("--explain", options.explain, "Read no record, but say what the filter would skip")
+      .excludes("--from")
+      .excludes("--partition")
+      .excludes("--limit")
+      .excludes("--consumer")
+      .excludes("--stats");
 }
 
 constexpr int kPipeBytes = 1 << 20;
@@ -260,6 +269,7 @@ Outcome<> run(const ReadOptions& options) {
   wanted.partitions.erase(std::ranges::unique(wanted.partitions).begin(), wanted.partitions.end());
 
   ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
+  if (options.explain) return explain(stream, options.filter, wanted.filter, options.format);
   if (options.consumer) {
     Consumer consumer = SLUICE_TRY(join_consumer(options, *stream, wanted));
     return print_all(options, stream, consumer, start);

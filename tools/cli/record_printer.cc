@@ -90,6 +90,12 @@ void append_key(std::string& out, std::optional<std::string_view> key) {
 
 }  // namespace
 
+std::string format_time(Time time) {
+  std::string quoted;
+  append_time(quoted, time);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 // Tabs and line ends only lay text out, so they stay.
 void RecordPrinter::make_printable(std::string& out, std::size_t start) {
   const std::string raw = out.substr(start);

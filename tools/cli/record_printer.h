@@ -12,6 +12,9 @@ namespace sluice::cli {
 
 enum class OutputFormat { kBody, kJson };
 
+// RFC 3339 in UTC, as a record's time is printed.
+std::string format_time(Time time);
+
 // Writes a record as one line of `read`'s output.
 class RecordPrinter {
  public:

@@ -28,6 +28,12 @@ constexpr Syntax<std::string> text_syntax(const char* placeholder) {
           }};
 }
 
+// May be empty.
+constexpr Syntax<std::string> any_text_syntax(const char* placeholder) {
+  return {placeholder, "text",
+          [](std::string_view text) { return std::optional<std::string>(text); }};
+}
+
 template <typename T>
 std::optional<T> choose(std::string_view text,
                         std::initializer_list<std::pair<std::string_view, T>> choices) {

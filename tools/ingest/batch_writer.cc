@@ -7,16 +7,22 @@
 namespace sluice::cli {
 namespace {
 
-constexpr std::size_t kBatchBytesPerPartition = std::size_t{1} << 20;
 constexpr std::size_t kMaxBatchTargetBytes = std::size_t{16} << 20;
+
+// Records are grouped within a batch, and several tags make many more groups to fill.
+std::size_t wanted_batch_bytes(std::uint32_t partitions, std::size_t tag_fields) {
+  const std::size_t for_each = std::size_t{tag_fields > 1 ? 4U : 1U} << 20;
+  return std::min(partitions * for_each, kMaxBatchTargetBytes);
+}
 
 }  // namespace
 
-BatchWriter::BatchWriter(Producer producer, const StreamConfig& config, AckOptions acks)
+BatchWriter::BatchWriter(Producer producer, const StreamConfig& config, std::size_t tag_fields,
+                         AckOptions acks)
     : confirmations_(acks),
       producer_(std::move(producer)),
-      batch_target_bytes_(batch_bytes_for(
-          config, std::min(config.partitions * kBatchBytesPerPartition, kMaxBatchTargetBytes))) {}
+      batch_target_bytes_(
+          batch_bytes_for(config, wanted_batch_bytes(config.partitions, tag_fields))) {}
 
 Outcome<> BatchWriter::hand_over() {
   if (batch_.empty()) return {};

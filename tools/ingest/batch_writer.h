@@ -14,7 +14,8 @@ namespace sluice::cli {
 // Hands records to a producer in batches of the size that filters best, with many on their way.
 class BatchWriter {
  public:
-  BatchWriter(Producer producer, const StreamConfig& config, AckOptions acks);
+  BatchWriter(Producer producer, const StreamConfig& config, std::size_t tag_fields,
+              AckOptions acks);
 
   // Add to this, and call hand_over() once it is full().
   Batch& batch() noexcept { return batch_; }

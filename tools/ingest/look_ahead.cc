@@ -131,7 +131,8 @@ Attributes LookAhead::keep(const Attributes& attributes) {
           .time = attributes.time,
           .headers = headers,
           .id = attributes.id,
-          .missing_fields = keep_all(attributes.missing_fields)};
+          .missing_fields = keep_all(attributes.missing_fields),
+          .unpromised = attributes.unpromised};
 }
 
 }  // namespace sluice::cli

@@ -16,6 +16,7 @@ RecordAppender::RecordAppender(const Stream& stream, BatchWriter& writer, Ingest
       id_token_(options.id_field && config_.partitions > 1
                     ? PrefixCheck::token_with_id(options.fields.key.value_or(""))
                     : 0),
+      tagged_fields_(options.fields.tags),
       held_extractor_(extractor) {}
 
 Outcome<> RecordAppender::take_record(const Piece& piece, const Attributes& attributes) {
@@ -161,12 +162,13 @@ Outcome<> RecordAppender::release(const Spool::Entry& entry) {
 }
 
 Record RecordAppender::make_record(std::string_view body, const Attributes& attributes,
-                                   std::uint64_t position, std::uint64_t token) const {
+                                   std::uint64_t position, std::uint64_t token) {
   Record record{.body = body,
                 .key = attributes.key,
                 .time = attributes.time,
                 .publishing_id = attributes.id,
-                .tombstone = options_.tombstones};
+                .tombstone = options_.tombstones,
+                .tagged_fields = tagged_fields_.without(attributes.unpromised)};
   if (options_.prefix_check) {
     record.publishing_id = position;
     record.token = token;

@@ -58,7 +58,7 @@ class RecordAppender {
   Outcome<> set_aside(const Piece& piece, std::span<const std::string> reasons,
                       std::string_view advice);
   Record make_record(std::string_view body, const Attributes& attributes, std::uint64_t position,
-                     std::uint64_t token) const;
+                     std::uint64_t token);
 
   const Stream& stream_;
   const StreamConfig config_;
@@ -66,6 +66,7 @@ class RecordAppender {
   IngestOptions& options_;
   FieldExtractor& extractor_;
   std::uint64_t id_token_;
+  TaggedFields tagged_fields_;
   // For records that were held back. The caller's are busy with a later one.
   JsonParser held_parser_;
   FieldExtractor held_extractor_;

@@ -131,7 +131,7 @@ std::vector<std::shared_ptr<Connection>> Server::connections() const {
 Census Server::take_census() const {
   Census census{.connections = clients_.size(), .subscriptions = broker_.subscriptions};
   for (const auto& [name, stream] : catalog_.streams()) {
-    census.streams.push_back({stream->handle, stream->naming.partitions});
+    census.streams.push_back({stream->name, stream->handle, stream->naming.partitions});
   }
   for (const auto& client : clients_) client->count_in(census);
   return census;

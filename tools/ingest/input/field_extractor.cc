@@ -79,6 +79,7 @@ const Attributes& FieldExtractor::extract(JsonParser& parser, std::vector<std::s
   attributes_.key.reset();
   attributes_.time.reset();
   attributes_.id.reset();
+  attributes_.unpromised.reset();
 
   if (envelope_) check_envelope(parser, faults);
   const std::size_t violations = faults.size();
@@ -115,11 +116,18 @@ FieldExtractor::Fault FieldExtractor::take(const Field& field, const JsonValue& 
     case Role::kTag:
       break;
   }
+  if (value.type == Type::kNumber) check_promise(field, value);
   if (value.type != Type::kArray) return take_tag(field, value);
   for (const JsonValue& element : parser.elements(field.path, limits::kMaxTags + 1)) {
     if (Fault fault = take_tag(field, element)) return fault;
   }
   return std::nullopt;
+}
+
+void FieldExtractor::check_promise(const Field& field, const JsonValue& number) {
+  const std::size_t place = &field - fields_.data();
+  if (place >= attributes_.unpromised.size()) return;
+  attributes_.unpromised[place] = !tag_stands_for_number(scalar_text(number), number.text);
 }
 
 FieldExtractor::Fault FieldExtractor::take_tag(const Field& field, const JsonValue& value) {

@@ -9,6 +9,7 @@
 
 #include "ingest/input/fields.h"
 #include "ingest/input/json_parser.h"
+#include "ingest/input/tagged_fields.h"
 #include "sluice/record.h"
 
 namespace sluice::cli {
@@ -21,6 +22,7 @@ struct Attributes {
   std::span<const Header> headers;
   std::optional<std::uint64_t> id;
   std::span<const std::size_t> missing_fields;  // Places in FieldExtractor::fields().
+  TagFieldSet unpromised;  // The fields whose tags are not what Record::tagged_fields needs.
 };
 
 // Takes the chosen fields out of one record after another. For good records it allocates nothing,
@@ -59,8 +61,9 @@ class FieldExtractor {
   Fault take_time(const JsonValue& value);
   Fault take_header(const Field& field, const JsonValue& value);
   Fault take_id(const JsonValue& value);
+  void check_promise(const Field& field, const JsonValue& number);
 
-  std::vector<Field> fields_;
+  std::vector<Field> fields_;  // The tags come first.
   TimeRules time_rules_;
   bool envelope_;
   std::uint64_t records_seen_ = 0;

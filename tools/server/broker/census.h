@@ -12,6 +12,7 @@ namespace sluice::server {
 // What the loop knows, copied so that it can be reported from a lane.
 struct Census {
   struct Served {
+    std::string name;
     Stream stream;
     std::vector<std::string> partition_names;
   };

@@ -5,10 +5,12 @@
 
 #include <limits>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "common/outcome.h"
 #include "common/text.h"
+#include "sluice/limits.h"
 #include "sluice/metrics.h"
 
 namespace sluice::server {
@@ -95,6 +97,20 @@ void add_consumer(Page& page, const Labels& labels, const ConsumerInfo& consumer
              labels, as_seconds(consumer.lag.age));
 }
 
+// Clients choose the fields' names, so a long one is left out. So is one that would be shown as an
+// earlier one is, since a scraper refuses a series that comes twice.
+Result<> add_tag_fields(Page& page, const Census::Served& served) {
+  const auto survey = SLUICE_TRY(served.stream.survey());
+  std::set<std::string> shown;
+  for (const auto& field : survey.fields) {
+    const std::string name = cli::printable(field.name);
+    if (name.size() > limits::kMaxNameBytes || !shown.insert(name).second) continue;
+    page.gauge("sluice_tag_values", "The estimated number of different values of a tag's field.",
+               {{"stream", served.name}, {"field", name}}, field.values);
+  }
+  return {};
+}
+
 Result<> add_stream(Page& page, const Census::Served& served,
                     std::map<std::string, std::uint64_t>& next_offsets) {
   const StreamInfo info = SLUICE_TRY(served.stream.info());
@@ -110,7 +126,7 @@ Result<> add_stream(Page& page, const Census::Served& served,
     if (!consumer.damaged)
       add_consumer(page, {{"stream", name}, {"consumer", consumer.name}}, consumer);
   }
-  return {};
+  return add_tag_fields(page, served);
 }
 
 }  // namespace
