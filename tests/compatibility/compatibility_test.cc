@@ -55,7 +55,7 @@ Numbers samples_in(const Stream& stream, const ReaderOptions& options = {}) {
   return found;
 }
 
-// Also by each thing that the index holds: Bloom filters, the mark of untagged chunks, and times.
+// Also by each thing that the index holds: Bloom filters, the mark of untagged chunks, times and keys.
 void expect_holds(const Stream& stream, const Numbers& expected) {
   EXPECT_EQ(samples_in(stream), expected);
   EXPECT_EQ(samples_in(stream, {.filter = {.any_tag = {"color:red"}}}),
@@ -67,6 +67,9 @@ void expect_holds(const Stream& stream, const Numbers& expected) {
   const Time until(std::chrono::hours(96));
   EXPECT_EQ(samples_in(stream, {.filter = {.since = since, .until = until}}),
             only(expected, [&](const Record& record, auto) { return record.time >= since; }));
+  const std::string key(*Sample(3).record.key);
+  EXPECT_EQ(samples_in(stream, {.filter = {.keys = {key}}}),
+            only(expected, [&](const Record& record, auto) { return record.key == key; }));
   const Verification verification = ok(stream.verify());
   EXPECT_EQ(verification.records, expected.size());
   EXPECT_TRUE(verification.damage.empty());
@@ -153,6 +156,29 @@ TEST_F(Version1, ReadingChangesNothingAndAWriterRaisesTheVersion) {
 }
 
 TEST_F(Version1, AnIndexOfTwoPagesOpensWhole) { expect_whole("two-pages", numbers(0, 330)); }
+
+TEST_F(Version1, CompactIndexesItsKeysAndTags) {
+  const Filter absent_key{.keys = {"absent"}};
+  for (const char* name : {"two-pages", "regrouped", "compacted"}) {
+    SCOPED_TRACE(name);
+    const Stream stream = open(name, {.hold_upkeep = true});
+    const Explanation before = ok(stream.explain(absent_key));
+    EXPECT_EQ(before.chunks_to_read, before.chunks);
+    EXPECT_EQ(ok(stream.survey()).unsurveyed_chunks, before.chunks);
+    ok(stream.compact());
+    EXPECT_EQ(ok(stream.explain(absent_key)).chunks_to_read, 0U);
+    EXPECT_EQ(ok(stream.survey()).unsurveyed_chunks, 0U);
+    EXPECT_THAT(ok(stream.survey()).fields,
+                Contains(testing::Field(&Survey::Field::name, "color")));
+  }
+}
+
+TEST_F(Version1, TheBackgroundIndexesSegmentsThatWereRewrittenAlready) {
+  const Stream stream = open("regrouped");
+  const Producer in_use = ok(stream.producer());
+  EXPECT_TRUE(eventually([&] { return ok(stream.survey()).unsurveyed_chunks == 0; }));
+  expect_holds(stream, numbers(7, 150));
+}
 
 TEST_F(Version1, AConfigKeepsEveryFieldAndItsBindingKeys) {
   const Stream stream = open("bound", {.read_only = true});

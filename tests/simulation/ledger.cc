@@ -11,6 +11,9 @@
 namespace sluice::test {
 namespace {
 
+// It holds, since no body is JSON.
+constexpr std::array<std::string_view, 1> kPromise = {"field"};
+
 std::string place_of(const OwnedRecord& record) {
   return "partition " + std::to_string(record.partition) + ", offset " +
          std::to_string(record.offset);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <utility>
@@ -363,12 +364,7 @@ class Schedule {
     const StreamInfo info = ok(stream.info());
     ledger_.check(records, info, disk_.losses(), settled);
 
-    std::vector<OwnedRecord> tagged = records;
-    std::erase_if(tagged, [](const OwnedRecord& record) {
-      return record.tags != std::vector<std::string>{"tag 1"};
-    });
-    require(read_all(stream, {.filter = {.any_tag = {"tag 1"}}}) == tagged,
-            "a filtered read differs from the full one");
+    check_pruned_reads(stream, records);
     if (settled || dice_.percent(50)) {
       witness_.attach(stream);
       while (witness_.read_one(coverage_)) {
@@ -378,6 +374,23 @@ class Schedule {
     const Verification verification = ok(stream.verify());
     require(verification.damage.empty() && verification.records == records.size(),
             "verify disagrees with a read");
+  }
+
+  // Whatever a crash has left of the index, it may hide no record.
+  void check_pruned_reads(const Stream& stream, const std::vector<OwnedRecord>& records) {
+    const auto check = [&](const Filter& filter, const auto& matches, const std::string& what) {
+      std::vector<OwnedRecord> expected;
+      std::ranges::copy_if(records, std::back_inserter(expected), matches);
+      require(read_all(stream, {.filter = filter}) == expected,
+              "a read by " + what + " differs from the full one");
+    };
+    const std::string tag =
+        dice_.percent(50) ? "tag 1" : "field:" + std::to_string(dice_.below(40));
+    check(
+        {.any_tag = {tag}},
+        [&](const OwnedRecord& record) { return std::ranges::count(record.tags, tag) > 0; }, tag);
+    const std::string key = "key " + std::to_string(dice_.below(12));
+    check({.keys = {key}}, [&](const OwnedRecord& record) { return record.key == key; }, key);
   }
 
   void check_read_only() {
