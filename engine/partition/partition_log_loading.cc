@@ -65,8 +65,11 @@ Result<> PartitionLog::refresh() {
 Result<PartitionLog::Observed> PartitionLog::observe() {
   StreamContext& shared = *stream();
   if (shared.role == Role::kObserver) SLUICE_TRY(shared.check_not_deleted());
+  // A writer seldom asks, and the stream's probe would keep a second descriptor of its lock file.
+  WriterProbe passing_probe(shared.disk, shared.layout);
+  WriterProbe& probe = shared.role == Role::kWriter ? passing_probe : shared.writer_probe;
   // In this order: a slot that is read after the lock was seen is the live writer's.
-  const bool publishing = SLUICE_TRY(shared.writer_probe.publishing());
+  const bool publishing = SLUICE_TRY(probe.publishing());
   std::optional<PartitionState> published = SLUICE_TRY(shared.state.read(partition()));
   // A swap that its writer did not live to end is over all the same.
   if (published && (!publishing || shared.may_write())) {
