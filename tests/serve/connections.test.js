@@ -88,7 +88,10 @@ sluiceTest("a malformed or oversized frame closes that connection only, and stor
     [13, frame(Key.publish, [u8(0), u32(2), good, u64(2), u32(99)])],
     [13, frame(Key.publish, [u8(0), u32(1), good, "more"])],
     [13, frame(Key.publish, [u8(0), u32(1), good], 3)],
-    [14, u32((65 << 20) + 1)],
+    [13, join(u32((65 << 20) + 1), u16(Key.publish), u16(3), u8(0), u32(2), good)],
+    [13, join(u32((65 << 20) + 1), u16(Key.publish), u16(1), u8(0), u32(1), good)],
+    [13, join(u32((65 << 20) + 1), u16(Key.publish), u16(1), u8(0), u32(2), u64(1), u32(66 << 20))],
+    [14, join(u32((65 << 20) + 1), u16(Key.metadata))],
     [14, join(u32((4 << 20) + 1), u16(Key.metadata))],
     [14, join("GET / HTTP/1.1\r\n\r\n")],
   ]) {
@@ -98,9 +101,11 @@ sluiceTest("a malformed or oversized frame closes that connection only, and stor
     assert.equal(await closeCode(raw), code);
     await raw.closed;
   }
-  const anonymous = s.socket();
-  anonymous.socket.write(u32(20_000));
-  assert.equal(await closeCode(anonymous), 14);
+  for (const bad of [u32(20_000), join(u32((65 << 20) + 1), u16(Key.publish))]) {
+    const anonymous = s.socket();
+    anonymous.socket.write(bad);
+    assert.equal(await closeCode(anonymous), 14);
+  }
 
   await publishAll(publisher, ["still here"]);
   assert.deepEqual(await received.bodies(1), ["still here"]);

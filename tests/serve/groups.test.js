@@ -1,6 +1,7 @@
 // Single active consumers.
 "use strict";
 const assert = require("node:assert/strict");
+const { setTimeout: sleep } = require("node:timers/promises");
 const { test, sluiceTest, eventually, range, publishAll, consume, Offset } = require("./support/harness");
 const { Key, REPLY, From, data, u8, u16, u32 } = require("./support/raw");
 
@@ -94,12 +95,24 @@ test("the official client's super stream consumers share the partitions", async 
   assert.deepEqual([...seen[1]], ["a"]);
 });
 
-sluiceTest("a member that never answers is dropped without a Close, and the next takes over", async (s) => {
+sluiceTest("a member that never answers is drained and dropped without a Close, and the next takes over", async (s) => {
   const [silent, next, stream] = [await s.raw(), await s.raw(), await s.stream()];
   await silent.subscribe(0, stream, From.first, 9, member);
   await update(silent);
   await next.subscribe(0, stream, From.first, 9, member);
+  // It has messages on their way when its minute is over.
+  await silent.declare(0, stream);
+  await sleep(59_000);
+  let [sent, confirmed] = [0, 0];
+  const send = () => silent.sendPublish(0, [{ id: sent++, message: data("x") }]);
+  silent.handlers[Key.confirm] = (fields) => {
+    fields.u8();
+    confirmed += fields.list(send).length;
+  };
+  range(0, 100).forEach(send);
   await silent.closed;
   assert.deepEqual(silent.inbox, []);
+  await eventually(async () => (await s.server.metric("sluice_connections"))[0] === 2);
+  assert.equal((await next.stats(stream)).committed_offset, confirmed - 1);
   assert.equal((await update(next)).active, 1);
 });

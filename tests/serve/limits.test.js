@@ -3,7 +3,7 @@
 const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const { sluiceTest, eventually, range } = require("./support/harness");
-const { Key, From, data, u8, u16, u32, u64, bytes, frame } = require("./support/raw");
+const { Key, From, data, u8, u16, u32, u64, str, bytes, frame } = require("./support/raw");
 const { sluice } = require("./support/server");
 
 const measuresMemory = !process.env.SLUICE_SANITIZE;
@@ -84,4 +84,38 @@ sluiceTest("large frames share a bounded memory, and one that stalls gives its s
   for (const codes of await answers) assert.deepEqual(Object.values(codes), Array(60).fill(1));
   await Promise.any(stalled.map((raw) => raw.closed));
   if (measuresMemory) assert.ok(s.server.memoryMiB("VmHWM") < before + 500);
+});
+
+sluiceTest("a client that does not read the answers to a large frame gives its share up", async (s) => {
+  const [stream, count] = [await s.stream(), 1_500_000];
+  // For a publisher that is not declared, so that each empty entry is answered at once.
+  const large = frame(Key.publish, [u8(9), u32(count + 1), Buffer.alloc(12 * count), u64(0), bytes(Buffer.alloc(45 << 20))]);
+  const deaf = await Promise.all(range(0, 4).map(() => s.raw()));
+  for (const raw of deaf) await new Promise((sent) => raw.socket.pause().write(large, sent));
+  const waiting = await s.raw();
+  await waiting.declare(0, stream);
+  assert.deepEqual(await waiting.publish(0, [{ id: 0, message: data(Buffer.alloc(20 << 20)) }]), { 0: 1 });
+  assert.match(s.server.log, /stalled within a large frame/);
+});
+
+sluiceTest("a Publish frame of any size is stored as it arrives, but for a message that is too large", async (s) => {
+  const [raw, stream, count] = [await s.raw(), await s.stream(), 20_000];
+  const tooLarge = count / 2;
+  const sizeOf = (id) => (id === tooLarge ? 66 << 20 : id % 5000 === 4999 ? 3 << 20 : 8000 + (id % 4000));
+  const message = (id) => data(Buffer.alloc(sizeOf(id), `${id} `));
+  const entry = (id) => Buffer.concat([u64(id), str(`v${id % 2}`), bytes(message(id))]);
+  const size = range(0, count).reduce((sum, id) => sum + sizeOf(id), 9 + count * (entry(0).length - sizeOf(0)));
+  await raw.declare(0, stream, "p");
+  const before = s.server.memoryMiB("VmRSS");
+  const answers = raw.answers(count + 1);
+  raw.socket.write(Buffer.concat([u32(size), u16(Key.publish), u16(2), u8(0), u32(count)]));
+  for (const id of range(0, count)) raw.socket.write(entry(id));
+  raw.sendPublish(0, [{ id: count, filter: "v0", message: message(count) }]);
+  assert.deepEqual(Object.entries(await answers).filter(([, code]) => code !== 1), [[`${tooLarge}`, 17]]);
+  if (measuresMemory) assert.ok(s.server.memoryMiB("VmHWM") < before + 60);
+
+  const wanted = range(0, count + 1).filter((id) => id !== tooLarge);
+  await raw.subscribe(0, stream, From.first, 65535, { "filter.0": "v0", "filter.1": "v1" });
+  const received = await raw.receive(wanted.length);
+  assert.ok(wanted.every((id, at) => message(id).equals(received[at].message)));
 });

@@ -6,6 +6,7 @@ add_library(sluice-wire STATIC
   message/amqp.cc
   message/stored_message.cc
   rabbit_stream/frame.cc
+  rabbit_stream/long_publish.cc
   rabbit_stream/request.cc
   rabbit_stream/sub_batch.cc)
 target_include_directories(sluice-wire PUBLIC .. ${PROJECT_SOURCE_DIR}/engine/include)

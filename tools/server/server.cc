@@ -16,7 +16,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kTickInterval{500};
 constexpr std::chrono::seconds kHousekeepingInterval{3};
-constexpr std::chrono::seconds kDrainTime{10};
 constexpr std::size_t kMaxScrapers = 32;
 
 // Does nothing unless a service manager has started this process and is listening.
@@ -200,7 +199,7 @@ void Server::review_logins(bool force, Task then) {
 
 void Server::drain() {
   tell_service_manager("STOPPING=1");
-  drain_deadline_ = Clock::now() + kDrainTime;
+  drain_deadline_ = Clock::now() + Connection::kDrainTime;
   hangup_.reset();
   housekeeper_.reset();
   retention_.stop();

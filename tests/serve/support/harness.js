@@ -51,7 +51,8 @@ class Setting {
       hostname: "127.0.0.1", port: this.port, username: "guest", password: "guest", vhost: "/",
       ...options,
     });
-    this.closers.push(() => client.locatorConnection.ready && client.close());
+    // If the server has dropped it, its heartbeat would keep the process going for two minutes.
+    this.closers.push(() => (client.locatorConnection.ready ? client.close() : client.locatorConnection.heartbeat.stop()));
     return client;
   }
 

@@ -17,6 +17,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
  public:
   // The input grows to this by itself, and past it only for expect_input.
   static constexpr std::size_t kBusyInputBytes = std::size_t{256} << 10;
+  // What drain() may take.
+  static constexpr std::chrono::seconds kDrainTime{10};
 
   Connection(EventLoop& loop, MemoryBudget& memory, std::unique_ptr<Transport> transport)
       : loop_(loop), memory_(memory), transport_(std::move(transport)) {}
@@ -41,7 +43,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void abort();
   // To be called about twice a second.
   void tick(Clock::time_point now);
-  // The server is stopping: completes what has arrived, and finishes.
+  // Reads no more, completes what has arrived, and finishes.
   virtual void drain() = 0;
 
  protected:
@@ -51,8 +53,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // whole. A large piece waits for its share of the memory budget.
   void expect_input(std::size_t piece_bytes) { expected_bytes_ = piece_bytes; }
   bool is_waiting_for_memory() const { return waiting_for_memory_; }
-  // Whether it has a share of the budget for a piece that has yet to arrive, and others want one.
-  bool keeps_others_waiting() const { return large_input_ && reading_ && memory_.has_requests(); }
+  // Whether it has a share of the budget, and others want one.
+  bool keeps_others_waiting() const { return large_input_ && memory_.has_requests(); }
+  // Whether it waits for the peer to send more.
+  bool is_reading() const { return reading_ && input_bytes_ < input_.size(); }
   // Whether the read before the latest filled its buffer.
   bool is_reading_backlog() const { return reading_backlog_; }
   Clock::time_point last_received() const { return last_received_; }

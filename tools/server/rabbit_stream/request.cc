@@ -59,6 +59,19 @@ bool offers_deliver_v2(FieldReader& reader) {
   return offered;
 }
 
+// All that comes before the size of its bytes.
+Entry take_entry_heading(FieldReader& reader, bool with_filter_value) {
+  constexpr std::uint8_t kBatchBit = 0x80;
+  Entry entry{.publishing_id = reader.take<std::uint64_t>()};
+  if (with_filter_value) entry.filter_value = take_string(reader);
+  if (!reader.empty() && (reader.rest().front() & kBatchBit) != 0) {
+    const auto codec = static_cast<std::uint8_t>((reader.take<std::uint8_t>() >> 4) & 7);
+    entry.batch = {codec, reader.take<std::uint16_t>()};
+    reader.take<std::uint32_t>();  // The size that it claims to open to.
+  }
+  return entry;
+}
+
 // Walks them all, so that nothing is stored from a frame that turns out to be malformed.
 Entries take_entries(FieldReader& reader, bool with_filter_values) {
   auto left = reader.take<std::uint32_t>();
@@ -175,15 +188,16 @@ std::string_view property(const Properties& properties, std::string_view name) {
   return found == properties.end() ? std::string_view() : found->second;
 }
 
+std::optional<EntryOutline> outline_entry(std::string_view input, bool with_filter_values) {
+  FieldReader reader(input);
+  const Entry entry = take_entry_heading(reader, with_filter_values);
+  const auto content_bytes = reader.take<std::uint32_t>();
+  if (!reader.ok()) return std::nullopt;
+  return EntryOutline{entry.publishing_id, input.size() - reader.rest().size() + content_bytes};
+}
+
 Entry Entries::take() {
-  constexpr std::uint8_t kBatchBit = 0x80;
-  Entry entry{.publishing_id = reader_.take<std::uint64_t>()};
-  if (with_filter_values_) entry.filter_value = take_string(reader_);
-  if (!reader_.empty() && (reader_.rest().front() & kBatchBit) != 0) {
-    const auto codec = static_cast<std::uint8_t>((reader_.take<std::uint8_t>() >> 4) & 7);
-    entry.batch = {codec, reader_.take<std::uint16_t>()};
-    reader_.take<std::uint32_t>();  // The size that it claims to open to.
-  }
+  Entry entry = take_entry_heading(reader_, with_filter_values_);
   entry.bytes = reader_.take_counted<std::uint32_t>();
   return entry;
 }

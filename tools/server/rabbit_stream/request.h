@@ -35,6 +35,14 @@ struct Entry {
   std::string_view bytes;
 };
 
+struct EntryOutline {
+  std::uint64_t publishing_id = 0;
+  std::size_t bytes = 0;  // Of the whole entry.
+};
+
+// Of the entry that `input` starts with. Empty if its first fields are cut short, or malformed.
+std::optional<EntryOutline> outline_entry(std::string_view input, bool with_filter_values);
+
 // The entries of a Publish, decoded as they are taken. Borrows the frame.
 class Entries {
  public:
@@ -45,7 +53,7 @@ class Entries {
   bool empty() const { return reader_.empty(); }
   bool ok() const { return reader_.ok(); }
   Entry take();
-  // Borrows `frame` instead, which is the same frame at its present address.
+  // Borrows `frame` instead, which is the same frame or part at its present address.
   void follow(std::string_view frame) {
     reader_ = FieldReader(frame.substr(frame.size() - reader_.rest().size()));
   }

@@ -11,8 +11,9 @@ namespace sluice::server::rabbit_stream {
 namespace {
 
 constexpr std::size_t kMaxHandshakeFrameBytes = std::size_t{16} << 10;
-// Whatever was tuned: the Python and Go clients ignore that. It has room for the largest record.
-constexpr std::size_t kMaxPublishFrameBytes = limits::kMaxRecordBytes + (std::size_t{1} << 20);
+// A Publish may have any size, since the Python and Go clients ignore what was tuned. This much of
+// one is held at once, which has room for the largest record.
+constexpr std::size_t kMaxHeldPublishBytes = limits::kMaxRecordBytes + (std::size_t{1} << 20);
 // Other commands are copied out of the input, and so out of the budget for large inputs.
 constexpr std::size_t kMaxCommandFrameBytes = std::size_t{4} << 20;
 constexpr std::chrono::seconds kMaxPauseInLargeFrame{10};
@@ -50,22 +51,8 @@ bool Session::can_take_frame() const {
 std::size_t Session::on_input(std::string_view bytes) {
   std::string_view rest = bytes;
   frames_are_waiting_ = true;
-  while (can_take_frame() && rest.size() >= kFrameSizeBytes && check_frame_size(rest)) {
-    FieldReader reader(rest);
-    const auto size = reader.take<std::uint32_t>();
-    const std::string_view frame = reader.take_bytes(size);
-    if (!reader.ok()) {
-      expect_input(kFrameSizeBytes + size);
-      break;
-    }
-    // A Publish that takes several turns stays in the input until its last entry is taken.
-    if (request_.entries.empty()) {
-      take_frame(frame);
-    } else {
-      request_.entries.follow(frame);
-      publish();
-    }
-    if (request_.entries.empty()) rest = reader.rest();
+  for (bool has_more = true; has_more && can_take_frame();) {
+    has_more = long_publish_ ? take_from_long_publish(rest) : take_from_frames(rest);
   }
   frames_are_waiting_ = !can_take_frame();
   if (gathering_) linger_.submit_or_hold(unconfirmed_bytes_ > 0);
@@ -73,16 +60,74 @@ std::size_t Session::on_input(std::string_view bytes) {
   return bytes.size() - rest.size();
 }
 
+bool Session::take_from_frames(std::string_view& input) {
+  if (input.size() < kFrameSizeBytes || !check_frame_size(input)) return false;
+  FieldReader reader(input);
+  const auto size = reader.take<std::uint32_t>();
+  if (size > kMaxHeldPublishBytes) return begin_long_publish(input);
+  const std::string_view frame = reader.take_bytes(size);
+  if (!reader.ok()) {
+    expect_input(kFrameSizeBytes + size);
+    return false;
+  }
+  // A Publish that takes several turns stays in the input until its last entry is taken.
+  if (request_.entries.empty()) {
+    take_frame(frame);
+  } else {
+    request_.entries.follow(frame);
+    publish();
+  }
+  if (request_.entries.empty()) input = reader.rest();
+  return true;
+}
+
+bool Session::begin_long_publish(std::string_view& input) {
+  if (input.size() < LongPublish::kHeadingBytes) return false;
+  const auto begun = LongPublish::begin(input, kMaxHeldPublishBytes);
+  if (!begun) {
+    close_with(Code::kUnknownFrame, begun.error());
+    return false;
+  }
+  long_publish_ = *begun;
+  request_ = {.key = Key::kPublish, .id = begun->publisher()};
+  input.remove_prefix(LongPublish::kHeadingBytes);
+  return true;
+}
+
+bool Session::take_from_long_publish(std::string_view& input) {
+  if (request_.entries.empty()) {
+    const auto part = long_publish_->take_part(input);
+    if (!part) {
+      close_with(Code::kUnknownFrame, part.error());
+      return false;
+    }
+    if (part->bytes == 0) {
+      expect_input(part->awaited_bytes);
+      return false;
+    }
+    if (part->refused_id) refuse_large_entry(*part->refused_id);
+    request_.entries = part->entries;
+    part_bytes_ = part->bytes;
+  }
+  if (!request_.entries.empty()) {
+    request_.entries.follow(input.substr(0, part_bytes_));
+    publish();
+  }
+  if (!request_.entries.empty()) return true;
+  input.remove_prefix(part_bytes_);
+  if (long_publish_->is_complete()) long_publish_.reset();
+  return true;
+}
+
 // Closes the connection if the frame that `input` starts with is too large.
 bool Session::check_frame_size(std::string_view input) {
   FieldReader reader(input);
   const auto size = reader.take<std::uint32_t>();
   const bool may_be_publish = Key{reader.take<std::uint16_t>()} == Key::kPublish || !reader.ok();
-  std::size_t max_bytes = kMaxHandshakeFrameBytes;
-  if (stage_ == Stage::kOpen) {
-    max_bytes = may_be_publish ? kMaxPublishFrameBytes
-                               : std::max(kMaxCommandFrameBytes, front_.offered_frame_bytes());
-  }
+  if (stage_ == Stage::kOpen && may_be_publish) return true;
+  const std::size_t max_bytes = stage_ == Stage::kOpen
+                                    ? std::max(kMaxCommandFrameBytes, front_.offered_frame_bytes())
+                                    : kMaxHandshakeFrameBytes;
   if (size <= max_bytes) return true;
   const bool is_tls = input.starts_with("\x16\x03");
   close_with(Code::kFrameTooLarge,
@@ -220,15 +265,19 @@ void Session::on_tick(Clock::time_point now) {
     abort();
     return;
   }
+  if (drain_deadline_) {
+    if (now >= *drain_deadline_) finish();
+    return;
+  }
   const auto is_late = [&](const auto& each) {
     return each.second.update && now >= each.second.update_deadline;
   };
   if (std::ranges::any_of(subscriptions_, is_late)) {
     warn("closed: a ConsumerUpdate was not answered in time");
-    finish();
+    drain();
     return;
   }
-  if (keeps_others_waiting() && now >= last_received() + kMaxPauseInLargeFrame) {
+  if (has_stalled_others(now)) {
     warn("closed: it has stalled within a large frame, and others need the memory");
     abort();
     return;
@@ -246,15 +295,22 @@ void Session::on_tick(Clock::time_point now) {
   }
 }
 
+// By not sending the rest of a large frame, or by not reading the answers to its first entries.
+bool Session::has_stalled_others(Clock::time_point now) const {
+  if (!keeps_others_waiting()) return false;
+  if (unsent_bytes() >= kMaxUnsentBytes) return now >= last_sent() + kMaxPauseInLargeFrame;
+  return is_reading() && now >= last_received() + kMaxPauseInLargeFrame;
+}
+
 void Session::drain() {
-  draining_ = true;
+  drain_deadline_ = Clock::now() + kDrainTime;
   for (const auto& [id, consuming] : subscriptions_) consuming.subscription->stop();
   if (stage_ != Stage::kOpen) abort();
   finish_if_drained();
 }
 
 void Session::finish_if_drained() {
-  if (!draining_ || frames_are_waiting_ || gathering_ || unconfirmed_bytes_ > 0) return;
+  if (!drain_deadline_ || frames_are_waiting_ || gathering_ || unconfirmed_bytes_ > 0) return;
   finish();
 }
 

@@ -13,6 +13,7 @@
 #include "server/rabbit_stream/frame.h"
 #include "server/rabbit_stream/front.h"
 #include "server/rabbit_stream/linger.h"
+#include "server/rabbit_stream/long_publish.h"
 
 namespace sluice::server::rabbit_stream {
 
@@ -48,11 +49,16 @@ class Session final : public Client {
 
   // session.cc: frames, limits and the end.
   std::size_t on_input(std::string_view bytes) override;
-  bool wants_input() const override { return can_take_frame() && !draining_; }
+  bool wants_input() const override { return can_take_frame() && !drain_deadline_; }
   void on_tick(Clock::time_point now) override;
   void on_ending() override;
   bool can_take_frame() const;
+  // Each moves `input` past what it has finished with, and returns false if more must arrive.
+  bool take_from_frames(std::string_view& input);
+  bool begin_long_publish(std::string_view& input);
+  bool take_from_long_publish(std::string_view& input);
   bool check_frame_size(std::string_view input);
+  bool has_stalled_others(Clock::time_point now) const;
   void take_frame(std::string_view frame);
   void dispatch();
   void finish_if_drained();
@@ -101,6 +107,7 @@ class Session final : public Client {
   void add_publisher(const ServedPartition& partition);
   void publish();
   void refuse_entries();
+  void refuse_large_entry(std::uint64_t publishing_id);
   void submit_gathered();
   void when_all_confirmed(Task then);
   void on_answered(const ServedPartition& partition, bool failed);
@@ -137,9 +144,11 @@ class Session final : public Client {
   Clock::time_point last_excused_;  // When its silence was last the server's doing.
   amqp::Dialect dialect_ = amqp::Dialect::kStandard;
   bool deliver_v2_ = false;
-  bool draining_ = false;
+  std::optional<Clock::time_point> drain_deadline_;  // Once it drains.
 
   Request request_;
+  std::optional<LongPublish> long_publish_;
+  std::size_t part_bytes_ = 0;  // Of the part of it that `request_` has the entries of.
   int waits_ = 0;
   bool frames_are_waiting_ = false;  // Or may be, in the input that has been read.
   std::uint32_t last_correlation_ = 0;

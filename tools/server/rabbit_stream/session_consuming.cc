@@ -171,7 +171,7 @@ void Session::add_subscription(const ServedPartition& partition, Selection selec
 
 void Session::announce(std::uint8_t id, bool active) {
   Consuming& consuming = subscriptions_.at(id);
-  if (!is_open() || draining_ || consuming.subscription->partition().stream->gone) return;
+  if (!is_open() || drain_deadline_ || consuming.subscription->partition().stream->gone) return;
   consuming.subscription->stop();
   consuming.on_standby = !active;
   consuming.update = ++last_correlation_;

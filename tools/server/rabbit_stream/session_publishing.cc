@@ -72,6 +72,15 @@ void Session::refuse_entries() {
   answer_publish(output(), request_.id, ids, Code::kNoSuchPublisher, max_sent_frame_bytes_);
 }
 
+void Session::refuse_large_entry(std::uint64_t publishing_id) {
+  warn(fmt::format("publishing id {} is refused: its message is larger than any record",
+                   publishing_id));
+  const bool is_declared = publishers_.contains(request_.id);
+  answer_publish(output(), request_.id, {&publishing_id, 1},
+                 is_declared ? Code::kPreconditionFailed : Code::kNoSuchPublisher,
+                 max_sent_frame_bytes_);
+}
+
 void Session::submit_gathered() {
   if (gathering_) std::exchange(gathering_, nullptr)->submit();
 }
