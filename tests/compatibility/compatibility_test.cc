@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "tests/compatibility/samples.h"
+#include "tests/support/patience.h"
 #include "tests/support/scratch.h"
 
 namespace sluice::test {

@@ -14,30 +14,13 @@
 
 #include "io/event.h"
 #include "sluice/sluice.h"
+#include "tests/support/patience.h"
 #include "tests/support/records.h"
 #include "tests/support/scratch.h"
 
 namespace sluice::test {
 
 using Strings = std::vector<std::string>;
-
-// Turns a hang into a failure. No passing test waits this long.
-inline constexpr std::chrono::seconds kPatience{60};
-inline constexpr int kPatienceMs = std::chrono::milliseconds(kPatience).count();
-
-inline void await(io::Latch& latch) {
-  if (!latch.wait(io::deadline_after(kPatience))) throw std::runtime_error("waited in vain");
-}
-
-template <typename Condition>
-bool eventually(Condition condition) {
-  const io::Deadline deadline = io::deadline_after(kPatience);
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  return true;
-}
 
 // Empty if the call succeeded.
 template <typename T>
