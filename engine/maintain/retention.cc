@@ -132,7 +132,10 @@ class AgeSearch {
       if (ended_ns && *ended_ns < cutoff_ns_) {
         cut = {stretch.end_offset};
       } else if (!cut.oldest_kept_ns) {
-        cut = SLUICE_TRY(find_within(stretch, offset));
+        const AgeCut found = SLUICE_TRY(find_within(stretch, offset));
+        // A cut of nothing but what compaction took would tell consumers that they missed records.
+        const bool cuts_records = SLUICE_TRY(has_records(offset, found.offset));
+        cut = {cuts_records ? found.offset : cut.offset, found.oldest_kept_ns};
       }
       // Records that are dated ahead of the clock go with the first later segment that expires.
       if (cut.oldest_kept_ns && ended_ns && *ended_ns <= now_.age_ns) {
@@ -163,25 +166,34 @@ class AgeSearch {
         header ? header->clock_skew_ns : std::min<std::int64_t>(now_.skew_ns(), 0);
     const Time cutoff(std::chrono::nanoseconds(
         AgeClock::difference_ns(cutoff_ns_, AgeClock::difference_ns(0, skew_ns))));
-    const auto replay = SLUICE_TRY(Replay::start(log_, pool_,
-                                                 {.from = From::append_time(cutoff),
-                                                  .partitions = {partition_},
-                                                  .follow = false,
-                                                  .skip_damaged = true}));
+    const Slice slice =
+        SLUICE_TRY(first_slice(From::append_time(cutoff), offset, stretch.end_offset));
+    if (slice.caught_up()) return AgeCut{stretch.end_offset};
+    // The age of damaged records is unknown, so they stay until all of their segment has expired.
+    if (slice.empty()) return AgeCut{slice.loss().first_offset, index::kEarliestNs};
+    const RecordView& first = slice.records().front();
+    return AgeCut{first.offset(),
+                  AgeClock::difference_ns(first.append_time().time_since_epoch().count(), skew_ns)};
+  }
+
+  Result<bool> has_records(std::uint64_t offset, std::uint64_t end_offset) const {
+    if (offset >= end_offset || !log_->context().has_gaps) return offset < end_offset;
+    const Slice slice = SLUICE_TRY(first_slice(From::offset(offset), offset, end_offset));
+    return !slice.caught_up() && (slice.empty() || slice.records().front().offset() < end_offset);
+  }
+
+  // The first that has records, tells of damage, or says that there is no more.
+  Result<Slice> first_slice(From from, std::uint64_t offset, std::uint64_t end_offset) const {
+    const auto replay = SLUICE_TRY(Replay::start(
+        log_, pool_,
+        {.from = from, .partitions = {partition_}, .follow = false, .skip_damaged = true}));
     replay->leave_out_of_metrics();
     replay->seek_from(offset);
-    replay->limit_for_background(stretch.end_offset);
+    replay->limit_for_background(end_offset);
     while (true) {
-      const Slice slice = SLUICE_TRY(replay->next());
-      if (slice.caught_up()) return AgeCut{stretch.end_offset};
-      if (!slice.empty()) {
-        const RecordView& first = slice.records().front();
-        return AgeCut{first.offset(), AgeClock::difference_ns(
-                                          first.append_time().time_since_epoch().count(), skew_ns)};
-      }
-      // The age of damaged records is unknown, so they stay until all of their segment has expired.
-      if (slice.kind() == Slice::Kind::kDamaged) {
-        return AgeCut{slice.loss().first_offset, index::kEarliestNs};
+      Slice slice = SLUICE_TRY(replay->next());
+      if (slice.caught_up() || !slice.empty() || slice.kind() == Slice::Kind::kDamaged) {
+        return slice;
       }
     }
   }
