@@ -64,6 +64,14 @@ void Page::reset(Boundary start) {
   loaded_postings_ = 0;
 }
 
+void Page::reserve(const Counts& counts) {
+  chunks_.reserve(counts.chunks);
+  filter_bounds_.reserve(counts.chunks + 1);
+  blocks_.reserve(counts.blocks);
+  ranges_.reserve(counts.ranges);
+  postings_.reserve(counts.terms);
+}
+
 void Page::add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> tags,
                      std::span<const Term> keys, std::span<const HeaderRange> ranges) {
   const auto number = static_cast<std::uint32_t>(chunks_.size());

@@ -40,6 +40,7 @@ class Page {
 
   // Empties the page, and keeps its memory.
   void reset(Boundary start);
+  void reserve(const Counts& counts);
 
   // A run is added as its chunks, then itself. `tags` are the chunk's distinct ones.
   void add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> tags,

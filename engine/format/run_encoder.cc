@@ -123,6 +123,7 @@ index::Page RunEncoder::write(const Setting& setting, char* to) {
   next_record_ = group_end_ = 0;
   headers_.clear();
   index::Page page(setting.after);
+  page.reserve(last_page_counts_);
   do {
     write_records(setting.append_time_ns, page);
   } while (next_record_ < records_.size());
@@ -156,6 +157,7 @@ index::Page RunEncoder::write(const Setting& setting, char* to) {
   page.add_run(run.entry(content_position), marks_,
                {content_position + run.content_bytes, run.end_offset(), frame.link()},
                tagged_fields_);
+  last_page_counts_ = page.counts();
   return page;
 }
 

@@ -94,6 +94,7 @@ class RunEncoder {
   std::size_t group_end_ = 0;
   std::vector<ChunkHeader> headers_;
   std::string marks_;
+  index::Page::Counts last_page_counts_;  // The next run is likely to need as much.
 
   Grouper grouper_;
   ChunkPacker packer_;

@@ -89,6 +89,7 @@ Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptio
       pool_(pool),
       follow_(options.follow),
       skip_damaged_(options.skip_damaged),
+      skip_bad_blocks_(options.skip_damaged),
       plan_(std::move(plan)),
       condition_(options.filter.where),
       planner_(plan_.query, cursor_count),
@@ -378,7 +379,7 @@ Result<> Replay::start_reads(Window& window) {
                     .bytes = bytes,
                     .on_done = [this, &window, &extent, bytes](io::Result<std::size_t> result) {
                       --window.reads_in_flight;
-                      if (!result && result.error().number == EIO && skip_damaged_)
+                      if (!result && result.error().number == EIO && skip_bad_blocks_)
                         result = read_around_bad_blocks(*window.segment->file().file,
                                                         extent.position, bytes);
                       if (!result) window.error = as_error(result.error());

@@ -33,6 +33,8 @@ class Replay {
   Result<int> descriptor();
   // For the engine's own reading.
   void leave_out_of_metrics() { counted_ = false; }
+  // Even with skip_damaged: the device may read those blocks at the next try.
+  void fail_on_read_errors() { skip_bad_blocks_ = false; }
   // Ends at `end_offset`, and reads nothing ahead, so that its caller sets the pace.
   void limit_for_background(std::uint64_t end_offset);
   // Has a seek by time look no earlier than this.
@@ -91,6 +93,7 @@ class Replay {
   ReadPool& pool_;
   const bool follow_;
   const bool skip_damaged_;
+  bool skip_bad_blocks_;
   bool counted_ = true;
   FilterPlan plan_;
   std::optional<Condition> condition_;

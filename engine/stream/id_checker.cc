@@ -84,7 +84,7 @@ Result<std::vector<IdChecker::Verdict>> IdChecker::find_originals(const Share& s
   return verdicts;
 }
 
-// An original that can no longer be read leaves its verdict as it is.
+// An original that is gone or damaged leaves its verdict as it is.
 Result<> IdChecker::compare_with_originals(const BatchData& batch,
                                            std::vector<Verdict>& verdicts) const {
   std::vector<Verdict*> wanted;
@@ -105,6 +105,7 @@ Result<> IdChecker::compare_with_originals(const BatchData& batch,
                                                   .follow = false,
                                                   .skip_damaged = true}));
     replay->leave_out_of_metrics();
+    replay->fail_on_read_errors();
     replay->limit_for_background(offset_of(*std::prev(end)) + 1);
     for (Slice slice = SLUICE_TRY(replay->next()); !slice.caught_up();) {
       for (const RecordView& original : slice) {
