@@ -61,9 +61,8 @@ Result<> check_options(const EngineOptions& options) {
       options.flush_interval > std::chrono::hours(24)) {
     return fail(ErrorCode::kInvalidArgument, "flush_interval must be from 0 to 24 hours");
   }
-  if (options.regroup_delay < std::chrono::milliseconds(1) ||
-      options.regroup_delay > std::chrono::hours(24)) {
-    return fail(ErrorCode::kInvalidArgument, "regroup_delay must be from 1 ms to 24 hours");
+  if (options.regroup_delay.count() < 0 || options.regroup_delay > std::chrono::hours(24)) {
+    return fail(ErrorCode::kInvalidArgument, "regroup_delay must be from 0 to 24 hours");
   }
   return {};
 }

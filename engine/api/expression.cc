@@ -18,4 +18,6 @@ Result<Expression> Expression::compile(std::string_view text) {
 
 std::string_view Expression::text() const noexcept { return state_->compiled.text(); }
 
+std::vector<std::string> Expression::names() const { return state_->compiled.names(); }
+
 }  // namespace sluice

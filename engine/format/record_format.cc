@@ -142,8 +142,9 @@ void StoredRecord::copy_with_append_time(std::int64_t append_time_ns, std::strin
   to += body();
 }
 
-// From `position` to the end of `payload`.
-bool StoredRecord::headers_are_well_formed(std::string_view payload, std::size_t position) {
+// From `position` to the end of `payload`. `full_bytes` lacks only the repeated names.
+bool StoredRecord::headers_are_well_formed(std::string_view payload, std::size_t position,
+                                           std::size_t full_bytes) {
   io::ByteReader reader(payload.substr(position));
   while (!reader.empty()) {
     const std::size_t at = payload.size() - reader.rest().size();
@@ -154,10 +155,11 @@ bool StoredRecord::headers_are_well_formed(std::string_view payload, std::size_t
       const std::size_t distance = reader.take<std::uint16_t>();
       if (distance > at || io::load<std::uint8_t>(&payload[at - distance]) >= distance)
         return false;
+      full_bytes += io::load<std::uint8_t>(&payload[at - distance]) - sizeof(std::uint16_t);
     }
     if (!take_value(type, reader)) return false;
   }
-  return reader.ok();
+  return reader.ok() && full_bytes <= limits::kMaxAttributeBytes;
 }
 
 Result<std::size_t> measure_record(const Record& record, std::span<const std::string_view> tags,

@@ -153,7 +153,8 @@ class StoredRecord {
     for (int left = header_.tag_count; left > 0; --left) take_tag(at);
     return at;
   }
-  static bool headers_are_well_formed(std::string_view payload, std::size_t position);
+  static bool headers_are_well_formed(std::string_view payload, std::size_t position,
+                                      std::size_t full_bytes);
 
   const char* attributes_;
   RecordHeader header_;
@@ -174,12 +175,14 @@ inline std::optional<StoredRecord> StoredRecord::parse(std::string_view payload,
   };
   const std::size_t end = position + record.prefix_bytes();
   std::size_t at = position + header_bytes(form) + record.times_bytes();
+  std::size_t full_bytes = end - at;  // With what is repeated spelt out, as a rewrite has it.
   for (int left = header.tag_count; left > 0; --left) {
     if (at + kSizeBytes > end) return std::nullopt;
     const std::size_t size = size_at(at);
     if (size >= kTagIsRepeated) {
       const std::size_t distance = size - kTagIsRepeated;
       if (distance > at || kSizeBytes + size_at(at - distance) > distance) return std::nullopt;
+      full_bytes += size_at(at - distance);
     }
     at += kSizeBytes + (size >= kTagIsRepeated ? 0 : size);
   }
@@ -187,7 +190,10 @@ inline std::optional<StoredRecord> StoredRecord::parse(std::string_view payload,
     if (at + kSizeBytes > end) return std::nullopt;
     at += kSizeBytes + size_at(at);
   }
-  if (at == end || (at < end && headers_are_well_formed(payload.substr(0, end), at))) return record;
+  const bool well_formed = at < end
+                               ? headers_are_well_formed(payload.substr(0, end), at, full_bytes)
+                               : at == end && full_bytes <= limits::kMaxAttributeBytes;
+  if (well_formed) return record;
   return std::nullopt;
 }
 

@@ -184,6 +184,10 @@ Result<> RewriteJob::begin_copy(const Input& input) {
   };
   const auto open = SLUICE_TRY(input.segment->open());
   SLUICE_TRY(open->for_each_run(input.base_offset, input.end_offset, {}, note_epoch));
+  index::Page recent;
+  if (const auto page = open->index()->look_up(input.base_offset, {}, recent)) {
+    builder_->look_for_tagged(page->stored ? page->stored->tagged_fields : recent.tagged_fields());
+  }
   ids_.emplace(open);
   phase_ = Phase::kCopy;
   return read(input.base_offset, input.end_offset);

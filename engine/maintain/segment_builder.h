@@ -29,6 +29,11 @@ class SegmentBuilder {
   Result<> begin_epoch(std::uint64_t offset, std::uint32_t epoch);
   Result<> add(const RecordView& record, const std::optional<RecordId>& id);
 
+  // A tag does not show where a field's name ends if the name has a colon itself.
+  void look_for_tagged(const filter::FieldSet& fields) {
+    for (const std::string& field : fields.names()) fields_seen_.add(field);
+  }
+
   std::uint64_t base_offset() const { return header_.base_offset; }
   std::int64_t clock_skew_ns() const { return header_.clock_skew_ns; }
   std::int64_t append_time_ns() const { return append_time_ns_; }  // Of its last record.

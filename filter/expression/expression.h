@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "filter/predicate.h"
 
 namespace sluice::filter {
@@ -32,6 +32,7 @@ class Expression {
   [[nodiscard]] static std::expected<Expression, SyntaxError> compile(std::string_view text);
 
   std::string_view text() const noexcept;
+  std::vector<std::string> names() const;  // As written.
 
   // One of the conditions that AND joins at the top, or else the whole.
   struct Part {

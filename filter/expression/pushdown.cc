@@ -200,6 +200,12 @@ void add_parts(const Program& program, const Node& node, std::string_view text,
 }  // namespace
 }  // namespace sql
 
+std::vector<std::string> Expression::names() const {
+  std::vector<std::string> spellings(program_->names.size());
+  std::ranges::transform(program_->names, spellings.begin(), &sql::Name::spelling);
+  return spellings;
+}
+
 std::vector<Expression::Part> Expression::parts() const {
   std::vector<Part> parts;
   sql::add_parts(*program_, program_->root, program_->text, parts);

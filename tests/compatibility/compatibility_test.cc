@@ -56,7 +56,8 @@ Numbers samples_in(const Stream& stream, const ReaderOptions& options = {}) {
   return found;
 }
 
-// Also by each thing that the index holds: Bloom filters, the mark of untagged chunks, times and keys.
+// Also by each thing that the index holds: Bloom filters, the mark of untagged chunks, times and
+// keys.
 void expect_holds(const Stream& stream, const Numbers& expected) {
   EXPECT_EQ(samples_in(stream), expected);
   EXPECT_EQ(samples_in(stream, {.filter = {.any_tag = {"color:red"}}}),

@@ -125,9 +125,24 @@ TEST_F(Indexed, AnExplanationSaysWhatWouldPrune) {
   EXPECT_THAT(explained("n = '\x1b[2J'"), Not(HasSubstr("\x1b")));
   EXPECT_THAT(
       call({"read", "--explain", "--key", "a", "--key", "b", "--key", "c", "--key", "e"}).out,
-      ContainsRegex("partitions +0-2, 4\n"));
+      ContainsRegex("in partitions +0-2, 4\n"));
   call({"alter", "--tag", "n"});
   EXPECT_THAT(explained("n = 2"), HasSubstr("sluice compact"));
+}
+
+TEST_F(Indexed, AnExplanationSaysHowToNameAFieldThatLooksLikeAnAmqpSection) {
+  call({"append", "--tag", "a.r"}, R"({"a":{"r":"x"}})");
+  EXPECT_THAT(call({"read", "--explain", "--where", "a.r = 'y'"}).out,
+              HasSubstr("[a.r] would prune"));
+  EXPECT_THAT(call({"read", "--explain", "--where", "[a.r] = 'y'"}).out, HasSubstr(" 0 of 1\n"));
+}
+
+TEST_F(Indexed, AFieldWithAColonInItsNameStillPrunesOnceRewritten) {
+  call({"append", "--tag", "dc:kind"}, R"({"dc:kind":"book"} {"dc:kind":"map"})");
+  call({"compact"});
+  EXPECT_THAT(call({"read", "--explain", "--where", "[dc:kind] = 'film'"}).out,
+              HasSubstr(" 0 of 1\n"));
+  EXPECT_EQ(call({"read", "--count", "--where", "[dc:kind] = 'map'"}).out, "1\n");
 }
 
 TEST_F(Indexed, AnExplanationRefusesFlagsThatItWouldIgnore) {

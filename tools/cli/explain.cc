@@ -15,12 +15,9 @@ namespace sluice::cli {
 namespace {
 
 // The headers and body fields that a part names, as it spells them.
-std::vector<std::string> names_in(const Stream& stream, const Explanation::Part& part) {
+std::vector<std::string> names_in(const Explanation::Part& part) {
   const Result<Expression> condition = Expression::compile(part.text);
-  if (!condition) return {};
-  // Before its first record, a reader has matched none of them.
-  const Result<Reader> reader = stream.reader({.filter = {.where = *condition}, .follow = false});
-  return reader ? reader->unmatched_names() : std::vector<std::string>();
+  return condition ? condition->names() : std::vector<std::string>();
 }
 
 // `data.[first name]` is the field "data.first name".
@@ -65,12 +62,18 @@ class Adviser {
   std::string advice_for(const Explanation::Part& part) const {
     const bool prunes = !part.prunes_by.empty();
     if (prunes && (chunks_ <= 1 || part.chunks_to_read < chunks_)) return {};
-    const std::vector<std::string> names = names_in(stream_, part);
+    const std::vector<std::string> names = names_in(part);
     if (names.empty()) return {};
     if (prunes) return "every chunk may hold a match; sluice compact may help";
 
     const std::string path = path_of(names.front());
-    switch (names.size() == 1 ? comparison_of(part.text, names.front()) : Comparison::kOther) {
+    const Comparison comparison =
+        names.size() == 1 ? comparison_of(part.text, names.front()) : Comparison::kOther;
+    if (comparison != Comparison::kOther &&
+        would_prune('[' + path + ']' + part.text.substr(names.front().size()))) {
+      return fmt::format("this name may also mean an AMQP header; [{}] would prune", path);
+    }
+    switch (comparison) {
       case Comparison::kEquality:
         return is_tagged(path) ? "it prunes where every record has the tag; run sluice compact"
                                : "it would prune records appended with --tag " + shell_word(path);
@@ -85,6 +88,13 @@ class Adviser {
   }
 
  private:
+  bool would_prune(std::string_view text) const {
+    const Result<Expression> condition = Expression::compile(text);
+    if (!condition) return false;
+    const Result<Explanation> explanation = stream_.explain({.where = *condition});
+    return explanation && !explanation->parts.front().prunes_by.empty();
+  }
+
   // Other writers than `append` tag fields without a note in the config.
   bool is_tagged(const std::string& path) const {
     if (std::ranges::count(remembered_.tags, path) > 0) return true;
@@ -131,7 +141,7 @@ std::string as_ranges(const std::vector<std::uint32_t>& numbers) {
 std::string explanation_text(const Explanation& explanation, const Adviser& adviser) {
   std::string text = format_table(
       {{"chunks to read", fmt::format("{} of {}", explanation.chunks_to_read, explanation.chunks)},
-       {"partitions", as_ranges(explanation.partitions)}});
+       {"in partitions", as_ranges(explanation.partitions)}});
   if (explanation.parts.empty()) return text;
   std::vector<std::vector<std::string>> rows{{"prunes by", "chunks alone", "part"}};
   std::string notes;

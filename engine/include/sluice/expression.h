@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "sluice/error.h"
 #include "sluice/record.h"
@@ -17,6 +19,8 @@ class Expression {
   [[nodiscard]] static Result<Expression> compile(std::string_view text);
 
   std::string_view text() const noexcept;
+  // The headers and body fields that it names, as it spells them, with no repeats.
+  std::vector<std::string> names() const;
 
  private:
   friend struct detail::Access;
