@@ -1,5 +1,5 @@
 // Writes the seeds of the stored-bytes fuzzers, from real streams. Run it on tests/fuzz/corpus
-// whenever the format changes.
+// whenever the format changes, and keep the seeds of each released format under its number.
 #include <array>
 #include <exception>
 #include <filesystem>
