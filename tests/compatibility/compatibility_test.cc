@@ -176,6 +176,9 @@ TEST_F(Version1, CompactIndexesItsKeysAndTags) {
 }
 
 TEST_F(Version1, TheBackgroundIndexesSegmentsThatWereRewrittenAlready) {
+  ASSERT_GT(ok(open("regrouped", {.read_only = true}).survey()).unsurveyed_chunks, 0U);
+  // It was kept with regrouping off, which stops this too.
+  ok(open("regrouped").alter({.segment_bytes = 65536}));
   const Stream stream = open("regrouped");
   const Producer in_use = ok(stream.producer());
   EXPECT_TRUE(eventually([&] { return ok(stream.survey()).unsurveyed_chunks == 0; }));
