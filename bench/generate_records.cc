@@ -5,7 +5,6 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdio>
-#include <numeric>
 #include <random>
 #include <string>
 #include <string_view>
@@ -67,7 +66,7 @@ int print_events(std::uint64_t records) {
     std::ranges::generate(word, [&] { return static_cast<char>('a' + random() % 26); });
   }
   std::vector<std::uint64_t> accounts((records + 9) / 10);
-  std::iota(accounts.begin(), accounts.end(), 0);
+  std::ranges::generate(accounts, [next = std::uint64_t{0}]() mutable { return next++; });
 
   return print_records(records, kEventBytes, [&](std::string& lines, std::uint64_t id) {
     const std::size_t end = lines.size() + kEventBytes;

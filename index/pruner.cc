@@ -13,6 +13,10 @@ void keep_only(std::span<std::uint8_t> wanted, const Mask& possible) {
   for (std::size_t number = 0; number < wanted.size(); ++number) wanted[number] &= possible[number];
 }
 
+void add_to(std::span<std::uint8_t> possible, const Mask& more) {
+  for (std::size_t number = 0; number < possible.size(); ++number) possible[number] |= more[number];
+}
+
 bool wants_none(std::span<const std::uint8_t> wanted) { return std::ranges::count(wanted, 1) == 0; }
 
 }  // namespace
@@ -137,7 +141,7 @@ unsigned Pruner::narrow_by_any(const Node& node, const Evidence& page,
     const unsigned its_kinds = narrow(operand, page, by_one);
     if (its_kinds == 0) return 0;
     kinds |= its_kinds;
-    std::ranges::transform(possible, by_one, possible.begin(), std::bit_or<std::uint8_t>());
+    add_to(possible, by_one);
   }
   keep_only(wanted, possible);
   return kinds;
@@ -148,7 +152,7 @@ void Pruner::narrow_by_filters(const Node& node, const Page& page, std::span<std
   Mask by_one(wanted.size());
   for (const filter::TagHash hash : node.hashes) {
     filter::probe(page.filters(), hash, by_one);
-    std::ranges::transform(possible, by_one, possible.begin(), std::bit_or<std::uint8_t>());
+    add_to(possible, by_one);
   }
   keep_only(wanted, possible);
 }

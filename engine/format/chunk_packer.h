@@ -47,7 +47,7 @@ class ChunkPacker {
         record.has(RecordHeader::kHasKey) ? StoredRecord::counted_at(from).end() : from;
     const std::string_view body = record.body();
     if (headers != body.data()) {
-      to = add_headers(io::store_bytes(to, {from, headers}), {headers, body.data()});
+      to = add_headers(io::store_bytes(to, {from, headers}), {headers, body.begin()});
       from = body.data();
     }
     to_ = io::store_bytes(to, {from, body.end()});

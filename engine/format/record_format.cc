@@ -97,7 +97,7 @@ filter::HeaderValue for_expression(const HeaderValue& value) {
 
 std::string_view StoredRecord::stored_headers() const {
   const std::optional<std::string_view> stored_key = key();
-  return {stored_key ? stored_key->data() + stored_key->size() : tags_end(), body().data()};
+  return {stored_key ? stored_key->end() : tags_end(), body().begin()};
 }
 
 StoredRecord::StoredHeader StoredRecord::take_header(const char*& at) {

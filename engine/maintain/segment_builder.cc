@@ -91,7 +91,7 @@ Result<> SegmentBuilder::add(const RecordView& record, const std::optional<Recor
   append_time_ns_ = record.append_time().time_since_epoch().count();
   const std::size_t position = staged_.size();
   const auto stored =
-      StoredRecord::before_body(record.body().data(), detail::Access::locator(record));
+      StoredRecord::before_body(record.body().begin(), detail::Access::locator(record));
   stored.copy_with_append_time(append_time_ns_, staged_);
   const std::span<const std::string_view> tags = stored.tags(tags_);
   most_tags_ = std::max(most_tags_, tags.size());

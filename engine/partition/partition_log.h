@@ -117,7 +117,7 @@ class PartitionLog {
   Result<> look_for_news(Look look);
   Result<ProducerTable> read_producers();
   Result<> refresh();
-  Result<Observed> observe();
+  Result<Observed> observe() const;
   Result<Snapshot> read_files(const Observed& observed);
   // False unless all that has changed is how far the last segment is confirmed.
   bool follow(const Observed& observed);

@@ -32,9 +32,10 @@ Result<> PartitionLog::look_for_news(Look look) {
       shared.role == Role::kObserver ? look != Look::kNot : shared.closed && look == Look::kNow;
   if (!observing && loaded_) return {};
   const std::scoped_lock lock(load_mutex_);
-  if (loaded_ &&
-      !(observing && (changed_.exchange(false) || look == Look::kNow || !shared.watched)))
-    return {};
+  const bool must_read =
+      !loaded_ ||
+      (observing && (changed_.exchange(false) || look == Look::kNow || !shared.watched));
+  if (!must_read) return {};
   Result<> refreshed = refresh();
   if (!refreshed) changed_ = true;
   return refreshed;
@@ -62,7 +63,7 @@ Result<> PartitionLog::refresh() {
   }
 }
 
-Result<PartitionLog::Observed> PartitionLog::observe() {
+Result<PartitionLog::Observed> PartitionLog::observe() const {
   StreamContext& shared = *stream();
   if (shared.role == Role::kObserver) SLUICE_TRY(shared.check_not_deleted());
   // A writer seldom asks, and the stream's probe would keep a second descriptor of its lock file.

@@ -27,9 +27,9 @@ struct FilterPlan {
 
   // False if the partition can hold none of the keys that the filter needs.
   bool admits_partition(std::uint32_t partition, const PartitionState& state) const {
-    return !key_partitions || key_partitions->contains(partition) ||
-           !(state.has(PartitionState::kKeysRouted) ||
-             (state.confirmed_offset == 0 && !state.open()));
+    const bool is_routed =
+        state.has(PartitionState::kKeysRouted) || (state.confirmed_offset == 0 && !state.open());
+    return !key_partitions || key_partitions->contains(partition) || !is_routed;
   }
 
   index::Query query;

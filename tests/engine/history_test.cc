@@ -61,7 +61,10 @@ class History : public WithSteeredEngine, public testing::WithParamInterface<int
   void let_time_pass(bool powered) {
     const nanoseconds time = hours(below(40)) + nanoseconds(1);
     passed_ += time;
-    if (powered) return clock.advance(time);
+    if (powered) {
+      clock.advance(time);
+      return;
+    }
     // A writer has seen the clock as it is, or the next boot could not tell a step from downtime.
     ok(stream_->apply_retention());
     forget_expired(passed_ - time);
@@ -92,12 +95,17 @@ class History : public WithSteeredEngine, public testing::WithParamInterface<int
 
   void take_a_step() {
     const std::uint64_t choice = below(20);
-    if (choice < 6) return send_new_ids();
-    if (choice < 9) return send_old_ids();
-    if (choice < 13) return let_time_pass(/*powered=*/choice < 12);
-    if (choice < 15) return step_clock();
-    if (choice < 18) return check_retention();
-    if (choice == 18) {
+    if (choice < 6) {
+      send_new_ids();
+    } else if (choice < 9) {
+      send_old_ids();
+    } else if (choice < 13) {
+      let_time_pass(/*powered=*/choice < 12);
+    } else if (choice < 15) {
+      step_clock();
+    } else if (choice < 18) {
+      check_retention();
+    } else if (choice == 18) {
       ok(stream_->compact());
     } else {
       stream_.reset();

@@ -258,7 +258,10 @@ void Expectation::check(const Slice& slice) {
   const std::uint64_t position = slice.position().offset;
   Place& place = places_.at(partition);
   if (!place.chosen) mismatch(partition, position, "the partition was not asked for");
-  if (slice.kind() == Slice::Kind::kDeletionsMissed) return check_deletions_missed(slice);
+  if (slice.kind() == Slice::Kind::kDeletionsMissed) {
+    check_deletions_missed(slice);
+    return;
+  }
   if (slice.kind() == Slice::Kind::kExpired) {
     check_expired(slice);
   } else if (slice.kind() != (slice.empty() ? Slice::Kind::kProgress : Slice::Kind::kRecords)) {

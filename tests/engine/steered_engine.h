@@ -31,7 +31,7 @@ class SteeredClock {
  private:
   std::atomic<Time> now_{std::chrono::sys_days(std::chrono::year(2026) / 11 / 7)};
   std::atomic<std::uint64_t> boot_id_ = 1;
-  std::atomic<std::chrono::nanoseconds> uptime_{};
+  std::atomic<std::chrono::nanoseconds> uptime_ = std::chrono::nanoseconds::zero();
 };
 
 // Without it, nothing expires by age or is rewritten unless the test asks.

@@ -171,7 +171,7 @@ TEST_F(Append, HalfASurrogatePairIsOneCharacterInTagsKeysAndExpressions) {
 TEST_F(Append, ANumberThatSpellsADateIsRefusedEverywhere) {
   const auto names_both = AllOf(HasSubstr("--time-unit"), HasSubstr("--time-format"));
   EXPECT_THAT(call(1, {"append", "--time", "year"}, "{\"year\":1998}").err, names_both);
-  call(0, {"append", "--time", "year", "--time-format", "%Y"}, "{\"year\":1998}{\"year\":2003}");
+  call(0, {"append", "--time", "year", "--time-format", "%Y"}, R"({"year":1998}{"year":2003})");
   EXPECT_THAT(call(2, {"read", "--since", "2000"}).err, names_both);
   EXPECT_EQ(call(0, {"read", "--since", "2000", "--time-format", "%Y"}).out, "{\"year\":2003}\n");
 }

@@ -156,7 +156,7 @@ TEST(InputForms, ArraysOfObjectsArePagesAndOtherArraysAreRows) {
   for (const std::string between : {"", "\n", " []\r\n\n", "\n\xEF\xBB\xBF"}) {
     for (const std::string before : {"", "[]\n[ ]"}) {
       const Split result =
-          split_both_ways(before + R"([{"n":1},{"n":2}])" + between + R"([{"n":3}])");
+          split_both_ways(fmt::format(R"({}[{{"n":1}},{{"n":2}}]{}[{{"n":3}}])", before, between));
       EXPECT_EQ(result.records, records) << before << between;
     }
   }
@@ -187,8 +187,8 @@ TEST(InputForms, RecordsAreFoundInsideDocumentsOfAnySize) {
   for (
       const std::string& bytes :
       {R"({"hits":{"all":[1,{"all":[]},3]}})"s,
-       "{" + large + ":" + large +
-           R"(,"all":[9],"hits":{"n":2,"all":[1,{"all":[]},3],"x":{"all":[9]}},"z":null})",
+       fmt::format("{{{0}:{0}{1}", large,
+                   R"(,"all":[9],"hits":{"n":2,"all":[1,{"all":[]},3],"x":{"all":[9]}},"z":null})"),
        "{\"hits.all\":[1]}\n{\"hits\":{\"all\":null}}{\n \"h\\u0069ts\": {\n \"all\": [\n {\n \"all\": []\n },\n 3\n ]\n }\n}\n"s,
        R"([{"hits":{"all":[1]}}, {"hits":{"all":[{"all":[]},3]}}])"s}) {
     const Split result = split_both_ways(bytes, options);

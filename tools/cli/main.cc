@@ -22,11 +22,13 @@ void occupy_standard_descriptors() {
 
 Outcome<> run_process(int argument_count, const char* const* arguments) {
   occupy_standard_descriptors();
-  SLUICE_TRY(install_signal_handlers());
   try {
+    SLUICE_TRY(install_signal_handlers());
     return parse_and_run(sluice_program(), argument_count, arguments);
   } catch (const std::exception& error) {
-    return fail("{}; check the limits on memory and threads (ulimit -a)", error.what());
+    return std::unexpected(Failure(
+        Failure::Kind::kFailed,
+        std::string(error.what()) + "; check the limits on memory and threads (ulimit -a)"));
   }
 }
 

@@ -138,7 +138,7 @@ Outcome<> Ingester::take_record(const Piece& piece) {
 void Ingester::hint_at_wrapped_records(const InputFile& input) {
   if (!seen_.wrapped) return;
   const bool suspect = seen_.valid_records == 1 || !extractor_.fields().empty();
-  if (seen_.wrapped->has_siblings && !(suspect && seen_.wrapped->elements > 1)) return;
+  if (seen_.wrapped->has_siblings && (!suspect || seen_.wrapped->elements <= 1)) return;
   if (std::exchange(hinted_, true)) return;
   warn(fmt::format(
       "{}: the first record wraps an array of {}; if those are the records, give --records-at {}",

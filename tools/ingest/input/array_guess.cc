@@ -20,7 +20,7 @@ Outcome<ValueScanner> scan_array(TextCursor& text, std::size_t start, bool first
   ValueScanner scanner;
   while (scanner.status() == ValueScanner::Status::kOpen &&
          scanner.size_bytes() < text.max_record_bytes &&
-         !(first_line_only && scanner.line_breaks() > 0)) {
+         (!first_line_only || scanner.line_breaks() == 0)) {
     const bool more = SLUICE_TRY(text.input.require(start + scanner.size_bytes() + 1));
     if (!more) break;
     scanner.scan(

@@ -127,7 +127,7 @@ bool Catalog::is_up_to_date(const std::string& name) const {
   } else if (const auto whole = streams_.find(name); whole != streams_.end()) {
     stream = whole->second.get();
   }
-  return stream &&
+  return stream != nullptr &&
          (stream->writable || stream->config_stamp == stamp_of_stream(stream->handle.path()));
 }
 
