@@ -1,5 +1,6 @@
 #include "filter/bloom.h"
 
+#define XXH_INLINE_ALL  // A tag is so short that a second call would show.
 #include <xxhash.h>
 
 #include <algorithm>

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "filter/bloom_kernels.h"
+#include "io/support/short_bytes.h"
 
 namespace sluice::filter {
 namespace {
@@ -15,6 +16,11 @@ namespace {
 constexpr std::size_t kMaxScannedTags = 2;
 constexpr std::size_t kSlotsPerTag = 4;  // Most look-ups miss, and a sparse table ends them early.
 constexpr std::uint32_t kFreeSlot = std::numeric_limits<std::uint32_t>::max();
+
+bool has_tag(const auto& tags, std::string_view tag) {
+  return std::ranges::any_of(
+      tags, [tag](std::string_view each) { return io::same_short_bytes(each, tag); });
+}
 
 }  // namespace
 
@@ -35,12 +41,13 @@ TagQuery::TagSet::TagSet(std::vector<std::string> tags) : tags_(std::move(tags))
 }
 
 bool TagQuery::TagSet::contains(std::string_view tag) const noexcept {
-  if (slots_.empty()) return std::ranges::find(tags_, tag) != tags_.end();
+  if (slots_.empty()) return has_tag(tags_, tag);
   const TagHash hash = hash_tag(tag);
   const std::size_t mask = slots_.size() - 1;
   for (std::size_t slot = lower_half(hash) & mask; slots_[slot] != kFreeSlot;
        slot = (slot + 1) & mask) {
-    if (hashes_[slots_[slot]] == hash && tags_[slots_[slot]] == tag) return true;
+    if (hashes_[slots_[slot]] == hash && io::same_short_bytes(tags_[slots_[slot]], tag))
+      return true;
   }
   return false;
 }
@@ -72,7 +79,7 @@ bool TagQuery::matches(std::span<const std::string_view> tags) const noexcept {
   if (tags.empty()) return untagged_;
   // The required tags are distinct, so this ends within one more than the record has.
   for (const std::string_view required : all_of_.tags())
-    if (std::ranges::find(tags, required) == tags.end()) return false;
+    if (!has_tag(tags, required)) return false;
   return any_of_.empty() ||
          std::ranges::any_of(tags, [this](std::string_view tag) { return any_of_.contains(tag); });
 }

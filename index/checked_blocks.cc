@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "io/checksum.h"
 
@@ -22,27 +23,34 @@ void CheckedBlocks::encode(std::string_view content, std::string& to) const {
   }
 }
 
+io::ByteRange CheckedBlocks::locate(io::ByteRange range) const {
+  const std::uint64_t from = position + range.position / kBlockContentBytes * kStoredBlockBytes;
+  const std::uint64_t blocks = blocks_holding(range.position + range.size_bytes);
+  const std::uint64_t to = std::min(position + blocks * kStoredBlockBytes, end_position());
+  return {from, std::max(from, to) - from};
+}
+
 io::Result<std::optional<std::string>> CheckedBlocks::read(io::File& file,
                                                            io::ByteRange range) const {
-  const std::uint64_t range_end = range.position + range.size_bytes;
-  if (range_end > content_bytes) return std::nullopt;
+  if (range.position + range.size_bytes > content_bytes) return std::nullopt;
   if (range.size_bytes == 0) return "";
-  std::uint64_t block = range.position / kBlockContentBytes;
-  const std::uint64_t from = position + block * kStoredBlockBytes;
-  const std::uint64_t to =
-      std::min(position + blocks_holding(range_end) * kStoredBlockBytes, end_position());
-  const std::string stored = SLUICE_TRY(read_index_bytes(file, from, to - from));
-  if (stored.size() != to - from) return std::nullopt;
+  const io::ByteRange place = locate(range);
+  std::string bytes = SLUICE_TRY(read_index_bytes(file, place.position, place.size_bytes));
+  if (bytes.size() != place.size_bytes) return std::nullopt;
 
-  std::string content;
-  content.reserve(stored.size());
-  for (std::size_t at = 0; at < stored.size(); at += kStoredBlockBytes, ++block) {
-    const std::string_view sealed = std::string_view(stored).substr(at, kStoredBlockBytes);
+  // The content closes up in place, over the checksums and what comes before the range.
+  std::uint64_t block = range.position / kBlockContentBytes;
+  std::size_t unwanted_bytes = range.position % kBlockContentBytes;
+  char* to = bytes.data();
+  for (std::size_t at = 0; at < bytes.size(); at += kStoredBlockBytes, ++block) {
+    const std::string_view sealed = std::string_view(bytes).substr(at, kStoredBlockBytes);
     if (!io::is_sealed(sealed, seed + block)) return std::nullopt;
-    content += sealed.substr(kChecksumBytes);
+    const std::string_view content =
+        sealed.substr(kChecksumBytes + std::exchange(unwanted_bytes, 0));
+    to = std::copy_n(content.begin(), content.size(), to);
   }
-  content.erase(0, range.position % kBlockContentBytes).resize(range.size_bytes);
-  return content;
+  bytes.resize(range.size_bytes);
+  return bytes;
 }
 
 io::Result<std::string> read_index_bytes(io::File& file, std::uint64_t position,

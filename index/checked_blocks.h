@@ -32,6 +32,8 @@ struct CheckedBlocks {
   }
 
   void encode(std::string_view content, std::string& to) const;
+  // Where the blocks that hold this part of the content are in the file.
+  io::ByteRange locate(io::ByteRange range) const;
   // Empty if the range is not within the content, or is damaged.
   io::Result<std::optional<std::string>> read(io::File& file, io::ByteRange range) const;
   io::Result<std::optional<std::string>> read_all(io::File& file) const {

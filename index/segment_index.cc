@@ -10,6 +10,10 @@ namespace {
 
 std::uint64_t end_offset_of(const Page& page) { return page.summary().end.offset; }
 
+std::uint64_t stored_end_offset_of(const std::shared_ptr<const StoredPage>& page) {
+  return page->summary.end.offset;
+}
+
 }  // namespace
 
 SegmentIndex::SegmentIndex(Generation generation, Boundary start, std::size_t page_limit_bytes)
@@ -120,13 +124,18 @@ std::optional<SegmentIndex::Found> SegmentIndex::look_up(std::uint64_t offset,
                                                          const TimeBounds& times, Page& into,
                                                          Page::Postings postings) const {
   const std::scoped_lock lock(mutex_);
-  const auto stored = std::ranges::upper_bound(
-      stored_, offset, {}, [](const auto& each) { return each->summary.end.offset; });
+  const auto stored = std::ranges::upper_bound(stored_, offset, {}, stored_end_offset_of);
   if (stored != stored_.end()) return Found{(*stored)->start, (*stored)->summary, *stored};
   const auto page = std::ranges::upper_bound(recent_, offset, {}, end_offset_of);
   if (page == recent_.end()) return std::nullopt;
   if (times.admits(page->summary())) into.assign_from(*page, offset, postings);
   return Found{page->start(), page->summary(), nullptr};
+}
+
+Directory SegmentIndex::stored_pages_after(std::uint64_t offset, std::size_t max_count) const {
+  const std::scoped_lock lock(mutex_);
+  const auto first = std::ranges::upper_bound(stored_, offset, {}, stored_end_offset_of);
+  return {first, std::ranges::next(first, static_cast<std::ptrdiff_t>(max_count), stored_.end())};
 }
 
 std::pair<Directory, Census> SegmentIndex::stored_pages_and_recent_census() const {

@@ -58,6 +58,8 @@ class SegmentIndex {
   // from `offset` on are copied to `into`.
   std::optional<Found> look_up(std::uint64_t offset, const TimeBounds& times, Page& into,
                                Page::Postings postings = Page::Postings::kLeaveOut) const;
+  // The first `max_count` pages in the file that end after `offset`.
+  Directory stored_pages_after(std::uint64_t offset, std::size_t max_count) const;
   // The pages that are in the file, and the census of the others.
   std::pair<Directory, Census> stored_pages_and_recent_census() const;
   // The notes of the page in memory that starts at `start`, if it still is there.

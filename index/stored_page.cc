@@ -77,6 +77,18 @@ io::Result<bool> read_version_1(io::File& file, const StoredPage& page, Page& in
                         std::string_view(bytes).substr(kVersion1HeaderBytes));
 }
 
+io::ByteRange entries_in_body(const Page::Counts& counts) {
+  return {0, counts.runs * sizeof(RunEntry) + counts.chunks * sizeof(ChunkEntry)};
+}
+
+// The numbers of the first block that may hold a term's postings, and of the one after the last.
+// They may begin in the block before the first that begins with the term.
+std::pair<std::size_t, std::size_t> blocks_for(const StoredPage& page, Term term) {
+  const auto [from, to] = std::ranges::equal_range(page.first_terms, term);
+  return {std::max<std::size_t>(from - page.first_terms.begin(), 1) - 1,
+          to - page.first_terms.begin()};
+}
+
 // Of the blocks from number `first` up to `end`.
 io::Result<bool> read_posting_blocks(io::File& file, const StoredPage& page, std::size_t first,
                                      std::size_t end, std::vector<Posting>& into) {
@@ -198,6 +210,15 @@ io::Result<bool> StoredPage::read_body(io::File& file, Page& into) const {
   return true;
 }
 
+io::Result<bool> StoredPage::read_entries(io::File& file, Page& into) const {
+  if (is_version_1()) return read_version_1(file, *this, into);
+  auto body = SLUICE_TRY(parts_of(*this).body.read(file, entries_in_body(counts)));
+  if (!body) return false;
+  const Page::Counts without_filters{.runs = counts.runs, .chunks = counts.chunks};
+  body->resize(without_filters.body_bytes());
+  return into.read_body(start, summary, without_filters, *body);
+}
+
 io::Result<bool> StoredPage::read_whole(io::File& file, Page& into) const {
   std::vector<Posting> postings;
   if (!SLUICE_TRY(read_body(file, into)) || !SLUICE_TRY(read_census(file, into.census())) ||
@@ -213,11 +234,14 @@ io::Result<bool> StoredPage::read_some_chunks(io::File& file,
                                               Page& into) const {
   const CheckedBlocks body = parts_of(*this).body;
   const std::uint64_t run_bytes = counts.runs * sizeof(RunEntry);
+  const auto entry = [&](std::uint32_t number) {
+    return io::ByteRange{run_bytes + number * sizeof(ChunkEntry), sizeof(ChunkEntry)};
+  };
+  for (const std::uint32_t number : numbers) file.read_ahead(body.locate(entry(number)));
   const auto runs = SLUICE_TRY(body.read(file, {0, run_bytes}));
   std::string chunks;
   for (const std::uint32_t number : numbers) {
-    const auto chunk =
-        SLUICE_TRY(body.read(file, {run_bytes + number * sizeof(ChunkEntry), sizeof(ChunkEntry)}));
+    const auto chunk = SLUICE_TRY(body.read(file, entry(number)));
     if (!chunk) return false;
     chunks += *chunk;
   }
@@ -237,10 +261,8 @@ io::Result<bool> StoredPage::read_postings(io::File& file, std::span<const Term>
   std::vector<Posting> nearby;
   std::size_t read_up_to = 0;
   for (const Term term : terms) {
-    // A term's postings may begin in the block before the first that begins with it.
-    const auto [from, to] = std::ranges::equal_range(first_terms, term);
-    const auto first = std::max<std::size_t>(from - first_terms.begin(), read_up_to + 1) - 1;
-    read_up_to = to - first_terms.begin();
+    const auto [from, end] = blocks_for(*this, term);
+    const std::size_t first = std::max(from, std::exchange(read_up_to, end));
     if (first < read_up_to &&
         !SLUICE_TRY(read_posting_blocks(file, *this, first, read_up_to, nearby))) {
       return false;
@@ -249,6 +271,28 @@ io::Result<bool> StoredPage::read_postings(io::File& file, std::span<const Term>
   std::ranges::copy_if(nearby, std::back_inserter(into),
                        [&](Posting each) { return std::ranges::binary_search(terms, each.term); });
   return true;
+}
+
+void StoredPage::read_body_ahead(io::File& file) const {
+  file.read_ahead(is_version_1() ? io::ByteRange{position, end_position - position}
+                                 : parts_of(*this).body.locate({0, counts.body_bytes()}));
+}
+
+void StoredPage::read_entries_ahead(io::File& file) const {
+  file.read_ahead(is_version_1() ? io::ByteRange{position, end_position - position}
+                                 : parts_of(*this).body.locate(entries_in_body(counts)));
+}
+
+void StoredPage::read_postings_ahead(io::File& file, std::span<const Term> terms) const {
+  const CheckedBlocks postings = parts_of(*this).postings;
+  std::size_t asked_up_to = 0;
+  for (const Term term : terms) {
+    const auto [from, end] = blocks_for(*this, term);
+    const std::size_t first = std::max(from, std::exchange(asked_up_to, end));
+    if (first >= end) continue;
+    file.read_ahead(
+        postings.locate({first * kBlockContentBytes, (end - first) * kBlockContentBytes}));
+  }
 }
 
 }  // namespace sluice::index

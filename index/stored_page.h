@@ -39,6 +39,8 @@ struct StoredPage {
 
   // Each of these is false if what it reads is damaged.
   io::Result<bool> read_body(io::File& file, Page& into) const;
+  // Has the entries of its runs and chunks, and nothing else.
+  io::Result<bool> read_entries(io::File& file, Page& into) const;
   io::Result<bool> read_whole(io::File& file, Page& into) const;
   // Has only the chunks with these numbers: see Page::read_some_chunks.
   io::Result<bool> read_some_chunks(io::File& file, std::span<const std::uint32_t> numbers,
@@ -47,6 +49,11 @@ struct StoredPage {
   // Adds the postings of these terms, which ascend.
   io::Result<bool> read_postings(io::File& file, std::span<const Term> terms,
                                  std::vector<Posting>& into) const;
+
+  // Each has the file begin to fetch what the read of that name will need.
+  void read_body_ahead(io::File& file) const;
+  void read_entries_ahead(io::File& file) const;
+  void read_postings_ahead(io::File& file, std::span<const Term> terms) const;
 
   bool is_full() const { return (flags & kFull) != 0; }
   bool is_version_1() const { return (flags & kVersion1) != 0; }

@@ -23,7 +23,7 @@ constexpr std::size_t kMaxRegisteredBytes = std::size_t{4} << 20;
 
 // Few sizes, so that buffers are reused.
 std::size_t size_class(std::size_t size_bytes) {
-  if (size_bytes >= kHugePageBytes / 2) return align_up(size_bytes, kHugePageBytes);
+  if (size_bytes > kHugePageBytes / 2 - kSizeStepBytes) return align_up(size_bytes, kHugePageBytes);
   if (size_bytes > kSizeStepBytes) return align_up(size_bytes, kSizeStepBytes);
   return std::bit_ceil(std::max(size_bytes, kMinAlignmentBytes));
 }

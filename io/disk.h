@@ -71,6 +71,8 @@ class File {
 
   // Has a cached file read no more from the device than is asked of it.
   virtual void stop_reading_ahead() {}
+  // Begins to bring these bytes of a cached file in, and does not wait for them.
+  virtual void read_ahead(ByteRange /*range*/) {}
 
   // An exclusive lock that belongs to this File, and lasts until it and all its I/O are gone.
   // False if another File, in any process, holds part of the range.

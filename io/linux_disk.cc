@@ -127,6 +127,12 @@ class LinuxFile final : public File {
 
   void stop_reading_ahead() override { ::posix_fadvise(descriptor(), 0, 0, POSIX_FADV_RANDOM); }
 
+  void read_ahead(ByteRange range) override {
+    if (range.size_bytes == 0) return;  // That would mean all the rest.
+    ::posix_fadvise(descriptor(), static_cast<off_t>(range.position),
+                    static_cast<off_t>(range.size_bytes), POSIX_FADV_WILLNEED);
+  }
+
   Result<bool> try_lock(ByteRange range) override {
     struct flock request = lock_request(F_WRLCK, range);
     if (::fcntl(descriptor(), F_OFD_SETLK, &request) == 0) return true;

@@ -17,7 +17,7 @@ class ChunkIndexer {
  public:
   void begin(std::int64_t run_append_time_ns);
 
-  void add(const StoredRecord& record) {
+  [[gnu::always_inline]] void add(const StoredRecord& record) {
     const std::int64_t time_ns = record.time_ns(record.append_time_ns(run_append_time_ns_));
     entry_.min_time_ns = std::min(entry_.min_time_ns, time_ns);
     entry_.max_time_ns = std::max(entry_.max_time_ns, time_ns);

@@ -8,6 +8,7 @@
 
 #include "engine/format/run_format.h"
 #include "filter/bloom.h"
+#include "io/support/short_bytes.h"
 
 namespace sluice::engine {
 
@@ -25,7 +26,7 @@ class ChunkPacker {
   }
 
   // The record is in full, and fits so in what is left of kChunkPayloadBytes. Returns its copy.
-  StoredRecord add(const StoredRecord& record, std::uint32_t offset_delta) {
+  [[gnu::always_inline]] StoredRecord add(const StoredRecord& record, std::uint32_t offset_delta) {
     RecordHeader header = record.header();
     header.offset_delta = offset_delta;
     char* const begin = to_;
@@ -74,14 +75,14 @@ class ChunkPacker {
 
   char* add_tag(char* to, std::string_view tag, Place& last) {
     const auto holds_tag = [&](Place place) {
-      return place != 0 && StoredRecord::counted_at(payload_ + place) == tag;
+      return place != 0 && io::same_short_bytes(StoredRecord::counted_at(payload_ + place), tag);
     };
     if (!holds_tag(last)) {
       Place& slot = known_.tags[std::to_underlying(filter::hash_tag(tag)) % known_.tags.size()];
       if (!holds_tag(slot)) {
         has_spelt_ = true;
         last = slot = place_of(to);
-        return io::store_bytes(io::store(to, static_cast<std::uint16_t>(tag.size())), tag);
+        return io::store_short_bytes(io::store(to, static_cast<std::uint16_t>(tag.size())), tag);
       }
       last = slot;
     }

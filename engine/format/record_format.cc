@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "engine/base/errors.h"
+#include "io/support/short_bytes.h"
 
 namespace sluice::engine {
 namespace {
@@ -37,7 +38,7 @@ std::size_t header_bytes(const Header& header) {
 
 template <typename Count>
 char* store_counted(char* to, std::string_view bytes) {
-  return io::store_bytes(io::store(to, static_cast<Count>(bytes.size())), bytes);
+  return io::store_short_bytes(io::store(to, static_cast<Count>(bytes.size())), bytes);
 }
 
 char* store_header(char* to, const Header& header) {

@@ -114,18 +114,27 @@ std::optional<Chunk> parse_chunk(std::string_view bytes, ChunkSeed seed);
 bool inflate(Chunk& chunk, Codecs& codecs, std::span<char> into);
 bool inflate(Chunk& chunk, Codecs& codecs, std::string& into);
 
-// Visits the records of an inflated chunk in stored order. False if they are not as its header
-// says; some may have been visited by then, but never more than the header counts.
-template <typename Visit>
-bool for_each_record(const Chunk& chunk, Visit visit) {
+template <RecordForm kForm, typename Visit>
+bool for_each_record_in_form(const Chunk& chunk, Visit visit) {
+  const std::string_view payload = chunk.payload;
+  const std::uint32_t offset_count = chunk.header.run.offset_count;
   std::size_t position = 0;
   for (std::uint32_t left = chunk.header.record_count; left > 0; --left) {
-    const auto record = StoredRecord::parse(chunk.payload, position, chunk.header.form);
-    if (!record || record->header().offset_delta >= chunk.header.run.offset_count) return false;
+    const auto record = StoredRecord::parse(payload, position, kForm);
+    if (!record || record->header().offset_delta >= offset_count) return false;
     visit(*record);
     position += record->size_bytes();
   }
-  return position == chunk.payload.size();
+  return position == payload.size();
+}
+
+// Visits the records of an inflated chunk in stored order. False if they are not as its header
+// says; some may have been visited by then, but never more than the header counts.
+template <typename Visit>
+[[gnu::flatten]] bool for_each_record(const Chunk& chunk, Visit visit) {
+  return chunk.header.form == RecordForm::kPacked
+             ? for_each_record_in_form<RecordForm::kPacked>(chunk, visit)
+             : for_each_record_in_form<RecordForm::kFull>(chunk, visit);
 }
 
 }  // namespace sluice::engine

@@ -1,10 +1,15 @@
 #include "engine/read/selected_page.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace sluice::engine {
 namespace {
 
 // With more, the whole page is about as cheap.
 constexpr std::size_t kMaxEntriesReadAlone = 8;
+constexpr std::size_t kPagesOfPostingsAhead = 16;
+constexpr std::size_t kMaxBodiesAhead = 8;
 
 }  // namespace
 
@@ -12,38 +17,70 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
                                   const index::SegmentIndex::Found& found, index::Query& query,
                                   Need need) {
   chunks_left_out = 0;
+  const bool goes_on =
+      std::exchange(last_end_offset_, found.summary.end.offset) == found.start.offset;
   if (!found.stored) {
     query.select(page, wanted);
     return true;
   }
   const index::StoredPage& stored = *found.stored;
   const auto file = SLUICE_TRY(open.index_file());
+  const index::Directory later =
+      postings_ahead_.advance(open, stored, goes_on ? kPagesOfPostingsAhead : 0);
+  const std::size_t bodies_before = goes_on ? bodies_in_a_row_ : 0;
+  bodies_in_a_row_ = 0;
   // Without its postings a page only prunes less, so a fault here is no error.
   const index::Pruner::ReadPostings read_postings = [&](std::span<const index::Term> terms,
                                                         std::vector<index::Posting>& into) {
     const bool intact = file && stored.read_postings(*file, terms, into).value_or(false);
-    if (!intact) segment.report_bad_index();
-    return intact;
+    if (!intact) {
+      segment.report_bad_index();
+      return false;
+    }
+    for (const auto& each : later) each->read_postings_ahead(*file, terms);
+    return true;
   };
 
-  std::vector<std::uint8_t> by_outline(stored.counts.chunks, 1);
-  if (need == Need::kWantedChunks && !query.pruner.is_idle() && file && !stored.is_version_1() &&
+  const bool prunes = !query.pruner.is_idle();
+  if (need == Need::kWantedChunks && prunes && file && !stored.is_version_1() &&
       !stored.summary.has_loss()) {
+    std::vector<std::uint8_t> by_outline(stored.counts.chunks, 1);
     query.pruner.narrow(stored, read_postings, by_outline);
-    std::vector<std::uint32_t> numbers;
-    for (std::uint32_t number = 0; number < by_outline.size(); ++number) {
-      if (by_outline[number] != 0) numbers.push_back(number);
-    }
-    if (numbers.empty()) return false;
-    if (numbers.size() <= kMaxEntriesReadAlone && numbers.size() < by_outline.size() &&
-        SLUICE_TRY(stored.read_some_chunks(*file, numbers, page))) {
-      wanted.assign(numbers.size(), 1);
-      chunks_left_out = static_cast<std::uint32_t>(by_outline.size() - numbers.size());
-      return true;
-    }
+    if (std::ranges::count(by_outline, 1) == 0) return false;
+    if (SLUICE_TRY(read_few_entries(*file, stored, by_outline))) return true;
   }
-  if (!SLUICE_TRY(open.read_page(found, page))) segment.report_bad_index();
+  const bool has_entries = !prunes && file && SLUICE_TRY(stored.read_entries(*file, page));
+  if (!has_entries && !SLUICE_TRY(open.read_page(found, page))) segment.report_bad_index();
+  bodies_in_a_row_ = bodies_before + 1;
+  const std::size_t bodies_ahead = file ? std::min(3 * bodies_before, kMaxBodiesAhead) : 0;
+  for (const auto& next : bodies_ahead_.advance(open, stored, bodies_ahead)) {
+    prunes ? next->read_body_ahead(*file) : next->read_entries_ahead(*file);
+  }
   query.select(page, wanted, read_postings);
+  return true;
+}
+
+index::Directory SelectedPage::Horizon::advance(OpenSegment& open, const index::StoredPage& stored,
+                                                std::size_t count) {
+  if (std::exchange(generation_, stored.generation) != stored.generation) end_offset_ = 0;
+  index::Directory later = open.index()->stored_pages_after(stored.summary.end.offset, count);
+  std::erase_if(later, [&](const auto& each) { return each->summary.end.offset <= end_offset_; });
+  if (!later.empty()) end_offset_ = later.back()->summary.end.offset;
+  return later;
+}
+
+Result<bool> SelectedPage::read_few_entries(io::File& file, const index::StoredPage& stored,
+                                            std::span<const std::uint8_t> by_outline) {
+  std::vector<std::uint32_t> numbers;
+  for (std::uint32_t number = 0; number < by_outline.size(); ++number) {
+    if (by_outline[number] != 0) numbers.push_back(number);
+  }
+  if (numbers.size() > kMaxEntriesReadAlone || numbers.size() == by_outline.size() ||
+      !SLUICE_TRY(stored.read_some_chunks(file, numbers, page))) {
+    return false;
+  }
+  wanted.assign(numbers.size(), 1);
+  chunks_left_out = static_cast<std::uint32_t>(by_outline.size() - numbers.size());
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include "engine/format/record_format.h"
 #include "filter/expression/tagging.h"
 #include "io/prefetch.h"
+#include "io/support/short_bytes.h"
 
 namespace sluice::engine {
 namespace {
@@ -53,12 +54,18 @@ void BatchData::narrow_tagged_fields(const Record& record, std::span<const std::
     tagged_fields_.clear();
     for (const std::string_view field : record.tagged_fields) tagged_fields_.add(field);
   }
-  tagged_fields_.keep_if([&](std::string_view field) {
-    const auto header = std::ranges::find(headers, field, &Header::name);
-    return header == headers.end()
-               ? std::ranges::find(record.tagged_fields, field) != record.tagged_fields.end()
-               : filter::is_header_tagged(field, for_expression(header->value), tags);
-  });
+  const auto is_promised = [&](std::string_view field) {
+    for (const Header& header : headers) {
+      if (!io::same_short_bytes(header.name, field)) continue;
+      return filter::is_header_tagged(field, for_expression(header.value), tags);
+    }
+    return std::ranges::any_of(record.tagged_fields, [field](std::string_view promised) {
+      return io::same_short_bytes(promised, field);
+    });
+  };
+  if (!std::ranges::all_of(tagged_fields_.names(), is_promised)) {
+    tagged_fields_.keep_if(is_promised);
+  }
 }
 
 void BatchData::clear() {

@@ -191,7 +191,8 @@ std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
           *field));
     } else if (tagged.empty()) {
       warnings.insert(fmt::format(
-          "the stream does not tag {}, or any field; sluice append --tag FIELD tags new records",
+          "sluice append does not tag {}, or any field, in this stream, so only records that a "
+          "program has tagged can match; append --tag FIELD tags new records",
           excerpt(tag.substr(0, tag.find(':')))));
     } else if (!tag.contains(':')) {
       warnings.insert(fmt::format("--tag {} names no field; tags are FIELD:value, such as {}:{}",

@@ -8,6 +8,8 @@
 #include <utility>
 #include <variant>
 
+#include "io/support/short_bytes.h"
+
 namespace sluice::cli {
 namespace {
 
@@ -115,8 +117,9 @@ std::span<T> LookAhead::keep_all(std::span<const T> items) {
 }
 
 std::string_view LookAhead::keep(std::string_view text) {
-  const std::span<char> kept = keep_all(std::span(text));
-  return {kept.data(), kept.size()};
+  arena_used_bytes_ += text.size();
+  char* const kept = static_cast<char*>(arena_->allocate(text.size(), 1));
+  return {kept, io::store_short_bytes(kept, text)};
 }
 
 Attributes LookAhead::keep(const Attributes& attributes) {

@@ -10,6 +10,7 @@
 #include "common/quantities.h"
 #include "common/text.h"
 #include "ingest/input/envelope.h"
+#include "io/support/short_bytes.h"
 #include "sluice/limits.h"
 
 namespace sluice::cli {
@@ -17,6 +18,8 @@ namespace {
 
 using Type = JsonValue::Type;
 using Role = FieldExtractor::Field::Role;
+
+constexpr std::size_t kMaxIntegerBytes = 20;
 
 bool is_container(const JsonValue& value) {
   return value.type == Type::kArray || value.type == Type::kObject;
@@ -40,7 +43,7 @@ void append_scalar(std::string& out, const JsonValue& value) {
     out += scalar_text(value);
     return;
   }
-  std::array<char, 20> digits{};
+  std::array<char, kMaxIntegerBytes> digits{};
   out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value.integer).ptr);
 }
 
@@ -64,12 +67,15 @@ std::string FieldExtractor::Field::flag() const {
 
 FieldExtractor::FieldExtractor(const Fields& fields, const std::optional<std::string>& id_field,
                                bool envelope)
-    : time_rules_(fields.time_rules), envelope_(envelope), tag_storage_(limits::kMaxTags) {
+    : time_rules_(fields.time_rules),
+      envelope_(envelope),
+      tag_storage_(limits::kMaxTags * (limits::kMaxTagBytes + kMaxIntegerBytes)) {
   for (const std::string& path : fields.tags) fields_.push_back({Role::kTag, path});
   if (fields.key) fields_.push_back({Role::kKey, *fields.key});
   if (fields.time) fields_.push_back({Role::kTime, *fields.time});
   for (const std::string& path : fields.headers) fields_.push_back({Role::kHeader, path});
   if (id_field) fields_.push_back({Role::kId, *id_field});
+  for (const Field& field : fields_) paths_.add(field.path);
 }
 
 const Attributes& FieldExtractor::extract(JsonParser& parser, std::vector<std::string>& faults) {
@@ -83,8 +89,9 @@ const Attributes& FieldExtractor::extract(JsonParser& parser, std::vector<std::s
 
   if (envelope_) check_envelope(parser, faults);
   const std::size_t violations = faults.size();
+  const JsonValue* next_value = fields_.empty() ? nullptr : parser.find_all(paths_).data();
   for (const Field& field : fields_) {
-    const JsonValue value = parser.find(field.path);
+    const JsonValue& value = *next_value++;
     if (value.type == Type::kMissing && field.role != Role::kId) {
       missing_fields_.push_back(&field - fields_.data());
       continue;
@@ -138,10 +145,12 @@ FieldExtractor::Fault FieldExtractor::take_tag(const Field& field, const JsonVal
   if (field.path.size() + 1 + value.text.size() > limits::kMaxTagBytes) {
     return fmt::format("the tag would be longer than the limit of {} bytes", limits::kMaxTagBytes);
   }
-  std::string& tag = tag_storage_[tags_.size()];
-  tag.assign(field.path).push_back(':');
-  append_scalar(tag, value);
-  tags_.emplace_back(tag);
+  char* const begin = &tag_storage_[tags_.empty() ? 0 : tags_.back().end() - tag_storage_.data()];
+  char* to = io::store_short_bytes(begin, field.path);
+  *to++ = ':';
+  tags_.emplace_back(begin, value.type == Type::kInteger
+                                ? std::to_chars(to, to + kMaxIntegerBytes, value.integer).ptr
+                                : io::store_short_bytes(to, scalar_text(value)));
   return std::nullopt;
 }
 

@@ -64,6 +64,7 @@ class FieldExtractor {
   void check_promise(const Field& field, const JsonValue& number);
 
   std::vector<Field> fields_;  // The tags come first.
+  JsonPaths paths_;            // Theirs.
   TimeRules time_rules_;
   bool envelope_;
   std::uint64_t records_seen_ = 0;
@@ -71,7 +72,7 @@ class FieldExtractor {
   std::vector<std::string_view> tags_;
   std::vector<Header> headers_;
   std::vector<std::size_t> missing_fields_;
-  std::vector<std::string> tag_storage_;  // Never resized, so that views of it stay good.
+  std::vector<char> tag_storage_;  // Never resized, so that views of it stay good.
   std::string key_storage_;
 };
 

@@ -11,6 +11,7 @@
 #include "ingest/input/input_buffer.h"
 #include "ingest/input/json_rewrite.h"
 #include "ingest/input/value_scanner.h"
+#include "io/support/short_bytes.h"
 #include "sluice/limits.h"
 
 namespace sluice::cli {
@@ -57,7 +58,7 @@ bool find_in(dom::element parent, std::string_view path, dom::element& found) {
   bool nested = false;
   for (auto field = object.begin(), end = object.end(); field != end; ++field) {
     const std::string_view name = field.key();
-    if (name.size() == path.size() && name == path) {
+    if (io::same_short_bytes(name, path)) {
       found = field.value();
       return true;
     }
@@ -149,9 +150,34 @@ std::string_view find_common_slip(std::string_view text) {
 
 }  // namespace
 
+void JsonPaths::add(std::string_view path) {
+  by_name_bytes_.resize(std::max(by_name_bytes_.size(), path.size() + 1));
+  for (std::size_t size = 0; size <= path.size(); ++size) {
+    if (size == path.size() || path[size] == '.') by_name_bytes_[size].push_back(paths_.size());
+  }
+  paths_.emplace_back(path);
+}
+
 struct JsonParser::State {
+  // How a path has been found so far. A whole name wins over a nested field.
+  enum class Match : std::uint8_t { kNone, kNested, kWhole };
+
+  // Field by field: built whole and then copied, a value is loaded before its stores can be
+  // forwarded, and stalls.
+  void load_value(std::string_view path, dom::element element, JsonValue& into) {
+    if (element.is_string()) {
+      into.type = Type::kString;
+      into.text = element.get_string().value_unsafe();
+      return;
+    }
+    into = to_value(element);
+    if (into.type == Type::kNumber && find_with_quoted_numbers(path, element)) {
+      into.text = to_value(element).text;
+    }
+  }
+
   // The same document with every kNumber as a string of its digits. Made when first asked for.
-  bool find_with_quoted_numbers(std::string_view path, dom::element& found) {
+  [[gnu::noinline]] bool find_with_quoted_numbers(std::string_view path, dom::element& found) {
     if (!quoted_is_current) {
       if (quoted.parse_rewritten(text, WideNumbers::kQuote) != simdjson::SUCCESS) return false;
       quoted_is_current = true;
@@ -167,6 +193,8 @@ struct JsonParser::State {
   std::string copy;
   std::string minified;
   std::vector<JsonValue> elements;
+  std::vector<JsonValue> fields;
+  std::vector<Match> matches;
 };
 
 JsonParser::JsonParser() : state_(std::make_unique<State>()) {}
@@ -231,12 +259,36 @@ std::optional<WrappedArray> JsonParser::wrapped_array() const {
 
 JsonValue JsonParser::find(std::string_view path) {
   dom::element element;
-  if (!find_in(state_->document.root(), path, element)) return {};
-  if (element.is_number() && !element.is_int64()) {
-    if (!state_->find_with_quoted_numbers(path, element)) return {Type::kNumber};
-    return {Type::kNumber, to_value(element).text};
+  JsonValue value;
+  if (find_in(state_->document.root(), path, element)) state_->load_value(path, element, value);
+  return value;
+}
+
+[[gnu::flatten]] std::span<const JsonValue> JsonParser::find_all(const JsonPaths& paths) {
+  using Match = State::Match;
+  State& state = *state_;
+  state.fields.assign(paths.size(), {});
+  state.matches.assign(paths.size(), Match::kNone);
+  dom::object object;
+  if (state.document.root().get(object) != simdjson::SUCCESS) return state.fields;
+  std::size_t left = paths.size();
+  for (auto field = object.begin(), end = object.end(); left > 0 && field != end; ++field) {
+    const std::string_view name = field.key();
+    for (const std::size_t number : paths.matching(name.size())) {
+      const std::string_view path = paths[number];
+      const Match match = path.size() == name.size() ? Match::kWhole : Match::kNested;
+      if (state.matches[number] >= match ||
+          !io::same_short_bytes(path.substr(0, name.size()), name)) {
+        continue;
+      }
+      dom::element found = field.value();
+      if (match == Match::kNested && !find_in(found, path.substr(name.size() + 1), found)) continue;
+      state.matches[number] = match;
+      state.load_value(path, found, state.fields[number]);
+      if (match == Match::kWhole) --left;
+    }
   }
-  return to_value(element);
+  return state.fields;
 }
 
 std::span<const JsonValue> JsonParser::elements(std::string_view path, std::size_t max_count) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sluice::cli {
 
@@ -34,6 +35,24 @@ struct WrappedArray {
   std::string path;
   std::size_t elements = 0;
   bool has_siblings = false;  // The record has fields beside it.
+};
+
+// Dotted paths that are looked up together, in one pass over a record.
+class JsonPaths {
+ public:
+  void add(std::string_view path);
+
+  std::size_t size() const { return paths_.size(); }
+  std::string_view operator[](std::size_t number) const { return paths_[number]; }
+  // The numbers of those that could be, or go through, a top-level name of this size.
+  std::span<const std::size_t> matching(std::size_t name_bytes) const {
+    if (name_bytes >= by_name_bytes_.size()) return {};
+    return by_name_bytes_[name_bytes];
+  }
+
+ private:
+  std::vector<std::string> paths_;
+  std::vector<std::vector<std::size_t>> by_name_bytes_;
 };
 
 // Such as "a string", for messages.
@@ -67,6 +86,8 @@ class JsonParser {
   // The field at a dotted path. A name may itself hold dots, and then wins over
   // a nested field with the same path. Of two equal names, the first counts.
   JsonValue find(std::string_view path);
+  // The same for each of them, until the next call.
+  std::span<const JsonValue> find_all(const JsonPaths& paths);
   // The first `max_count` elements of the array at `path` that are not null, until the next call.
   std::span<const JsonValue> elements(std::string_view path, std::size_t max_count);
   // The text without the white space between its tokens.
