@@ -477,5 +477,25 @@ TEST(Text, NothingReachesATerminalAsAnEscape) {
   EXPECT_EQ(shell_word("it's `id`"), R"('it'\''s `id`')");
 }
 
+TEST(JsonPaths, AreFoundTogetherAsEachIsAlone) {
+  JsonPaths paths;
+  for (const char* path : {"a", "a.b", "a.b.c", "b", "a.b", "ab"}) paths.add(path);
+  JsonParser parser;
+  for (const char* text :
+       {R"({"a":{"b":1},"a.b":"whole","a.b":"second"})", R"({"a":{"x":1},"a":{"b":{"c":2.50}}})",
+        R"({"a":{"b":"first"},"a":{"b":"second"},"b":null,"b":3})", R"({"a.b":{"c":true},"ab":[]})",
+        R"({"a":{"b":"nested"},"a.b":null,"ba":1,"b":123456789012345678901})", "[1]", "{}"}) {
+    ASSERT_TRUE(parser.parse(text));
+    const std::span<const JsonValue> together = parser.find_all(paths);
+    for (std::size_t number = 0; number < paths.size(); ++number) {
+      const JsonValue alone = parser.find(paths[number]);
+      const JsonValue& found = together[number];
+      EXPECT_TRUE(found.type == alone.type && found.text == alone.text &&
+                  found.integer == alone.integer)
+          << paths[number] << " in " << text;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace sluice::cli::test

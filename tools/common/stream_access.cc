@@ -14,8 +14,9 @@ Outcome<ReportingStream> open_stream(const std::string& directory, const OpenOpt
 }  // namespace
 
 Outcome<Engine> start_engine() {
-  // Parsing is slower than the device, so a larger budget would only fill up while that stalls.
-  constexpr std::size_t kWriteBudgetBytes = std::size_t{2} << 20;
+  // Enough for one of the largest runs to be encoded while the one before it is flushed. Parsing is
+  // slower than the device, so more would only fill up while that stalls.
+  constexpr std::size_t kWriteBudgetBytes = std::size_t{6} << 20;
   Engine engine =
       SLUICE_TRY(blame_arguments(Engine::start({.write_budget_bytes = kWriteBudgetBytes})));
   for (const std::string& notice : engine.info().notices) say(notice);

@@ -168,6 +168,7 @@ struct JsonParser::State {
     if (element.is_string()) {
       into.type = Type::kString;
       into.text = element.get_string().value_unsafe();
+      into.integer = 0;
       return;
     }
     into = to_value(element);
