@@ -20,6 +20,9 @@
 
 namespace sluice::test {
 
+// So that what a test finds in the files does not depend on how slowly it runs.
+inline constexpr std::chrono::hours kNoEarlyRegrouping(1);
+
 using Strings = std::vector<std::string>;
 
 // Empty if the call succeeded.
@@ -88,7 +91,7 @@ class WithEngine : public testing::Test {
 
   Scratch scratch;
   std::filesystem::path path = scratch / "stream";
-  Engine engine = ok(Engine::start({.cpus = workers(2)}));
+  Engine engine = ok(Engine::start({.cpus = workers(2), .regroup_delay = kNoEarlyRegrouping}));
 };
 
 // Runs a test on each back end that the host allows.
@@ -107,6 +110,7 @@ class OnEachBackend : public testing::TestWithParam<IoBackend> {
 
   static Engine start(EngineOptions options = {}) {
     options.io_backend = GetParam();
+    options.regroup_delay = kNoEarlyRegrouping;
     return ok(Engine::start(options));
   }
 

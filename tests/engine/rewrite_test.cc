@@ -1,5 +1,7 @@
 // Compression, regrouping and compaction by key.
 #include <algorithm>
+#include <fstream>
+#include <iterator>
 #include <random>
 
 #include "tests/engine/upkeep_fixture.h"
@@ -71,7 +73,10 @@ TEST_F(Regrouping, HappensInTheBackgroundUnlessSwitchedOff) {
   config.regroup = true;
   const Stream on = ok(engine.create(path, config));
   const auto first_segment = [](const Stream& stream) {
-    return read_file(files_in(stream.path(), ".log").at(0));
+    std::ifstream file;
+    // A rewrite may take the name away before the file is open.
+    while (!file.is_open()) file.open(files_in(stream.path(), ".log").at(0), std::ios::binary);
+    return std::string(std::istreambuf_iterator(file), {});
   };
   const auto fill_one_segment = [](const Stream& stream) {
     while (first_partition(stream).segments < 2) append_live(stream, 1);
