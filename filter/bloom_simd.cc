@@ -159,6 +159,24 @@ struct SupportedKernels {
   std::size_t count = 0;
 };
 
+// Not hwy::SupportedTargets: that would load libhwy, which spends 4 ms of every process's start on
+// measuring a timer.
+std::int64_t supported_targets() noexcept {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("sse4.2")) return 0;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
+      !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("fma")) {
+    return HWY_SSE4;
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  return HWY_SSE4 | HWY_AVX2 | (has_avx512 ? HWY_AVX3 : 0);
+#else
+  return HWY_ENABLED_BASELINE;
+#endif
+}
+
 SupportedKernels find_supported_kernels() noexcept {
   // HWY_CHOOSE gives null for a target that was not compiled.
   const std::array<std::pair<std::int64_t, BloomKernels (*)()>, 4> targets = {{
@@ -169,7 +187,7 @@ SupportedKernels find_supported_kernels() noexcept {
   }};
   SupportedKernels supported;
   for (const auto& [target, get_kernels] : targets) {
-    if (get_kernels && (hwy::SupportedTargets() & target) != 0)
+    if (get_kernels && (supported_targets() & target) != 0)
       supported.kernels[supported.count++] = get_kernels();
   }
   return supported;

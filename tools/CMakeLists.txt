@@ -93,8 +93,9 @@ add_executable(sluice-cli
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
 target_link_libraries(sluice-cli PRIVATE sluice-main sluice-perf sluice-wire)
 add_dependencies(sluice-cli sluice-server)
-# Runs once, and takes three times as long to compile when optimized.
-set_source_files_properties(cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
+# Runs once, and is slow to compile at -O3. At -O0 it would take 5 ms to run, and the linker could
+# give its copies of the standard library's functions to the whole command.
+set_source_files_properties(cli/parser.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 # The command writes its own man page, so that the page cannot fall behind the flags.
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)

@@ -22,10 +22,21 @@ Core::Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
       runtime_(std::move(runtime)) {
   const std::size_t count = runtime_->worker_count();
   for (std::size_t number = 0; number < count; ++number) {
-    workers_.push_back({runtime_->worker(number), runtime_->housekeeper(number),
-                        WriteCache(options.cache_bytes / count),
+    workers_.push_back({runtime_->worker(number), runtime_->housekeeper(number), WriteCache(),
                         FileSlots(std::max<std::size_t>(descriptor_limit / 4 / count, 1))});
   }
+}
+
+std::size_t Core::claim_workers(std::size_t partitions) {
+  const std::size_t first = next_worker_.fetch_add(partitions);
+  // The cache is shared among the workers that have been given a partition.
+  const auto in_use = [this] { return std::min(next_worker_.load(), workers_.size()); };
+  for (std::size_t number = 0; number < in_use(); ++number) {
+    workers_[number].worker.post([this, number, in_use] {
+      workers_[number].cache.set_limit(options_.cache_bytes / in_use());
+    });
+  }
+  return first;
 }
 
 Result<> Core::check_may_wait(std::string_view call) const {

@@ -42,7 +42,7 @@ class Core {
   }
 
   // Partitions go to the workers in turn. Returns the number of the first one's worker.
-  std::size_t claim_workers(std::size_t partitions) { return next_worker_.fetch_add(partitions); }
+  std::size_t claim_workers(std::size_t partitions);
   WorkerContext& worker(std::size_t number) { return workers_[number % workers_.size()]; }
 
  private:

@@ -14,11 +14,19 @@ namespace sluice::engine {
 // Keeps a worker's newest write buffers alive, for the readers that follow its partitions.
 class WriteCache {
  public:
-  explicit WriteCache(std::size_t limit_bytes) : limit_bytes_(limit_bytes) {}
+  void set_limit(std::size_t limit_bytes) {
+    limit_bytes_ = limit_bytes;
+    drop_oldest();
+  }
 
   void keep(std::shared_ptr<io::Buffer> buffer) {
     size_bytes_ += buffer->size_bytes();
     buffers_.push_back(std::move(buffer));
+    drop_oldest();
+  }
+
+ private:
+  void drop_oldest() {
     // With many workers, a share of the cache can be smaller than one run.
     const std::size_t min_kept = limit_bytes_ > 0 ? 1 : 0;
     for (; size_bytes_ > limit_bytes_ && buffers_.size() > min_kept; buffers_.pop_front()) {
@@ -26,8 +34,7 @@ class WriteCache {
     }
   }
 
- private:
-  std::size_t limit_bytes_;
+  std::size_t limit_bytes_ = 0;
   std::size_t size_bytes_ = 0;
   std::deque<std::shared_ptr<io::Buffer>> buffers_;
 };
