@@ -42,8 +42,9 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
   };
 
   const bool prunes = !query.pruner.is_idle();
-  if (need == Need::kWantedChunks && prunes && file && !stored.is_version_1() &&
-      !stored.summary.has_loss()) {
+  // After a page with many matches, the postings are unlikely to save reading this one's body.
+  if (need == Need::kWantedChunks && prunes && bodies_before == 0 && file &&
+      !stored.is_version_1() && !stored.summary.has_loss()) {
     std::vector<std::uint8_t> by_outline(stored.counts.chunks, 1);
     query.pruner.narrow(stored, read_postings, by_outline);
     if (std::ranges::count(by_outline, 1) == 0) return false;
@@ -51,12 +52,14 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
   }
   const bool has_entries = !prunes && file && SLUICE_TRY(stored.read_entries(*file, page));
   if (!has_entries && !SLUICE_TRY(open.read_page(found, page))) segment.report_bad_index();
+  query.select(page, wanted, read_postings);
+  if (prunes && std::cmp_less_equal(std::ranges::count(wanted, 1), kMaxEntriesReadAlone))
+    return true;
   bodies_in_a_row_ = bodies_before + 1;
   const std::size_t bodies_ahead = file ? std::min(3 * bodies_before, kMaxBodiesAhead) : 0;
   for (const auto& next : bodies_ahead_.advance(open, stored, bodies_ahead)) {
     prunes ? next->read_body_ahead(*file) : next->read_entries_ahead(*file);
   }
-  query.select(page, wanted, read_postings);
   return true;
 }
 
