@@ -22,11 +22,7 @@ static sluice_slice* first_slice(const sluice_stream* stream,
 static void append_records(const sluice_record* records, size_t count) {
   sluice_batch* batch = batch_of("");
   for (size_t index = 0; index < count; ++index) OK(sluice_batch_add(batch, &records[index]));
-  sluice_producer* producer = NULL;
-  OK(sluice_producer_new(test_stream, NULL, &producer));
-  OK(sluice_producer_append(producer, batch, SLUICE_FOREVER, NULL));
-  sluice_producer_free(producer);
-  sluice_batch_free(batch);
+  append_and_free(test_stream, batch);
 }
 
 TEST(every_part_of_a_record_comes_back_without_a_copy) {

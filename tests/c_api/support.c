@@ -70,13 +70,16 @@ sluice_batch* batch_of(const char* letters) {
   return batch;
 }
 
-void append_letters(const sluice_stream* stream, const char* letters) {
-  sluice_batch* batch = batch_of(letters);
+void append_and_free(const sluice_stream* stream, sluice_batch* batch) {
   sluice_producer* producer = NULL;
   OK(sluice_producer_new(stream, NULL, &producer));
   OK(sluice_producer_append(producer, batch, SLUICE_FOREVER, NULL));
   sluice_producer_free(producer);
   sluice_batch_free(batch);
+}
+
+void append_letters(const sluice_stream* stream, const char* letters) {
+  append_and_free(stream, batch_of(letters));
 }
 
 const char* drain(sluice_reader* reader) {

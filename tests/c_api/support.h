@@ -28,6 +28,7 @@ bool same(sluice_bytes bytes, const char* string);
 // A record for each character: its body and key are that character, its tag is "vowel" or "other",
 // and its time is the character's code.
 sluice_batch* batch_of(const char* letters);
+void append_and_free(const sluice_stream* stream, sluice_batch* batch);
 void append_letters(const sluice_stream* stream, const char* letters);
 
 // The bodies, end to end. The text lasts until the next call.

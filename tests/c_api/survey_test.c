@@ -20,11 +20,7 @@ static void append_events(const sluice_stream* stream, bool promised) {
                         SIZED(sluice_record, .body = text(body), .tags = &tag, .tag_count = 1,
                               .tagged_fields = &field, .tagged_field_count = promised)));
   }
-  sluice_producer* producer = NULL;
-  OK(sluice_producer_new(stream, NULL, &producer));
-  OK(sluice_producer_append(producer, batch, SLUICE_FOREVER, NULL));
-  sluice_producer_free(producer);
-  sluice_batch_free(batch);
+  append_and_free(stream, batch);
 }
 
 TEST(keys_filter_readers_and_bind_consumers) {

@@ -9,7 +9,7 @@
 
 #include "common/value_counts.h"
 #include "sluice/sluice.h"
-#include "tests/tools/process.h"
+#include "tests/tools/stream_commands.h"
 
 namespace sluice::cli::test {
 namespace {
@@ -19,16 +19,8 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
-class Indexed : public testing::Test {
+class Indexed : public StreamCommands {
  protected:
-  // The stream goes after the first word.
-  Finished call(std::vector<std::string> words, std::string_view input = {}, int status = 0) const {
-    words.insert(words.begin() + 1, stream);
-    Finished run = run_sluice(words, input);
-    EXPECT_EQ(run.status, status) << run.err;
-    return run;
-  }
-
   // Of about 1 KB each.
   static std::string events(int count) {
     std::string text;
@@ -52,9 +44,6 @@ class Indexed : public testing::Test {
     const Result<Stream> created = Engine::start()->create(stream);
     ASSERT_TRUE(created && created->producer()->append(std::move(batch)));
   }
-
-  Scratch scratch;
-  std::string stream = scratch.path("stream");
 };
 
 TEST_F(Indexed, KeysSelectRecordsAndSkipTheRest) {

@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "tests/tools/process.h"
+#include "tests/tools/stream_commands.h"
 
 namespace sluice::cli::test {
 namespace {
@@ -17,15 +17,8 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
-class Upkeep : public testing::Test {
+class Upkeep : public StreamCommands {
  protected:
-  // The stream goes after the first word.
-  Finished call(std::vector<std::string> words, std::string_view input = {}, int status = 0) const {
-    words.insert(words.begin() + 1, stream);
-    Finished run = run_sluice(words, input);
-    EXPECT_EQ(run.status, status) << run.err;
-    return run;
-  }
   std::string refusal(std::vector<std::string> words) const {
     return call(std::move(words), {}, 2).err;
   }
@@ -35,9 +28,6 @@ class Upkeep : public testing::Test {
     for (int n = first; n < end; ++n) text += fmt::format("{{\"n\":{},\"k\":{}}}\n", n, n % 3);
     return text;
   }
-
-  Scratch scratch;
-  std::string stream = scratch.path("stream");
 };
 
 TEST_F(Upkeep, SettingsAreShownAlteredAndRemoved) {
