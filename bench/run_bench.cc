@@ -32,8 +32,8 @@ index::Page encode(engine::RunEncoder& encoder, const engine::BatchData& batch, 
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     encoder.add(batch.stored(record), record, batch.first_tag(record));
   }
-  run.resize(encoder.lay_out(0));
-  return encoder.write({.offset_count = batch.size()}, run.data());
+  run.resize(encoder.lay_out(engine::Codec::kNone, 0));
+  return encoder.draft(run.data(), 0).stamp({.offset_count = batch.size()}, {});
 }
 
 // Checks each chunk's checksum and parses its records. Returns how many there are.

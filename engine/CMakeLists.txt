@@ -24,12 +24,14 @@ add_library(sluice STATIC
   format/key_routes.cc
   format/producer_table.cc
   format/record_format.cc
+  format/run_draft.cc
   format/run_encoder.cc
   format/run_format.cc
   format/run_sink.cc
   format/segment_header.cc
   format/stored_ids.cc
   maintain/id_feed.cc
+  maintain/key_spill.cc
   maintain/merge_policy.cc
   maintain/retention.cc
   maintain/rewrite_job.cc
@@ -50,6 +52,7 @@ add_library(sluice STATIC
   read/decoder.cc
   read/explain.cc
   read/filter_plan.cc
+  read/paced_queue.cc
   read/planner.cc
   read/replay.cc
   read/selected_page.cc
@@ -68,11 +71,14 @@ add_library(sluice STATIC
   write/append.cc
   write/batch_data.cc
   write/commit_queue.cc
+  write/encoder_pool.cc
   write/partition_writer.cc
   write/progress_publisher.cc
   write/recovery.cc
   write/router.cc
-  write/run_builder.cc)
+  write/run_builder.cc
+  write/segment_space.cc
+  write/shared_flusher.cc)
 add_library(sluice::sluice ALIAS sluice)
 add_library(sluice::static ALIAS sluice)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -2,6 +2,7 @@ add_library(sluice_index STATIC
   census.cc
   checked_blocks.cc
   index_file.cc
+  offset_map.cc
   page.cc
   postings.cc
   pruner.cc

@@ -14,6 +14,7 @@ constexpr io::EnvelopeKind kIndexKind{"SLUICEix"};
 constexpr std::uint64_t kDirectoryMagic = 0x3264'4543'4955'4c53;          // "SLUICEd2"
 constexpr std::uint64_t kVersion1DirectoryMagic = 0x7264'4543'4955'4c53;  // "SLUICEdr"
 constexpr std::uint64_t kVersion1EntryBytes = sizeof(Summary) + sizeof(std::uint64_t);
+constexpr std::uint64_t kUsualDirectoryBytes = std::uint64_t{8} << 10;
 constexpr std::uint64_t kMaxDirectoryBytes = std::uint64_t{256} << 20;
 
 // The last bytes of the file. The directory before it is a checksum and then the entries: each
@@ -63,9 +64,11 @@ io::Result<std::optional<Directory>> read_directory(io::File& file, Generation g
   constexpr std::uint64_t kFixedBytes = sizeof(std::uint64_t) + sizeof(Footer);
   const std::uint64_t file_bytes = SLUICE_TRY(file.size_bytes());
   if (file_bytes < kFirstPagePosition + kFixedBytes) return std::nullopt;
-  const auto footer = io::ByteReader(SLUICE_TRY(read_index_bytes(file, file_bytes - sizeof(Footer),
-                                                                 sizeof(Footer))))
-                          .take<Footer>();
+  // One read, unless the directory is large.
+  const std::uint64_t tail_bytes = std::min(file_bytes, kUsualDirectoryBytes);
+  std::string bytes = SLUICE_TRY(read_index_bytes(file, file_bytes - tail_bytes, tail_bytes));
+  if (bytes.size() != tail_bytes) return std::nullopt;
+  const auto footer = io::load<Footer>(&bytes[tail_bytes - sizeof(Footer)]);
   const bool is_version_1 = footer.magic == kVersion1DirectoryMagic;
   const std::uint64_t unit_bytes = is_version_1 ? kVersion1EntryBytes : 1;
   if ((footer.magic != kDirectoryMagic && !is_version_1) ||
@@ -73,7 +76,9 @@ io::Result<std::optional<Directory>> read_directory(io::File& file, Generation g
     return std::nullopt;
   }
   const std::uint64_t size_bytes = kFixedBytes + footer.entry_bytes * unit_bytes;
-  const std::string bytes = SLUICE_TRY(read_index_bytes(file, file_bytes - size_bytes, size_bytes));
+  bytes = size_bytes <= tail_bytes
+              ? bytes.substr(tail_bytes - size_bytes)
+              : SLUICE_TRY(read_index_bytes(file, file_bytes - size_bytes, size_bytes));
   if (bytes.size() != size_bytes || !io::is_sealed(bytes, std::to_underlying(generation))) {
     return std::nullopt;
   }

@@ -22,7 +22,8 @@ void encode_directory(const Directory& pages, Generation generation, std::string
 
 io::Result<bool> has_valid_header(io::File& file, Generation generation);
 
-// The directory of a segment whose runs begin at `start`.
+// The directory of a segment whose runs begin at `start`. It needs no header: its magic has its
+// version, and its checksum the generation.
 io::Result<std::optional<Directory>> read_directory(io::File& file, Generation generation,
                                                     Boundary start);
 

@@ -47,9 +47,18 @@ std::uint64_t Page::Counts::body_bytes() const {
          ranges * sizeof(HeaderRange);
 }
 
-void Page::reset(Boundary start) {
+void Page::begin_at(Boundary start) {
   start_ = start;
   summary_ = {.end = start};
+}
+
+void Page::set_time(std::int64_t time_ns) {
+  for (ChunkEntry& chunk : chunks_) chunk.min_time_ns = chunk.max_time_ns = time_ns;
+  offset_map_.set_time(time_ns);
+}
+
+void Page::reset(Boundary start) {
+  begin_at(start);
   runs_.clear();
   chunks_.clear();
   filter_bounds_.assign(1, 0);
@@ -57,6 +66,7 @@ void Page::reset(Boundary start) {
   notes_.clear();
   ranges_.clear();
   census_.clear();
+  offset_map_.clear();
   tagged_fields_.clear();
   has_postings_ = true;
   terms_added_ = loaded_chunks_ = 0;
@@ -108,6 +118,7 @@ void Page::add_run(RunEntry run, std::string_view notes, Boundary end,
                   .flags = chunk.lost() ? Summary::kHasLoss : 0});
   }
   runs_.push_back(run);
+  offset_map_.begin_run_at(run.first_offset);
   notes_ += notes;
   narrow_tagged_fields(added, tagged_fields);
   summary_.extend(added);
@@ -125,6 +136,7 @@ void Page::append(const Page& later) {
   copy_runs(later, 0, Postings::kCopy);
   terms_added_ += later.terms_added_;
   census_.merge(later.census_);
+  offset_map_.append(later.offset_map_);
   narrow_tagged_fields(later.summary_, later.tagged_fields_);
   notes_ += later.notes_;
   summary_.extend(later.summary_);
@@ -245,9 +257,14 @@ bool Page::consistent() const {
 }
 
 Page::Counts Page::counts() const {
-  return {static_cast<std::uint32_t>(runs_.size()),   static_cast<std::uint32_t>(chunks_.size()),
-          static_cast<std::uint32_t>(blocks_.size()), static_cast<std::uint32_t>(notes_.size()),
-          static_cast<std::uint32_t>(ranges_.size()), terms_added_};
+  return {static_cast<std::uint32_t>(runs_.size()),
+          static_cast<std::uint32_t>(chunks_.size()),
+          static_cast<std::uint32_t>(blocks_.size()),
+          static_cast<std::uint32_t>(notes_.size()),
+          static_cast<std::uint32_t>(ranges_.size()),
+          terms_added_,
+          static_cast<std::uint32_t>(offset_map_.stretches().size()),
+          static_cast<std::uint32_t>(offset_map_.bytes().size())};
 }
 
 bool Page::full(std::size_t limit_bytes) const {
@@ -261,7 +278,8 @@ bool Page::full(std::size_t limit_bytes) const {
 }
 
 std::size_t Page::memory_bytes() const {
-  return counts().body_bytes() + terms_added_ * sizeof(Posting);
+  const Counts now = counts();
+  return now.body_bytes() + now.terms * sizeof(Posting) + now.stretches_bytes() + now.map_bytes;
 }
 
 std::size_t Page::run_at(std::uint64_t offset) const {

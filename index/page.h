@@ -11,6 +11,7 @@
 #include "filter/field_set.h"
 #include "index/census.h"
 #include "index/entries.h"
+#include "index/offset_map.h"
 #include "index/postings.h"
 
 namespace sluice::index {
@@ -26,8 +27,11 @@ class Page {
     std::uint32_t note_bytes = 0;
     std::uint32_t ranges = 0;
     std::uint32_t terms = 0;  // As they were added, repeats and all.
+    std::uint32_t map_stretches = 0;
+    std::uint32_t map_bytes = 0;
 
     std::uint64_t body_bytes() const;
+    std::uint64_t stretches_bytes() const { return map_stretches * sizeof(OffsetMap::Stretch); }
   };
 
   // What a reader may leave out when it copies a page.
@@ -46,13 +50,17 @@ class Page {
   void add_chunk(const ChunkEntry& chunk, std::span<const filter::TagHash> tags,
                  std::span<const Term> keys = {}, std::span<const HeaderRange> ranges = {});
   Census& census() { return census_; }
+  OffsetMap& offset_map() { return offset_map_; }
+  // These two are for a first run whose chunks were added before its place and time were known.
+  void begin_at(Boundary start);
+  void set_time(std::int64_t time_ns);
   // Fills in the run's `chunks_end` and `flags`. Its notes are kept for the engine, unread.
   void add_run(RunEntry run, std::string_view notes, Boundary end,
                const filter::FieldSet& tagged_fields = {});
 
   // `later` starts where this page ends.
   void append(const Page& later);
-  // Becomes the runs of `whole` that end after `offset`, without notes or a census.
+  // Becomes the runs of `whole` that end after `offset`, without notes, census or offset map.
   void assign_from(const Page& whole, std::uint64_t offset, Postings postings = Postings::kCopy);
 
   void write_body(std::string& to) const;
@@ -89,6 +97,7 @@ class Page {
   std::string_view notes() const { return notes_; }
   std::span<const HeaderRange> ranges() const { return ranges_; }
   const Census& census() const { return census_; }
+  const OffsetMap& offset_map() const { return offset_map_; }
   // Those that are tagged in every record: see filter/expression/tagging.h.
   const filter::FieldSet& tagged_fields() const { return tagged_fields_; }
   // False if they were left out, or left in the file.
@@ -109,6 +118,7 @@ class Page {
   std::string notes_;
   std::vector<HeaderRange> ranges_;
   Census census_;
+  OffsetMap offset_map_;
   filter::FieldSet tagged_fields_;
 
   bool has_postings_ = true;

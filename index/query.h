@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "index/entries.h"
@@ -35,6 +36,9 @@ struct TimeBounds {
 // Picks the chunks that a reader must read.
 struct Query {
   TimeBounds times;
+  // No record outside these can match.
+  std::uint64_t from_offset = 0;
+  std::uint64_t end_offset = std::numeric_limits<std::uint64_t>::max();
   Pruner pruner;  // Of all that the filter implies.
 
   // False if no record from `first_offset` to the summary's end can match.

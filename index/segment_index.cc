@@ -24,7 +24,6 @@ SegmentIndex::SegmentIndex(Generation generation, Boundary start, std::size_t pa
 
 io::Result<bool> SegmentIndex::load_directory(io::File& file,
                                               std::optional<std::uint64_t> final_offset) {
-  if (!SLUICE_TRY(has_valid_header(file, generation_))) return false;
   const auto pages = SLUICE_TRY(read_directory(file, generation_, start_));
   if (!pages) return false;
   if (pages->empty()) return true;
@@ -130,6 +129,13 @@ std::optional<SegmentIndex::Found> SegmentIndex::look_up(std::uint64_t offset,
   if (page == recent_.end()) return std::nullopt;
   if (times.admits(page->summary())) into.assign_from(*page, offset, postings);
   return Found{page->start(), page->summary(), nullptr};
+}
+
+std::optional<OffsetMap::Spot> SegmentIndex::locate_in_memory(
+    const OffsetMap::Wanted& wanted) const {
+  const std::scoped_lock lock(mutex_);
+  const auto page = std::ranges::upper_bound(recent_, wanted.from_offset, {}, end_offset_of);
+  return page == recent_.end() ? std::nullopt : page->offset_map().locate(wanted);
 }
 
 Directory SegmentIndex::stored_pages_after(std::uint64_t offset, std::size_t max_count) const {

@@ -34,13 +34,14 @@ struct OutlineHeader {
 constexpr std::size_t kVersion1HeaderBytes =
     offsetof(OutlineHeader, counts) + offsetof(Page::Counts, ranges);
 
-static_assert(sizeof(OutlineHeader) == 152 && kVersion1HeaderBytes == 128,
+static_assert(sizeof(OutlineHeader) == 160 && kVersion1HeaderBytes == 128,
               "the stored format changed");
 
 struct Parts {
   CheckedBlocks body;
   CheckedBlocks census;
   CheckedBlocks postings;
+  CheckedBlocks map;  // Its stretches, and then their bytes.
 };
 
 // Seeded with the page's end, so that no block of a longer page that replaced it passes.
@@ -52,7 +53,9 @@ Parts parts_of(const StoredPage& page) {
       position, page.counts.body_bytes(),
       io::checksum(io::bytes_of(page.summary.end), std::to_underlying(page.generation))};
   const CheckedBlocks census = body.next(page.census_bytes);
-  return {body, census, census.next(page.posting_bytes)};
+  const CheckedBlocks postings = census.next(page.posting_bytes);
+  return {body, census, postings,
+          postings.next(page.counts.stretches_bytes() + page.counts.map_bytes)};
 }
 
 OutlineHeader header_in(std::string_view bytes) {
@@ -61,6 +64,7 @@ OutlineHeader header_in(std::string_view bytes) {
   auto header = io::load<OutlineHeader>(padded.data());
   if (header.magic == kVersion1Magic) {
     header.counts.ranges = header.counts.terms = 0;
+    header.counts.map_stretches = header.counts.map_bytes = 0;
     header.summary.flags |= Summary::kHasOldEntries;
   }
   return header;
@@ -127,11 +131,13 @@ StoredPage StoredPage::encode(const Page& page, bool full, Generation generation
                     .first_terms = std::move(postings.first_terms),
                     .tagged_fields = page.tagged_fields()};
   const Parts parts = parts_of(stored);
-  stored.end_position = parts.postings.end_position();
+  stored.end_position = parts.map.end_position();
   stored.encode_outline(to);
   parts.body.encode(body, to);
   parts.census.encode(census, to);
   parts.postings.encode(postings.bytes, to);
+  const OffsetMap& map = page.offset_map();
+  parts.map.encode(std::string(io::bytes_of(map.stretches())).append(map.bytes()), to);
   return stored;
 }
 
@@ -166,7 +172,7 @@ std::optional<StoredPage> StoredPage::take_outline(io::ByteReader& reader, Gener
   page.first_terms.resize(blocks_holding(header.posting_bytes));
   for (Term& term : page.first_terms) term = rest.take<Term>();
   page.tagged_fields = filter::FieldSet::decode(rest.rest());
-  page.end_position = parts_of(page).postings.end_position();
+  page.end_position = parts_of(page).map.end_position();
   const bool sound = page.end_position - position <= kMaxPageBytes &&
                      std::ranges::is_sorted(page.first_terms) &&
                      (!page.is_version_1() || page.summary.has_old_entries()) &&
@@ -226,7 +232,25 @@ io::Result<bool> StoredPage::read_whole(io::File& file, Page& into) const {
     return false;
   }
   into.set_postings(std::move(postings));
+  const std::optional<std::string> stored_map = SLUICE_TRY(parts_of(*this).map.read_all(file));
+  if (!stored_map) return false;
+  const std::string_view map = *stored_map;
+  into.offset_map().assign(OffsetMap::decode_stretches(map.substr(0, counts.stretches_bytes())),
+                           map.substr(counts.stretches_bytes()));
   return true;
+}
+
+io::Result<std::optional<OffsetMap::Spot>> StoredPage::locate(
+    io::File& file, const OffsetMap::Wanted& wanted) const {
+  if (counts.map_stretches == 0) return std::nullopt;
+  const CheckedBlocks map = parts_of(*this).map;
+  const std::vector<OffsetMap::Stretch> stretches = OffsetMap::decode_stretches(
+      SLUICE_TRY(map.read(file, {0, counts.stretches_bytes()})).value_or(""));
+  const OffsetMap::Stretch* const stretch = OffsetMap::find(stretches, wanted);
+  if (stretch == nullptr) return std::nullopt;
+  const auto bytes = SLUICE_TRY(
+      map.read(file, {counts.stretches_bytes() + stretch->position, stretch->size_bytes}));
+  return bytes ? OffsetMap::locate(*stretch, *bytes, wanted) : std::nullopt;
 }
 
 io::Result<bool> StoredPage::read_some_chunks(io::File& file,
@@ -281,6 +305,15 @@ void StoredPage::read_body_ahead(io::File& file) const {
 void StoredPage::read_entries_ahead(io::File& file) const {
   file.read_ahead(is_version_1() ? io::ByteRange{position, end_position - position}
                                  : parts_of(*this).body.locate(entries_in_body(counts)));
+}
+
+void StoredPage::read_map_ahead(io::File& file) const {
+  // A read of this much takes no longer than one of less, and saves the second.
+  constexpr std::uint64_t kWholeMapBytes = std::uint64_t{24} << 10;
+  if (counts.map_stretches == 0) return;
+  const CheckedBlocks map = parts_of(*this).map;
+  file.read_ahead(map.locate(
+      {0, map.content_bytes <= kWholeMapBytes ? map.content_bytes : counts.stretches_bytes()}));
 }
 
 void StoredPage::read_postings_ahead(io::File& file, std::span<const Term> terms) const {

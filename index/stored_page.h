@@ -1,5 +1,5 @@
-// A page in an index file: its outline, and then its body, census and postings in checked blocks.
-// Whatever fails a check counts as absent.
+// A page in an index file: its outline, and then its body, census, postings and offset map in
+// checked blocks. Whatever fails a check counts as absent.
 #pragma once
 
 #include <cstdint>
@@ -49,10 +49,14 @@ struct StoredPage {
   // Adds the postings of these terms, which ascend.
   io::Result<bool> read_postings(io::File& file, std::span<const Term> terms,
                                  std::vector<Posting>& into) const;
+  // Empty if its offset map cannot tell.
+  io::Result<std::optional<OffsetMap::Spot>> locate(io::File& file,
+                                                    const OffsetMap::Wanted& wanted) const;
 
   // Each has the file begin to fetch what the read of that name will need.
   void read_body_ahead(io::File& file) const;
   void read_entries_ahead(io::File& file) const;
+  void read_map_ahead(io::File& file) const;  // For locate().
   void read_postings_ahead(io::File& file, std::span<const Term> terms) const;
 
   bool is_full() const { return (flags & kFull) != 0; }

@@ -14,8 +14,7 @@ namespace sluice::io {
 namespace {
 
 constexpr std::size_t kSizeStepBytes = std::size_t{256} << 10;
-// A run in one huge page is one piece for the device, and costs one fault and one TLB entry.
-constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+constexpr std::size_t kHugePageBytes = Buffer::kHugePageBytes;
 constexpr std::size_t kMaxIdleBytes = std::size_t{24} << 20;
 // Registering a smaller buffer saves too little to be worth a slot.
 constexpr std::size_t kMinRegisteredBytes = std::size_t{128} << 10;
@@ -58,8 +57,12 @@ struct BufferPool::Returns {
   Mailbox<std::unique_ptr<Buffer>> buffers;
 };
 
-BufferPool::BufferPool(BufferRegistry& registry)
-    : registry_(registry), returns_(std::make_shared<Returns>()) {}
+BufferPool::BufferPool(BufferRegistry& registry) : BufferPool(kMaxIdleBytes) {
+  registry_ = &registry;
+}
+
+BufferPool::BufferPool(std::size_t max_idle_bytes)
+    : max_idle_bytes_(max_idle_bytes), returns_(std::make_shared<Returns>()) {}
 
 Result<std::shared_ptr<Buffer>> BufferPool::acquire(std::size_t size_bytes) {
   collect_returns();
@@ -72,14 +75,14 @@ Result<std::shared_ptr<Buffer>> BufferPool::acquire(std::size_t size_bytes) {
     if (fit->second.empty()) idle_by_size_.erase(fit);
     idle_bytes_ -= buffer->size_bytes();
     // Registering costs more than one transfer saves, so it waits for a buffer's second use.
-    if (!buffer->slot_ && buffer->size_bytes() >= kMinRegisteredBytes &&
+    if (registry_ != nullptr && !buffer->slot_ && buffer->size_bytes() >= kMinRegisteredBytes &&
         buffer->size_bytes() <= kMaxRegisteredBytes) {
-      buffer->slot_ = registry_.register_buffer(buffer->bytes());
+      buffer->slot_ = registry_->register_buffer(buffer->bytes());
     }
   } else {
     buffer = SLUICE_TRY(Buffer::map(wanted_bytes));
   }
-  shrink_to(kMaxIdleBytes);
+  shrink_to(max_idle_bytes_);
   return std::shared_ptr<Buffer>(buffer.release(), [home = std::weak_ptr(returns_)](Buffer* used) {
     std::unique_ptr<Buffer> owned(used);
     if (const auto returns = home.lock()) returns->buffers.push(std::move(owned));
@@ -92,7 +95,7 @@ void BufferPool::shrink_to(std::size_t idle_bytes) {
     const auto most = std::ranges::max_element(
         idle_by_size_, {}, [](const auto& entry) { return entry.first * entry.second.size(); });
     const Buffer& buffer = *most->second.back();
-    if (buffer.slot_) registry_.unregister_buffer(*buffer.slot_, buffer.size_bytes());
+    if (buffer.slot_) registry_->unregister_buffer(*buffer.slot_, buffer.size_bytes());
     idle_bytes_ -= buffer.size_bytes();
     most->second.pop_back();
     if (most->second.empty()) idle_by_size_.erase(most);

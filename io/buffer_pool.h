@@ -18,6 +18,8 @@ class Buffer {
  public:
   // This many bytes past the end can be read, for parsers that load whole SIMD registers.
   static constexpr std::size_t kPaddingBytes = 64;
+  // A run in one huge page is one piece for the device, and costs one fault and one TLB entry.
+  static constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 
   // Aligned for any File whose alignment divides `size_bytes`.
   static Result<std::unique_ptr<Buffer>> map(std::size_t size_bytes);
@@ -54,6 +56,8 @@ class BufferRegistry {
 class BufferPool {
  public:
   explicit BufferPool(BufferRegistry& registry);
+  // Registers no buffer, so they suit any queue. It keeps this much for reuse.
+  explicit BufferPool(std::size_t max_idle_bytes);
 
   // At least `size_bytes`, with unspecified contents.
   Result<std::shared_ptr<Buffer>> acquire(std::size_t size_bytes);
@@ -66,7 +70,8 @@ class BufferPool {
 
   void collect_returns();
 
-  BufferRegistry& registry_;
+  BufferRegistry* registry_ = nullptr;
+  std::size_t max_idle_bytes_;
   std::shared_ptr<Returns> returns_;
   std::map<std::size_t, std::vector<std::unique_ptr<Buffer>>> idle_by_size_;
   std::size_t idle_bytes_ = 0;

@@ -60,6 +60,10 @@ Result<std::size_t> File::read(std::uint64_t position, std::span<char> into) {
   return transfer.outcome(*this);
 }
 
+Result<> Disk::sync_directory(const std::string& path) {
+  return SLUICE_TRY(open(path, Access::kDirectory, Caching::kCached))->sync();
+}
+
 std::uint64_t bytes_read_by_this_thread() { return thread_bytes_read; }
 
 Result<std::string> File::read_string(std::uint64_t position, std::size_t size_bytes) {

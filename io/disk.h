@@ -21,9 +21,10 @@ inline constexpr std::size_t kMaxAlignmentBytes = 65536;
 
 enum class Access {
   kRead,
-  kWrite,    // Reads too.
-  kCreate,   // As kWrite, and makes the file if it is missing.
-  kReplace,  // As kCreate, and empties the file.
+  kWrite,      // Reads too.
+  kCreate,     // As kWrite, and makes the file if it is missing.
+  kReplace,    // As kCreate, and empties the file.
+  kDirectory,  // Only for sync(), which then makes the names in it durable.
 };
 
 enum class Caching {
@@ -81,6 +82,7 @@ class File {
   // Some lock of another File that overlaps the range. Needs no write access.
   virtual Result<std::optional<ByteRange>> find_lock(ByteRange range) = 0;
 
+  virtual bool is_directory() const { return false; }
   // False once it has been removed, or replaced by a rename.
   virtual bool has_name() const { return true; }
   // Why a file that was opened kDirect is cached after all; empty if it is not.
@@ -124,7 +126,7 @@ class Disk {
   // Names only, in no order.
   virtual Result<std::vector<std::string>> list(const std::string& directory) = 0;
   virtual Result<> make_directory(const std::string& path) = 0;
-  virtual Result<> sync_directory(const std::string& path) = 0;
+  Result<> sync_directory(const std::string& path);
   // Replaces `to` if it exists. Both are in one directory.
   virtual Result<> rename(const std::string& from, const std::string& to) = 0;
   // A file or an empty directory.

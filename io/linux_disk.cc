@@ -76,10 +76,11 @@ DirectSupport enable_direct_io(int descriptor) {
 
 class LinuxFile final : public File {
  public:
-  LinuxFile(std::string path, Descriptor descriptor, DirectSupport direct)
+  LinuxFile(std::string path, Descriptor descriptor, DirectSupport direct, bool is_directory)
       : File(std::move(path), direct.alignment_bytes),
         descriptor_(std::move(descriptor)),
-        why_not_direct_(direct.why_not) {}
+        why_not_direct_(direct.why_not),
+        is_directory_(is_directory) {}
 
   std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
     const ssize_t count =
@@ -95,7 +96,9 @@ class LinuxFile final : public File {
   }
 
   Result<> sync() override {
-    return checked("flush", path(), [&] { return ::fdatasync(descriptor()); });
+    return checked("flush", path(), [&] {
+      return is_directory_ ? ::fsync(descriptor()) : ::fdatasync(descriptor());
+    });
   }
 
   Result<std::uint64_t> size_bytes() override {
@@ -154,6 +157,7 @@ class LinuxFile final : public File {
                      static_cast<std::uint64_t>(request.l_len)};
   }
 
+  bool is_directory() const override { return is_directory_; }
   bool has_name() const override {
     struct stat status{};
     return ::fstat(descriptor(), &status) != 0 || status.st_nlink > 0;
@@ -171,6 +175,7 @@ class LinuxFile final : public File {
 
   Descriptor descriptor_;
   std::string_view why_not_direct_;
+  bool is_directory_;
 };
 
 int open_flags(Access access) {
@@ -181,6 +186,8 @@ int open_flags(Access access) {
       return O_RDWR | O_CREAT;
     case Access::kReplace:
       return O_RDWR | O_CREAT | O_TRUNC;
+    case Access::kDirectory:
+      return O_RDONLY | O_DIRECTORY;
     case Access::kRead:
       break;
   }
@@ -195,7 +202,8 @@ Result<std::shared_ptr<File>> LinuxDisk::open(const std::string& path, Access ac
   if (!descriptor.valid()) return fail(errno, "open", path);
   const DirectSupport direct =
       caching == Caching::kDirect ? enable_direct_io(descriptor.number()) : DirectSupport{};
-  return std::make_shared<LinuxFile>(path, std::move(descriptor), direct);
+  return std::make_shared<LinuxFile>(path, std::move(descriptor), direct,
+                                     access == Access::kDirectory);
 }
 
 Result<std::uint64_t> LinuxDisk::size_bytes(const std::string& path) {
@@ -217,12 +225,6 @@ Result<std::vector<std::string>> LinuxDisk::list(const std::string& directory) {
 
 Result<> LinuxDisk::make_directory(const std::string& path) {
   return checked("create", path, [&] { return ::mkdir(path.c_str(), 0777); });
-}
-
-Result<> LinuxDisk::sync_directory(const std::string& path) {
-  const Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!directory.valid()) return fail(errno, "open", path);
-  return checked("flush", path, [&] { return ::fsync(directory.number()); });
 }
 
 Result<> LinuxDisk::rename(const std::string& from, const std::string& to) {

@@ -16,7 +16,6 @@ class LinuxDisk : public Disk {
   Result<std::uint64_t> size_bytes(const std::string& path) override;
   Result<std::vector<std::string>> list(const std::string& directory) override;
   Result<> make_directory(const std::string& path) override;
-  Result<> sync_directory(const std::string& path) override;
   Result<> rename(const std::string& from, const std::string& to) override;
   Result<> remove(const std::string& path) override;
   Result<std::uint64_t> free_bytes(const std::string& path) override;

@@ -8,7 +8,12 @@ namespace sluice::io {
 inline constexpr std::size_t kCacheLineBytes = 64;
 
 inline void prefetch_to_read(const char* bytes, std::size_t size_bytes) {
-  for (std::size_t at = 0; at < size_bytes; at += kCacheLineBytes) __builtin_prefetch(bytes + at);
+  // The first two without a branch, since sizes vary.
+  __builtin_prefetch(bytes);
+  __builtin_prefetch(bytes + kCacheLineBytes);
+  for (std::size_t at = 2 * kCacheLineBytes; at < size_bytes; at += kCacheLineBytes) {
+    __builtin_prefetch(bytes + at);
+  }
   __builtin_prefetch(bytes + size_bytes - 1);
 }
 

@@ -26,7 +26,7 @@ struct Request {
   Kind kind = Kind::kRead;
   std::shared_ptr<File> file;
   std::uint64_t position = 0;
-  std::shared_ptr<Buffer> buffer;  // From the queue's own pool.
+  std::shared_ptr<Buffer> buffer;  // From the queue's own pool, or one that registers none.
   std::span<char> bytes;           // Within `buffer`.
   // Gets the bytes moved, which are fewer than asked only for a read at the end of the file.
   std::move_only_function<void(Result<std::size_t>)> on_done;

@@ -61,7 +61,8 @@ Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::unique_ptr<Disk
   runtime->uses_uring_ = backend != Backend::kPosix;
   for (const int cpu : runtime->cpus_) {
     runtime->threads_.push_back(SLUICE_TRY(ThreadWorker::start(
-        "sluice-worker", [&] { return runtime->set_up_worker(cpu, backend, allowed_cpus); })));
+        "sluice-worker", [&] { return runtime->set_up_worker(cpu, backend, allowed_cpus); },
+        ThreadWorker::Idle::kPollIfItPays)));
   }
   if (runtime->uses_uring_ && memlock_forbids_registering()) {
     runtime->note("large I/O buffers are not registered: the memlock limit, ulimit -l, is too low");

@@ -16,8 +16,12 @@ class ThreadWorker final : public Worker {
  public:
   using SetUp = std::function<Result<std::unique_ptr<Queue>>()>;
 
+  // What it does when it has neither a task nor I/O.
+  enum class Idle { kSleep, kPollIfItPays };
+
   // Runs `set_up` on the new thread, and returns once it has.
-  static Result<std::unique_ptr<ThreadWorker>> start(const char* name, const SetUp& set_up);
+  static Result<std::unique_ptr<ThreadWorker>> start(const char* name, const SetUp& set_up,
+                                                     Idle idle = Idle::kSleep);
 
   explicit ThreadWorker(Event wake) : wake_(std::move(wake)) {}
   ~ThreadWorker() override { stop(); }
@@ -32,7 +36,8 @@ class ThreadWorker final : public Worker {
   static bool on_any_worker();
 
  private:
-  void run();
+  void run(Idle idle);
+  void poll_inbox() const;
 
   Event wake_;
   Mailbox<Task> inbox_;

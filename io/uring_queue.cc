@@ -114,7 +114,7 @@ class UringQueue final : public Queue {
     const Request& request = attempt->request;
     const int file = request.file->descriptor();
     if (request.kind == Request::Kind::kSync) {
-      io_uring_prep_fsync(entry, file, IORING_FSYNC_DATASYNC);
+      io_uring_prep_fsync(entry, file, request.file->is_directory() ? 0 : IORING_FSYNC_DATASYNC);
     } else {
       const bool reading = request.kind == Request::Kind::kRead;
       const std::span<char> bytes = attempt->bytes();

@@ -19,11 +19,14 @@ add_library(sluice-cli-support STATIC
   common/text.cc
   common/value_counts.cc
   ingest/batch_writer.cc
+  ingest/block_parser.cc
+  ingest/block_pipeline.cc
+  ingest/block_pool.cc
   ingest/confirmations.cc
   ingest/ingester.cc
-  ingest/look_ahead.cc
   ingest/prefix_check.cc
   ingest/record_appender.cc
+  ingest/record_rules.cc
   ingest/rejects_file.cc
   ingest/resend_check.cc
   ingest/spool.cc

@@ -103,7 +103,9 @@ PartitionMetrics snapshot_counters(PartitionLog& log) {
                            .records_out = counters.records_out.value(),
                            .bytes_out = counters.bytes_out.value(),
                            .chunks_skipped = counters.chunks_skipped.value(),
-                           .bloom_false_positives = counters.bloom_false_positives.value()};
+                           .bloom_false_positives = counters.bloom_false_positives.value(),
+                           .segments_begun = counters.segments_begun.value(),
+                           .rewritten_bytes = counters.rewritten_bytes.value()};
   LatencyHistogram& latency = metrics.confirm_latency;
   std::chrono::nanoseconds below = std::chrono::microseconds(1);
   for (const Counter& confirms : counters.confirms_by_latency) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "engine/api/states.h"
@@ -14,8 +15,18 @@ namespace {
 // What a batch costs beyond its records, so that tiny ones cannot pile up without bound.
 constexpr std::size_t kBatchOverheadBytes = 512;
 constexpr std::size_t kPartOverheadBytes = 256;
+// The budget comes back in bursts, so one wait for it shows for this long that the caller has time.
+constexpr int kBatchesAfterWait = 64;
+
+bool is_all_encoded(const EncodedParts& encoded) {
+  return !encoded.empty() &&
+         std::ranges::all_of(encoded, [](const auto& part) { return part != nullptr; });
+}
 
 }  // namespace
+
+// What the caller of an append does until the confirm.
+enum class Caller { kWaits, kGoesOn };
 
 class ProducerHandle {
  public:
@@ -28,43 +39,62 @@ class ProducerHandle {
     core_->stop_offering_room();
     std::ignore = without_exceptions([&] { return wait(); });
     stream_->writer->remove_producer(*core_);
+    if (has_encoded_) stream_->core->encoders().release_idle_memory();
   }
 
   io::Runtime& runtime() const { return stream_->core->runtime(); }
   const std::shared_ptr<ProducerCore>& core() const { return core_; }
   WriteBudget& budget() const { return stream_->core->write_budget(); }
 
-  // `take_budget` is given the batch's cost.
-  template <typename TakeBudget>
-  Result<> submit(Batch& batch, ConfirmCallback& on_confirm, TakeBudget take_budget) {
-    if (stream_->writer->closing()) return closed_error(stream_->log->context().layout.directory());
-    if (const std::optional<Error> stopped = core_->why_stopped()) return std::unexpected(*stopped);
-    BatchData empty;
-    BatchData& data = Access::state(batch) ? Access::state(batch)->data : empty;
-    const std::size_t max_record_bytes = stream_->max_record_bytes;
-    if (data.largest_body_bytes() > max_record_bytes) {
-      return fail(ErrorCode::kLimitExceeded,
-                  "a record's size in bytes is " + std::to_string(data.largest_body_bytes()) +
-                      ", above the stream's limit of " + std::to_string(max_record_bytes) +
-                      "; raise its max_record_bytes");
-    }
-    if (stream_->log->context().has_gaps && !data.all_have_keys()) {
-      return fail(ErrorCode::kInvalidArgument,
-                  "a record has no key, which every record of a compacted stream needs");
-    }
+  Result<> prepare(Batch& batch) {
+    if (batch.empty()) return {};
+    auto& [data, prepared] = *Access::state(batch);
+    SLUICE_TRY(check(data));
     Routes routes = SLUICE_TRY(stream_->router.route(data, core_->name));
-    const std::size_t cost_bytes =
-        data.memory_bytes() + kBatchOverheadBytes + routes.parts.size() * kPartOverheadBytes;
-    SLUICE_TRY(take_budget(cost_bytes));
     stream_->router.note_accepted(routes);
-    stream_->writer->submit(std::make_shared<Append>(data.take(), std::move(routes), core_,
-                                                     std::move(on_confirm), budget(), cost_bytes));
+    routes.turns = 0;
+    EncodedParts encoded = encode(data, routes);
+    prepared = std::make_unique<PreparedBatch>(
+        PreparedBatch{core_, std::move(routes), std::move(encoded)});
     return {};
   }
 
-  Result<> submit_when_room(Batch& batch, ConfirmCallback& on_confirm, Producer::Timeout timeout) {
+  // `take_budget` is given the batch's cost.
+  template <typename TakeBudget>
+  Result<> submit(Batch& batch, ConfirmCallback& on_confirm, Caller caller,
+                  TakeBudget take_budget) {
+    if (stream_->writer->closing()) return closed_error(stream_->log->context().layout.directory());
+    if (const std::optional<Error> stopped = core_->why_stopped()) return std::unexpected(*stopped);
+    auto& state = Access::state(batch);
+    if (!state) state = std::make_unique<std::remove_reference_t<decltype(*state)>>();
+    auto& [data, prepared] = *state;
+    SLUICE_TRY(check(data));
+    if (prepared && prepared->producer != core_) prepared.reset();
+    PreparedBatch unprepared;
+    if (!prepared) unprepared.routes = SLUICE_TRY(stream_->router.route(data, core_->name));
+    auto& [producer, routes, encoded] = prepared ? *prepared : unprepared;
+    const std::size_t cost_bytes =
+        data.memory_bytes() + kBatchOverheadBytes + routes.parts.size() * kPartOverheadBytes;
+    if (!budget().has_room()) batches_to_encode_ = kBatchesAfterWait;
+    SLUICE_TRY(take_budget(cost_bytes));
+    stream_->router.note_accepted(routes);
+
+    if (!prepared && is_to_encode(routes, caller)) encoded = encode(data, routes);
+    // A named producer's old ids may have the worker encode it again.
+    const bool is_needed = !is_all_encoded(encoded) || !core_->name.empty();
+    stream_->writer->submit(
+        std::make_shared<Append>(is_needed ? data.take() : BatchData(), std::move(routes), core_,
+                                 std::move(on_confirm), budget(), cost_bytes),
+        std::move(encoded));
+    data.reuse();
+    prepared.reset();
+    return {};
+  }
+
+  Result<> submit_when_room(Batch& batch, ConfirmCallback& on_confirm, Caller caller,
+                            Producer::Timeout timeout) {
     SLUICE_TRY(stream_->core->check_may_wait("append"));
-    return submit(batch, on_confirm, [&](std::size_t cost_bytes) -> Result<> {
+    return submit(batch, on_confirm, caller, [&](std::size_t cost_bytes) -> Result<> {
       if (budget().waiters().wait_until(runtime(),
                                         timeout ? io::deadline_after(*timeout) : io::kNever,
                                         [&] { return budget().try_take(cost_bytes); })) {
@@ -105,11 +135,45 @@ class ProducerHandle {
   }
 
  private:
+  Result<> check(const BatchData& data) const {
+    const std::size_t max_record_bytes = stream_->max_record_bytes;
+    if (data.largest_body_bytes() > max_record_bytes) {
+      return fail(ErrorCode::kLimitExceeded,
+                  "a record's size in bytes is " + std::to_string(data.largest_body_bytes()) +
+                      ", above the stream's limit of " + std::to_string(max_record_bytes) +
+                      "; raise its max_record_bytes");
+    }
+    if (stream_->log->context().has_gaps && data.keyed_count() < data.size()) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "a record has no key, which every record of a compacted stream needs");
+    }
+    return {};
+  }
+
+  // It costs least here, where the records are in the CPU's cache. But while the caller is what
+  // limits the rate, a worker with nothing waiting encodes one batch as the caller fills the next.
+  bool is_to_encode(const Routes& routes, Caller caller) {
+    const int left = batches_to_encode_.load(std::memory_order_relaxed);
+    if (left > 0) batches_to_encode_.store(left - 1, std::memory_order_relaxed);
+    return left > 0 || caller == Caller::kWaits || stream_->writer->has_backlog_for(routes);
+  }
+
+  EncodedParts encode(const BatchData& data, const Routes& routes) {
+    const WriterSettings& settings = stream_->writer->settings();
+    if (data.size_bytes() < settings.large_run_bytes || runtime().on_own_thread()) return {};
+    has_encoded_ = true;
+    return stream_->core->encoders().encode(data, routes, settings.codec, settings.large_run_bytes);
+  }
+
   const std::shared_ptr<OpenStream> stream_;
   const std::shared_ptr<ProducerCore> core_;
+  std::atomic<int> batches_to_encode_ = 0;
+  std::atomic<bool> has_encoded_ = false;
 };
 
 }  // namespace engine
+
+using engine::Caller;
 
 struct Producer::State : engine::ProducerHandle {
   using ProducerHandle::ProducerHandle;
@@ -133,7 +197,7 @@ Result<Receipt> Producer::append(Batch&& batch, Timeout timeout) {
       receipt = std::move(result);
       confirmed.open();
     };
-    SLUICE_TRY(state_->submit_when_room(batch, on_confirm, timeout));
+    SLUICE_TRY(state_->submit_when_room(batch, on_confirm, Caller::kWaits, timeout));
     state_->runtime().wait(confirmed, io::kNever);
     if (receipt) state_->publish(*receipt);
     if (!receipt && receipt.error().code == ErrorCode::kIdRefused) state_->publish_all();
@@ -142,7 +206,8 @@ Result<Receipt> Producer::append(Batch&& batch, Timeout timeout) {
 }
 
 Result<> Producer::append(Batch&& batch, ConfirmCallback on_confirm, Timeout timeout) {
-  return without_exceptions([&] { return state_->submit_when_room(batch, on_confirm, timeout); });
+  return without_exceptions(
+      [&] { return state_->submit_when_room(batch, on_confirm, Caller::kGoesOn, timeout); });
 }
 
 Result<> Producer::try_append(Batch&& batch, ConfirmCallback on_confirm,
@@ -161,7 +226,12 @@ Result<> Producer::try_append(Batch&& batch, ConfirmCallback on_confirm,
     }
     return fail(ErrorCode::kWouldBlock, "the write budget is spent; try again after a confirm");
   };
-  return without_exceptions([&] { return state_->submit(batch, on_confirm, take_budget); });
+  return without_exceptions(
+      [&] { return state_->submit(batch, on_confirm, Caller::kGoesOn, take_budget); });
+}
+
+Result<> Producer::prepare(Batch& batch) const {
+  return without_exceptions([&] { return state_->prepare(batch); });
 }
 
 Result<> Producer::wait() {

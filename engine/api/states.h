@@ -29,6 +29,13 @@ std::shared_ptr<T> share_across_callbacks(std::unique_ptr<T> object) {
       }};
 }
 
+// What Producer::prepare has done.
+struct PreparedBatch {
+  std::shared_ptr<const ProducerCore> producer;
+  Routes routes;
+  EncodedParts encoded;
+};
+
 // An engine on any runtime. `describe` answers Engine::info.
 Engine make_engine(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
                    std::size_t descriptor_limit, std::function<EngineInfo()> describe);
@@ -42,6 +49,7 @@ Producer make_producer(std::shared_ptr<OpenStream> stream, std::shared_ptr<Produ
 
 struct Batch::State {
   engine::BatchData data;
+  std::unique_ptr<engine::PreparedBatch> prepared;  // Until `data` changes.
 };
 
 }  // namespace sluice

@@ -43,6 +43,9 @@ struct PartitionCounters {
   std::array<Counter, kLatencyBuckets> confirms_by_latency;
   Counter confirm_latency_sum_ns;
 
+  Counter segments_begun;
+  Counter rewritten_bytes;  // As they are stored.
+
   Counter records_out;
   Counter bytes_out;
   Counter chunks_skipped;

@@ -55,6 +55,27 @@ HeaderValue header_value_of(const sluice_header& header) {
   }
 }
 
+// Leaves the record's lists in `batch`.
+Record take_record(sluice_batch& batch, const sluice_record* record) {
+  const sluice_record given = read_struct(&required(record, "record"), "record");
+  batch.tags.clear();
+  batch.headers.clear();
+  batch.tagged_fields.clear();
+  for (const sluice_bytes tag : span_of(given.tags, given.tag_count, "tags")) {
+    batch.tags.push_back(view_of(tag, "a tag"));
+  }
+  for (const sluice_header& header : span_of(given.headers, given.header_count, "headers")) {
+    batch.headers.push_back({view_of(header.name, "a header's name"), header_value_of(header)});
+  }
+  for (const sluice_bytes field :
+       span_of(given.tagged_fields, given.tagged_field_count, "tagged_fields")) {
+    batch.tagged_fields.push_back(view_of(field, "a tagged field"));
+  }
+  Record taken = record_of(given);
+  taken.tagged_fields = batch.tagged_fields;
+  return taken;
+}
+
 static_assert(SLUICE_REFUSAL_NEVER_STORED == static_cast<int>(Refusal::Reason::kNeverStored) &&
               SLUICE_REFUSAL_OTHER_CONTENT == static_cast<int>(Refusal::Reason::kOtherContent));
 
@@ -140,24 +161,21 @@ void sluice_batch_free(sluice_batch* batch) { delete batch; }
 
 sluice_error* sluice_batch_add(sluice_batch* batch, const sluice_record* record) {
   return guarded([&] {
-    auto& [records, tags, headers, tagged_fields] = required(batch, "batch");
-    const sluice_record given = read_struct(&required(record, "record"), "record");
-    tags.clear();
-    headers.clear();
-    tagged_fields.clear();
-    for (const sluice_bytes tag : span_of(given.tags, given.tag_count, "tags")) {
-      tags.push_back(view_of(tag, "a tag"));
-    }
-    for (const sluice_header& header : span_of(given.headers, given.header_count, "headers")) {
-      headers.push_back({view_of(header.name, "a header's name"), header_value_of(header)});
-    }
-    for (const sluice_bytes field :
-         span_of(given.tagged_fields, given.tagged_field_count, "tagged_fields")) {
-      tagged_fields.push_back(view_of(field, "a tagged field"));
-    }
-    Record added = record_of(given);
-    added.tagged_fields = tagged_fields;
-    value_of(records.add(added, tags, headers));
+    const Record added = take_record(required(batch, "batch"), record);
+    value_of(batch->batch.add(added, batch->tags, batch->headers));
+  });
+}
+
+sluice_error* sluice_batch_add_in_place(sluice_batch* batch, const sluice_record* record,
+                                        size_t max_body_bytes, sluice_body_writer write_body,
+                                        void* context) {
+  return guarded([&] {
+    if (write_body == nullptr) refuse("write_body", "is NULL");
+    const Record added = take_record(required(batch, "batch"), record);
+    const auto write = [&](std::span<char> body) {
+      return write_body(context, body.data(), body.size());
+    };
+    value_of(batch->batch.add_in_place(added, max_body_bytes, write, batch->tags, batch->headers));
   });
 }
 

@@ -27,6 +27,10 @@ class Layout {
   static constexpr std::string_view kPartitionPrefix = "partition-";
   static constexpr std::string_view kLogSuffix = ".log";
   static constexpr std::string_view kIndexSuffix = ".idx";
+  // The next segment, until its header is flushed.
+  static constexpr std::string_view kNextLog = "next-log";
+  // What a compaction has no memory for. It loses this name as soon as it is open.
+  static constexpr std::string_view kSpilledKeys = "spilled-keys";
   // A rewrite's files, until they are swapped in.
   static constexpr std::string_view kRewrittenLog = "rewritten-log";
   static constexpr std::string_view kRewrittenIndex = "rewritten-index";
@@ -52,6 +56,12 @@ class Layout {
   std::string segment(std::uint32_t partition, const SegmentName& name,
                       std::string_view suffix) const {
     return partition_file(partition, name.file_name(suffix));
+  }
+
+  // Whether a file in a partition's directory is one that a crash may leave, and nothing needs.
+  static bool is_temporary(std::string_view name) {
+    return name == kUnfinished || name == kNextLog || name == kSpilledKeys ||
+           name == kRewrittenLog || name == kRewrittenIndex;
   }
 
   static bool is_partition(std::string_view name) {

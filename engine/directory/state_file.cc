@@ -151,11 +151,14 @@ Result<> StateFile::write(std::uint32_t partition, const PartitionState& state) 
 }
 
 Result<> StateFile::sync() {
-  std::unique_lock lock(mutex_);
-  const auto file = SLUICE_TRY(file_to_write());
-  lock.unlock();
+  const auto file = SLUICE_TRY(file_to_sync());
   SLUICE_TRY(file->sync());
   return {};
+}
+
+Result<std::shared_ptr<io::File>> StateFile::file_to_sync() {
+  const std::scoped_lock lock(mutex_);
+  return file_to_write();
 }
 
 void StateFile::end_writing() {

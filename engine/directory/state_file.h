@@ -80,6 +80,8 @@ class StateFile {
   Result<> write_header(const ClockAnchor& anchor);
   Result<> write(std::uint32_t partition, const PartitionState& state);
   Result<> sync();
+  // For a caller that has it flushed with others.
+  Result<std::shared_ptr<io::File>> file_to_sync();
   void end_writing();
 
  private:
@@ -94,7 +96,7 @@ class StateFile {
   Result<int> read_half(std::uint32_t partition, Half half, int copies_wanted,
                         PartitionState& state);
   Result<std::string> read_bytes(std::uint64_t position, std::size_t size_bytes);
-  Result<std::shared_ptr<io::File>> file_to_write();
+  Result<std::shared_ptr<io::File>> file_to_write();  // Needs `mutex_`.
 
   io::Runtime& runtime_;
   const std::string path_;

@@ -83,8 +83,7 @@ Result<> remove_if_empty(io::Disk& disk, const std::string& directory) {
 }
 
 bool is_partition_file(std::string_view name) {
-  return name == Layout::kUnfinished || name == Layout::kRewrittenLog ||
-         name == Layout::kRewrittenIndex || name == Layout::kProducers ||
+  return Layout::is_temporary(name) || name == Layout::kProducers ||
          SegmentName::parse(name, Layout::kMergeSuffix) ||
          SegmentName::parse(name, Layout::kLogSuffix) ||
          SegmentName::parse(name, Layout::kIndexSuffix) ||

@@ -19,8 +19,41 @@ std::optional<double> number_in(const filter::HeaderValue& value) {
 
 }  // namespace
 
-void ChunkIndexer::begin(std::int64_t run_append_time_ns) {
-  run_append_time_ns_ = run_append_time_ns;
+void ChunkIndexer::begin_run(std::int64_t append_time_ns) {
+  run_append_time_ns_ = append_time_ns;
+  finished_count_ = 0;
+}
+
+void ChunkIndexer::finish_run(index::Page& page) {
+  using index::ChunkEntry;
+  using index::OffsetMap;
+  const std::span<const ChunkEntry> chunks = page.chunks();
+  const auto overlap = [](const ChunkEntry& one, const ChunkEntry& next) {
+    return next.first_delta <= one.last_delta;
+  };
+  if (chunks.empty() || chunks.back().position_in_run < OffsetMap::kMinRunBytes ||
+      std::ranges::adjacent_find(chunks, overlap) == chunks.end()) {
+    return;
+  }
+  const std::uint32_t zone_bytes = OffsetMap::zone_bytes_for(chunks.back());
+  const bool has_gaps =
+      std::ranges::max(chunks, {}, &ChunkEntry::last_delta).last_delta >= finished_count_;
+  by_offset_.resize(finished_count_);
+  std::size_t number = 0;
+  for (const ChunkEntry& chunk : chunks) {
+    const std::uint32_t zone = chunk.position_in_run / zone_bytes;
+    for (const std::size_t end = number + chunk.record_count; number < end; ++number) {
+      const OffsetMap::Record& record = records_[number];
+      by_offset_[has_gaps ? number : record.offset_delta] = {record.time_ns, record.offset_delta,
+                                                             zone};
+    }
+  }
+  if (has_gaps) std::ranges::sort(by_offset_, {}, &OffsetMap::Record::offset_delta);
+  page.offset_map().add_run(by_offset_, zone_bytes);
+}
+
+void ChunkIndexer::begin() {
+  records_.resize(finished_count_);
   entry_ = {};
   hashes_.clear();
   tags_.clear();
@@ -60,6 +93,7 @@ void ChunkIndexer::widen_ranges(const StoredRecord& record) {
 }
 
 void ChunkIndexer::finish(const ChunkHeader& header, index::Page& page) {
+  finished_count_ = records_.size();
   entry_.position_in_run = header.position_in_run;
   entry_.size_bytes = static_cast<std::uint32_t>(chunk_bytes(header.stored_bytes));
   entry_.plain_blocks =

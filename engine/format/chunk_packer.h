@@ -23,10 +23,17 @@ class ChunkPacker {
     run_append_time_ns_ = run_append_time_ns;
     if (has_spelt_) known_ = {};
     has_spelt_ = false;
+    last_stored_tags_ = {};
+    last_tag_count_ = -1;
   }
 
+  struct Packed {
+    StoredRecord record;
+    bool repeats_tags = false;  // They are just those of the record before it.
+  };
+
   // The record is in full, and fits so in what is left of kChunkPayloadBytes. Returns its copy.
-  [[gnu::always_inline]] StoredRecord add(const StoredRecord& record, std::uint32_t offset_delta) {
+  [[gnu::always_inline]] Packed add(const StoredRecord& record, std::uint32_t offset_delta) {
     RecordHeader header = record.header();
     header.offset_delta = offset_delta;
     char* const begin = to_;
@@ -40,13 +47,25 @@ class ChunkPacker {
     }
 
     const char* from = record.tags_begin();
-    for (std::size_t number = 0; number < header.tag_count; ++number) {
-      to = add_tag(to, StoredRecord::take_tag(from), known_.last_tags[number]);
+    const std::string_view body = record.body();
+    const bool repeats_tags =
+        header.tag_count == last_tag_count_ && from + last_stored_tags_.size() <= body.data() &&
+        io::same_short_bytes({from, last_stored_tags_.size()}, last_stored_tags_);
+    if (repeats_tags) {
+      for (std::size_t number = 0; number < header.tag_count; ++number) {
+        to = refer_to_tag(to, known_.last_tags[number]);
+      }
+      from += last_stored_tags_.size();
+    } else {
+      for (std::size_t number = 0; number < header.tag_count; ++number) {
+        to = add_tag(to, StoredRecord::take_tag(from), known_.last_tags[number]);
+      }
+      last_stored_tags_ = {record.tags_begin(), from};
+      last_tag_count_ = header.tag_count;
     }
     // The key is copied with the body, unless headers lie between them.
     const char* const headers =
         record.has(RecordHeader::kHasKey) ? StoredRecord::counted_at(from).end() : from;
-    const std::string_view body = record.body();
     if (headers != body.data()) {
       to = add_headers(io::store_bytes(to, {from, headers}), {headers, body.begin()});
       from = body.data();
@@ -55,7 +74,7 @@ class ChunkPacker {
     header.attribute_bytes =
         static_cast<std::uint16_t>(to_ - begin - sizeof(std::uint64_t) - body.size());
     io::store(begin, PackedHeader::from(header));
-    return StoredRecord(begin, RecordForm::kPacked);
+    return {StoredRecord(header, begin + sizeof(std::uint64_t), RecordForm::kPacked), repeats_tags};
   }
 
   std::size_t size_bytes() const { return static_cast<std::size_t>(to_ - payload_); }
@@ -86,7 +105,11 @@ class ChunkPacker {
       }
       last = slot;
     }
-    return io::store(to, static_cast<std::uint16_t>(kTagIsRepeated + place_of(to) - last));
+    return refer_to_tag(to, last);
+  }
+
+  char* refer_to_tag(char* to, Place place) const {
+    return io::store(to, static_cast<std::uint16_t>(kTagIsRepeated + place_of(to) - place));
   }
 
   char* add_headers(char* to, std::string_view headers) {
@@ -114,6 +137,8 @@ class ChunkPacker {
   char* payload_ = nullptr;
   char* to_ = nullptr;
   std::int64_t run_append_time_ns_ = 0;
+  std::string_view last_stored_tags_;  // In full, in the last record that was added.
+  int last_tag_count_ = -1;
   Known known_{};
   bool has_spelt_ = false;
 };

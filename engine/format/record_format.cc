@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "engine/base/errors.h"
-#include "io/support/short_bytes.h"
+#include "engine/format/record_writing.h"
 
 namespace sluice::engine {
 namespace {
@@ -34,11 +34,6 @@ std::size_t header_bytes(const Header& header) {
   const bool type_says_all = std::holds_alternative<bool>(header.value) ||
                              std::holds_alternative<std::monostate>(header.value);
   return fixed_bytes + (type_says_all ? 0 : sizeof(std::int64_t));
-}
-
-template <typename Count>
-char* store_counted(char* to, std::string_view bytes) {
-  return io::store_short_bytes(io::store(to, static_cast<Count>(bytes.size())), bytes);
 }
 
 char* store_header(char* to, const Header& header) {
@@ -163,67 +158,57 @@ bool StoredRecord::headers_are_well_formed(std::string_view payload, std::size_t
   return reader.ok() && full_bytes <= limits::kMaxAttributeBytes;
 }
 
-Result<std::size_t> measure_record(const Record& record, std::span<const std::string_view> tags,
-                                   std::span<const Header> headers) {
-  using namespace limits;
-  if (record.body.size() > kMaxRecordBytes) {
-    return over_limit("a record's size in bytes", record.body.size(), kMaxRecordBytes);
+std::size_t measure_headers(std::span<const Header> headers) {
+  std::size_t total_bytes = 0;
+  bool within_limits = headers.size() <= limits::kMaxHeaders;
+  for (const Header& header : headers) {
+    total_bytes += header_bytes(header);
+    within_limits &= header.name.size() <= limits::kMaxNameBytes;
   }
-  if (tags.size() > kMaxTags) return over_limit("a record's tag count", tags.size(), kMaxTags);
+  return within_limits ? total_bytes : limits::kMaxAttributeBytes + 1;
+}
+
+char* store_headers(char* to, std::span<const Header> headers) {
+  for (const Header& header : headers) to = store_header(to, header);
+  return to;
+}
+
+Error why_not_storable(const RecordParts& parts) {
+  using namespace limits;
+  const auto& [record, tags, headers, body_bytes] = parts;
+  const auto above = [](std::string_view what, std::size_t size, std::size_t limit) {
+    return over_limit(what, size, limit).error();
+  };
+  if (body_bytes > kMaxRecordBytes) {
+    return above("a record's size in bytes", body_bytes, kMaxRecordBytes);
+  }
+  if (tags.size() > kMaxTags) return above("a record's tag count", tags.size(), kMaxTags);
   if (headers.size() > kMaxHeaders) {
-    return over_limit("a record's header count", headers.size(), kMaxHeaders);
+    return above("a record's header count", headers.size(), kMaxHeaders);
   }
   if (record.tombstone && !record.key) {
-    return fail(ErrorCode::kInvalidArgument, "a tombstone needs the key that it deletes");
+    return fail(ErrorCode::kInvalidArgument, "a tombstone needs the key that it deletes").error();
   }
 
   std::size_t attribute_bytes = 0;
   for (const std::string_view tag : tags) {
-    if (tag.size() > kMaxTagBytes)
-      return over_limit("a tag's size in bytes", tag.size(), kMaxTagBytes);
+    if (tag.size() > kMaxTagBytes) return above("a tag's size in bytes", tag.size(), kMaxTagBytes);
     attribute_bytes += sizeof(std::uint16_t) + tag.size();
   }
   if (record.key) {
     if (record.key->size() > kMaxKeyBytes) {
-      return over_limit("a key's size in bytes", record.key->size(), kMaxKeyBytes);
+      return above("a key's size in bytes", record.key->size(), kMaxKeyBytes);
     }
     attribute_bytes += sizeof(std::uint16_t) + record.key->size();
   }
   for (const Header& header : headers) {
     if (header.name.size() > kMaxNameBytes) {
-      return over_limit("a header name's size in bytes", header.name.size(), kMaxNameBytes);
+      return above("a header name's size in bytes", header.name.size(), kMaxNameBytes);
     }
     attribute_bytes += header_bytes(header);
   }
-  if (attribute_bytes > kMaxAttributeBytes) {
-    return over_limit("the size in bytes of a record's key, tags and headers", attribute_bytes,
-                      kMaxAttributeBytes);
-  }
-  return sizeof(RecordHeader) + (record.time ? sizeof(std::int64_t) : 0) + attribute_bytes +
-         record.body.size();
-}
-
-void encode_record(const Record& record, std::span<const std::string_view> tags,
-                   std::span<const Header> headers, std::size_t size_bytes, char* to) {
-  const int flags = (record.time ? RecordHeader::kHasTime : 0) |
-                    (record.key ? RecordHeader::kHasKey : 0) |
-                    (record.tombstone ? RecordHeader::kTombstone : 0) |
-                    (record.encoding == Encoding::kAmqp10 ? RecordHeader::kAmqp10 : 0);
-  // Field by field: built whole, the header is loaded before its stores can be forwarded, and
-  // stalls.
-  io::store(to + offsetof(RecordHeader, offset_delta), std::uint32_t{0});
-  io::store(to + offsetof(RecordHeader, body_bytes),
-            static_cast<std::uint32_t>(record.body.size()));
-  io::store(to + offsetof(RecordHeader, attribute_bytes),
-            static_cast<std::uint16_t>(size_bytes - sizeof(RecordHeader) - record.body.size()));
-  io::store(to + offsetof(RecordHeader, flags), static_cast<std::uint8_t>(flags));
-  io::store(to + offsetof(RecordHeader, tag_count), static_cast<std::uint8_t>(tags.size()));
-  to += sizeof(RecordHeader);
-  if (record.time) to = io::store(to, std::int64_t{record.time->time_since_epoch().count()});
-  for (const std::string_view tag : tags) to = store_counted<std::uint16_t>(to, tag);
-  if (record.key) to = store_counted<std::uint16_t>(to, *record.key);
-  for (const Header& header : headers) to = store_header(to, header);
-  io::store_bytes(to, record.body);
+  return above("the size in bytes of a record's key, tags and headers", attribute_bytes,
+               kMaxAttributeBytes);
 }
 
 }  // namespace sluice::engine

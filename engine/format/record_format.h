@@ -75,6 +75,8 @@ class StoredRecord {
         header_(form == RecordForm::kFull ? io::load<RecordHeader>(stored)
                                           : PackedHeader::unpack(io::load<std::uint64_t>(stored))),
         form_(form) {}
+  StoredRecord(const RecordHeader& header, const char* attributes, RecordForm form)
+      : attributes_(attributes), header_(header), form_(form) {}
 
   // The record at `position` in a chunk's payload, if it is well formed.
   static std::optional<StoredRecord> parse(std::string_view payload, std::size_t position,
@@ -199,13 +201,5 @@ inline std::optional<StoredRecord> StoredRecord::parse(std::string_view payload,
 
 // As an expression sees it.
 filter::HeaderValue for_expression(const HeaderValue& value);
-
-// What the record takes when stored, or why it cannot be.
-Result<std::size_t> measure_record(const Record& record, std::span<const std::string_view> tags,
-                                   std::span<const Header> headers);
-
-// `size_bytes` is what measure_record said. The offset is left for the run to fill in.
-void encode_record(const Record& record, std::span<const std::string_view> tags,
-                   std::span<const Header> headers, std::size_t size_bytes, char* to);
 
 }  // namespace sluice::engine

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "io/checksum.h"
 #include "io/prefetch.h"
 
 namespace sluice::engine {
@@ -12,35 +11,22 @@ namespace {
 
 // Grouped records are gathered from all over their batches, which another CPU wrote.
 constexpr std::size_t kPrefetchAheadBytes = 2048;
-// The payload is in place. Returns the chunk's checksum.
-std::uint64_t seal_chunk(const ChunkHeader& header, ChunkSeed seed, char* chunk) {
-  const std::size_t used_bytes = sizeof header + header.stored_bytes;
-  const std::size_t size_bytes = chunk_bytes(header.stored_bytes);
-  io::store(chunk, header);
-  std::memset(chunk + used_bytes, 0, size_bytes - used_bytes);
-  return io::seal(chunk, size_bytes, std::to_underlying(seed));
-}
 
 }  // namespace
 
-std::size_t RunEncoder::lay_out(std::uint64_t first_offset, Codec codec) {
+std::size_t RunEncoder::lay_out(Codec codec, std::size_t stored_ids_bytes) {
   codec_ = codec;
   may_pack_ = records_.empty() || records_.back().offset_delta >> PackedHeader::kDeltaBits == 0;
-  stored_ids_.clear();
-  encode_run_ids(ids_, first_offset, stored_ids_);
-  stored_fields_.clear();
-  tagged_fields_.encode(stored_fields_);
   groups_ = grouper_.group(records_, total_bytes_, tag_count_);
   // Any two chunks of records in a row fill at least half of one.
-  const std::size_t max_chunks = 4 * total_bytes_ / kChunkPayloadBytes + 4;
-  return sizeof(Frame) + total_bytes_ + stored_ids_.size() + stored_fields_.size() +
-         max_chunks * (sizeof(ChunkHeader) + kRunAlignmentBytes);
+  const std::size_t max_chunks = 4 * total_bytes_ / kChunkPayloadBytes + 2;
+  return sizeof(Frame) + total_bytes_ + max_chunks * (sizeof(ChunkHeader) + kRunAlignmentBytes) +
+         RunDraft::closing_bytes(stored_ids_bytes, tagged_fields_);
 }
 
 // A group that straddled two chunks would have a reader fetch both.
-bool RunEncoder::is_good_place_to_cut(std::size_t used_bytes) {
-  if (next_record_ < group_end_) return false;
-  while (groups_.front().end <= next_record_) groups_ = groups_.subspan(1);
+bool RunEncoder::is_good_place_to_cut(std::size_t first_of_group, std::size_t used_bytes) {
+  while (groups_.front().end <= first_of_group) groups_ = groups_.subspan(1);
   group_end_ = groups_.front().end;
   return used_bytes >= kChunkPayloadBytes / 2 &&
          used_bytes + groups_.front().size_bytes > kChunkPayloadBytes;
@@ -52,23 +38,27 @@ std::size_t RunEncoder::fill(char* payload, std::int64_t append_time_ns, ChunkHe
                      records[next_record_].size_bytes <= kChunkPayloadBytes;
   header.form = packs ? RecordForm::kPacked : RecordForm::kFull;
   packer_.begin(payload, append_time_ns);
-  indexer_.begin(append_time_ns);
+  indexer_.begin();
   const std::size_t distance = 1 + kPrefetchAheadBytes * records.size() / (total_bytes_ + 1);
   std::size_t used_bytes = 0;
-  for (; next_record_ < records.size(); ++next_record_, ++header.record_count) {
-    const RunRecord record = records[next_record_];
-    if (is_good_place_to_cut(used_bytes) ||
+  // In a local, which the stores of bytes cannot be taken to change.
+  std::size_t next = next_record_;
+  for (; next < records.size(); ++next) {
+    const RunRecord& record = records[next];
+    if ((next >= group_end_ && is_good_place_to_cut(next, used_bytes)) ||
         (used_bytes > 0 && used_bytes + record.size_bytes > kChunkPayloadBytes)) {
       break;
     }
-    if (next_record_ + distance < records.size()) {
+    if (next + distance < records.size()) {
       // Of a longer record, the CPU fetches the rest by itself.
-      const RunRecord& later = records[next_record_ + distance];
+      const RunRecord& later = records[next + distance];
       io::prefetch_to_read(later.stored,
                            std::min<std::size_t>(later.size_bytes, kPrefetchAheadBytes));
     }
     if (packs) {
-      indexer_.add(packer_.add(StoredRecord(record.stored), record.offset_delta));
+      const auto [packed, repeats_tags] =
+          packer_.add(StoredRecord(record.stored), record.offset_delta);
+      indexer_.add(packed, repeats_tags);
       used_bytes = packer_.size_bytes();
     } else {
       char* const copy = payload + used_bytes;
@@ -78,12 +68,13 @@ std::size_t RunEncoder::fill(char* payload, std::int64_t append_time_ns, ChunkHe
       used_bytes += record.size_bytes;
     }
   }
+  header.record_count = static_cast<std::uint32_t>(next - std::exchange(next_record_, next));
   return used_bytes;
 }
 
-void RunEncoder::write_records(std::int64_t append_time_ns, index::Page& page) {
-  ChunkHeader header{.position_in_run = content_bytes_};
-  char* const payload = content_ + content_bytes_ + sizeof header;
+void RunEncoder::add_chunk(RunDraft& draft, std::int64_t append_time_ns) {
+  ChunkHeader header;
+  char* const payload = draft.next_payload();
   if (codec_ == Codec::kNone || records_.empty()) {
     header.stored_bytes = header.plain_bytes =
         static_cast<std::uint32_t>(fill(payload, append_time_ns, header));
@@ -98,67 +89,21 @@ void RunEncoder::write_records(std::int64_t append_time_ns, index::Page& page) {
     header.plain_bytes = static_cast<std::uint32_t>(plain.size());
     header.stored_bytes = static_cast<std::uint32_t>(compressed_bytes.value_or(plain.size()));
   }
-  if (header.record_count > 0) indexer_.finish(header, page);
-  add_header(header);
+  const ChunkHeader& placed = draft.add_chunk(header);
+  if (header.record_count > 0) indexer_.finish(placed, draft.page());
 }
 
-void RunEncoder::write_other(ChunkKind kind, std::string_view payload) {
-  if (payload.empty()) return;
-  io::store_bytes(content_ + content_bytes_ + sizeof(ChunkHeader), payload);
-  const auto size_bytes = static_cast<std::uint32_t>(payload.size());
-  add_header({.position_in_run = content_bytes_,
-              .stored_bytes = size_bytes,
-              .plain_bytes = size_bytes,
-              .kind = kind});
-}
-
-void RunEncoder::add_header(ChunkHeader header) {
-  headers_.push_back(header);
-  content_bytes_ += static_cast<std::uint32_t>(chunk_bytes(header.stored_bytes));
-}
-
-index::Page RunEncoder::write(const Setting& setting, char* to) {
-  content_ = to + sizeof(Frame);
-  content_bytes_ = 0;
+RunDraft RunEncoder::draft(char* frame, std::int64_t append_time_ns) {
+  RunDraft draft(frame, tagged_fields_);
+  draft.page().reserve(last_page_counts_);
   next_record_ = group_end_ = 0;
-  headers_.clear();
-  index::Page page(setting.after);
-  page.reserve(last_page_counts_);
+  indexer_.begin_run(append_time_ns);
   do {
-    write_records(setting.append_time_ns, page);
+    add_chunk(draft, append_time_ns);
   } while (next_record_ < records_.size());
-  write_other(ChunkKind::kPublishingIds, stored_ids_);
-  write_other(ChunkKind::kTaggedFields, stored_fields_);
-
-  // Only now is the run's size known, which each chunk repeats.
-  const RunIdentity run{.first_offset = setting.after.offset,
-                        .append_time_ns = setting.append_time_ns,
-                        .offset_count = setting.offset_count,
-                        .record_count = record_count(),
-                        .content_bytes = content_bytes_,
-                        .epoch = setting.epoch};
-  std::uint64_t digest = 0;
-  for (ChunkHeader& header : headers_) {
-    header.run = run;
-    digest =
-        extend_digest(digest, seal_chunk(header, setting.seed, content_ + header.position_in_run));
-  }
-  const Frame frame = seal_frame({.content_bytes = run.content_bytes,
-                                  .previous = setting.after.link,
-                                  .first_offset = run.first_offset,
-                                  .flushed_offset = setting.flushed_offset,
-                                  .content_digest = digest},
-                                 setting.generation, setting.position);
-  io::store(to, frame);
-
-  marks_.clear();
-  append_marks_of_ids(stored_ids_, marks_);
-  const std::uint64_t content_position = setting.position + sizeof frame;
-  page.add_run(run.entry(content_position), marks_,
-               {content_position + run.content_bytes, run.end_offset(), frame.link()},
-               tagged_fields_);
-  last_page_counts_ = page.counts();
-  return page;
+  indexer_.finish_run(draft.page());
+  last_page_counts_ = draft.page().counts();
+  return draft;
 }
 
 }  // namespace sluice::engine

@@ -17,6 +17,21 @@ ChunkSeed chunk_seed(std::uint64_t stream_id, std::uint32_t partition) {
   return ChunkSeed{io::checksum(io::bytes_of(partition), stream_id)};
 }
 
+std::uint64_t hash_payload(std::string_view payload) { return io::checksum(payload, 0); }
+
+ChunkHeader seal_chunk_header(const ChunkHeader& header, std::uint64_t payload_hash,
+                              ChunkSeed seed) {
+  return io::sealed(header, std::to_underlying(seed) + payload_hash);
+}
+
+bool is_sealed_chunk(std::string_view bytes, ChunkSeed seed) {
+  if (io::load<Sealing>(&bytes[offsetof(ChunkHeader, sealing)]) == Sealing::kInOnePiece) {
+    return io::is_sealed(bytes, std::to_underlying(seed));
+  }
+  return io::is_sealed(bytes.substr(0, sizeof(ChunkHeader)),
+                       std::to_underlying(seed) + hash_payload(bytes.substr(sizeof(ChunkHeader))));
+}
+
 std::uint64_t extend_digest(std::uint64_t digest, std::uint64_t chunk_checksum) {
   return io::checksum(io::bytes_of(chunk_checksum), digest);
 }
@@ -59,8 +74,7 @@ std::optional<Chunk> parse_chunk(std::string_view bytes, ChunkSeed seed) {
   const std::optional<ChunkHeader> header = peek_chunk(bytes);
   if (!header) return std::nullopt;
   const std::size_t size_bytes = chunk_bytes(header->stored_bytes);
-  if (size_bytes > bytes.size() ||
-      !io::is_sealed(bytes.substr(0, size_bytes), std::to_underlying(seed))) {
+  if (size_bytes > bytes.size() || !is_sealed_chunk(bytes.substr(0, size_bytes), seed)) {
     return std::nullopt;
   }
   return Chunk{*header, bytes.substr(sizeof(ChunkHeader), header->stored_bytes)};

@@ -51,6 +51,13 @@ enum class ChunkKind : std::uint8_t {
   kTaggedFields = 3,
 };
 
+// What a chunk's checksum is taken of.
+enum class Sealing : std::uint8_t {
+  kInOnePiece = 0,  // All that follows the checksum, as version 1 has it.
+  // The rest of the header, and the payload's own hash, which needs nothing of the chunk's place.
+  kPayloadApart = 1,
+};
+
 struct ChunkHeader {
   static constexpr std::uint32_t kMagic = 0x4b43'4c53;  // "SLCK"
 
@@ -64,7 +71,7 @@ struct ChunkHeader {
   ChunkKind kind = ChunkKind::kRecords;
   Codec codec = Codec::kNone;
   RecordForm form = RecordForm::kFull;
-  std::uint8_t reserved = 0;
+  Sealing sealing = Sealing::kPayloadApart;
 };
 
 struct Frame {
@@ -89,6 +96,13 @@ static_assert(offsetof(ChunkHeader, magic) == offsetof(Frame, magic));
 constexpr std::size_t chunk_bytes(std::size_t stored_payload_bytes) {
   return io::align_up(sizeof(ChunkHeader) + stored_payload_bytes, kRunAlignmentBytes);
 }
+
+// `payload` has its padding.
+std::uint64_t hash_payload(std::string_view payload);
+ChunkHeader seal_chunk_header(const ChunkHeader& header, std::uint64_t payload_hash,
+                              ChunkSeed seed);
+// `bytes` are exactly those of a chunk that peek_chunk accepts.
+bool is_sealed_chunk(std::string_view bytes, ChunkSeed seed);
 
 // A run's digest starts at 0, and takes in the checksum of each chunk in turn.
 std::uint64_t extend_digest(std::uint64_t digest, std::uint64_t chunk_checksum);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "engine/format/run_encoder.h"
 #include "engine/format/segment_header.h"
@@ -33,6 +34,7 @@ struct RunStamp {
   std::uint32_t epoch = 0;
   std::int64_t append_time_ns = 0;
   std::uint64_t flushed_offset = 0;
+  std::string_view stored_ids;
 };
 
 // Whole blocks that the caller is to write to the segment's file.
@@ -53,16 +55,22 @@ class RunSink {
         tail_(tail) {}
 
   // Lays the run out, and returns the size of the buffer that place() needs for it.
-  std::size_t prepare(RunEncoder& run, Codec codec, Packing packing);
+  std::size_t prepare(RunEncoder& run, const RunStamp& stamp, Codec codec, Packing packing);
   // Fills `buffer`, and moves the tail past the run.
   PlacedRun place(RunEncoder& run, const RunStamp& stamp, std::span<char> buffer);
+  // In place of those two, for a draft that `buffer` begins with. It starts in the next block.
+  PlacedRun place(RunDraft draft, const RunStamp& stamp, std::span<char> buffer);
 
  private:
+  std::string_view kept_bytes() const {
+    return packing_ == Packing::kShareLastBlock ? tail_.block : std::string_view();
+  }
+
   ChunkSeed seed_;
   index::Generation generation_;
   std::size_t alignment_bytes_;
   Tail& tail_;
-  Packing packing_ = Packing::kShareLastBlock;
+  Packing packing_ = Packing::kStartNextBlock;
 };
 
 }  // namespace sluice::engine

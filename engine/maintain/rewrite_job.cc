@@ -4,9 +4,12 @@
 
 #include "engine/maintain/merge_policy.h"
 #include "engine/maintain/sweep.h"
+#include "engine/partition/record_count.h"
 
 namespace sluice::engine {
 namespace {
+
+constexpr std::size_t kBackgroundWriteBytes = std::size_t{128} << 10;
 
 Result<bool> has_records_before(OpenSegment& segment, std::uint64_t offset) {
   bool found = false;
@@ -35,10 +38,16 @@ RewriteJob::RewriteJob(std::shared_ptr<StreamLog> stream, std::uint32_t partitio
 Result<bool> RewriteJob::step() {
   const Snapshot before = SLUICE_TRY(log_.snapshot());
   Result<> stepped;
-  if (phase_ == Phase::kStart) {
+  if (builder_ && builder_->has_unwritten_bytes() && effort_ == Effort::kWhereItPays) {
+    io_bytes_ += SLUICE_TRY(builder_->write_some(kBackgroundWriteBytes));
+  } else if (phase_ == Phase::kStart) {
     stepped = start();
   } else if (phase_ == Phase::kMapKeys) {
     stepped = map_keys();
+  } else if (phase_ == Phase::kSpillKeys) {
+    stepped = spill_keys();
+  } else if (phase_ == Phase::kSortOutKeys) {
+    stepped = sort_out_keys();
   } else if (phase_ == Phase::kChoose) {
     stepped = choose();
   } else if (phase_ == Phase::kCopy) {
@@ -91,8 +100,9 @@ Result<> RewriteJob::begin_pass() {
   const std::uint64_t from_offset =
       std::min(std::max(state.rewritten_offset, state.first_offset), end_offset_);
   io::Runtime& runtime = log_.stream()->runtime;
-  const std::uint64_t seed = runtime.random();
-  keys_.emplace(end_offset_ - from_offset, key_memory_bytes_, seed, runtime.random());
+  hash_key_ = {runtime.random(), runtime.random()};
+  drop_keys();
+  keys_.emplace(end_offset_ - from_offset, key_memory_bytes_);
   tombstone_cutoff_ns_ =
       AgeClock::difference_ns(log_.stream()->clock.read().age_ns, config_.tombstone_grace.count());
   pass_end_offset_ = end_offset_;
@@ -104,14 +114,56 @@ Result<> RewriteJob::begin_pass() {
 Result<> RewriteJob::map_keys() {
   const Slice slice = SLUICE_TRY(next_slice());
   const auto unmapped = std::ranges::find_if(slice, [&](const RecordView& record) {
-    return record.key() && !keys_->note(*record.key(), record.offset());
+    return record.key() && !keys_->note(hash_key_(*record.key()), record.offset());
   });
-  if (unmapped != slice.end()) pass_end_offset_ = unmapped->offset();
+  if (unmapped != slice.end()) {
+    if (SLUICE_TRY(begin_spill())) return {};
+    pass_end_offset_ = unmapped->offset();
+  }
   if (unmapped != slice.end() || slice.caught_up()) {
     replay_.reset();
     phase_ = Phase::kChoose;
   }
   return {};
+}
+
+// It takes the old records' keys too, since it answers by offset alone.
+Result<bool> RewriteJob::begin_spill() {
+  const Snapshot snapshot = SLUICE_TRY(log_.snapshot());
+  const std::uint64_t record_count = SLUICE_TRY(count_records(snapshot, /*has_gaps=*/true, 0));
+  const StreamContext& stream = *log_.stream();
+  if (SLUICE_TRY(stream.disk.free_bytes(stream.layout.directory())) <
+      record_count * KeySpill::kBytesPerRecord + 2 * segment_limit_bytes(config_) +
+          kRoomForAppendsBytes) {
+    return false;
+  }
+  drop_keys();
+  spill_ = SLUICE_TRY(KeySpill::start(*log_.context(), record_count, key_memory_bytes_));
+  phase_ = Phase::kSpillKeys;
+  SLUICE_TRY(read(std::min(snapshot.state.first_offset, end_offset_), end_offset_));
+  return true;
+}
+
+Result<> RewriteJob::spill_keys() {
+  const Slice slice = SLUICE_TRY(next_slice());
+  for (const RecordView& record : slice) {
+    if (const auto key = record.key()) SLUICE_TRY(spill_->note(hash_key_(*key), record.offset()));
+  }
+  if (!slice.caught_up()) return {};
+  replay_.reset();
+  phase_ = Phase::kSortOutKeys;
+  return {};
+}
+
+Result<> RewriteJob::sort_out_keys() {
+  if (!SLUICE_TRY(spill_->sort_out_next())) phase_ = Phase::kChoose;
+  return {};
+}
+
+void RewriteJob::drop_keys() {
+  io_bytes_ = io_bytes();
+  spill_.reset();
+  keys_.reset();
 }
 
 Result<> RewriteJob::choose() {
@@ -205,9 +257,10 @@ Result<> RewriteJob::copy() {
     return {};
   }
   const Slice slice = SLUICE_TRY(std::move(next));
-  const std::uint64_t size_before = builder_->size_bytes();
+  const auto written_bytes = [&] { return log_.counters().rewritten_bytes.value(); };
+  const std::uint64_t written_before = written_bytes();
   for (const RecordView& record : slice) SLUICE_TRY(copy_record(record));
-  io_bytes_ += std::max(builder_->size_bytes(), size_before) - size_before;
+  io_bytes_ += written_bytes() - written_before;
   if (!slice.caught_up()) return {};
   replay_.reset();
   ids_.reset();
@@ -216,8 +269,9 @@ Result<> RewriteJob::copy() {
 }
 
 Result<> RewriteJob::copy_record(const RecordView& record) {
-  if (keys_ && record.key() && record.offset() < pass_end_offset_) {
-    const bool superseded = keys_->has_newer(*record.key(), record.offset());
+  if ((keys_ || spill_) && record.key() && record.offset() < pass_end_offset_) {
+    const bool superseded = spill_ ? SLUICE_TRY(spill_->is_superseded(record.offset()))
+                                   : keys_->has_newer(hash_key_(*record.key()), record.offset());
     // A tombstone may go only in a pass that has removed the older records of its key.
     const bool outlived = !superseded && record.tombstone() &&
                           AgeClock::difference_ns(record.append_time().time_since_epoch().count(),
@@ -252,7 +306,7 @@ Result<> RewriteJob::finish_output() {
 }
 
 Result<> RewriteJob::finish_pass() {
-  keys_.reset();
+  drop_keys();
   {
     const std::scoped_lock lock(log_.structure_mutex());
     // An earlier job may have failed at the end of a swap, and left this one nothing to swap.

@@ -9,6 +9,7 @@
 
 #include "engine/format/config_format.h"
 #include "engine/maintain/key_map.h"
+#include "engine/maintain/key_spill.h"
 #include "engine/maintain/segment_builder.h"
 #include "engine/partition/stream_log.h"
 #include "engine/read/replay.h"
@@ -19,8 +20,9 @@ namespace sluice::engine {
 // regroups small runs, merges small segments, leaves out trimmed records, and on a compacted stream
 // drops what is superseded.
 //
-// Compaction goes in passes. Each maps the keys from where the last one ended until its memory is
-// full, and then filters every segment up to there by that map.
+// Compaction maps the keys that are new since the last one, and then filters every segment by that
+// map. If they do not fit in memory, it starts again with a KeySpill. If the disk has no room for
+// that, it goes in passes, each with as many keys as fit.
 class RewriteJob {
  public:
   enum class Effort { kWhereItPays, kAll };
@@ -32,11 +34,11 @@ class RewriteJob {
   // be.
   Result<bool> step();
 
-  std::uint64_t io_bytes() const { return io_bytes_; }
+  std::uint64_t io_bytes() const { return io_bytes_ + (spill_ ? spill_->io_bytes() : 0); }
   std::uint64_t records_dropped() const { return records_dropped_; }
 
  private:
-  enum class Phase { kStart, kMapKeys, kChoose, kCopy, kDone };
+  enum class Phase { kStart, kMapKeys, kSpillKeys, kSortOutKeys, kChoose, kCopy, kDone };
 
   struct Input {
     std::shared_ptr<Segment> segment;
@@ -61,6 +63,10 @@ class RewriteJob {
   static bool compaction_pays(const Snapshot& snapshot);
   Result<> begin_pass();
   Result<> map_keys();
+  // False if the disk has no room for it.
+  Result<bool> begin_spill();
+  Result<> spill_keys();
+  Result<> sort_out_keys();
   Result<> choose();
   Result<bool> disk_has_room_for(const Input& input);
   bool may_extend_output(const Input& input) const;
@@ -71,6 +77,7 @@ class RewriteJob {
   Result<> pass_epochs_up_to(std::uint64_t offset);
   Result<> finish_output();
   Result<> finish_pass();
+  void drop_keys();
 
   // The sealed segment at or after `offset`, if there is one before the end of the job.
   Result<std::optional<Input>> input_at(std::uint64_t offset);
@@ -93,7 +100,10 @@ class RewriteJob {
   std::uint64_t merge_from_offset_ = 0;   // See find_merge_start.
   std::uint64_t offset_ = 0;              // The next input is the one that holds this.
   std::int64_t tombstone_cutoff_ns_ = 0;  // By the AgeClock.
+  KeyHasher hash_key_;
+  // A compaction has one of these two.
   std::optional<KeyMap> keys_;
+  std::optional<KeySpill> spill_;
   std::set<std::uint64_t> damaged_;  // Base offsets of inputs that are left as they are.
 
   Input input_;

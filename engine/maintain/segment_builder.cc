@@ -15,9 +15,8 @@ namespace sluice::engine {
 namespace {
 
 constexpr std::size_t kRewrittenRunBytes = std::size_t{1} << 20;
-// Each further tag splits the groups of those before it, so they need room. A seek reads a run.
+// Each further tag splits the groups of those before it, so they need room.
 constexpr std::size_t kSeveralTagsRunBytes = std::size_t{12} << 20;
-// A confirm may have to wait behind one.
 constexpr std::size_t kMaxWriteBytes = std::size_t{1280} << 10;
 constexpr std::uint64_t kMaxRunOffsets = std::numeric_limits<std::uint32_t>::max();
 // Far more than any segment has stood for, so a name or a header that claims it is wrong.
@@ -87,7 +86,7 @@ Result<> SegmentBuilder::add(const RecordView& record, const std::optional<Recor
       record.offset() - tail_.end.offset >= kMaxRunOffsets) {
     SLUICE_TRY(write_runs_up_to(record.offset()));
   }
-  if (id) encoder_.ids_of(id->producer).add(id->span, id->token);
+  if (id) ids_[id->producer].add(id->span, id->token);
   append_time_ns_ = record.append_time().time_since_epoch().count();
   const std::size_t position = staged_.size();
   const auto stored =
@@ -131,25 +130,40 @@ filter::FieldSet SegmentBuilder::find_tagged_fields() {
   return audit.tagged();
 }
 
+Result<std::size_t> SegmentBuilder::write_some(std::size_t max_bytes) {
+  const std::string_view piece = unwritten_.substr(0, max_bytes);
+  SLUICE_TRY(file_->write(unwritten_position_, piece));
+  unwritten_.remove_prefix(piece.size());
+  unwritten_position_ += piece.size();
+  log_.counters().rewritten_bytes.add(piece.size());
+  return piece.size();
+}
+
+Result<> SegmentBuilder::write_rest() {
+  while (has_unwritten_bytes()) SLUICE_TRY(write_some(kMaxWriteBytes));
+  return {};
+}
+
 Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
+  SLUICE_TRY(write_rest());
   encoder_.expect(std::exchange(most_tags_, 0), find_tagged_fields());
   for (const Staged& record : records_) {
     encoder_.add(std::string_view(staged_).substr(record.position, record.size_bytes),
                  record.offset_delta, record.first_tag);
   }
+  std::string stored_ids;
+  encode_run_ids(std::exchange(ids_, {}), tail_.end.offset, stored_ids);
+  const RunStamp stamp{offset_count, epoch_, append_time_ns_, tail_.end.offset, stored_ids};
   RunSink sink(header_, tail_, file_->alignment_bytes());
   // The first run leaves the header's block alone, since that is written last.
   const std::size_t size_bytes = sink.prepare(
-      encoder_, codec_,
+      encoder_, stamp, codec_,
       tail_.end == header_.start() ? Packing::kStartNextBlock : Packing::kShareLastBlock);
   if (!buffer_ || buffer_->size_bytes() < size_bytes)
     buffer_ = SLUICE_TRY(io::Buffer::map(size_bytes + std::min(size_bytes, kRewrittenRunBytes)));
-  const PlacedRun run = sink.place(
-      encoder_, {offset_count, epoch_, append_time_ns_, tail_.end.offset}, buffer_->bytes());
-  const std::string_view blocks(run.blocks.data(), run.blocks.size());
-  for (std::size_t at = 0; at < blocks.size(); at += kMaxWriteBytes) {
-    SLUICE_TRY(file_->write(run.position + at, blocks.substr(at, kMaxWriteBytes)));
-  }
+  const PlacedRun run = sink.place(encoder_, stamp, buffer_->bytes());
+  unwritten_ = {run.blocks.data(), run.blocks.size()};
+  unwritten_position_ = run.position;
   encoder_.clear();
   staged_.clear();
   records_.clear();
@@ -161,6 +175,7 @@ Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
 
 Result<> SegmentBuilder::finish_files(std::uint64_t end_offset) {
   SLUICE_TRY(write_runs_up_to(end_offset));
+  SLUICE_TRY(write_rest());
   header_.rewritten_end_offset = end_offset;
   header_.append_time_ns = std::max(header_.append_time_ns, append_time_ns_);
   SLUICE_TRY(write_padded(*file_, 0, encode_segment_start(header_, producers_)));

@@ -29,6 +29,12 @@ class SegmentBuilder {
   Result<> begin_epoch(std::uint64_t offset, std::uint32_t epoch);
   Result<> add(const RecordView& record, const std::optional<RecordId>& id);
 
+  // A run waits to be written until the next is made, unless these write it before that. A confirm
+  // has to wait for all that the device has been given, so small pieces with pauses cost it least.
+  bool has_unwritten_bytes() const { return !unwritten_.empty(); }
+  // Returns how much it wrote.
+  Result<std::size_t> write_some(std::size_t max_bytes);
+
   // A tag does not show where a field's name ends if the name has a colon itself.
   void look_for_tagged(const filter::FieldSet& fields) {
     for (const std::string& field : fields.names()) fields_seen_.add(field);
@@ -62,6 +68,7 @@ class SegmentBuilder {
   Result<> write_runs_up_to(std::uint64_t end_offset);
   filter::FieldSet find_tagged_fields();
   Result<> write_run(std::uint32_t offset_count);
+  Result<> write_rest();
   Result<> finish_files(std::uint64_t end_offset);
   Result<> rename_files(const SegmentName& name);
 
@@ -80,11 +87,14 @@ class SegmentBuilder {
   std::int64_t append_time_ns_ = index::kEarliestNs;
   std::string staged_;
   std::vector<Staged> records_;
+  RunIds ids_;
   std::size_t most_tags_ = 0;
   filter::FieldSet fields_seen_;
   TagBuffer tags_;
   RunEncoder encoder_;
   std::unique_ptr<io::Buffer> buffer_;
+  std::string_view unwritten_;  // In `buffer_`.
+  std::uint64_t unwritten_position_ = 0;
 };
 
 }  // namespace sluice::engine

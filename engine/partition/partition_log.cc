@@ -13,6 +13,12 @@ Result<Snapshot> PartitionLog::snapshot(Look look) {
   return current_;
 }
 
+Result<Snapshot> PartitionLog::snapshot_for_seek(Look look) {
+  SLUICE_TRY(look_for_news(look, /*needs_last=*/stream()->role == Role::kWriter));
+  const auto lock = lock_current();
+  return current_;
+}
+
 Result<Snapshot> PartitionLog::certain_snapshot(Look look) {
   if (Snapshot seen = SLUICE_TRY(snapshot(look)); !seen.doubt_of_end) return seen;
   // The error may have passed.
@@ -90,24 +96,25 @@ void PartitionLog::replace(Snapshot recovered, ProducerTable producers) {
   waiters_.wake_all();
 }
 
-void PartitionLog::add_segment(const SegmentName& name, const SegmentHeader& header) {
+std::shared_ptr<Segment> PartitionLog::add_segment(const SegmentName& name,
+                                                   const SegmentHeader& header,
+                                                   std::optional<std::uint64_t> previous_bytes) {
   std::shared_ptr<index::SegmentIndex> index =
       context_->make_index(header.generation, header.start());
   auto segment = std::make_shared<Segment>(context_, name, index, header);
-  auto lock = lock_current();
-  const SegmentList before = current_.segments;
+  const SegmentList before = known_snapshot()->segments;
   const bool replaces = !before.empty() && before.last().base_offset() == name.base_offset;
+  // Before any snapshot has it among the sealed ones.
+  if (!replaces && !before.empty()) before.last().seal(name.base_offset, previous_bytes);
+  auto lock = lock_current();
   current_.segments = replaces ? before.with_replaced(before.size() - 1, before.size(), segment)
                                : before.with_added(segment);
   current_.last_index = std::move(index);
   current_.state.segment_base = name.base_offset;
   current_.state.revision = std::max(current_.state.revision, name.revision);
   lock.unlock();
-  if (replaces) {
-    retire(before.all().last(1));
-  } else if (!before.empty()) {
-    before.last().seal(name.base_offset);
-  }
+  if (replaces) retire(before.all().last(1));
+  return replaces || before.empty() ? nullptr : before.all().back();
 }
 
 void PartitionLog::trim(std::uint64_t first_offset) {

@@ -48,7 +48,10 @@ class PartitionLog {
 
   // Loads the partition if need be.
   Result<Snapshot> snapshot(Look look = Look::kNot);
-  // The same, but fails with kIo if an unreadable block may hide records beyond its end.
+  // For a reader that starts further back: an observer's may then lack its `last_index`, unless
+  // anyone has asked for a whole snapshot.
+  Result<Snapshot> snapshot_for_seek(Look look);
+  // As snapshot(), but fails with kIo if an unreadable block may hide records beyond its end.
   Result<Snapshot> certain_snapshot(Look look);
   Result<PartitionState> state(Look look = Look::kNot);
   // Empty if it has not been loaded.
@@ -88,7 +91,9 @@ class PartitionLog {
   std::mutex& structure_mutex() { return structure_mutex_; }
   // These two while the worker has nothing in flight. A segment takes the place of an empty one.
   void replace(Snapshot recovered, ProducerTable producers);
-  void add_segment(const SegmentName& name, const SegmentHeader& header);
+  // Returns the segment that it follows, if any: see Segment::seal, which gets `previous_bytes`.
+  std::shared_ptr<Segment> add_segment(const SegmentName& name, const SegmentHeader& header,
+                                       std::optional<std::uint64_t> previous_bytes);
   // Moves the first offset on, as far as records are flushed.
   void trim(std::uint64_t first_offset);
   // A rewrite is about to swap a segment in, which drops tombstones if their end is given. Returns
@@ -114,7 +119,7 @@ class PartitionLog {
     friend bool operator==(const Observed&, const Observed&) = default;
   };
 
-  Result<> look_for_news(Look look);
+  Result<> look_for_news(Look look, bool needs_last = true);
   Result<ProducerTable> read_producers();
   Result<> refresh();
   Result<Observed> observe() const;
@@ -142,6 +147,8 @@ class PartitionLog {
 
   std::mutex load_mutex_;  // Held during I/O, and taken before `mutex_`.
   std::atomic<bool> loaded_ = false;
+  std::atomic<bool> lacks_last_ = false;
+  bool needs_last_ = false;           // Every snapshot from now on has its `last_index`.
   std::optional<Observed> observed_;  // Empty if the files must be read again.
 
   std::mutex mutex_;  // Never held during I/O.

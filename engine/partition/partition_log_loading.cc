@@ -25,15 +25,18 @@ SegmentList with_known_segments(const SegmentList& found, const SegmentList& kno
 
 }  // namespace
 
-Result<> PartitionLog::look_for_news(Look look) {
+Result<> PartitionLog::look_for_news(Look look, bool needs_last) {
   const StreamContext& shared = *stream();
   // Once a writer has closed, another may have changed the files.
   const bool observing =
       shared.role == Role::kObserver ? look != Look::kNot : shared.closed && look == Look::kNow;
-  if (!observing && loaded_) return {};
+  const auto suffices = [&] { return loaded_ && !(needs_last && lacks_last_); };
+  if (!observing && suffices()) return {};
   const std::scoped_lock lock(load_mutex_);
+  needs_last_ |= needs_last;
+  if (!suffices()) observed_.reset();
   const bool must_read =
-      !loaded_ ||
+      !suffices() ||
       (observing && (changed_.exchange(false) || look == Look::kNow || !shared.watched));
   if (!must_read) return {};
   Result<> refreshed = refresh();
@@ -93,6 +96,14 @@ Result<Snapshot> PartitionLog::read_files(const Observed& observed) {
     shared.notices.add(shared.state.path() + " is missing or damaged; the segments are used");
   }
 
+  const std::span<const SegmentName> names = listing.untrimmed(published.first_offset);
+  // A live writer, or one that closed, has said where the end is.
+  if (!needs_last_ && shared.role == Role::kObserver && observed.published &&
+      (observed.writer_publishing || !published.open()) && names.size() > 1 &&
+      names.back().base_offset == published.segment_base) {
+    return Snapshot::from_names(context_, names, published);
+  }
+
   std::optional<OpenSegment::Loaded> last;
   if (!listing.logs.empty()) {
     SegmentFile file = SLUICE_TRY(SegmentFile::open(*context_, listing.logs.back()));
@@ -104,9 +115,7 @@ Result<Snapshot> PartitionLog::read_files(const Observed& observed) {
       std::ignore = last->segment->file().file->sync();
     }
   }
-  Snapshot found = Snapshot::assemble(context_, listing.untrimmed(published.first_offset), last,
-                                      observed.published);
-  // A live writer, or one that closed, has said where the end is.
+  Snapshot found = Snapshot::assemble(context_, names, last, observed.published);
   if (last && last->scan.bad_block_after_end && !observed.writer_publishing && found.state.open()) {
     const std::string doubt = "part of " + last->segment->file().file->path() +
                               " cannot be read; it may hold records from offset " +
@@ -141,6 +150,7 @@ void PartitionLog::install(Snapshot found) {
   const Snapshot before = std::exchange(current_, std::move(found));
   cached_writes_.clear();
   if (stream()->closed) producers_.reset();
+  lacks_last_ = current_.lacks_last();
   loaded_ = true;
   lock.unlock();
   for (const auto& segment : before.segments) {

@@ -4,6 +4,32 @@
 #include <vector>
 
 namespace sluice::engine {
+namespace {
+
+std::vector<std::shared_ptr<Segment>> all_but_last(
+    const std::shared_ptr<const SegmentContext>& context, std::span<const SegmentName> names) {
+  std::vector<std::shared_ptr<Segment>> segments;
+  for (std::size_t number = 0; number + 1 < names.size(); ++number) {
+    segments.push_back(
+        std::make_shared<Segment>(context, names[number], names[number + 1].base_offset));
+  }
+  return segments;
+}
+
+std::uint32_t latest_revision(const PartitionState& state, std::span<const SegmentName> names) {
+  return std::max(state.revision, std::ranges::max(names, {}, &SegmentName::revision).revision);
+}
+
+}  // namespace
+
+Snapshot Snapshot::from_names(const std::shared_ptr<const SegmentContext>& context,
+                              std::span<const SegmentName> names, const PartitionState& published) {
+  std::vector<std::shared_ptr<Segment>> segments = all_but_last(context, names);
+  segments.push_back(std::make_shared<Segment>(context, names.back(), published.confirmed_offset));
+  Snapshot snapshot{.state = published, .segments = SegmentList(segments)};
+  snapshot.state.revision = latest_revision(published, names);
+  return snapshot;
+}
 
 Snapshot Snapshot::assemble(const std::shared_ptr<const SegmentContext>& context,
                             std::span<const SegmentName> names,
@@ -14,11 +40,7 @@ Snapshot Snapshot::assemble(const std::shared_ptr<const SegmentContext>& context
   state.confirmed_offset = state.flushed_offset;
   if (!last) return snapshot;
 
-  std::vector<std::shared_ptr<Segment>> segments;
-  for (std::size_t number = 0; number + 1 < names.size(); ++number) {
-    segments.push_back(
-        std::make_shared<Segment>(context, names[number], names[number + 1].base_offset));
-  }
+  std::vector<std::shared_ptr<Segment>> segments = all_but_last(context, names);
   const std::optional<SegmentHeader>& header = last->segment->file().header;
   snapshot.last_index = last->segment->index();
   segments.push_back(std::make_shared<Segment>(context, names.back(), snapshot.last_index, header));
@@ -28,8 +50,7 @@ Snapshot Snapshot::assemble(const std::shared_ptr<const SegmentContext>& context
   state.confirmed_offset = last->scan.next_offset();
   state.flushed_offset = last->scan.flushed_offset;
   state.segment_base = names.back().base_offset;
-  state.revision =
-      std::max(state.revision, std::ranges::max(names, {}, &SegmentName::revision).revision);
+  state.revision = latest_revision(state, names);
   state.epoch =
       std::max({state.epoch, snapshot.last_index->summary().epoch, header ? header->epoch : 0});
   return snapshot;

@@ -24,7 +24,12 @@ struct Snapshot {
                            std::span<const SegmentName> names,
                            const std::optional<OpenSegment::Loaded>& last,
                            const std::optional<PartitionState>& published);
+  // Without reading any, so it lacks_last().
+  static Snapshot from_names(const std::shared_ptr<const SegmentContext>& context,
+                             std::span<const SegmentName> names, const PartitionState& published);
 
+  // If so, only its sealed segments may be opened.
+  bool lacks_last() const { return !last_index && !segments.empty(); }
   Stretch stretch_at(std::uint64_t offset) const;
   SegmentList::Segments sealed() const {
     return segments.all().first(segments.empty() ? 0 : segments.size() - 1);

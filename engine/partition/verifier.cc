@@ -71,8 +71,9 @@ class Verifier {
       const Verification found_before = result_;
       Result<> checked;
       if (stretch.segment) {
-        checked =
-            verify_segment(*log.context(), stretch, last, /*finished=*/!last || !before.open());
+        // The one before the last is sealed while that is written.
+        const bool finished = !before.open() || (!last && stretch.end_offset < before.segment_base);
+        checked = verify_segment(*log.context(), stretch, last, finished);
       }
       lose_up_to(stretch.end_offset);
 

@@ -55,6 +55,7 @@ class Cursor {
   // Until it is past this offset, the reader has seen no record that a tombstone could delete.
   std::uint64_t start_offset = 0;
   std::uint64_t stop_offset = std::numeric_limits<std::uint64_t>::max();
+  int pinpoints_left = 0;  // Windows that may read just its first records out of a grouped run.
   bool has_skipped_early_segments = false;
   bool in_rotation = false;
   bool suspended = false;

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "engine/base/access.h"
-#include "io/checksum.h"
 
 namespace sluice::engine {
 namespace {
@@ -50,8 +49,7 @@ std::optional<Chunk> find_planned(const Window& window, const PlannedChunk& plan
 
 // For a chunk that has been located.
 bool is_intact(const Window& window, const PlannedChunk& planned) {
-  return io::is_sealed(bytes_of_chunk(window, planned),
-                       std::to_underlying(window.segment->file().seed));
+  return is_sealed_chunk(bytes_of_chunk(window, planned), window.segment->file().seed);
 }
 
 // Any other chunk is checked just before it is filtered, which then finds it in the CPU's cache.

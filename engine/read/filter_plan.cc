@@ -32,13 +32,21 @@ std::string describe_tags(const Filter& filter) {
 }
 
 // Exact for a Filter's own times. Those of an expression only help a reader past early segments.
-void tighten(index::TimeBounds& times, const Predicate& predicate) {
+void tighten(index::Query& query, const Predicate& predicate) {
+  index::TimeBounds& times = query.times;
+  const auto as_offset = [](__int128 offset) {
+    return static_cast<std::uint64_t>(std::clamp<__int128>(offset, 0, UINT64_MAX));
+  };
   const auto clamped = [](__int128 time_ns) {
     return static_cast<std::int64_t>(
         std::clamp<__int128>(time_ns, index::kEarliestNs, index::kLatestNs));
   };
   if (predicate.kind == Predicate::Kind::kAll) {
-    for (const Predicate& operand : predicate.operands) tighten(times, operand);
+    for (const Predicate& operand : predicate.operands) tighten(query, operand);
+  } else if (predicate.kind == Predicate::Kind::kOffset) {
+    query.from_offset = std::max(query.from_offset, as_offset(predicate.first));
+    query.end_offset =
+        std::min(query.end_offset, as_offset(std::min<__int128>(predicate.last, UINT64_MAX) + 1));
   } else if (predicate.kind == Predicate::Kind::kAppendTimeNs) {
     times.min_append_time_ns = std::max(times.min_append_time_ns, clamped(predicate.first));
   } else if (predicate.kind == Predicate::Kind::kTimeNs) {
@@ -114,7 +122,7 @@ Result<std::vector<FilterPart>> parts_of(const Filter& filter) {
 FilterPlan::FilterPlan(const std::vector<FilterPart>& parts, const KeyRoutes& routes) {
   Predicate all;
   for (const FilterPart& part : parts) all.operands.push_back(part.implied);
-  tighten(query.times, all);
+  tighten(query, all);
   query.pruner = index::Pruner(all);
   if (routes.partition_count() > 1) key_partitions = partitions_for(all, routes);
 }

@@ -12,6 +12,8 @@ constexpr int kMaxPages = 32;
 constexpr std::size_t kMaxExtents = 32;
 constexpr std::size_t kMaxChunks = 4096;
 constexpr std::size_t kMaxInflation = 2;
+// So many records are fetched one by one, rather than with all their run.
+constexpr std::uint32_t kFewRecords = 32;
 
 std::uint64_t last_offset(const index::RunEntry& run, const index::ChunkEntry& chunk) {
   return run.first_offset + chunk.last_delta;
@@ -78,6 +80,11 @@ Result<bool> Planner::load_page(Segment& segment, KeptPage& selected) {
     return false;
   }
   const bool from_start = found->start.offset == window.end_offset;
+  if (window.may_pinpoint && found->stored && admits(window.end_offset, found->summary)) {
+    if (const auto file = SLUICE_TRY(window.segment->index_file())) {
+      found->stored->read_map_ahead(*file);
+    }
+  }
   const auto need =
       window.from.seek ? SelectedPage::Need::kAllChunks : SelectedPage::Need::kWantedChunks;
   if (!admits(window.end_offset, found->summary) ||
@@ -103,10 +110,61 @@ void Planner::plan_page(const SelectedPage& selected) {
     const std::uint64_t first_offset = page.runs()[number].first_offset;
     if (first_offset > window_->end_offset) {
       stop_at_gap(first_offset);
-    } else {
+    } else if (!pinpoint(selected, number)) {
       plan_run(selected, number);
     }
   }
+}
+
+bool Planner::pinpoint(const SelectedPage& selected, std::size_t run_number) {
+  Window& window = *window_;
+  const index::RunEntry& run = selected.page.runs()[run_number];
+  const std::optional<index::TimeBounds>& seek = window.from.seek;
+  index::OffsetMap::Wanted records{window.end_offset, std::min(end_offset_, run.end_offset())};
+  if (seek) {
+    records.min_time_ns = seek->min_time_ns;
+  } else {
+    records.from_offset = std::max(records.from_offset, query_.from_offset);
+    records.end_offset = std::min(records.end_offset, query_.end_offset);
+  }
+  if (!uses_offset_maps_ || !run.interleaved() || records.from_offset >= records.end_offset) {
+    return false;
+  }
+  if (!seek && records.end_offset - records.from_offset <= kFewRecords) {
+    records.record_count = kFewRecords;
+  } else if (!window.may_pinpoint) {
+    return false;
+  }
+
+  const std::span<const index::ChunkEntry> chunks = selected.page.chunks_of(run_number);
+  const std::uint8_t* const wanted =
+      selected.wanted.data() + selected.page.chunks_begin(run_number);
+  std::size_t whole_bytes = 0;
+  for (std::size_t number = 0; number < chunks.size(); ++number) {
+    const index::ChunkEntry& chunk = chunks[number];
+    const bool is_needed =
+        seek ? seek->admits(chunk.min_time_ns, chunk.max_time_ns, run.append_time_ns)
+             : wanted[number] != 0;
+    if (is_needed) whole_bytes += chunk.size_bytes;
+  }
+  if (whole_bytes < index::OffsetMap::kMinRunBytes) return false;
+  const std::optional<index::OffsetMap::Spot> spot = window.segment->locate(records);
+  if (!spot) return false;
+
+  for (std::size_t number = 0; number < chunks.size(); ++number) {
+    const index::ChunkEntry& chunk = chunks[number];
+    if (!spot->has(chunk) || !(seek || wanted[number] != 0) ||
+        last_offset(run, chunk) < records.from_offset ||
+        run.first_offset + chunk.first_delta >= spot->end_offset) {
+      continue;
+    }
+    ++window.chunks_passed;
+    add_chunk(run, chunk, wanted[number] != 0);
+  }
+  if (!window.chunks.empty()) window.chunks.back().ends_group = true;
+  window.end_offset = spot->end_offset;
+  window.is_pinpointed = stopped_ = true;
+  return true;
 }
 
 void Planner::plan_run(const SelectedPage& selected, std::size_t run_number) {

@@ -20,6 +20,7 @@ class Planner {
   // `end_offset` at most. It stops at the first chance after `target_bytes`.
   Result<> plan(PartitionLog& log, const Snapshot& snapshot, std::uint64_t end_offset,
                 std::size_t target_bytes, Window& window);
+  void stop_pinpointing() { uses_offset_maps_ = false; }
 
  private:
   struct KeptPage : SelectedPage {
@@ -30,6 +31,8 @@ class Planner {
   Result<bool> load_page(Segment& segment, KeptPage& selected);
   void plan_page(const SelectedPage& selected);
   void plan_run(const SelectedPage& selected, std::size_t run_number);
+  // False if the run is better read whole.
+  bool pinpoint(const SelectedPage& selected, std::size_t run_number);
   void add_chunk(const index::RunEntry& run, const index::ChunkEntry& entry, bool wanted_for_tags);
   void stop_at_gap(std::uint64_t gap_end_offset);
   bool done() const;
@@ -38,6 +41,7 @@ class Planner {
 
   index::Query& query_;
   std::vector<KeptPage> pages_;  // Shared among the cursors, so that memory stays bounded.
+  bool uses_offset_maps_ = true;
 
   // Of the call in progress.
   PartitionLog* log_ = nullptr;

@@ -18,6 +18,8 @@ using Look = PartitionLog::Look;
 constexpr std::size_t kSmallWindowBytes = std::size_t{64} << 10;
 // While some partitions are busy, the others are looked at again after this many windows.
 constexpr std::size_t kRejoinInterval = 8;
+// The offset map tells only which few records may be the first at a time.
+constexpr int kPinpointsOfSeek = 3;
 
 Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
                                                      const ReaderOptions& options) {
@@ -44,6 +46,12 @@ Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
   std::ranges::sort(partitions);
   partitions.erase(std::ranges::unique(partitions).begin(), partitions.end());
   return partitions;
+}
+
+bool is_seek(From from) {
+  const Access::FromKind kind = Access::parts(from).first;
+  return kind == Access::FromKind::kOffset || kind == Access::FromKind::kTime ||
+         kind == Access::FromKind::kAppendTime;
 }
 
 // Adds what its thread reads from files while it exists, which is indexes and headers.
@@ -90,6 +98,7 @@ Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptio
       follow_(options.follow),
       skip_damaged_(options.skip_damaged),
       skip_bad_blocks_(options.skip_damaged),
+      began_with_seek_(is_seek(options.from)),
       plan_(std::move(plan)),
       condition_(options.filter.where),
       planner_(plan_.query, cursor_count),
@@ -101,10 +110,26 @@ Result<Snapshot> Replay::snapshot_of(PartitionLog& log, Look look) const {
   return skip_damaged_ ? log.snapshot(look) : log.certain_snapshot(look);
 }
 
+Result<Snapshot> Replay::snapshot_at(const Place& place, PartitionLog& log, Look look) const {
+  if (began_with_seek_) {
+    Snapshot light = SLUICE_TRY(log.snapshot_for_seek(std::exchange(look, Look::kNot)));
+    if (light.lacks_last() && place.offset < light.state.segment_base &&
+        place.epoch == light.state.epoch) {
+      return light;
+    }
+  }
+  return snapshot_of(log, look);
+}
+
 Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& options) {
   Cursor& cursor = cursors_.emplace_back(log_->partitions()[partition]);
   idle_.push_back(cursors_.size() - 1);
-  const PartitionState state = SLUICE_TRY(snapshot_of(cursor.log(), Look::kNow)).state;
+  Snapshot snapshot = SLUICE_TRY(began_with_seek_ ? cursor.log().snapshot_for_seek(Look::kNow)
+                                                  : snapshot_of(cursor.log(), Look::kNow));
+  if (began_with_seek_ && snapshot.doubt_of_end) {
+    snapshot = SLUICE_TRY(snapshot_of(cursor.log(), Look::kNot));
+  }
+  const PartitionState& state = snapshot.state;
   Place place{.offset = state.first_offset, .epoch = state.epoch, .deletions_epoch = state.epoch};
   const auto [kind, value] = Access::parts(options.from);
   switch (kind) {
@@ -131,6 +156,7 @@ Result<> Replay::add_cursor(std::uint32_t partition, const ReaderOptions& option
       break;
   }
   cursor.planned = cursor.decoded = place;
+  if (began_with_seek_ || kind == Access::FromKind::kLast) cursor.pinpoints_left = kPinpointsOfSeek;
   if (kind != Access::FromKind::kOffset) cursor.start_offset = place.offset;
   if (!follow_) cursor.stop_offset = state.confirmed_offset;
   return {};
@@ -233,7 +259,7 @@ Result<Slice> Replay::step(Wait wait) {
       fill_pipeline();
     }
     if (windows_.empty()) {
-      return_queue();
+      queue_.reset();
       return Access::news(Slice::Kind::kCaughtUp, {});
     }
     Window& window = windows_.front();
@@ -252,9 +278,8 @@ void Replay::fill_pipeline() {
   if (windows_since_rejoin_ >= kRejoinInterval + cursors_.size() / kRejoinInterval) {
     rejoin_idle_cursors();
   }
-  while (
-      !rotation_.empty() &&
-      (windows_.empty() || (windows_.size() < pool_.allowed_depth(depth_) && pool_.has_room()))) {
+  while (!rotation_.empty() &&
+         (windows_.empty() || (windows_.size() < depth_ && pool_.has_room()))) {
     const std::size_t number = rotation_.front();
     rotation_.pop_front();
     Cursor& cursor = cursors_[number];
@@ -294,12 +319,15 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
   const BlockingReadMeter meter(stats_);
   PartitionLog& log = cursor.log();
   Place& from = window.from;
-  Snapshot known = SLUICE_TRY(log.snapshot());
+  Snapshot known =
+      SLUICE_TRY(began_with_seek_ ? log.snapshot_for_seek(Look::kNot) : log.snapshot());
   // Between segments too, or an observer that is far behind would hold deleted ones open.
   const auto segment = known.stretch_at(from.offset).segment;
   const bool at_end = from.offset >= known.state.confirmed_offset;
-  if (at_end ? follow_ : segment && segment->base_offset() == from.offset)
-    known = SLUICE_TRY(snapshot_of(log, Look::kIfTold));
+  const bool is_between_segments = segment && segment->base_offset() == from.offset;
+  if (const bool looks = at_end ? follow_ : is_between_segments; looks || known.lacks_last()) {
+    known = SLUICE_TRY(snapshot_at(from, log, looks ? Look::kIfTold : Look::kNot));
+  }
   const Snapshot& snapshot = window.planned_from.emplace(std::move(known));
 
   if (SLUICE_TRY(plan_news(cursor, window))) return true;
@@ -317,7 +345,9 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
   }
   const std::size_t target_bytes =
       pool_.has_room() ? window_bytes_ : std::min(window_bytes_, kSmallWindowBytes);
+  window.may_pinpoint = cursor.pinpoints_left > 0;
   SLUICE_TRY(planner_.plan(log, snapshot, end_offset, target_bytes, window));
+  if (!window.chunks.empty()) cursor.pinpoints_left = from.seek ? cursor.pinpoints_left - 1 : 0;
   return true;
 }
 
@@ -366,8 +396,8 @@ Result<bool> Replay::plan_news(Cursor& cursor, Window& window) {
 
 Result<> Replay::start_reads(Window& window) {
   if (window.extents.empty()) return {};
-  if (!queue_) queue_ = pool_.borrow_queue();
-  window.buffer = SLUICE_TRY(queue_->buffers().acquire(window.read_bytes));
+  if (!queue_) queue_.emplace(pool_);
+  window.buffer = SLUICE_TRY((*queue_)->buffers().acquire(window.read_bytes));
   for (Extent& extent : window.extents) {
     ++window.reads_in_flight;
     const std::span<char> bytes =
@@ -392,10 +422,12 @@ Result<> Replay::start_reads(Window& window) {
 
 Result<> Replay::await(const Window& window, Wait wait) {
   if (!queue_) return {};
-  if (wait == Wait::kNever) SLUICE_TRY(queue_->announce_to(&wakeups_->event));
+  const PacedQueue& queue = *queue_;
+  if (wait == Wait::kNever) SLUICE_TRY(queue->announce_to(&wakeups_->event));
+  const bool was_ready = window.reads_in_flight == 0;
+  while (wait == Wait::kForDevice && window.reads_in_flight > 0) queue->wait(nullptr, io::kNever);
   // Even if this window is ready, so that the device works on the next while it is decoded.
-  if (wait == Wait::kNever || window.reads_in_flight == 0) queue_->poll();
-  while (wait == Wait::kForDevice && window.reads_in_flight > 0) queue_->wait(nullptr, io::kNever);
+  if (wait == Wait::kNever || was_ready || queue_->is_pacing()) queue->poll();
   return {};
 }
 
@@ -404,6 +436,13 @@ void Replay::finish_oldest_window() {
   Cursor& cursor = cursors_[window.cursor];
   const Decoded decoded =
       window.error ? Decoded{} : decoder_.decode(window, cursor.log().partition());
+  if (window.is_pinpointed && !decoded.losses.empty()) {
+    // Only a window with the whole run tells of each lost record exactly once.
+    planner_.stop_pinpointing();
+    drop_windows();
+    return;
+  }
+  if (decoded.start_offset) cursor.pinpoints_left = 0;
   const bool faulty =
       window.error || window.kind == Slice::Kind::kDamaged || !decoded.losses.empty();
   const Result<bool> changed =
@@ -434,7 +473,7 @@ void Replay::finish_oldest_window() {
   }
   pool_.give_back(window.read_bytes);
   windows_.pop_front();
-  if (windows_.empty() && !pool_.has_room()) return_queue();
+  if (windows_.empty() && !pool_.has_room()) queue_.reset();
 }
 
 Result<> Replay::deliver(Cursor& cursor, const Window& window, const Decoded& decoded) {
@@ -516,7 +555,7 @@ Position Replay::position(const Cursor& cursor, std::uint64_t offset) const {
 }
 
 void Replay::drop_windows() {
-  return_queue();
+  queue_.reset();
   for (const Window& window : windows_) {
     pool_.give_back(window.read_bytes);
     Cursor& cursor = cursors_[window.cursor];
@@ -526,12 +565,6 @@ void Replay::drop_windows() {
     if (std::exchange(cursor.paused, false) || !was_in_rotation) rotation_.push_back(window.cursor);
   }
   windows_.clear();
-}
-
-void Replay::return_queue() {
-  if (!queue_) return;
-  queue_->drain();
-  pool_.return_queue(std::move(queue_));
 }
 
 }  // namespace sluice::engine

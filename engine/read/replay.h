@@ -11,6 +11,7 @@
 #include "engine/read/cursor.h"
 #include "engine/read/decoder.h"
 #include "engine/read/filter_plan.h"
+#include "engine/read/paced_queue.h"
 #include "engine/read/planner.h"
 #include "engine/read/read_pool.h"
 #include "sluice/reader.h"
@@ -58,6 +59,9 @@ class Replay {
          FilterPlan plan, std::size_t cursor_count);
 
   Result<Snapshot> snapshot_of(PartitionLog& log, PartitionLog::Look look) const;
+  // It may lack its last segment, if `place` is before that.
+  Result<Snapshot> snapshot_at(const Place& place, PartitionLog& log,
+                               PartitionLog::Look look) const;
   Result<> add_cursor(std::uint32_t partition, const ReaderOptions& options);
   std::optional<std::size_t> cursor_of(std::uint32_t partition) const;
 
@@ -87,13 +91,13 @@ class Replay {
   void count_records(const Slice& slice);
 
   void drop_windows();
-  void return_queue();
 
   const std::shared_ptr<StreamLog> log_;
   ReadPool& pool_;
   const bool follow_;
   const bool skip_damaged_;
   bool skip_bad_blocks_;
+  const bool began_with_seek_;
   bool counted_ = true;
   FilterPlan plan_;
   std::optional<Condition> condition_;
@@ -111,7 +115,7 @@ class Replay {
   std::size_t max_window_bytes_ = std::size_t{1} << 20;
 
   std::shared_ptr<Wakeups> wakeups_;
-  std::unique_ptr<io::Queue> queue_;
+  std::optional<PacedQueue> queue_;
   std::deque<Window> windows_;
   std::deque<Result<Slice>> ready_;
 };

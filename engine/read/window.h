@@ -53,6 +53,9 @@ struct Window {
   Place from;
   std::uint64_t end_offset = 0;
   std::optional<Snapshot> planned_from;
+  // To read only the first few records of a grouped run, which the offset map finds.
+  bool may_pinpoint = false;
+  bool is_pinpointed = false;
 
   // kRecords if it has chunks or only passes over some; otherwise the news in `loss`.
   Slice::Kind kind = Slice::Kind::kRecords;

@@ -56,8 +56,7 @@ Result<SegmentListing> list_segments(const SegmentContext& context) {
     } else if (const auto mark = SegmentName::parse(file, Layout::kMergeSuffix)) {
       listing.merge_marks.push_back(*mark);
     }
-    listing.has_unfinished_files |= file == Layout::kUnfinished || file == Layout::kRewrittenLog ||
-                                    file == Layout::kRewrittenIndex;
+    listing.has_unfinished_files |= Layout::is_temporary(file);
   }
   std::ranges::sort(listing.indexes);
   // Of those with one base, the highest revision first.

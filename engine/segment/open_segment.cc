@@ -66,6 +66,13 @@ Result<> OpenSegment::rebuild_page(const index::SegmentIndex::Found& found, inde
   return {};
 }
 
+std::optional<index::OffsetMap::Spot> OpenSegment::locate(const index::OffsetMap::Wanted& wanted) {
+  const index::Directory stored = index_->stored_pages_after(wanted.from_offset, 1);
+  if (stored.empty()) return index_->locate_in_memory(wanted);
+  const auto file = index_file().value_or(nullptr);
+  return file ? stored.front()->locate(*file, wanted).value_or(std::nullopt) : std::nullopt;
+}
+
 Result<> OpenSegment::for_each_run(
     std::uint64_t from_offset, std::uint64_t end_offset,
     const std::function<bool(const index::SegmentIndex::Found&)>& wants_page,

@@ -45,6 +45,9 @@ class OpenSegment {
   Result<bool> read_page(const index::SegmentIndex::Found& found, index::Page& into);
   Result<> rebuild_page(const index::SegmentIndex::Found& found, index::Page& into);
 
+  // Empty if the offset map cannot tell, for whatever reason.
+  std::optional<index::OffsetMap::Spot> locate(const index::OffsetMap::Wanted& wanted);
+
   // Visits the runs that overlap the offsets from `from_offset` up to `end_offset`, in the pages
   // that `wants_page` accepts; if it is empty, in all.
   Result<> for_each_run(std::uint64_t from_offset, std::uint64_t end_offset,

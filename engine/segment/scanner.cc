@@ -218,6 +218,7 @@ class Scanner {
     run_.deltas.clear();
     run_.marks.clear();
     run_.tagged_fields.clear();
+    indexer_.begin_run(identity.append_time_ns);
     const std::string_view content =
         SLUICE_TRY(window_.view(content_position, identity.content_bytes));
     for (std::size_t at = 0; at < content.size();) {
@@ -231,6 +232,7 @@ class Scanner {
       run_.intact_bytes += chunk_bytes(chunk->header.stored_bytes);
       at += chunk_bytes(chunk->header.stored_bytes);
     }
+    if (run_.deltas.size() == identity.record_count) indexer_.finish_run(page_);
     return {};
   }
 
@@ -244,7 +246,7 @@ class Scanner {
     }
     if (chunk.header.kind != ChunkKind::kRecords || chunk.header.record_count == 0) return true;
     const std::size_t deltas_before = run_.deltas.size();
-    indexer_.begin(run_.identity.append_time_ns);
+    indexer_.begin();
     const bool well_formed = for_each_record(chunk, [&](const StoredRecord& record) {
       indexer_.add(record);
       run_.deltas.push_back(record.header().offset_delta);

@@ -1,8 +1,15 @@
 #include "engine/segment/segment.h"
 
+#include <chrono>
 #include <utility>
 
 namespace sluice::engine {
+namespace {
+
+// Until the roll is over, and the batches that it held up are confirmed.
+constexpr auto kIndexFlushDelay = std::chrono::milliseconds(50);
+
+}  // namespace
 
 Segment::Segment(std::shared_ptr<const SegmentContext> context, const SegmentName& name,
                  std::uint64_t end_offset)
@@ -24,6 +31,7 @@ void Segment::close_if_idle() {
 }
 
 void Segment::retire() {
+  const std::scoped_lock sealing_lock(sealing_mutex_);
   if (const std::scoped_lock lock(mutex_); std::exchange(retired_, true)) return;
   close_if_idle();
 }
@@ -39,14 +47,25 @@ Result<std::shared_ptr<OpenSegment>> Segment::open() {
 
 Result<std::shared_ptr<OpenSegment>> Segment::load() {
   StreamContext& stream = *context_->stream;
-  if (growing_index_) {
+  const auto with_known_header = [&]() -> Result<SegmentFile> {
     SegmentFile file{SLUICE_TRY(context_->source->open_log(context_->partition, name_)),
                      context_->partition, name_, context_->seed(), header_};
     file.bad_blocks = stream.bad_blocks;
-    return std::make_shared<OpenSegment>(*context_, std::move(file), growing_index_);
+    return file;
+  };
+  if (growing_index_) {
+    return std::make_shared<OpenSegment>(*context_, SLUICE_TRY(with_known_header()),
+                                         growing_index_);
   }
 
-  SegmentFile file = SLUICE_TRY(SegmentFile::open(*context_, name_));
+  // A seek by time has just read the header.
+  SegmentFile file =
+      SLUICE_TRY(header_ && !summary_ ? with_known_header() : SegmentFile::open(*context_, name_));
+  // Its writer may be sealing it right now.
+  const auto may_be_half_sealed = [&, was_bad = index_is_bad_] {
+    return !was_bad && stream.role == Role::kObserver &&
+           stream.writer_probe.publishing().value_or(false);
+  };
   const auto trust = index_is_bad_ ? OpenSegment::Trust::kNothing : OpenSegment::Trust::kClosed;
   const auto loaded =
       SLUICE_TRY(OpenSegment::load(*context_, std::move(file), {end_offset_, end_offset_}, trust));
@@ -55,7 +74,7 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
   remember_summary(*loaded.segment->index());
   if (loaded.scan.stray_bytes) stream.notices.add(stray_damage_notice(path()));
   if (!loaded.index_was_complete && header_ && !summary_->has_loss() && !retired_ &&
-      loaded.segment->file().file->has_name()) {
+      loaded.segment->file().file->has_name() && !may_be_half_sealed()) {
     const bool stored =
         stream.may_write() && store_whole_index(*context_, name_, *loaded.segment->index());
     stream.notices.add("the index of " + path() + " was missing, stale or damaged, and is rebuilt" +
@@ -71,6 +90,7 @@ Result<std::optional<SegmentHeader>> Segment::header() {
 }
 
 std::uint64_t Segment::files_bytes() {
+  finish_sealing();
   const std::scoped_lock lock(mutex_);
   if (!files_bytes_) {
     io::Disk& disk = context_->stream->disk;
@@ -108,10 +128,27 @@ void Segment::report_bad_index() {
   index_is_bad_ = !growing_index_;
 }
 
-void Segment::seal(std::uint64_t end_offset) {
+void Segment::seal(std::uint64_t end_offset, std::optional<std::uint64_t> used_bytes) {
   const std::scoped_lock lock(mutex_);
   end_offset_ = end_offset;
-  remember_summary(*std::exchange(growing_index_, nullptr));
+  used_bytes_ = used_bytes;
+  is_half_sealed_ = true;
+  remember_summary(*growing_index_);
+}
+
+// No failure here is an error: only zeros are cut, and an index can be rebuilt.
+void Segment::finish_sealing() {
+  const std::scoped_lock sealing_lock(sealing_mutex_);
+  std::unique_lock lock(mutex_);
+  if (!std::exchange(is_half_sealed_, false) || retired_) return;
+  lock.unlock();
+  std::ignore = store_whole_index(*context_, name_, *growing_index_, kIndexFlushDelay);
+  if (used_bytes_) {
+    const auto file = context_->stream->disk.open(path(), io::Access::kWrite, io::Caching::kCached);
+    if (file) std::ignore = (*file)->truncate(*used_bytes_);
+  }
+  lock.lock();
+  growing_index_.reset();
 }
 
 void Segment::remember_summary(const index::SegmentIndex& index) {

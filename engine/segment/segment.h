@@ -59,8 +59,11 @@ class Segment {
 
   void close_if_idle();
 
-  // It has a successor now.
-  void seal(std::uint64_t end_offset);
+  // It has a successor now. `used_bytes` is given if its file is larger than that.
+  void seal(std::uint64_t end_offset, std::optional<std::uint64_t> used_bytes);
+  // Cuts the file and stores the index, which need not hold up the successor's first run. It can
+  // be read meanwhile.
+  void finish_sealing();
   // It is no longer part of the partition, so only its present readers keep its files open.
   void retire();
 
@@ -71,7 +74,10 @@ class Segment {
   const std::shared_ptr<const SegmentContext> context_;
   const SegmentName name_;
 
+  std::mutex sealing_mutex_;  // Held during finish_sealing, and taken before `mutex_`.
   mutable std::mutex mutex_;  // Held while it loads.
+  bool is_half_sealed_ = false;
+  std::optional<std::uint64_t> used_bytes_;
   std::uint64_t end_offset_ = 0;
   std::shared_ptr<index::SegmentIndex> growing_index_;
   std::optional<SegmentHeader> header_;  // If it is intact, and has been seen.

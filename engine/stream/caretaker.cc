@@ -37,7 +37,7 @@ Caretaker::Caretaker(Core& core, std::shared_ptr<StreamLog> log, StreamConfig co
 void Caretaker::start(std::vector<std::shared_ptr<PartitionWriter>> writers, bool hold) {
   writers_ = std::move(writers);
   const std::scoped_lock lock(mutex_);
-  for (const auto& writer : writers_) writer->set_segment_bytes(segment_limit_bytes(config_));
+  for (const auto& writer : writers_) writer->set_size_limits(config_);
   if (!hold) wait_for_use();
 }
 
@@ -72,13 +72,13 @@ void Caretaker::reconfigure(const StreamConfig& config) {
   if (background_ == Background::kRunning) start_checking_limits();
   lock.unlock();
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    writers_[number]->set_segment_bytes(segment_limit_bytes(config));
+    writers_[number]->set_size_limits(config);
     if (redo_rewrites) consider_rewrite(number);
   }
 }
 
-// Appends wait for this, so no rate of them can outrun it. It leaves half a segment spare, since
-// the new one and a rewrite's copy come on top.
+// Appends wait for this once they have filled a quarter of the new segment, so no rate of them can
+// outrun it. It leaves half a segment spare, since the new one and a rewrite's copy come on top.
 void Caretaker::on_rolled(std::uint32_t number) {
   PartitionLog& log = partition(number);
   const Snapshot snapshot = *log.known_snapshot();

@@ -17,12 +17,16 @@ Core::Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
     : options_(options),
       segment_cache_(std::clamp<std::size_t>(descriptor_limit / 8, 1, kMaxOpenSegments)),
       write_budget_(options.write_budget_bytes),
-      read_pool_(*runtime, options.read_budget_bytes,
-                 [this] { return write_budget_.used_bytes(); }),
+      encoders_(options.write_budget_bytes),
+      read_pacer_(*runtime),
+      read_pool_(*runtime, options.read_budget_bytes, read_pacer_),
       runtime_(std::move(runtime)) {
   const std::size_t count = runtime_->worker_count();
   for (std::size_t number = 0; number < count; ++number) {
-    workers_.push_back({runtime_->worker(number), runtime_->housekeeper(number), WriteCache(),
+    io::Worker& housekeeper = runtime_->housekeeper(number);
+    SharedFlusher& flusher =
+        flushers_.try_emplace(&housekeeper, *runtime_, housekeeper).first->second;
+    workers_.push_back({runtime_->worker(number), housekeeper, flusher, read_pacer_, WriteCache(),
                         FileSlots(std::max<std::size_t>(descriptor_limit / 4 / count, 1))});
   }
 }

@@ -3,11 +3,13 @@
 #include <atomic>
 #include <cstddef>
 #include <deque>
+#include <map>
 #include <memory>
 
 #include "engine/base/errors.h"
 #include "engine/read/read_pool.h"
 #include "engine/segment/segment_cache.h"
+#include "engine/write/encoder_pool.h"
 #include "engine/write/worker_context.h"
 #include "engine/write/write_budget.h"
 #include "io/runtime.h"
@@ -26,6 +28,7 @@ class Core {
   io::Runtime& runtime() const { return *runtime_; }
   SegmentCache& segment_cache() { return segment_cache_; }
   WriteBudget& write_budget() { return write_budget_; }
+  EncoderPool& encoders() { return encoders_; }
   ReadPool& read_pool() { return read_pool_; }
   const EngineOptions& options() const { return options_; }
 
@@ -49,7 +52,10 @@ class Core {
   const EngineOptions options_;
   SegmentCache segment_cache_;
   WriteBudget write_budget_;
+  EncoderPool encoders_;
+  ReadPacer read_pacer_;
   ReadPool read_pool_;
+  std::map<const io::Worker*, SharedFlusher> flushers_;  // By housekeeper.
   std::deque<WorkerContext> workers_;
   std::atomic<std::size_t> next_worker_ = 0;
   std::unique_ptr<io::Runtime> runtime_;  // Last, so that its threads stop first.

@@ -14,7 +14,7 @@ namespace sluice::engine {
 namespace {
 
 // Or a quarter of a small write budget, which would never let this much wait.
-constexpr std::size_t kPipelinedRunBytes = std::size_t{768} << 10;
+constexpr std::size_t kLargeRunBytes = std::size_t{768} << 10;
 
 // Reads no more than names for a partition that was closed cleanly and has all its indexes.
 // True if it has sealed segments that no rewrite has looked at.
@@ -46,11 +46,15 @@ Result<bool> mend_partition(PartitionLog& log) {
   // No record depends on this, or on the sweep, and the next open tries again.
   if (listing.has_unfinished_files) {
     std::ignore = SegmentBuilder::remove_leftovers(context);
-    std::ignore = stream.disk.remove(context.path(Layout::kUnfinished));
+    for (const auto name : {Layout::kUnfinished, Layout::kNextLog, Layout::kSpilledKeys}) {
+      std::ignore = stream.disk.remove(context.path(name));
+    }
   }
   const std::span<const SegmentName> live = listing.untrimmed(first_offset);
   for (std::size_t number = 0; number + 1 < live.size(); ++number) {
-    if (!lacks_index(live[number])) continue;
+    // The last writer may have died while it was sealing the one before its last.
+    const bool may_be_half_sealed = number + 2 == live.size() && (!published || published->open());
+    if (!lacks_index(live[number]) && !may_be_half_sealed) continue;
     // Opening it rebuilds the index. A failure is for its readers to hear of.
     const auto segment = SLUICE_TRY(log.snapshot()).stretch_at(live[number].base_offset).segment;
     if (segment) std::ignore = segment->open();
@@ -98,7 +102,7 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
                                 config.partitions,
                                 core.options().flush_interval,
                                 codec_for(config.compression),
-                                std::min(kPipelinedRunBytes, core.options().write_budget_bytes / 4),
+                                std::min(kLargeRunBytes, core.options().write_budget_bytes / 4),
                                 on_rolled};
   const auto publisher = std::make_shared<ProgressPublisher>(
       log.partitions().front()->stream(), core.options().regroup_delay,
@@ -146,11 +150,24 @@ void StreamWriter::remove_producer(ProducerCore& producer) {
   if (producer.idle()) named_producers_.erase(producer.name);
 }
 
-void StreamWriter::submit(const std::shared_ptr<Append>& append) {
+bool StreamWriter::has_backlog_for(const Routes& routes) const {
+  return std::ranges::any_of(routes.parts, [&](const Routes::Part& part) {
+    return part.size_bytes >= settings().large_run_bytes &&
+           partitions_[part.partition]->has_backlog();
+  });
+}
+
+void StreamWriter::submit(const std::shared_ptr<Append>& append, EncodedParts encoded) {
   const std::vector<Routes::Part>& parts = append->routes().parts;
   if (parts.empty()) core_.worker(0).worker.post([append] { append->finish(); });
   for (std::size_t part = 0; part < parts.size(); ++part) {
-    partitions_[parts[part].partition]->append({append, part});
+    Share share{append, part, encoded.empty() ? nullptr : std::move(encoded[part])};
+    // Only what is touched of a smaller buffer takes memory.
+    if (share.encoded && share.encoded->buffer->size_bytes() >= io::Buffer::kHugePageBytes) {
+      share.encoded->surcharge = std::make_unique<WriteBudget::Surcharge>(
+          core_.write_budget(), share.encoded->buffer->size_bytes() - share.size_bytes());
+    }
+    partitions_[parts[part].partition]->append(std::move(share));
   }
 }
 

@@ -33,7 +33,10 @@ class StreamWriter {
 
   Caretaker& caretaker() const { return *caretaker_; }
   bool closing() const { return closing_; }
-  void submit(const std::shared_ptr<Append>& append);
+  const WriterSettings& settings() const { return partitions_.front()->settings(); }
+  // Whether a large part would have to wait for its worker.
+  bool has_backlog_for(const Routes& routes) const;
+  void submit(const std::shared_ptr<Append>& append, EncodedParts encoded);
 
   // Runs `change` while the stream is still this process's to change.
   Result<> while_open(const std::function<Result<>()>& change);

@@ -1,26 +1,14 @@
 #include "engine/write/active_segment.h"
 
 #include <algorithm>
-#include <chrono>
 #include <string>
 #include <utility>
 
 #include "engine/directory/files.h"
 #include "engine/partition/producer_store.h"
-#include "engine/write/recovery.h"
 
 namespace sluice::engine {
 namespace {
-
-constexpr std::uint64_t kMinPreallocationBytes = std::uint64_t{64} << 10;
-// Each step has to wait for the writes in flight, and holds up the next.
-constexpr std::uint64_t kMaxPreallocationBytes = std::uint64_t{256} << 20;
-// All the partitions together set aside at most this fraction of what is free, so the space that
-// they hold dwindles as the disk fills.
-constexpr std::uint64_t kFreeSpaceDivisor = 16;
-
-// Until the roll is over, and the batches that it held up are confirmed.
-constexpr auto kIndexFlushDelay = std::chrono::milliseconds(50);
 
 // A segment starts with the table of producers only while a copy is at most this, and this fraction
 // of its size.
@@ -50,14 +38,6 @@ std::int64_t max_time_so_far_ns(const WriteHead& head, const index::SegmentIndex
                             : std::max(head.segment->earlier_max_time_ns, summary.max_time_ns);
 }
 
-// An index can be rebuilt, so failing to store it is no error.
-void store_last_index(const PartitionLog& log, const Snapshot& snapshot,
-                      io::Duration flush_delay = {}) {
-  if (!snapshot.last_index) return;
-  std::ignore = store_whole_index(*log.context(), snapshot.segments.last().name(),
-                                  *snapshot.last_index, flush_delay);
-}
-
 }  // namespace
 
 Promised ActiveSegment::promised() const {
@@ -65,10 +45,13 @@ Promised ActiveSegment::promised() const {
           head_->tail.end.offset};
 }
 
+std::uint64_t ActiveSegment::used_bytes() const {
+  return head_->segment ? head_->tail.end.position - head_->segment->start().position : 0;
+}
+
 std::uint64_t ActiveSegment::room_bytes() const {
-  const std::uint64_t used_bytes = head_->tail.end.position - head_->segment->start().position;
   const std::uint64_t limit_bytes = limit_bytes_;
-  return limit_bytes - std::min(limit_bytes, used_bytes);
+  return limit_bytes - std::min(limit_bytes, used_bytes());
 }
 
 bool ActiveSegment::is_too_full_for(std::size_t size_bytes) const {
@@ -81,103 +64,160 @@ bool ActiveSegment::suits(const AgeClock::Reading& now) const {
          !is_too_far_ahead(head_->append_time_ns, now);
 }
 
-Result<ActiveSegment::Write> ActiveSegment::place(RunEncoder& run, io::BufferPool& buffers,
-                                                  Codec codec, Packing packing,
-                                                  std::int64_t wall_ns,
+Result<ActiveSegment::Write> ActiveSegment::place(BuiltRun& run, RunEncoder& encoder,
+                                                  io::BufferPool& buffers, Codec codec,
+                                                  Packing packing, std::int64_t wall_ns,
                                                   std::uint64_t flushed_offset) {
-  RunSink sink(*head_->segment, head_->tail, head_->file->alignment_bytes());
-  auto buffer = SLUICE_TRY(buffers.acquire(sink.prepare(run, codec, packing)));
   head_->append_time_ns = std::max(head_->append_time_ns, wall_ns);
-  PlacedRun placed =
-      sink.place(run, {run.record_count(), head_->epoch, head_->append_time_ns, flushed_offset},
-                 buffer->bytes());
+  const RunStamp stamp{run.record_count, head_->epoch, head_->append_time_ns, flushed_offset,
+                       run.stored_ids};
+  RunSink sink(*head_->segment, head_->tail, head_->file->alignment_bytes());
+  if (run.encoded) {
+    PlacedRun placed =
+        sink.place(std::move(run.encoded->draft), stamp, run.encoded->buffer->bytes());
+    return Write{std::move(run.encoded->buffer), std::move(placed)};
+  }
+  auto buffer = SLUICE_TRY(buffers.acquire(sink.prepare(encoder, stamp, codec, packing)));
+  PlacedRun placed = sink.place(encoder, stamp, buffer->bytes());
   return Write{std::move(buffer), std::move(placed)};
 }
 
-// Writes that extend a file take turns in the kernel, so its size is set ahead of them, in steps
-// that grow with what this partition has been given.
 std::optional<io::Task> ActiveSegment::claim_space(std::uint64_t dispatched_bytes) {
-  const std::uint64_t step_bytes = std::min(2 * dispatched_bytes, kMaxPreallocationBytes);
-  const std::uint64_t end = head_->tail.end.position;
-  if (step_bytes < kMinPreallocationBytes || end + step_bytes / 2 < head_->allocated_bytes)
-    return std::nullopt;
-  const std::size_t alignment = head_->file->alignment_bytes();
-  // From the end of the data, since the last step may have got less than it asked for.
-  const std::uint64_t from = io::align_up(end, alignment);
-  const std::uint64_t to = io::align_up(
-      std::min(from + step_bytes, head_->segment->start().position + limit_bytes_), alignment);
-  if (to <= std::max(from, head_->allocated_bytes)) return std::nullopt;
-  head_->allocated_bytes = to;
-  return [&disk = log_->stream()->disk, file = head_->file, from, to, sharers = sharers_] {
-    const std::uint64_t spare_bytes =
-        disk.free_bytes(file->path()).value_or(0) / kFreeSpaceDivisor / sharers;
-    const std::uint64_t size_bytes =
-        io::align_down(std::min(to - from, spare_bytes), file->alignment_bytes());
-    // Without it, writes extend the file themselves, which is only slower.
-    if (size_bytes > 0) std::ignore = file->allocate({from, size_bytes});
-  };
+  return space_.claim(log_->stream()->disk, head_->file, head_->tail.end.position,
+                      start_bytes() + limit_bytes_, dispatched_bytes);
 }
 
-Result<> ActiveSegment::recover(const std::optional<Promised>& promised) {
+std::optional<io::Task> ActiveSegment::claim_first_space(std::uint64_t dispatched_bytes) {
+  if (space_.asked_bytes() > 0) return std::nullopt;
+  return space_.claim(log_->stream()->disk, head_->file, head_->tail.end.position,
+                      start_bytes() + advance_bytes(), dispatched_bytes);
+}
+
+std::optional<io::ByteRange> ActiveSegment::claim_zeros() {
+  return space_.claim_zeros(*head_->file, head_->tail.end.position);
+}
+
+bool ActiveSegment::claim_spare() {
+  return room_bytes() < limit_bytes_ / 4 && !std::exchange(has_claimed_spare_, true);
+}
+
+// Its first block is written too, so that flushing a header there costs the least that it can.
+void ActiveSegment::make_spare(std::uint64_t dispatched_bytes, std::uint64_t start_bytes) {
+  if (spare_) return;
+  const Result<> made = without_exceptions([&]() -> Result<> {
+    const auto file = SLUICE_TRY(create_next_file());
+    SegmentSpace space(0, sharers_);
+    if (auto allocate = space.claim(log_->stream()->disk, file, 0, start_bytes + advance_bytes(),
+                                    dispatched_bytes)) {
+      (*allocate)();
+    }
+    SLUICE_TRY(write_padded(*file, 0, std::string(kSegmentHeadersBytes, '\0')));
+    SLUICE_TRY(file->sync());
+    spare_ = std::move(space);
+    return {};
+  });
+  if (!made) remove_next_file();  // The roll makes its own.
+}
+
+Result<std::shared_ptr<io::File>> ActiveSegment::create_next_file() const {
+  io::Disk& disk = log_->stream()->disk;
+  const std::string path = log_->context()->path(Layout::kNextLog);
+  // Not emptied in place: after a crash, an earlier one may also go by the name it was given.
+  SLUICE_TRY(remove_if_present(disk, path));
+  return SLUICE_TRY(disk.open(path, io::Access::kReplace, io::Caching::kDirect));
+}
+
+void ActiveSegment::remove_next_file() const {
+  std::ignore = log_->stream()->disk.remove(log_->context()->path(Layout::kNextLog));
+}
+
+Result<> ActiveSegment::recover(const std::optional<Promised>& promised, AfterRecovery after) {
   forget();
-  head_ = SLUICE_TRY(recover_partition(*log_, promised, AfterRecovery::kWrite));
+  head_ = SLUICE_TRY(recover_partition(*log_, promised, after));
+  space_ = SegmentSpace(head_->file_bytes, sharers_);
   return {};
 }
 
-Result<bool> ActiveSegment::open_for(std::size_t first_bytes) {
-  Result<bool> rolled = without_exceptions([&] { return roll_or_reopen(first_bytes); });
-  if (!rolled) forget();
-  return rolled;
-}
-
-Result<bool> ActiveSegment::roll_or_reopen(std::size_t first_bytes) {
-  if (!head_->segment || is_too_full_for(first_bytes) || !suits(log_->stream()->clock.read())) {
-    SLUICE_TRY(roll());
-    return true;
+Result<FlushTargets> ActiveSegment::begin_opening(std::size_t first_bytes, bool seal) {
+  if (!head_->segment || is_too_full_for(seal ? limits::kMaxSegmentBytes : first_bytes) ||
+      !suits(log_->stream()->clock.read())) {
+    // A partition that is sealed may then be idle, and should not hold space.
+    return begin_roll(/*use_spare=*/spare_ && !seal);
   }
   if (!head_->file) {
     head_->file = SLUICE_TRY(open_segment_for_writing(*log_->context(), head_->segment_name));
   }
-  return false;
+  return FlushTargets();
 }
 
-Result<> ActiveSegment::roll() {
+Result<FlushTargets> ActiveSegment::begin_roll(bool use_spare) {
   const SegmentContext& context = *log_->context();
   StreamContext& stream = *context.stream;
   const std::scoped_lock lock(log_->structure_mutex());
+  has_claimed_spare_ = false;
+  Next& next = next_.emplace(Next{.space = use_spare ? *spare_ : SegmentSpace(0, sharers_)});
+  spare_.reset();
+  // Without a spare, the new segment may need the space that the old one has not used.
+  if (use_spare) {
+    next.previous_bytes = size_without_spare_space();
+    unlock_and_drop(head_->file);
+  }
   release();
   const Snapshot snapshot = SLUICE_TRY(log_->snapshot());
-  const SegmentName name = SLUICE_TRY(make_way(snapshot));
-  SegmentHeader header = next_header(snapshot, SLUICE_TRY(stream.clock.read_and_anchor()));
-  const std::string start = SLUICE_TRY(encode_start(snapshot, header));
-  SLUICE_TRY(replace_file(stream.disk, context.directory(), context.path(name), start,
-                          io::Caching::kDirect));
+  next.name = SLUICE_TRY(make_way(snapshot));
+  next.header = next_header(snapshot, SLUICE_TRY(stream.clock.read_and_anchor()));
+  next.start = SLUICE_TRY(encode_start(snapshot, next.header));
 
-  WriteHead& head = *head_;
-  head.file = SLUICE_TRY(open_segment_for_writing(context, name));
-  note_how_it_is_accessed(stream, *head.file);
-  head.segment = header;
-  head.segment_name = name;
-  head.append_time_ns = header.append_time_ns;
-  head.tail = {header.start(),
-               start.substr(io::align_down(start.size(), head.file->alignment_bytes()))};
-  head.allocated_bytes = 0;
-  log_->add_segment(name, header);
-  return {};
+  std::shared_ptr<io::File> file;
+  if (use_spare) {
+    file =
+        stream.disk.open(context.path(Layout::kNextLog), io::Access::kWrite, io::Caching::kDirect)
+            .value_or(nullptr);
+  }
+  if (!file) {
+    next.space = SegmentSpace(0, sharers_);
+    file = SLUICE_TRY(create_next_file());
+  }
+  SLUICE_TRY(write_padded(*file, 0, next.start));
+  FlushTargets targets = {FlushTarget::of(std::move(file))};
+  if (snapshot.segments.empty()) targets.push_back({stream.layout.directory()});
+  return targets;
 }
 
-// Finishes with the last segment, and names the next.
+Result<FlushTargets> ActiveSegment::name_next_segment() {
+  if (!next_) return FlushTargets();
+  const SegmentContext& context = *log_->context();
+  SLUICE_TRY(
+      context.stream->disk.rename(context.path(Layout::kNextLog), context.path(next_->name)));
+  return FlushTargets{{context.directory()}};
+}
+
+Result<ActiveSegment::Opened> ActiveSegment::finish_opening() {
+  if (!next_) return Opened{};
+  const Next next = *std::exchange(next_, std::nullopt);
+  const std::scoped_lock lock(log_->structure_mutex());
+  WriteHead& head = *head_;
+  head.file = SLUICE_TRY(open_segment_for_writing(*log_->context(), next.name));
+  note_how_it_is_accessed(*log_->stream(), *head.file);
+  head.segment = next.header;
+  head.segment_name = next.name;
+  head.append_time_ns = next.header.append_time_ns;
+  head.tail = {next.header.start(),
+               next.start.substr(io::align_down(next.start.size(), head.file->alignment_bytes()))};
+  space_ = next.space;
+  log_->counters().segments_begun.add(1);
+  return Opened{true, log_->add_segment(next.name, next.header, next.previous_bytes)};
+}
+
+// Names the next segment, and clears its way.
 Result<SegmentName> ActiveSegment::make_way(const Snapshot& snapshot) {
   const SegmentContext& context = *log_->context();
   io::Disk& disk = context.stream->disk;
   SegmentName name{.base_offset = head_->tail.end.offset};
   if (snapshot.segments.empty()) {
     SLUICE_TRY(make_directory_if_missing(disk, context.directory()));
-    SLUICE_TRY(disk.sync_directory(context.stream->layout.directory()));
   } else if (const Segment& last = snapshot.segments.last();
-             last.base_offset() < name.base_offset) {
-    store_last_index(*log_, snapshot, kIndexFlushDelay);
-  } else {
+             last.base_offset() >= name.base_offset) {
     name.revision = snapshot.state.revision + 1;
     if (!head_->segment) {
       SLUICE_TRY(disk.rename(last.path(), context.path(last.name(), Layout::kUnreadableSuffix)));
@@ -229,19 +269,30 @@ Result<std::string> ActiveSegment::encode_start(const Snapshot& snapshot, Segmen
   return encode_segment_start(header, {});
 }
 
-void ActiveSegment::release() {
-  if (!is_open()) return;
-  const std::uint64_t used_bytes =
+std::optional<std::uint64_t> ActiveSegment::size_without_spare_space() const {
+  if (!is_open()) return std::nullopt;
+  const std::uint64_t size_bytes =
       io::align_up(head_->tail.end.position, head_->file->alignment_bytes());
+  return space_.asked_bytes() > size_bytes ? std::optional(size_bytes) : std::nullopt;
+}
+
+void ActiveSegment::release() {
   // Only zeros lie beyond, so it does no harm if this fails or a power cut undoes it.
-  if (head_->allocated_bytes > used_bytes) std::ignore = head_->file->truncate(used_bytes);
-  head_->allocated_bytes = 0;
-  unlock_and_drop(head_->file);
+  if (const auto size_bytes = size_without_spare_space()) {
+    std::ignore = head_->file->truncate(*size_bytes);
+  }
+  space_ = SegmentSpace(0, sharers_);
+  if (head_) unlock_and_drop(head_->file);
 }
 
 Result<> ActiveSegment::close() {
   release();
-  store_last_index(*log_, SLUICE_TRY(log_->snapshot()));
+  if (std::exchange(spare_, std::nullopt)) remove_next_file();
+  // An index can be rebuilt, so failing to store it is no error.
+  if (const Snapshot snapshot = SLUICE_TRY(log_->snapshot()); snapshot.last_index) {
+    std::ignore =
+        store_whole_index(*log_->context(), snapshot.segments.last().name(), *snapshot.last_index);
+  }
   log_->set_flag(PartitionState::kOpen, false);
   SLUICE_TRY(log_->publish());
   return {};
@@ -250,6 +301,9 @@ Result<> ActiveSegment::close() {
 void ActiveSegment::forget() {
   if (head_) unlock_and_drop(head_->file);
   head_.reset();
+  if (next_ || spare_) remove_next_file();
+  next_.reset();
+  spare_.reset();
 }
 
 }  // namespace sluice::engine

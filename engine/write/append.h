@@ -15,6 +15,8 @@
 
 #include "engine/base/wait_list.h"
 #include "engine/write/batch_data.h"
+#include "engine/write/encoder_pool.h"
+#include "engine/write/routes.h"
 #include "engine/write/write_budget.h"
 #include "sluice/producer.h"
 
@@ -68,24 +70,9 @@ struct ProducerCore {
   std::uint64_t due_turn_ = 0;
 };
 
-// Where a batch's records go.
-struct Routes {
-  struct Part {
-    std::uint32_t partition = 0;
-    std::uint32_t records_end = 0;  // Its records follow the last part's, up to here.
-    std::size_t size_bytes = 0;
-  };
-
-  std::vector<Part> parts;  // In partition order. An empty batch has none.
-  // Record numbers, part by part; empty if there is one part.
-  std::vector<std::uint32_t> order;
-  std::uint64_t keyless_records = 0;  // That took the partitions in turn.
-  bool has_stray_keys = false;        // Some record was sent to another partition than its key's.
-};
-
 class Append : public std::enable_shared_from_this<Append> {
  public:
-  // `budget_bytes` have been taken from `budget`.
+  // `budget_bytes` have been taken from `budget`. `batch` may be empty if every part is encoded.
   Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> producer,
          ConfirmCallback on_confirm, WriteBudget& budget, std::size_t budget_bytes);
 
@@ -130,12 +117,11 @@ class Append : public std::enable_shared_from_this<Append> {
 struct Share {
   std::shared_ptr<Append> append;
   std::size_t part = 0;
-  std::optional<Error> rejection;  // Why none of it was written, whatever becomes of its run.
+  std::unique_ptr<EncodedPart> encoded;  // Null if that is left to the worker.
+  std::optional<Error> rejection;        // Why none of it was written, whatever becomes of its run.
   // The records whose ids were too low to be stored, and are yet to be told from duplicates.
   std::vector<std::uint32_t> unchecked_records;
-  // Of the records that are stored.
-  std::uint64_t body_bytes = 0;
-  std::uint64_t untagged_records = 0;
+  RecordTally tally;
 
   PartitionReceipt& receipt() const { return append->receipt(part); }
   std::size_t size_bytes() const { return append->routes().parts[part].size_bytes; }
@@ -145,11 +131,7 @@ struct Share {
 
   template <typename Visit>
   void for_each_record(Visit visit) const {
-    const Routes& routes = append->routes();
-    const std::uint32_t end = routes.parts[part].records_end;
-    for (std::uint32_t at = part == 0 ? 0 : routes.parts[part - 1].records_end; at < end; ++at) {
-      visit(routes.order.empty() ? at : routes.order[at]);
-    }
+    append->routes().for_each_record(part, visit);
   }
 };
 

@@ -24,11 +24,13 @@ void CommitQueue::begin_write(Flight& flight) {
   dispatched_bytes_ += flight.page.summary().end.position - flight.page.start().position;
   flight.written = false;
   flight.encoded_at = Flight::Clock::now();
+  flight.submitted_uptime = log_->stream()->runtime.uptime().elapsed;
   ++writes_in_flight_;
 }
 
 void CommitQueue::end_write(Flight& flight, bool durably, const io::Result<std::size_t>& result) {
   --writes_in_flight_;
+  flight.surcharge.reset();
   if (!result) note_failure(as_error(result.error()));
   if (failure_) return;
   flight.written = true;
@@ -78,6 +80,7 @@ void CommitQueue::confirm_ready_flights() {
 
 void CommitQueue::make_readable(Flight& flight) {
   if (!flight.tail) return;
+  context_.read_pacer.note_confirm(flight.submitted_uptime);
   promised_->tail = *std::move(flight.tail);
   CachedWrite cached;
   if (flight.buffer) {
@@ -92,13 +95,14 @@ void CommitQueue::answer_producers(Flight& flight) {
   const Flight::Clock::time_point now = Flight::Clock::now();
   for (Share& share : flight.shares) {
     if (!share.rejection) {
-      share.receipt().times = {.queue = flight.dispatched_at - share.append->accepted_at(),
-                               .encode = flight.encoded_at - flight.dispatched_at,
-                               .write = flight.written_at - flight.encoded_at,
-                               .flush = now - flight.written_at};
+      share.receipt().times = {
+          .queue = flight.dispatched_at - share.append->accepted_at(),
+          .encode = flight.callers_encode_time + (flight.encoded_at - flight.dispatched_at),
+          .write = flight.written_at - flight.encoded_at,
+          .flush = now - flight.written_at};
       counters.records_in.add(share.receipt().stored);
-      counters.bytes_in.add(share.body_bytes);
-      counters.untagged_records.add(share.untagged_records);
+      counters.bytes_in.add(share.tally.body_bytes);
+      counters.untagged_records.add(share.tally.untagged_records);
       counters.note_confirm(now - share.append->accepted_at());
     }
     if (share.unchecked_records.empty()) {

@@ -29,10 +29,13 @@ struct Flight {
   index::Page page;
   std::optional<Tail> tail;  // Empty if there is nothing to write.
   bool written = true;
+  std::unique_ptr<WriteBudget::Surcharge> surcharge;
 
   Clock::time_point dispatched_at = Clock::now();
   Clock::time_point encoded_at = dispatched_at;
   Clock::time_point written_at = dispatched_at;
+  Clock::duration callers_encode_time{};
+  io::Duration submitted_uptime{};  // By the runtime, for the ReadPacer.
 };
 
 // Sorts a share's unchecked records into its receipt's duplicates and refusals. It may block.

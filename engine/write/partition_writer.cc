@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/format/config_format.h"
+
 namespace sluice::engine {
 namespace {
 
@@ -21,7 +23,12 @@ PartitionWriter::PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContex
       segment_(log_, settings_.partition_count),
       commits_(log_, context, settings_.durability, std::move(publisher), std::move(check_ids)) {}
 
+void PartitionWriter::set_size_limits(const StreamConfig& config) {
+  segment_.set_size_limit(segment_limit_bytes(config), config.max_bytes.has_value());
+}
+
 void PartitionWriter::append(Share share) {
+  ++waiting_shares_;
   context_.worker.post([self = shared_from_this(), share = std::move(share)]() mutable {
     if (self->phase_ != Phase::kOpen) {
       share.finish(closed_error(self->log_->stream()->layout.directory()).error());
@@ -73,6 +80,7 @@ void PartitionWriter::schedule_pump() {
 
 void PartitionWriter::pump() {
   if (handed_over_ || phase_ == Phase::kClosed) return;
+  write_zeros_if_due();
   if (may_dispatch()) {
     dispatch_run();
     commits_.confirm_ready_flights();
@@ -80,13 +88,14 @@ void PartitionWriter::pump() {
     if (may_dispatch()) schedule_pump();
   }
   if (commits_.failure()) {
-    if (commits_.writes_in_flight() == 0 && !commits_.flush_in_flight()) handle_failure();
+    if (commits_.writes_in_flight() == 0 && !commits_.flush_in_flight() && !zeros_.are_in_flight())
+      handle_failure();
     return;
   }
   const bool needs_flush = segment_.is_recovered() && commits_.has_unflushed_writes();
   if (needs_flush) flush_if_due();
   if (commits_.flight_count() == 0 && !needs_flush && !commits_.flush_in_flight() &&
-      !may_dispatch()) {
+      !zeros_.are_in_flight() && !may_dispatch()) {
     when_drained();
   }
 }
@@ -94,9 +103,8 @@ void PartitionWriter::pump() {
 bool PartitionWriter::may_dispatch() const {
   if (builder_.empty() || commits_.failure() || !segment_.is_open() || must_drain()) return false;
   if (commits_.unflushed_bytes() >= kMaxUnflushedBytes) return false;
-  return commits_.flight_count() == 0 ||
-         (builder_.waiting_bytes() >= settings_.pipelined_run_bytes &&
-          commits_.writes_in_flight() < kMaxWritesInFlight);
+  return commits_.flight_count() == 0 || (builder_.waiting_bytes() >= settings_.large_run_bytes &&
+                                          commits_.writes_in_flight() < kMaxWritesInFlight);
 }
 
 bool PartitionWriter::must_drain() const {
@@ -104,6 +112,7 @@ bool PartitionWriter::must_drain() const {
   if (builder_.empty()) return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing;
   return clock_stepped_ || must_admit_stray_keys() ||
          segment_.is_too_full_for(builder_.first_share_bytes()) ||
+         (unfinished_rolls_ > 0 && segment_.has_used_its_advance()) ||
          (slot_ == Slot::kWantedBack && used_slot_);
 }
 
@@ -118,50 +127,80 @@ void PartitionWriter::dispatch_run() {
   used_slot_ = true;
   const index::Boundary start = segment_.tail().end;
   Flight& flight = commits_.add_flight(start);
-  flight.shares =
+  BuiltRun run =
       builder_.build(context_.encoder, start.offset, segment_.room_bytes(), segment_.producers());
-  if (context_.encoder.record_count() == 0) return;
-  if (const Result<> submitted = submit_write(flight, now.wall_ns); !submitted) {
+  flight.shares = std::move(run.shares);
+  waiting_shares_ -= flight.shares.size();
+  if (run.record_count == 0) return;
+  if (const Result<> submitted = submit_write(flight, run, now.wall_ns); !submitted) {
     commits_.note_failure(submitted.error());
     return;
   }
   for (const Share& share : flight.shares) {
     if (share.unchecked_records.empty()) share.append->note_part_encoded();
   }
-  if (slot_ == Slot::kWantedBack) return;
-  if (auto allocate = segment_.claim_space(commits_.dispatched_bytes())) {
+  if (slot_ != Slot::kWantedBack) prepare_for_later_runs();
+}
+
+void PartitionWriter::prepare_for_later_runs() {
+  const std::uint64_t dispatched_bytes = commits_.dispatched_bytes();
+  if (auto allocate = segment_.claim_space(dispatched_bytes)) {
     context_.housekeeper.post(*std::move(allocate));
+  }
+  if (segment_.claim_spare()) {
+    context_.housekeeper.post(
+        [self = shared_from_this(), dispatched_bytes, start_bytes = segment_.start_bytes()] {
+          self->segment_.make_spare(dispatched_bytes, start_bytes);
+        });
   }
 }
 
-Result<> PartitionWriter::submit_write(Flight& flight, std::int64_t wall_ns) {
+// Between runs, so that a producer that pauses never waits for them.
+void PartitionWriter::write_zeros_if_due() {
+  if (!zeros_.are_wanted() || zeros_.are_in_flight() || commits_.flight_count() > 0 ||
+      commits_.failure() || !segment_.is_open() || must_drain()) {
+    return;
+  }
+  if (const std::optional<io::ByteRange> range = segment_.claim_zeros()) {
+    zeros_.write(context_.worker.queue(), segment_.file(), *range,
+                 [self = shared_from_this()] { self->schedule_pump(); });
+  }
+}
+
+Result<> PartitionWriter::submit_write(Flight& flight, BuiltRun& run, std::int64_t wall_ns) {
   io::Queue& queue = context_.worker.queue();
   // Two writes to one block could land in either order.
   const Packing packing =
       commits_.writes_in_flight() == 0 ? Packing::kShareLastBlock : Packing::kStartNextBlock;
   ActiveSegment::Write write =
-      SLUICE_TRY(segment_.place(context_.encoder, queue.buffers(), settings_.codec, packing,
+      SLUICE_TRY(segment_.place(run, context_.encoder, queue.buffers(), settings_.codec, packing,
                                 wall_ns, commits_.promised()->flushed_offset));
   flight.buffer = write.buffer;
   flight.buffer_position = write.run.position;
   flight.page = std::move(write.run.page);
   flight.tail = segment_.tail();
+  if (run.encoded) {
+    flight.surcharge = std::move(run.encoded->surcharge);
+    flight.callers_encode_time = run.encoded->encode_time;
+  }
 
   // A lone run is flushed by its own write, which saves a round trip. Otherwise runs share a flush.
   const bool durably =
       settings_.durability == Durability::kSync && commits_.flight_count() == 1 && builder_.empty();
   commits_.begin_write(flight);
-  queue.submit({.kind = durably ? io::Request::Kind::kWriteDurably : io::Request::Kind::kWrite,
-                .file = segment_.file(),
-                .position = write.run.position,
-                .buffer = std::move(write.buffer),
-                .bytes = write.run.blocks,
-                .on_done = [self = shared_from_this(), &flight,
-                            durably](const io::Result<std::size_t>& result) {
-                  self->commits_.end_write(flight, durably, result);
-                  // Confirms let their callers append again, and those batches should share a run.
-                  self->schedule_pump();
-                }});
+  zeros_.submit_run(queue,
+                    {.kind = durably ? io::Request::Kind::kWriteDurably : io::Request::Kind::kWrite,
+                     .file = segment_.file(),
+                     .position = write.run.position,
+                     .buffer = std::move(write.buffer),
+                     .bytes = write.run.blocks,
+                     .on_done = [self = shared_from_this(), &flight,
+                                 durably](const io::Result<std::size_t>& result) {
+                       self->commits_.end_write(flight, durably, result);
+                       // Confirms let their callers append again, and those batches should share a
+                       // run.
+                       self->schedule_pump();
+                     }});
   return {};
 }
 
@@ -212,36 +251,69 @@ void PartitionWriter::when_drained() {
 void PartitionWriter::begin_preparing() {
   const std::size_t first_bytes = builder_.first_share_bytes();
   const bool seal = std::ranges::count(settlings_, Settle::kSeal, &Settling::how) > 0;
+  const bool is_awaited = !settlings_.empty();
   clock_stepped_ = false;
   const bool admit = must_admit_stray_keys();
-  hand_over(
-      [this, first_bytes, seal, admit] { return prepare(first_bytes, seal, admit); },
-      [this, admit, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
-        admitted_stray_keys_ |= admit && result;
-        on_prepared(result);
-        for (Settling& settling : settlings) settling.on_done(result);
-      });
+  std::deque<Step> steps;
+  steps.emplace_back([this, admit] { return prepare_state(admit); });
+  steps.emplace_back(
+      [this, first_bytes, seal] { return segment_.begin_opening(first_bytes, seal); });
+  steps.emplace_back([this] { return segment_.name_next_segment(); });
+  steps.emplace_back(
+      [this, first_bytes, is_awaited] { return finish_preparing(first_bytes > 0, is_awaited); });
+  hand_over(std::move(steps), [this, admit, settlings = std::exchange(settlings_, {})](
+                                  const Result<>& result) mutable {
+    admitted_stray_keys_ |= admit && result;
+    on_prepared(result);
+    for (Settling& settling : settlings) settling.on_done(result);
+  });
 }
 
-void PartitionWriter::hand_over(std::move_only_function<Result<>()> job,
-                                std::move_only_function<void(const Result<>&)> on_done) {
+void PartitionWriter::hand_over(std::move_only_function<Result<>()> job, OnHandedBack on_done) {
+  std::deque<Step> steps;
+  steps.emplace_back([job = std::move(job)]() mutable -> Result<FlushTargets> {
+    SLUICE_TRY(job());
+    return FlushTargets();
+  });
+  hand_over(std::move(steps), std::move(on_done));
+}
+
+void PartitionWriter::hand_over(std::deque<Step> steps, OnHandedBack on_done) {
   handed_over_ = true;
-  context_.housekeeper.post(
-      [self = shared_from_this(), job = std::move(job), on_done = std::move(on_done)]() mutable {
-        Result<> result = without_exceptions([&] { return job(); });
-        io::Worker& worker = self->context_.worker;
-        worker.post([self = std::move(self), result = std::move(result),
-                     on_done = std::move(on_done)]() mutable {
-          self->handed_over_ = false;
-          on_done(result);
-          self->pump();
-        });
-      });
+  context_.housekeeper.post([self = shared_from_this(), steps = std::move(steps),
+                             on_done = std::move(on_done)]() mutable {
+    self->take_steps(std::move(steps), std::move(on_done), {});
+  });
 }
 
-Result<> PartitionWriter::recover() {
+// `result` is that of what came before.
+void PartitionWriter::take_steps(std::deque<Step> steps, OnHandedBack on_done, Result<> result) {
+  while (result && !steps.empty()) {
+    Result<FlushTargets> targets = without_exceptions([&] { return steps.front()(); });
+    steps.pop_front();
+    if (!targets) {
+      result = std::unexpected(targets.error());
+    } else if (!targets->empty()) {
+      context_.flusher.flush(*std::move(targets),
+                             [self = shared_from_this(), steps = std::move(steps),
+                              on_done = std::move(on_done)](const Result<>& flushed) mutable {
+                               self->take_steps(std::move(steps), std::move(on_done), flushed);
+                             });
+      return;
+    }
+  }
+  if (!result) segment_.forget();
+  context_.worker.post([self = shared_from_this(), result = std::move(result),
+                        on_done = std::move(on_done)]() mutable {
+    self->handed_over_ = false;
+    on_done(result);
+    self->pump();
+  });
+}
+
+Result<> PartitionWriter::recover(AfterRecovery after) {
   const std::optional<Promised>& promised = commits_.promised();
-  SLUICE_TRY(segment_.recover(promised));
+  SLUICE_TRY(segment_.recover(promised, after));
   const std::uint64_t end_offset = segment_.tail().end.offset;
   if (promised && end_offset < promised->tail.end.offset) {
     ++*log_->stream()->losses;
@@ -254,25 +326,44 @@ Result<> PartitionWriter::recover() {
   return {};
 }
 
-Result<> PartitionWriter::prepare(std::size_t first_bytes, bool seal, bool admit_stray_keys) {
-  if (!segment_.is_recovered()) SLUICE_TRY(recover());
+Result<FlushTargets> PartitionWriter::prepare_state(bool admit_stray_keys) {
+  if (segment_.is_recovered() && !admit_stray_keys) return FlushTargets();
+  if (!segment_.is_recovered()) SLUICE_TRY(recover(AfterRecovery::kWriteOnceSynced));
   if (admit_stray_keys) {
     log_->set_flag(PartitionState::kKeysRouted, false);
     SLUICE_TRY(log_->publish());
-    SLUICE_TRY(log_->stream()->state.sync());
   }
-  if (!SLUICE_TRY(segment_.open_for(seal ? limits::kMaxSegmentBytes : first_bytes))) return {};
+  return FlushTargets{FlushTarget::of(SLUICE_TRY(log_->stream()->state.file_to_sync()))};
+}
+
+// A caller that has asked for a seal waits for all of it. Appends wait only for the new segment.
+Result<FlushTargets> PartitionWriter::finish_preparing(bool has_share, bool is_awaited) {
+  const ActiveSegment::Opened opened = SLUICE_TRY(segment_.finish_opening());
+  if (!opened.is_new) return FlushTargets();
   commits_.restart(segment_.promised());
-  settings_.on_rolled(log_->partition());
-  if (first_bytes == 0) return {};
+  io::Task finish_roll = [self = shared_from_this(), to_seal = opened.to_seal] {
+    std::ignore = without_exceptions([&]() -> Result<> {
+      if (to_seal) to_seal->finish_sealing();
+      self->settings_.on_rolled(self->log_->partition());
+      return {};
+    });
+    --self->unfinished_rolls_;
+  };
+  ++unfinished_rolls_;
+  if (is_awaited) {
+    finish_roll();
+  } else {
+    context_.housekeeper.post(std::move(finish_roll));
+  }
+  if (!has_share) return FlushTargets();
   // Now, or the waiting batches would hold it up, and be held up by it.
-  if (auto allocate = segment_.claim_space(commits_.dispatched_bytes())) (*allocate)();
-  return {};
+  if (auto allocate = segment_.claim_first_space(commits_.dispatched_bytes())) (*allocate)();
+  return FlushTargets();
 }
 
 // The producers hear of it only afterwards, so that by then what failed is gone from the files.
 void PartitionWriter::handle_failure() {
-  hand_over([this] { return recover(); },
+  hand_over([this] { return recover(AfterRecovery::kWrite); },
             [this](const Result<>& recovered) {
               commits_.fail_flights();
               on_prepared(recovered);
@@ -282,7 +373,7 @@ void PartitionWriter::handle_failure() {
 // After a failure here, the next batch to arrive has the partition try again.
 void PartitionWriter::on_prepared(const Result<>& result) {
   if (result) return;
-  builder_.fail_all(result.error());
+  waiting_shares_ -= builder_.fail_all(result.error());
   give_back_slot();
 }
 
@@ -299,7 +390,7 @@ void PartitionWriter::finish_closing() {
   }
   hand_over(
       [this]() -> Result<> {
-        if (!segment_.is_recovered()) SLUICE_TRY(recover());
+        if (!segment_.is_recovered()) SLUICE_TRY(recover(AfterRecovery::kWrite));
         SLUICE_TRY(segment_.close());
         if (broken_promise_) return std::unexpected(*broken_promise_);
         return {};

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,6 +13,7 @@
 #include "engine/write/active_segment.h"
 #include "engine/write/commit_queue.h"
 #include "engine/write/run_builder.h"
+#include "engine/write/zeros_ahead.h"
 #include "sluice/stream.h"
 
 namespace sluice::engine {
@@ -21,7 +24,8 @@ struct WriterSettings {
   std::chrono::milliseconds flush_interval{};
   Codec codec = Codec::kNone;
   // With less than this waiting, a busy partition gathers more rather than start another write.
-  std::size_t pipelined_run_bytes = 0;
+  // A share of this size makes a good run by itself.
+  std::size_t large_run_bytes = 0;
   // Called on the housekeeper when a partition has begun a new segment.
   std::function<void(std::uint32_t partition)> on_rolled;
 };
@@ -45,7 +49,10 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
 
   // From any thread.
   void append(Share share);
-  void set_segment_bytes(std::uint64_t size_bytes) { segment_.set_size_limit(size_bytes); }
+  const WriterSettings& settings() const { return settings_; }
+  // Whether the worker has yet to begin on some share.
+  bool has_backlog() const { return waiting_shares_ > 0; }
+  void set_size_limits(const StreamConfig& config);
   // Flushes what is confirmed, and calls back on the worker.
   void settle(Settle how, std::move_only_function<void(Result<>)> on_done);
   // Finishes the shares that came first, flushes, and calls back on the worker.
@@ -56,6 +63,10 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
     Settle how;
     std::move_only_function<void(Result<>)> on_done;
   };
+
+  // Work for the housekeeper. What it returns is flushed before the next step.
+  using Step = std::move_only_function<Result<FlushTargets>()>;
+  using OnHandedBack = std::move_only_function<void(const Result<>&)>;
 
   enum class Slot { kNone, kRequested, kHeld, kWantedBack };
   enum class Phase { kOpen, kClosing, kClosed };
@@ -71,16 +82,20 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   bool must_drain() const;
   bool must_admit_stray_keys() const;
   void dispatch_run();
-  Result<> submit_write(Flight& flight, std::int64_t wall_ns);
+  Result<> submit_write(Flight& flight, BuiltRun& run, std::int64_t wall_ns);
+  void prepare_for_later_runs();
+  void write_zeros_if_due();
   void flush_if_due();
 
   void when_drained();
-  void hand_over(std::move_only_function<Result<>()> job,
-                 std::move_only_function<void(const Result<>&)> on_done);
-  Result<> recover();
+  void hand_over(std::deque<Step> steps, OnHandedBack on_done);
+  void hand_over(std::move_only_function<Result<>()> job, OnHandedBack on_done);
+  void take_steps(std::deque<Step> steps, OnHandedBack on_done, Result<> result);
+  Result<> recover(AfterRecovery after);
+  // Makes the segment ready for the first share.
   void begin_preparing();
-  // Makes the segment ready for a share of `first_bytes`.
-  Result<> prepare(std::size_t first_bytes, bool seal, bool admit_stray_keys);
+  Result<FlushTargets> prepare_state(bool admit_stray_keys);
+  Result<FlushTargets> finish_preparing(bool has_share, bool is_awaited);
   void handle_failure();
   void on_prepared(const Result<>& result);
   void give_back_slot();
@@ -90,7 +105,11 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   WorkerContext& context_;
   const WriterSettings settings_;
 
+  std::atomic<std::size_t> waiting_shares_ = 0;
+  std::atomic<std::size_t> unfinished_rolls_ = 0;  // Sealing and retention are yet to follow.
+
   RunBuilder builder_;
+  ZerosAhead zeros_;
   std::vector<Settling> settlings_;
   bool flush_timer_running_ = false;
   bool flush_interval_passed_ = false;

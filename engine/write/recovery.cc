@@ -53,7 +53,7 @@ class Recovery {
     state.epoch = std::max(state.epoch, state.deletions_epoch);
     state.flushed_offset = state.confirmed_offset;
     state.flags &= ~PartitionState::kOpen;
-    if (after == AfterRecovery::kWrite) state.flags |= PartitionState::kOpen;
+    if (after != AfterRecovery::kLeaveClosed) state.flags |= PartitionState::kOpen;
     if (listing.logs.empty() && state.confirmed_offset == 0 && !promised_) {
       state.flags |= PartitionState::kKeysRouted | PartitionState::kUpgraded;
     }
@@ -70,7 +70,7 @@ class Recovery {
     log_.replace(std::move(contents), head_.producers);
     std::ranges::copy(listing.unused_files(first_offset), std::back_inserter(log_.unused_files()));
     SLUICE_TRY(log_.publish());
-    SLUICE_TRY(stream_.state.sync());
+    if (after != AfterRecovery::kWriteOnceSynced) SLUICE_TRY(stream_.state.sync());
     report(taken_back, state_was_lost);
     if (after == AfterRecovery::kLeaveClosed || !head_.segment) unlock_and_drop(head_.file);
     return std::move(head_);
@@ -115,9 +115,9 @@ class Recovery {
     unclean_ |= scan.torn_bytes > 0 || scan.flushed_offset < scan.end.offset;
     head_.append_time_ns = std::max(last_->segment->index()->summary().append_time_ns,
                                     header ? header->append_time_ns : index::kEarliestNs);
-    head_.allocated_bytes = SLUICE_TRY(file.size_bytes());
+    head_.file_bytes = SLUICE_TRY(file.size_bytes());
     // Where the end is damaged, nothing is cut or written: appends go on in a new segment.
-    if (!header || scan.ends_in_damage() || head_.allocated_bytes < scan.end.position) return {};
+    if (!header || scan.ends_in_damage() || head_.file_bytes < scan.end.position) return {};
     head_.segment = header;
     const std::uint64_t block = io::align_down(scan.end.position, file.alignment_bytes());
     FileWindow window(file, scan.end.position);
@@ -136,8 +136,8 @@ class Recovery {
     if (head_.segment) {
       // Even if nothing looks torn: an earlier recovery may have cut a run off in the cache alone.
       SLUICE_TRY(write_padded(file, head_.tail.block_position(), head_.tail.block));
-      head_.allocated_bytes = io::align_up(scan.end.position, alignment);
-      SLUICE_TRY(file.truncate(head_.allocated_bytes));
+      head_.file_bytes = io::align_up(scan.end.position, alignment);
+      SLUICE_TRY(file.truncate(head_.file_bytes));
     }
     SLUICE_TRY(file.sync());
     SLUICE_TRY(remove_if_present(stream_.disk,

@@ -13,7 +13,8 @@ Result<std::shared_ptr<io::File>> open_segment_for_writing(const SegmentContext&
 
 enum class AfterRecovery {
   kLeaveClosed,
-  kWrite,  // Marks the partition open, durably, so that a crash from now on is noticed.
+  kWrite,            // Marks the partition open, durably, so that a crash from now on is noticed.
+  kWriteOnceSynced,  // The same, but the caller is to sync the state file before it writes.
 };
 
 // Makes a partition's files, its published state and `log` agree, and all of it durable: cuts off a

@@ -9,6 +9,12 @@
 #include "io/checksum.h"
 
 namespace sluice::engine {
+namespace {
+
+// What makes one good run.
+constexpr std::size_t kTurnBytes = std::size_t{1} << 20;
+
+}  // namespace
 
 Router::Router(const KeyRoutes& keys, std::uint64_t first_turn)
     : keys_(keys), partition_count_(keys.partition_count()), turn_(first_turn % partition_count_) {}
@@ -20,19 +26,38 @@ Result<std::uint32_t> Router::route_key(std::string_view key) const {
                                                "' is not one of the stream's binding keys");
 }
 
+Router::Turns Router::turns_for(const BatchData& batch) const {
+  const std::size_t wanted = (batch.size_bytes() + kTurnBytes / 2) / kTurnBytes;
+  return {turn_, static_cast<std::uint32_t>(
+                     std::clamp<std::size_t>(wanted, 1, std::min(partition_count_, batch.size())))};
+}
+
+Routes Router::route_by_turns(const BatchData& batch) const {
+  const Turns turns = turns_for(batch);
+  Routes routes{.turns = turns.count};
+  for (std::uint32_t turn = 0, begin = 0; turn < turns.count; ++turn) {
+    const auto end =
+        static_cast<std::uint32_t>((turn + std::uint64_t{1}) * batch.size() / turns.count);
+    routes.parts.push_back({static_cast<std::uint32_t>((turns.first + turn) % partition_count_),
+                            begin, end, batch.bytes_before(end) - batch.bytes_before(begin)});
+    begin = end;
+  }
+  std::ranges::sort(routes.parts, {}, &Routes::Part::partition);
+  return routes;
+}
+
 Result<Routes> Router::route(const BatchData& batch, std::string_view producer_name) const {
   if (batch.size() == 0) return Routes{};
-  if (partition_count_ == 1 && !keys_.has_bindings() && producer_name.empty() &&
-      !batch.has_directions()) {
-    return Routes{.parts = {{0, batch.size(), batch.size_bytes()}}};
+  if ((partition_count_ == 1 || batch.keyed_count() == 0) && !keys_.has_bindings() &&
+      producer_name.empty() && !batch.has_directions()) {
+    return route_by_turns(batch);
   }
 
   std::vector<std::uint32_t> partition_of(batch.size());
-  const std::uint64_t first_turn = turn_;
-  std::uint64_t turn = first_turn;
+  Turns turns = turns_for(batch);
   bool has_stray_keys = false;
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
-    partition_of[record] = SLUICE_TRY(route_record(batch, record, producer_name, turn));
+    partition_of[record] = SLUICE_TRY(route_record(batch, record, producer_name, turns));
     has_stray_keys = has_stray_keys || is_stray(batch, record);
     // Otherwise it would be taken for a duplicate.
     if (!producer_name.empty() && batch.directions(record).shares_id &&
@@ -44,10 +69,10 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
               " of the batch has shares_id, but does not follow one with its id and partition");
     }
   }
-  const std::uint64_t keyless_records = turn - first_turn;
+  const std::uint32_t turns_taken = turns.used ? turns.count : 0;
   if (std::ranges::count(partition_of, partition_of.front()) == batch.size()) {
-    return Routes{.parts = {{partition_of.front(), batch.size(), batch.size_bytes()}},
-                  .keyless_records = keyless_records,
+    return Routes{.parts = {{partition_of.front(), 0, batch.size(), batch.size_bytes()}},
+                  .turns = turns_taken,
                   .has_stray_keys = has_stray_keys};
   }
 
@@ -60,10 +85,11 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   std::uint32_t before = 0;
   for (std::uint32_t partition = 0; partition < partition_count_; ++partition) {
     parts[partition].partition = partition;
+    parts[partition].records_begin = before;
     before += std::exchange(parts[partition].records_end, before);
   }
   Routes routes{.order = std::vector<std::uint32_t>(batch.size()),
-                .keyless_records = keyless_records,
+                .turns = turns_taken,
                 .has_stray_keys = has_stray_keys};
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     routes.order[parts[partition_of[record]].records_end++] = record;
@@ -81,8 +107,7 @@ bool Router::is_stray(const BatchData& batch, std::uint32_t record) const {
 }
 
 Result<std::uint32_t> Router::route_record(const BatchData& batch, std::uint32_t record,
-                                           std::string_view producer_name,
-                                           std::uint64_t& turn) const {
+                                           std::string_view producer_name, Turns& turns) const {
   const BatchData::Directions directions = batch.directions(record);
   const auto refuse = [&](const std::string& reason) {
     return fail(ErrorCode::kInvalidArgument,
@@ -99,9 +124,11 @@ Result<std::uint32_t> Router::route_record(const BatchData& batch, std::uint32_t
   if (partition_count_ == 1 && !keys_.has_bindings()) return 0;
   if (const auto key = StoredRecord(&batch.stored(record).front()).key()) return route_key(*key);
   if (keys_.has_bindings()) return refuse("has no key, which a stream with binding keys needs");
+  turns.used = producer_name.empty();
   // A retry must meet the partition that knows its id.
   const std::uint64_t choice =
-      producer_name.empty() ? turn++ : io::checksum(producer_name, *directions.publishing_id);
+      turns.used ? turns.first + std::uint64_t{record} * turns.count / batch.size()
+                 : io::checksum(producer_name, *directions.publishing_id);
   return static_cast<std::uint32_t>(choice % partition_count_);
 }
 

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "engine/format/key_routes.h"
-#include "engine/write/append.h"
 #include "engine/write/batch_data.h"
+#include "engine/write/routes.h"
 #include "sluice/stream.h"
 
 namespace sluice::engine {
@@ -17,7 +17,8 @@ namespace sluice::engine {
 // Threads: any number of callers at once.
 class Router {
  public:
-  // Keyless records take the partitions in turn, from `first_turn`.
+  // Keyless records take the partitions in turn, from `first_turn`. A turn is a whole batch, or
+  // about 1 MiB of a larger one.
   Router(const KeyRoutes& keys, std::uint64_t first_turn);
 
   Result<std::uint32_t> route_key(std::string_view key) const;
@@ -25,12 +26,21 @@ class Router {
   // `producer_name` is empty for a producer that has none.
   Result<Routes> route(const BatchData& batch, std::string_view producer_name) const;
   // Moves the turn on, which a batch that is refused must not.
-  void note_accepted(const Routes& routes) const { turn_ += routes.keyless_records; }
+  void note_accepted(const Routes& routes) const { turn_ += routes.turns; }
 
  private:
+  // The turns that one batch takes, each for as many of its records.
+  struct Turns {
+    std::uint64_t first = 0;
+    std::uint32_t count = 1;
+    bool used = false;
+  };
+
+  Turns turns_for(const BatchData& batch) const;
+  Routes route_by_turns(const BatchData& batch) const;
   bool is_stray(const BatchData& batch, std::uint32_t record) const;
   Result<std::uint32_t> route_record(const BatchData& batch, std::uint32_t record,
-                                     std::string_view producer_name, std::uint64_t& turn) const;
+                                     std::string_view producer_name, Turns& turns) const;
 
   const KeyRoutes& keys_;
   const std::uint32_t partition_count_;

@@ -13,11 +13,10 @@ constexpr std::size_t kMaxGatheredBytes = std::size_t{1152} << 10;
 
 void store_record(Share& share, const BatchData& batch, std::uint32_t record, RunEncoder& run) {
   run.add(batch.stored(record), run.record_count(), batch.first_tag(record));
-  share.body_bytes += batch.body_bytes(record);
-  share.untagged_records += batch.first_tag(record) == filter::TagHash{} ? 1 : 0;
+  share.tally.add(batch, record);
 }
 
-void store_new_ids(Share& share, RunEncoder& run, std::uint64_t first_offset,
+void store_new_ids(Share& share, RunEncoder& run, RunIds& run_ids, std::uint64_t first_offset,
                    ProducerTable& producers) {
   const ProducerCore& producer = share.append->producer();
   const auto known = producers.find(producer.name);
@@ -38,7 +37,7 @@ void store_new_ids(Share& share, RunEncoder& run, std::uint64_t first_offset,
     if (directions.shares_id && last_stored == record - 1) {
       ids->token = directions.token;
     } else if (!mark || id > mark->publishing_id) {
-      if (!ids) ids = &run.ids_of(producer.name);
+      if (!ids) ids = &run_ids[producer.name];
       ids->add({id, offset, 1, mark ? id - mark->publishing_id - 1 : id}, directions.token);
     } else {
       share.unchecked_records.push_back(record);
@@ -51,7 +50,7 @@ void store_new_ids(Share& share, RunEncoder& run, std::uint64_t first_offset,
   if (last_stored) producers.insert_or_assign(producer.name, *mark);
 }
 
-void add_share(Share& share, RunEncoder& run, std::uint64_t first_offset,
+void add_share(Share& share, RunEncoder& run, RunIds& run_ids, std::uint64_t first_offset,
                ProducerTable& producers) {
   const ProducerCore& producer = share.append->producer();
   share.rejection = producer.why_stopped();
@@ -62,10 +61,28 @@ void add_share(Share& share, RunEncoder& run, std::uint64_t first_offset,
   if (producer.name.empty()) {
     share.for_each_record([&](std::uint32_t record) { store_record(share, batch, record, run); });
   } else {
-    store_new_ids(share, run, first_offset, producers);
+    store_new_ids(share, run, run_ids, first_offset, producers);
   }
   share.receipt().first_offset = first_offset + records_before;
   share.receipt().stored = run.record_count() - records_before;
+}
+
+// With no ids to check, the worker need not look at its records.
+bool take_as_encoded(Share& share, std::uint64_t first_offset, BuiltRun& built) {
+  const ProducerCore& producer = share.append->producer();
+  if (!share.encoded || !producer.name.empty()) return false;
+  share.rejection = producer.why_stopped();
+  if (share.rejection) return true;
+  share.tally = share.encoded->tally;
+  share.receipt().first_offset = first_offset;
+  share.receipt().stored = built.record_count = share.encoded->draft.record_count();
+  built.encoded = std::move(share.encoded);
+  return true;
+}
+
+bool can_be_stamped(const EncodedPart& encoded, const BuiltRun& built) {
+  return encoded.draft.record_count() == built.record_count &&
+         encoded.draft.final_bytes(built.stored_ids.size()) <= encoded.buffer->size_bytes();
 }
 
 }  // namespace
@@ -76,24 +93,40 @@ void RunBuilder::add(Share share) {
   waiting_.push_back(std::move(share));
 }
 
-std::vector<Share> RunBuilder::build(RunEncoder& run, std::uint64_t first_offset,
-                                     std::uint64_t room_bytes, ProducerTable& producers) {
-  room_bytes = std::min<std::uint64_t>(room_bytes, kMaxGatheredBytes);
-  run.clear();
-  std::vector<Share> shares;
-  std::size_t gathered_bytes = 0;
-  do {
-    gathered_bytes += first_share_bytes();
-    add_share(shares.emplace_back(std::move(waiting_.front())), run, first_offset, producers);
-    waiting_.pop_front();
-  } while (!empty() && gathered_bytes + first_share_bytes() <= room_bytes);
-  waiting_bytes_ -= gathered_bytes;
-  return shares;
+Share RunBuilder::take_first() {
+  waiting_bytes_ -= first_share_bytes();
+  Share first = std::move(waiting_.front());
+  waiting_.pop_front();
+  return first;
 }
 
-void RunBuilder::fail_all(const Error& error) {
-  for (; !empty(); waiting_.pop_front()) waiting_.front().finish(error);
-  waiting_bytes_ = 0;
+BuiltRun RunBuilder::build(RunEncoder& run, std::uint64_t first_offset, std::uint64_t room_bytes,
+                           ProducerTable& producers) {
+  BuiltRun built;
+  Share& first = built.shares.emplace_back(take_first());
+  if (take_as_encoded(first, first_offset, built)) return built;
+  std::unique_ptr<EncodedPart> encoded = std::move(first.encoded);
+
+  run.clear();
+  RunIds ids;
+  add_share(first, run, ids, first_offset, producers);
+  room_bytes = encoded ? 0 : std::min<std::uint64_t>(room_bytes, kMaxGatheredBytes);
+  for (std::size_t gathered_bytes = first.size_bytes();
+       !empty() && !waiting_.front().encoded &&
+       gathered_bytes + first_share_bytes() <= room_bytes;) {
+    gathered_bytes += first_share_bytes();
+    add_share(built.shares.emplace_back(take_first()), run, ids, first_offset, producers);
+  }
+  built.record_count = run.record_count();
+  encode_run_ids(ids, first_offset, built.stored_ids);
+  if (encoded && can_be_stamped(*encoded, built)) built.encoded = std::move(encoded);
+  return built;
+}
+
+std::size_t RunBuilder::fail_all(const Error& error) {
+  const std::size_t count = waiting_.size();
+  while (!empty()) take_first().finish(error);
+  return count;
 }
 
 }  // namespace sluice::engine

@@ -6,7 +6,9 @@
 #include <memory>
 #include <utility>
 
+#include "engine/base/read_pacer.h"
 #include "engine/format/run_encoder.h"
+#include "engine/write/shared_flusher.h"
 #include "io/runtime.h"
 
 namespace sluice::engine {
@@ -87,6 +89,8 @@ class FileSlots {
 struct WorkerContext {
   io::Worker& worker;
   io::Worker& housekeeper;
+  SharedFlusher& flusher;  // For the housekeeper.
+  ReadPacer& read_pacer;
   WriteCache cache;
   FileSlots file_slots;
   RunEncoder encoder;

@@ -12,9 +12,23 @@ namespace sluice::engine {
 // Threads: any.
 class WriteBudget {
  public:
+  // Bytes on top of what a batch was let in for, until it is destroyed.
+  class Surcharge {
+   public:
+    Surcharge(WriteBudget& budget, std::size_t bytes) : budget_(budget), bytes_(bytes) {
+      budget_.used_bytes_ += bytes_;
+    }
+    Surcharge(const Surcharge&) = delete;
+    Surcharge& operator=(const Surcharge&) = delete;
+    ~Surcharge() { budget_.give_back(bytes_); }
+
+   private:
+    WriteBudget& budget_;
+    std::size_t bytes_;
+  };
+
   explicit WriteBudget(std::size_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
-  std::size_t used_bytes() const { return used_bytes_; }
   bool has_room() const { return used_bytes_ < limit_bytes_; }
 
   bool try_take(std::size_t bytes) {

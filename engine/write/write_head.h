@@ -19,7 +19,7 @@ struct WriteHead {
   // Null while its descriptor is lent to another partition.
   std::shared_ptr<io::File> file;
   Tail tail;
-  std::uint64_t allocated_bytes = 0;  // As far as space has been asked for.
+  std::uint64_t file_bytes = 0;  // As recovery left it.
   std::int64_t append_time_ns = index::kEarliestNs;
   std::uint32_t epoch = 0;
   ProducerTable producers;

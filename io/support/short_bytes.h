@@ -18,7 +18,7 @@ bool same_words(std::string_view left, std::string_view right) {
          std::memcmp(left.begin() + last, right.begin() + last, kWordBytes) == 0;
 }
 
-inline bool same_short_bytes(std::string_view left, std::string_view right) {
+[[gnu::always_inline]] inline bool same_short_bytes(std::string_view left, std::string_view right) {
   if (left.size() != right.size()) return false;
   if (left.size() < 4 || left.size() > 16) return left == right;
   return left.size() < 8 ? same_words<4>(left, right) : same_words<8>(left, right);

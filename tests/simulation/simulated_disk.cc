@@ -80,6 +80,12 @@ class SimulatedDisk::OpenFile final : public io::File {
   template <typename Flush>
   int try_flush(Flush flush) {
     const int error = disk_.flush_fault();
+    if (node_->is_directory) {
+      if (error != 0 || disk_.cheat_ == Cheat::kIgnoresDirectoryFlushes) return error;
+      node_->durable_names = node_->names;
+      node_->name_changes.clear();
+      return 0;
+    }
     if (error == 0 && disk_.cheat_ != Cheat::kIgnoresFileFlushes) flush();
     if (error != 0 && !disk_.stopped()) {
       contents().fail_flush(disk_.dice_, alignment_bytes() > 1 && disk_.dice_.percent(50));
@@ -264,16 +270,6 @@ io::Result<> SimulatedDisk::make_directory(const std::string& path) {
   if (find(path)) return io::fail(EEXIST, "create", path);
   return change_names(
       path, {.added = name_of(path), .node = std::make_shared<Node>(Node{.is_directory = true})});
-}
-
-io::Result<> SimulatedDisk::sync_directory(const std::string& path) {
-  if (const int error = flush_fault()) return io::fail(error, "flush", path);
-  const auto node = find(path);
-  if (!node) return io::fail(ENOENT, "flush", path);
-  if (cheat_ == Cheat::kIgnoresDirectoryFlushes) return {};
-  node->durable_names = node->names;
-  node->name_changes.clear();
-  return {};
 }
 
 io::Result<> SimulatedDisk::rename(const std::string& from, const std::string& to) {

@@ -63,7 +63,6 @@ class SimulatedDisk final : public io::Disk {
   io::Result<std::uint64_t> size_bytes(const std::string& path) override;
   io::Result<std::vector<std::string>> list(const std::string& directory) override;
   io::Result<> make_directory(const std::string& path) override;
-  io::Result<> sync_directory(const std::string& path) override;
   io::Result<> rename(const std::string& from, const std::string& to) override;
   io::Result<> remove(const std::string& path) override;
   io::Result<std::uint64_t> free_bytes(const std::string& path) override;

@@ -16,7 +16,7 @@ Outcome<ReportingStream> open_stream(const std::string& directory, const OpenOpt
 Outcome<Engine> start_engine() {
   // Enough for one of the largest runs to be encoded while the one before it is flushed. Parsing is
   // slower than the device, so more would only fill up while that stalls.
-  constexpr std::size_t kWriteBudgetBytes = std::size_t{6} << 20;
+  constexpr std::size_t kWriteBudgetBytes = std::size_t{8} << 20;
   Engine engine =
       SLUICE_TRY(blame_arguments(Engine::start({.write_budget_bytes = kWriteBudgetBytes})));
   for (const std::string& notice : engine.info().notices) say(notice);

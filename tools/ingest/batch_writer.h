@@ -20,6 +20,7 @@ class BatchWriter {
   // Add to this, and call hand_over() once it is full().
   Batch& batch() noexcept { return batch_; }
 
+  const Producer& producer() const noexcept { return producer_; }
   std::size_t batch_target_bytes() const noexcept { return batch_target_bytes_; }
   bool full() const noexcept { return batch_.size_bytes() >= batch_target_bytes_; }
   [[nodiscard]] Outcome<> hand_over();

@@ -28,8 +28,8 @@ Ingester::Ingester(const Stream& stream, BatchWriter& writer, IngestOptions opti
     : max_record_bytes_(stream.config().max_record_bytes),
       options_(std::move(options)),
       extractor_(options_.fields, options_.id_field, options_.envelope),
-      look_ahead_(extractor_, max_record_bytes_),
-      appender_(stream, writer, options_, extractor_) {}
+      appender_(stream, writer, options_, extractor_),
+      blocks_(stream, writer, options_, appender_) {}
 
 Outcome<> Ingester::run(std::span<const InputFile> inputs) {
   total_bytes_ = total_size_bytes(inputs);
@@ -52,8 +52,10 @@ Outcome<> Ingester::run(std::span<const InputFile> inputs) {
 Outcome<> Ingester::ingest(const InputFile& input) {
   seen_ = {};
   appender_.begin_input(input.name);
-  look_ahead_.begin_input();
-  auto file = SLUICE_TRY(FileSource::open(input.path, [this] { return appender_.pause(); }));
+  blocks_.begin_input();
+  auto file = SLUICE_TRY(FileSource::open(input.path, [this] {
+    return blocks_.is_reading() ? fail("the input has paused") : appender_.pause();
+  }));
   // Damage can unpack into valid records, and a stored record cannot be taken back.
   if (auto preview = file->preview()) {
     SLUICE_TRY(check_compressed(std::move(preview), [&](std::uint64_t bytes) {
@@ -80,9 +82,12 @@ Outcome<> Ingester::ingest(const InputFile& input) {
 Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source,
                                 const InputFile& input) {
   for (;;) {
-    for (const LookAhead::Prepared& prepared : look_ahead_.advance(splitter.upcoming())) {
-      ++seen_.valid_records;
-      SLUICE_TRY(appender_.take_record(splitter.take_line(prepared.line), prepared.attributes));
+    if (InputBuffer* const lines = splitter.plain_lines(); lines && blocks_.suits(*lines)) {
+      SLUICE_TRY(blocks_.run(*lines, [&](const Block::Taken& taken) {
+        splitter.note_lines_taken(taken.lines);
+        seen_.valid_records += taken.records;
+        show_progress(source.bytes_read());
+      }));
     }
     const Piece piece = SLUICE_TRY(splitter.next());
     if (piece.may_be_partial && options_.partial_line == PartialLine::kSkip) {

@@ -8,11 +8,11 @@
 #include "common/console.h"
 #include "common/outcome.h"
 #include "ingest/batch_writer.h"
+#include "ingest/block_pipeline.h"
 #include "ingest/ingest_options.h"
 #include "ingest/input/field_extractor.h"
 #include "ingest/input/file_source.h"
 #include "ingest/input/splitter.h"
-#include "ingest/look_ahead.h"
 #include "ingest/record_appender.h"
 #include "sluice/stream.h"
 
@@ -49,8 +49,8 @@ class Ingester {
   IngestOptions options_;
   JsonParser parser_;
   FieldExtractor extractor_;
-  LookAhead look_ahead_;
   RecordAppender appender_;
+  BlockPipeline blocks_;
   Progress progress_;
   Seen seen_;
   bool hinted_ = false;

@@ -28,10 +28,10 @@ std::uint32_t PrefixCheck::first_turn(std::string_view producer) {
 }
 
 // Tokens are stored, so this formula cannot change.
-std::uint64_t PrefixCheck::token_for(std::uint64_t position, std::string_view body) const {
+std::uint64_t PrefixCheck::token_after(std::uint64_t token, std::uint64_t position,
+                                       std::string_view body) {
   // Chained in a second step, since XXH3 is slow to take a new seed for a long input.
-  const std::array<std::uint64_t, 3> link{last_token_, position,
-                                          XXH3_64bits(body.data(), body.size())};
+  const std::array<std::uint64_t, 3> link{token, position, XXH3_64bits(body.data(), body.size())};
   return XXH3_64bits(link.data(), sizeof link) | 1;
 }
 

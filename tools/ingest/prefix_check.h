@@ -30,7 +30,12 @@ class PrefixCheck {
   PrefixCheck(std::vector<ProducerMark> marks, std::uint32_t partitions, std::string_view routing);
 
   // The token that this record has, if it turns out to be the next good one.
-  std::uint64_t token_for(std::uint64_t position, std::string_view body) const;
+  std::uint64_t token_for(std::uint64_t position, std::string_view body) const {
+    return token_after(last_token_, position, body);
+  }
+  static std::uint64_t token_after(std::uint64_t token, std::uint64_t position,
+                                   std::string_view body);
+  std::uint64_t last_token() const noexcept { return last_token_; }
   // Takes each good record in turn. Fails if the input is not the one that was stored.
   [[nodiscard]] Outcome<> accept(std::uint64_t position, std::uint64_t token);
 

@@ -9,20 +9,16 @@ namespace sluice::cli {
 RecordAppender::RecordAppender(const Stream& stream, BatchWriter& writer, IngestOptions& options,
                                FieldExtractor& extractor)
     : stream_(stream),
-      config_(stream.config()),
       writer_(writer),
       options_(options),
       extractor_(extractor),
-      id_token_(options.id_field && config_.partitions > 1
-                    ? PrefixCheck::token_with_id(options.fields.key.value_or(""))
-                    : 0),
-      tagged_fields_(options.fields.tags),
+      rules_(stream, options),
       held_extractor_(extractor) {}
 
 Outcome<> RecordAppender::take_record(const Piece& piece, const Attributes& attributes) {
   ++position_;
   bad_record_continues_ = false;
-  check_key(attributes);
+  if (auto fault = rules_.key_fault(attributes)) faults_.push_back(*std::move(fault));
   if (attributes.id) check_id(attributes);
   if (!faults_.empty()) return reject(piece);
   extractor_.count(attributes);
@@ -35,7 +31,8 @@ Outcome<> RecordAppender::take_record(const Piece& piece, const Attributes& attr
   }
   SLUICE_TRY(announce_first_record());
   const std::uint64_t token = check ? check->token_for(position_, piece.text) : 0;
-  if (!add_to(writer_.batch(), make_record(piece.text, attributes, position_, token), attributes)) {
+  if (!add_to(writer_.batch(), rules_.make_record(piece.text, attributes, position_, token),
+              attributes)) {
     return reject(piece);
   }
   if (check) SLUICE_TRY(check->accept(position_, token));
@@ -55,20 +52,26 @@ Outcome<> RecordAppender::take_bad_text(const Piece& piece) {
   return options_.rejects->add_text(piece.text);
 }
 
-// The engine would refuse the whole batch for one record whose key is missing or has no partition.
-void RecordAppender::check_key(const Attributes& attributes) {
-  const bool bound = !config_.binding_keys.empty();
-  if (attributes.key) {
-    if (!bound) return;
-    const auto partition = stream_.route(*attributes.key);
-    if (!partition) faults_.push_back(partition.error().message);
-  } else if (bound) {
-    faults_.emplace_back("it has no key, which a stream with binding keys needs (see --key)");
-  } else if (config_.compact) {
-    faults_.emplace_back("it has no key, which a compacted stream needs (see --key)");
-  } else if (options_.tombstones) {
-    faults_.emplace_back("it has no key, which a tombstone needs (see --key)");
+bool RecordAppender::takes_blocks() const {
+  if (options_.prefix_check) return options_.prefix_check->passed();
+  const std::optional<ResendCheck>& check = options_.resend_check;
+  return !check || (last_id_ && check->empty() && !check->must_hold(*last_id_));
+}
+
+Outcome<> RecordAppender::take_block(Block& block) {
+  const Block::Taken& taken = block.taken;
+  if (taken.records > 0) {
+    SLUICE_TRY(announce_first_record());
+    position_ += taken.records;
+    bad_record_continues_ = false;
+    last_id_ = taken.last_id;
+    extractor_.count(taken.records, taken.records_without);
+    if (options_.prefix_check) {
+      SLUICE_TRY(options_.prefix_check->accept(position_, block.tokens[taken.records - 1]));
+    }
   }
+  std::swap(writer_.batch(), block.batch);
+  return writer_.full() || (block.is_full_size && block.is_all_taken()) ? hand_over() : Outcome<>();
 }
 
 void RecordAppender::check_id(const Attributes& attributes) {
@@ -94,7 +97,7 @@ bool RecordAppender::add_to(Batch& batch, const Record& record, const Attributes
 Outcome<> RecordAppender::take_stored_or_lagging(const Piece& piece, const Attributes& attributes) {
   PrefixCheck& check = *options_.prefix_check;
   const std::uint64_t token = check.token_for(position_, piece.text);
-  const Record record = make_record(piece.text, attributes, position_, token);
+  const Record record = rules_.make_record(piece.text, attributes, position_, token);
   trial_batch_.clear();
   if (!add_to(trial_batch_, record, attributes)) return reject(piece);
   SLUICE_TRY(check.accept(position_, token));
@@ -112,7 +115,7 @@ Outcome<> RecordAppender::take_stored_or_lagging(const Piece& piece, const Attri
 
 Outcome<> RecordAppender::take_resent(const Piece& piece, const Attributes& attributes) {
   ResendCheck& check = *options_.resend_check;
-  const Record record = make_record(piece.text, attributes, position_, 0);
+  const Record record = rules_.make_record(piece.text, attributes, position_, 0);
   trial_batch_.clear();
   if (!add_to(trial_batch_, record, attributes)) return reject(piece);
   const std::uint32_t partition =
@@ -155,32 +158,10 @@ Outcome<> RecordAppender::release(const Spool::Entry& entry) {
   std::vector<std::string> no_faults;
   const Attributes& attributes = held_extractor_.extract(held_parser_, no_faults);
   SLUICE_TRY(announce_first_record());
-  SLUICE_TRY(
-      writer_.batch().add(make_record(entry.body, attributes, entry.publishing_id, entry.token),
-                          attributes.tags, attributes.headers));
+  SLUICE_TRY(writer_.batch().add(
+      rules_.make_record(entry.body, attributes, entry.publishing_id, entry.token), attributes.tags,
+      attributes.headers));
   return writer_.full() ? hand_over() : Outcome<>();
-}
-
-Record RecordAppender::make_record(std::string_view body, const Attributes& attributes,
-                                   std::uint64_t position, std::uint64_t token) {
-  Record record{.body = body,
-                .key = attributes.key,
-                .time = attributes.time,
-                .publishing_id = attributes.id,
-                .tombstone = options_.tombstones,
-                .tagged_fields = tagged_fields_.without(attributes.unpromised)};
-  if (options_.prefix_check) {
-    record.publishing_id = position;
-    record.token = token;
-    // Chosen here, because a later run has to know which mark speaks for this record.
-    if (!record.key) {
-      record.partition =
-          static_cast<std::uint32_t>((options_.first_turn + position - 1) % config_.partitions);
-    }
-  } else {
-    record.token = id_token_;
-  }
-  return record;
 }
 
 Outcome<> RecordAppender::announce_first_record() {

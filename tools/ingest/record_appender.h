@@ -9,9 +9,11 @@
 
 #include "common/outcome.h"
 #include "ingest/batch_writer.h"
+#include "ingest/block_parser.h"
 #include "ingest/ingest_options.h"
 #include "ingest/input/field_extractor.h"
 #include "ingest/input/splitter.h"
+#include "ingest/record_rules.h"
 #include "ingest/spool.h"
 #include "sluice/stream.h"
 
@@ -33,6 +35,15 @@ class RecordAppender {
   [[nodiscard]] Outcome<> take_bad_record(const Piece& piece);
   [[nodiscard]] Outcome<> take_bad_text(const Piece& piece);
 
+  // Whether every good record from here on is simply appended, so that blocks can be taken.
+  bool takes_blocks() const;
+  std::optional<std::uint64_t> last_id() const noexcept { return last_id_; }
+  bool may_follow(const Block& block) const {
+    return !block.taken.first_id || block.taken.first_id > last_id_;
+  }
+  // The writer's batch is empty, and is swapped for the block's.
+  [[nodiscard]] Outcome<> take_block(Block& block);
+
   // Deals with the records that wait for a verdict. Call it when an input ends, however it ends.
   [[nodiscard]] Outcome<> settle();
   // Passes on all that has been taken, since no more may come for a long time.
@@ -45,7 +56,6 @@ class RecordAppender {
   std::uint64_t skipped() const noexcept { return skipped_; }
 
  private:
-  void check_key(const Attributes& attributes);
   void check_id(const Attributes& attributes);
   bool add_to(Batch& batch, const Record& record, const Attributes& attributes);
   Outcome<> take_stored_or_lagging(const Piece& piece, const Attributes& attributes);
@@ -57,16 +67,12 @@ class RecordAppender {
   Outcome<> reject(const Piece& piece);
   Outcome<> set_aside(const Piece& piece, std::span<const std::string> reasons,
                       std::string_view advice);
-  Record make_record(std::string_view body, const Attributes& attributes, std::uint64_t position,
-                     std::uint64_t token);
 
   const Stream& stream_;
-  const StreamConfig config_;
   BatchWriter& writer_;
   IngestOptions& options_;
   FieldExtractor& extractor_;
-  std::uint64_t id_token_;
-  TaggedFields tagged_fields_;
+  RecordRules rules_;
   // For records that were held back. The caller's are busy with a later one.
   JsonParser held_parser_;
   FieldExtractor held_extractor_;

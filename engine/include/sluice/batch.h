@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -7,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "sluice/error.h"
 #include "sluice/record.h"
@@ -61,6 +63,21 @@ class Batch {
     return add(record, std::span(tags), std::span(headers));
   }
 
+  // As add, but the host writes the body straight into the batch, which saves a copy.
+  // `write_body` is given `max_body_bytes` of memory, fills the start of it, and returns how many
+  // bytes that is. `record.body` is ignored. If `write_body` throws, or returns more than it was
+  // given (kInvalidArgument), the record is not added. It must not use this batch.
+  template <std::invocable<std::span<char>> WriteBody>
+  [[nodiscard]] Result<> add_in_place(const Record& record, std::size_t max_body_bytes,
+                                      WriteBody&& write_body,
+                                      std::span<const std::string_view> tags = {},
+                                      std::span<const Header> headers = {}) {
+    const Result<char*> body = begin_record(record, max_body_bytes, tags, headers);
+    if (!body) return std::unexpected(body.error());
+    return end_record(std::forward<WriteBody>(write_body)(std::span(*body, max_body_bytes)),
+                      max_body_bytes);
+  }
+
   std::size_t size() const noexcept;
   bool empty() const noexcept { return size() == 0; }
   // What the records take, before repeats are left out. About 1 MiB for each partition filters and
@@ -71,6 +88,12 @@ class Batch {
  private:
   friend struct detail::Access;
   struct State;
+
+  Result<char*> begin_record(const Record& record, std::size_t max_body_bytes,
+                             std::span<const std::string_view> tags,
+                             std::span<const Header> headers);
+  Result<> end_record(std::size_t body_bytes, std::size_t max_body_bytes);
+
   std::unique_ptr<State> state_;
 };
 

@@ -45,7 +45,8 @@ struct EngineOptions {
   // What background regrouping and compaction may read and write, for each stream. Compaction
   // goes faster where it must, to keep up with appends.
   std::uint64_t rewrite_bytes_per_second = std::uint64_t{64} << 20;
-  // A compaction's map of keys, at 30 bytes each. With more keys than fit, it makes more passes.
+  // A compaction's map of keys, at 30 bytes each. With more keys than fit, it uses a temporary
+  // file.
   std::size_t compaction_memory_bytes = std::size_t{64} << 20;
   // The engine keeps segments open with about half of this many descriptors. 0 means the
   // process's limit, RLIMIT_NOFILE.

@@ -38,6 +38,10 @@ struct PartitionMetrics {
 
   // The greatest of each figure among the named consumers, in whichever process they run.
   Lag lag;
+
+  std::uint64_t segments_begun = 0;  // By appends and seals: the first, and one at each roll.
+  std::uint64_t rewritten_bytes =
+      0;  // What regrouping and compaction have written, not just bodies.
 };
 
 // One for each partition, in order. Reads a little from the disk for each consumer that lags.

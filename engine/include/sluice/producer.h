@@ -47,7 +47,8 @@ struct Refusal {
 struct ConfirmTimes {
   // Waiting for the worker, for the writes before it, or for a new segment.
   std::chrono::nanoseconds queue{};
-  // Grouping, compressing and checksumming the run that took it.
+  // Grouping, compressing and checksumming the run that took it. For a large batch, the caller
+  // may have done that just before its acceptance.
   std::chrono::nanoseconds encode{};
   // The run's write. One that has the device to itself flushes too.
   std::chrono::nanoseconds write{};
@@ -123,6 +124,11 @@ class Producer {
   // That may be on another worker, at the same time as a ConfirmCallback.
   [[nodiscard]] Result<> try_append(Batch&& batch, ConfirmCallback on_confirm,
                                     std::move_only_function<void()> on_room = {});
+
+  // Groups, compresses and checksums a large batch on this thread, which leaves little for its
+  // append to do. So several threads can prepare batches that are then appended in order. It is
+  // never needed, and a change to the batch undoes it. Fails as append would for its contents.
+  [[nodiscard]] Result<> prepare(Batch& batch) const;
 
   // Waits until no batch of this producer is on its way and their callbacks have returned. It does
   // not say whether they were stored: each callback does.

@@ -49,6 +49,13 @@ class FieldExtractor {
     ++records_seen_;
     for (const std::size_t field : attributes.missing_fields) ++fields_[field].records_without;
   }
+  // Likewise for many. `records_without` has a count for each field.
+  void count(std::uint64_t records, std::span<const std::uint64_t> records_without) {
+    records_seen_ += records;
+    for (std::size_t field = 0; field < records_without.size(); ++field) {
+      fields_[field].records_without += records_without[field];
+    }
+  }
   std::span<const Field> fields() const { return fields_; }
   std::uint64_t records_seen() const { return records_seen_; }
 

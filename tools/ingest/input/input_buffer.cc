@@ -7,8 +7,7 @@
 namespace sluice::cli {
 namespace {
 
-// Small enough that the parser finds what was read still in the CPU's cache, and large enough to be
-// worth sharing with a second thread.
+// Small enough that the parser finds what was read still in the CPU's cache.
 constexpr std::size_t kReadBytes = std::size_t{512} << 10;
 
 }  // namespace
@@ -21,7 +20,6 @@ Outcome<bool> InputBuffer::fill() {
   if (begin_ > 0) {
     std::memmove(storage_.data(), storage_.data() + begin_, end_ - begin_);
     end_ -= begin_;
-    dropped_bytes_ += begin_;
     begin_ = 0;
   }
   storage_.resize(std::max(storage_.size(), end_ + kReadBytes + kPaddingBytes));
@@ -32,8 +30,35 @@ Outcome<bool> InputBuffer::fill() {
   }
   const std::size_t size = SLUICE_TRY(std::move(read));
   end_ += size;
+  read_bytes_ += size;
   ended_ = size == 0;
   return !ended_;
+}
+
+InputBuffer::Ahead InputBuffer::take_ahead(std::span<char> into) {
+  std::size_t size = data().copy(into.data(), into.size());
+  consume(size);
+  const auto is_full = [&] { return into.size() - size < kPaddingBytes; };
+  while (!ended_ && !is_full()) {
+    const Outcome<std::size_t> read = source_->read(into.subspan(size));
+    if (!read) break;
+    size += *read;
+    read_bytes_ += *read;
+    ended_ = *read == 0;
+  }
+  return {{into.data(), size}, is_full()};
+}
+
+void InputBuffer::put_back(std::string_view text) {
+  if (text.size() > begin_) {
+    const std::size_t held_bytes = data().size();
+    storage_.resize(std::max(storage_.size(), text.size() + held_bytes + kPaddingBytes));
+    std::memmove(storage_.data() + text.size(), storage_.data() + begin_, held_bytes);
+    begin_ = text.size();
+    end_ = begin_ + held_bytes;
+  }
+  begin_ -= text.size();
+  text.copy(storage_.data() + begin_, text.size());
 }
 
 Outcome<bool> InputBuffer::require(std::size_t size_bytes) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -39,7 +40,7 @@ class InputBuffer {
 
   std::string_view data() const noexcept { return {storage_.data() + begin_, end_ - begin_}; }
   void consume(std::size_t size_bytes) noexcept { begin_ += size_bytes; }
-  std::uint64_t consumed_bytes() const noexcept { return dropped_bytes_ + begin_; }
+  std::uint64_t consumed_bytes() const noexcept { return read_bytes_ - (end_ - begin_); }
 
   // Adds at least one byte to data(). False at the end of the input.
   [[nodiscard]] Outcome<bool> fill();
@@ -52,10 +53,20 @@ class InputBuffer {
   // Consumes what is at hand of the current line, its LF included. Empty at the end of the input.
   [[nodiscard]] Outcome<std::string_view> take_part_of_line();
 
+  struct Ahead {
+    std::string_view text;
+    bool is_full = false;
+  };
+  // Consumes about as much as `into` holds, reading straight into it. It stops short at the end of
+  // the input, and at a failure, which the next read meets again.
+  Ahead take_ahead(std::span<char> into);
+  // Has data() begin with the last bytes that were consumed, of which `text` is a copy.
+  void put_back(std::string_view text);
+
  private:
   std::unique_ptr<ByteSource> source_;
   std::vector<char> storage_;
-  std::uint64_t dropped_bytes_ = 0;  // Of the input, before the storage.
+  std::uint64_t read_bytes_ = 0;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
   bool ended_ = false;

@@ -64,8 +64,10 @@ class JsonSplitter final : public Splitter {
 
   Outcome<Piece> next() override {
     // The usual case, kept clear of the steps' nested results, which cost a third of a parse.
-    const InputBuffer::Line line = InputBuffer::first_line(upcoming().text, max_record_bytes_);
-    if (line.ended && !line.too_long && parser_.parse_padded(line.text)) return take_line(line);
+    if (plain_lines() != nullptr) {
+      const InputBuffer::Line line = InputBuffer::first_line(input_.data(), max_record_bytes_);
+      if (line.ended && !line.too_long && parser_.parse_padded(line.text)) return take_line(line);
+    }
     for (;;) {
       const std::optional<Piece> piece = SLUICE_TRY(step());
       if (!piece) continue;
@@ -75,15 +77,13 @@ class JsonSplitter final : public Splitter {
     }
   }
 
-  Upcoming upcoming() const override {
-    if (state_ != State::kAtLine || at_first_record_ || arrays_ != ArrayUse::kRows) return {};
-    return {input_.data(), input_.consumed_bytes()};
+  InputBuffer* plain_lines() override {
+    const bool are_plain =
+        state_ == State::kAtLine && !at_first_record_ && arrays_ == ArrayUse::kRows;
+    return are_plain ? &input_ : nullptr;
   }
 
-  Piece take_line(const InputBuffer::Line& line) override {
-    input_.consume(line.size_bytes);
-    return {Piece::Kind::kRecord, line.text, text_.line++};
-  }
+  void note_lines_taken(std::uint64_t count) override { text_.line += count; }
 
  private:
   enum class State {
@@ -98,6 +98,11 @@ class JsonSplitter final : public Splitter {
   };
   // Nothing, if it only moved on.
   using Step = Outcome<std::optional<Piece>>;
+
+  Piece take_line(const InputBuffer::Line& line) {
+    input_.consume(line.size_bytes);
+    return {Piece::Kind::kRecord, line.text, text_.line++};
+  }
 
   Step step() {
     switch (state_) {

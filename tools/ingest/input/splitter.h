@@ -47,14 +47,10 @@ class Splitter {
   // Fails if the input does, or if there is no telling where the next record begins.
   [[nodiscard]] virtual Outcome<Piece> next() = 0;
 
-  struct Upcoming {
-    std::string_view text;
-    std::uint64_t first_byte = 0;  // In the input.
-  };
-  // What has been read, if each line at its start that is valid JSON would be a record; else empty.
-  virtual Upcoming upcoming() const { return {}; }
-  // In place of next(), for such a line that was parsed elsewhere.
-  virtual Piece take_line(const InputBuffer::Line& /*line*/) { return {}; }
+  // Its input, if from here each line that is valid JSON would be a record; else null. The caller
+  // may consume such lines itself, and empty ones, and then tells how many.
+  virtual InputBuffer* plain_lines() { return nullptr; }
+  virtual void note_lines_taken(std::uint64_t /*count*/) {}
 };
 
 // Every line is a record, an empty one too.

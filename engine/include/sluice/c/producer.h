@@ -63,6 +63,14 @@ void sluice_batch_free(sluice_batch* batch);
 
 // Copies the record in. Fails with SLUICE_LIMIT_EXCEEDED, and after any failure is as it was.
 sluice_error* sluice_batch_add(sluice_batch* batch, const sluice_record* record);
+// Fills the start of `body`, and returns how many bytes that is. It must not use the batch.
+typedef size_t (*sluice_body_writer)(void* context, char* body, size_t max_body_bytes);
+// As sluice_batch_add, but `write_body` writes the body straight into the batch, which saves a
+// copy. `record->body` is ignored. To give up, return more than `max_body_bytes`: the call then
+// fails with SLUICE_INVALID_ARGUMENT.
+sluice_error* sluice_batch_add_in_place(sluice_batch* batch, const sluice_record* record,
+                                        size_t max_body_bytes, sluice_body_writer write_body,
+                                        void* context);
 // These take NULL for an empty batch. About 1 MiB for each partition filters and writes best, or
 // 4 MiB if records have several tags.
 size_t sluice_batch_size(const sluice_batch* batch);
