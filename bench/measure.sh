@@ -56,17 +56,18 @@ start() {
   cd "$work" || exit
 }
 
-# Runs a program, and sets `seconds`, `cpu_seconds`, `peak_kib` (resident) and `read_bytes` (from the
-# device), all by the kernel's count. Its standard error is shown only if it fails.
+# Runs a program, and sets `seconds`, `cpu_seconds`, `peak_kib` (resident), and `read_bytes` and
+# `written_bytes` (at the device), all by the kernel's count. Its standard error is shown only if it
+# fails.
 # shellcheck disable=SC2034 # They are for the caller.
 measure() {
-  local start_us=${EPOCHREALTIME/./} read_sectors user_seconds system_seconds
-  /usr/bin/time --output usage.txt --format '%M %I %U %S' "$@" 2>errors.txt ||
+  local start_us=${EPOCHREALTIME/./} read_sectors written_sectors user_seconds system_seconds
+  /usr/bin/time --output usage.txt --format '%M %I %O %U %S' "$@" 2>errors.txt ||
     fail "$* failed: $(cat errors.txt usage.txt)"
   seconds=$(calculate %.3f "$((${EPOCHREALTIME/./} - start_us)) / 1e6")
-  read -r peak_kib read_sectors user_seconds system_seconds <usage.txt
+  read -r peak_kib read_sectors written_sectors user_seconds system_seconds <usage.txt
   cpu_seconds=$(calculate %.2f "$user_seconds + $system_seconds")
-  read_bytes=$((read_sectors * 512))
+  read_bytes=$((read_sectors * 512)) written_bytes=$((written_sectors * 512))
 }
 
 # Prints the nanoseconds that a process's threads have run, and how often they were put on a CPU.
@@ -97,6 +98,15 @@ calculate() { awk "BEGIN { printf \"$1\", ($2) }"; }
 percentile() {
   sort -n "$2" | awk -v percent="$1" '{ at[NR] = $1 } END { print at[1 + int((NR - 1) * percent / 100)] }'
 }
+
+# Of such a file, the median with the lowest and highest: spread FORMAT FILE
+spread() {
+  # shellcheck disable=SC2059 # The format is the caller's.
+  printf "$1 ($1 to $1)" "$(percentile 50 "$2")" "$(percentile 0 "$2")" "$(percentile 100 "$2")"
+}
+
+# Line by line: ratios FILE OTHER_FILE
+ratios() { paste "$1" "$2" | awk '{ print $1 / $2 }'; }
 
 row() {
   printf '| %s ' "$@"

@@ -1,25 +1,27 @@
-// The loads of bench/server: node server_load.js PORT PID traffic MESSAGES, or PORT PID fanout.
+// The loads of bench/server: node server_load.js PORT PID traffic|crowd MESSAGES, or PORT PID fanout.
 // Prints lines of NAME VALUE.
 "use strict";
 const fs = require("node:fs");
 const { connect, Offset } = require("rabbitmq-stream-js-client");
 const { creditsOnChunkCompleted } = require("rabbitmq-stream-js-client/dist/consumer_credit_policy");
-const { Raw, Key, From, parseChunk, data, u8, u16 } = require("../tests/serve/support/raw");
+const { Raw, Key, From, data, u8, u16 } = require("../tests/serve/support/raw");
 
 const [port, pid] = process.argv.slice(2, 4).map(Number);
 const BODY_BYTES = 100;
 const FILTER_VALUES = 100;
 const MAX_UNCONFIRMED = 10_000;
 const CREDIT = 10;
-const TICKS_PER_SECOND = 100;
+// In a Deliver frame, after the subscription, magic, type and count of entries.
+const CHUNK_COUNT_POSITION = 5;
 
 /** @type {(name: string, value: number) => void} */
 const report = (name, value) => console.log(name, Math.round(value));
 
 /** Of all the server's threads, in user and kernel mode. @returns {number} */
 function cpuSeconds() {
-  const fields = fs.readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
-  return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
+  const tasks = `/proc/${pid}/task`;
+  const nanosecondsOf = (/** @type {string} */ task) => parseInt(fs.readFileSync(`${tasks}/${task}/schedstat`, "utf8"));
+  return fs.readdirSync(tasks).reduce((sum, task) => sum + nanosecondsOf(task), 0) / 1e9;
 }
 
 /** @type {(work: () => Promise<void>) => Promise<{cpu: number, wall: number}>} */
@@ -92,7 +94,7 @@ async function traffic(messages) {
   };
   await publishThenConsume("warm-up", Math.ceil(messages / 10));
   const [publishing, consuming] = await publishThenConsume("plain", messages);
-  const perCpuSecond = (/** @type {number} */ cpu) => messages / Math.max(cpu, 1 / TICKS_PER_SECOND);
+  const perCpuSecond = (/** @type {number} */ cpu) => messages / cpu;
   report("published", perCpuSecond(publishing.cpu));
   report("consumed", perCpuSecond(consuming.cpu));
   report("both", perCpuSecond(publishing.cpu + consuming.cpu));
@@ -117,7 +119,55 @@ async function traffic(messages) {
   await client.close();
 }
 
-// Frame by frame, since the official client could not take in this much.
+/**
+ * Frame by frame, since the official client could not take in this much. Each has a connection, and
+ * no credit yet.
+ * @type {(count: number, stream: string, from: unknown, received: Tally) => Promise<Raw[]>}
+ */
+async function subscribeMany(count, stream, from, received) {
+  const readers = [];
+  while (readers.length < count) {
+    const raw = await Raw.open(port);
+    raw.handlers[Key.deliver] = (fields) => {
+      raw.send(Key.credit, u8(0), u16(1));
+      fields.take(CHUNK_COUNT_POSITION);
+      received.add(fields.u32());
+    };
+    await raw.subscribe(0, stream, from, 0);
+    readers.push(raw);
+  }
+  return readers;
+}
+
+/** @param {Raw[]} readers */
+function giveCredit(readers) {
+  for (const raw of readers) raw.send(Key.credit, u8(0), u16(CREDIT));
+}
+
+/** @param {number} count */
+const smallEntries = (count) => Array.from({ length: count }, (_, id) => ({ id, message: data(Buffer.alloc(BODY_BYTES)) }));
+
+/** 100 subscriptions follow a fifth of the messages, and 100 more replay them. @param {number} messages */
+async function crowd(messages) {
+  const [subscriptions, entries] = [100, smallEntries(1000)];
+  const rounds = Math.ceil(messages / 5 / entries.length);
+  const publisher = await Raw.open(port);
+  await publisher.create("crowd");
+  await publisher.declare(0, "crowd");
+  for (const [name, publishes] of [["follow", rounds], ["replay", 0]]) {
+    const received = new Tally();
+    const readers = await subscribeMany(subscriptions, "crowd", From.first, received);
+    const { cpu } = await timed(async () => {
+      giveCredit(readers);
+      for (let round = 0; round < publishes; ++round) await publisher.publish(0, entries);
+      await received.reach(subscriptions * rounds * entries.length);
+    });
+    report(`crowd_${name}_cpu_ms`, 1000 * cpu);
+    for (const raw of readers) raw.end();
+  }
+  publisher.end();
+}
+
 async function fanout() {
   const [rounds, perRound, backlogMb, live] = [100, 100, 500, 999];
   const [publisher, stalled, received] = [await Raw.open(port), await Raw.open(port), new Tally()];
@@ -128,17 +178,9 @@ async function fanout() {
   const megabyte = [{ id: 0, message: data(Buffer.alloc(1e6)) }];
   for (let sent = 0; sent < backlogMb; ++sent) await publisher.publish(0, megabyte);
 
-  const readers = [];
-  while (readers.length < live) {
-    const raw = await Raw.open(port);
-    raw.handlers[Key.deliver] = (fields) => {
-      raw.send(Key.credit, u8(0), u16(1));
-      received.add(parseChunk(fields).count);
-    };
-    await raw.subscribe(0, "fanout", From.next, CREDIT);
-    readers.push(raw);
-  }
-  const entries = Array.from({ length: perRound }, (_, id) => ({ id, message: data(Buffer.alloc(BODY_BYTES)) }));
+  const readers = await subscribeMany(live, "fanout", From.next, received);
+  giveCredit(readers);
+  const entries = smallEntries(perRound);
   const times = [];
   for (let round = 1; round <= rounds; ++round) {
     const start = performance.now();
@@ -154,5 +196,5 @@ async function fanout() {
   for (const raw of [publisher, stalled, ...readers]) raw.end();
 }
 
-if (process.argv[4] === "traffic") traffic(Number(process.argv[5]));
-else fanout();
+const loads = { traffic, crowd, fanout };
+loads[process.argv[4]](Number(process.argv[5]));

@@ -7,6 +7,8 @@ from . import fio
 from .experiment import Bench, Experiment, Measures, Row, Trial
 from .programs import Json, run, say
 
+MEMORY = Path("/dev/shm")
+FIELD_FLAGS = "--tag data.region --key case_id --time occurred_at"
 OSIRIS_MESSAGES = ("--writer message --window 10000 --batch 256",
                    "--writer message --window 2000 --batch 256")
 OSIRIS_SUB_ENTRIES = ("--writer subentry --window 10000 --batch 256",
@@ -102,8 +104,7 @@ def json_lines(bench: Bench) -> list[Trial]:
         case, = bench.programs.benchmarks(f"^validate_json/{mode}/", f"--json_file={file}").values()
         return float(case["bytes_per_second"]) / 1e6
 
-    trials = [sluice("plain", ""),
-              sluice("fields", "--tag data.region --key case_id --time occurred_at")]
+    trials = [sluice("plain", ""), sluice("fields", FIELD_FLAGS)]
     if bench.has("simdjson"):
         best = bench.best_mode("simdjson", ("by_line", "as_stream"), simdjson)
         device = fio.durable_write(bench, int(size_mb * 1000)) if bench.has("fio") else None
@@ -117,17 +118,20 @@ def json_lines(bench: Bench) -> list[Trial]:
     return trials
 
 
+def append_in_memory(bench: Bench, flags: str) -> Json:
+    with tempfile.TemporaryDirectory(prefix="sluice-measure-", dir=MEMORY) as directory:
+        return sluice_append(bench, f"{flags} --directory", directory)
+
+
 def workers(bench: Bench) -> list[Trial]:
-    memory = Path("/dev/shm")
-    if not os.access(memory, os.W_OK) or len(os.sched_getaffinity(0)) < 2:
-        say(f"skipping workers: it needs two CPUs and {memory}")
+    if not os.access(MEMORY, os.W_OK) or len(os.sched_getaffinity(0)) < 2:
+        say(f"skipping workers: it needs two CPUs and {MEMORY}")
         return []
 
     def sluice(size: int, records: int, count: int) -> Trial:
         def trial() -> Measures:
-            with tempfile.TemporaryDirectory(prefix="sluice-measure-", dir=memory) as directory:
-                result = sluice_append(bench, f"--size {size} --records {records} --partitions 2 "
-                                       f"--workers {count} --directory", directory)
+            result = append_in_memory(
+                bench, f"--size {size} --records {records} --partitions 2 --workers {count}")
             return {f"{size}_by_{count}": result["records_per_second"] / 1e6}
 
         return trial
@@ -140,7 +144,7 @@ def workers(bench: Bench) -> list[Trial]:
 JSON_LIMIT = "half of simdjson validating it, or fio's write if lower"
 
 APPEND_1K = Experiment("append-1k", append_1k, [
-    Row("append, 1 KiB", "sync", "fio's durable sequential write", "fio", "MB/s", at_least=0.9),
+    Row("append, 1 KiB", "sync", "fio's durable sequential write", "fio", "MB/s", at_least=0.95),
     Row("append, 1 KiB", "sync", "RocksDB with sync", "rocksdb", "MB/s", at_least=3),
     Row("append, 1 KiB, `written`", "written", "Osiris, unsynced", "osiris", "MB/s")])
 APPEND_100 = Experiment("append-100", append_100, [

@@ -12,13 +12,14 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from . import appends, latencies, queries, reads, table
+from . import appends, first_release, latencies, queries, reads, table, tails
 from .experiment import Bench, Experiment
 from .programs import PEERS, Failure, Json, Programs, parse, raise_descriptor_limit, say
 
-EXPERIMENTS = [appends.APPEND_1K, appends.APPEND_100, latencies.CONFIRM, latencies.HALF_LOAD,
-               reads.REPLAY, *reads.FILTERS, reads.SEEK, reads.PROBE, appends.JSON_LINES,
-               latencies.LIVE_READERS, appends.WORKERS, queries.COLD_QUERIES]
+EXPERIMENTS = [appends.APPEND_1K, appends.APPEND_100, latencies.CONFIRM, tails.ROLLS,
+               tails.BESIDE_REPLAY, tails.HALF_LOAD, reads.REPLAY, *reads.FILTERS, reads.SEEK,
+               reads.PROBE, appends.JSON_LINES, latencies.LIVE_READERS, appends.WORKERS,
+               first_release.GAINS, queries.COLD_QUERIES]
 NAMES = [experiment.name for experiment in EXPERIMENTS]
 
 
@@ -40,6 +41,8 @@ def parse_options() -> argparse.Namespace:
         help="the built programs")
     add("--baseline", type=absolute, metavar="DIR",
         help="the programs of another build, such as the last release, to compare each row with")
+    add("--first-release", type=absolute, metavar="DIR",
+        help="the programs of release 0.1, which some targets are set against")
     add("--peers", type=names, default=" ".join(PEERS), metavar="NAMES",
         help="the peers to run; '' runs none")
     add("--directory", type=absolute, default="/var/tmp", help="on the drive to measure")
@@ -92,12 +95,17 @@ def measure(experiment: Experiment, options: argparse.Namespace, earlier: Json) 
         alike = all(earlier.get(key) == value for key, value in setting.items())
         bench = Bench(programs, setting["hardware"], options.records, options.seconds,
                       earlier["modes"] if alike else {}, options.peers, loads={})
-        baseline = None
-        if options.baseline:
-            other = Programs(options.baseline, Path(work) / "baseline", None, programs.generator)
+
+        def with_build(name: str, directory: Path | None) -> Bench | None:
+            if not directory:
+                return None
+            other = Programs(directory, Path(work) / name, None, programs.generator)
             other.work.mkdir()
-            baseline = replace(bench, programs=other, peers=())
-            programs.versions["baseline"] = other.version()
+            programs.versions[name] = other.version()
+            return replace(bench, programs=other, peers=())
+
+        baseline = with_build("baseline", options.baseline)
+        bench.first_release = with_build("first-release", options.first_release)
         rounds = experiment.run(bench, baseline, options.rounds)
     say(f"  took {time.monotonic() - start:.0f} s")
     return setting | {"versions": programs.versions, "modes": bench.modes, "rounds": rounds}
@@ -109,8 +117,10 @@ def compare(options: argparse.Namespace) -> None:
         raise Failure("there is nothing to run or print: give --only names, or --results")
     if options.only and not (options.bin / "sluice").exists():
         raise Failure(f"sluice is not in {options.bin}: run tests/run, or give --bin")
-    if options.only and options.baseline and not (options.baseline / "sluice").exists():
-        raise Failure(f"sluice is not in {options.baseline}, which --baseline names")
+    for flag, build in (("--baseline", options.baseline),
+                        ("--first-release", options.first_release)):
+        if options.only and build and not (build / "sluice").exists():
+            raise Failure(f"sluice is not in {build}, which {flag} names")
     if options.only:
         save(options.results, results)  # A wrong path fails now, not after the first experiment.
     for experiment in EXPERIMENTS:

@@ -47,6 +47,8 @@ class Bench:
     peers: Sequence[str]
     # Loads that were chosen by measuring. The baseline shares them, so that it does the same work.
     loads: dict[str, float]
+    # The same bench with the programs of release 0.1, if they were given.
+    first_release: "Bench | None" = None
     skipped: list[str] = field(default_factory=list)
 
     def has(self, peer: str) -> bool:

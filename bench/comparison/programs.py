@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -98,8 +99,15 @@ class Programs:
     def version(self) -> str:
         return run(self.bin / "sluice", "--version").strip()
 
+    @cached_property
+    def perf_flags(self) -> list[str]:
+        """Here fio measures the drive. A baseline may be too old to do that itself."""
+        offered = run(self.bin / "sluice", "perf", "--help")
+        return [flag for flag in ("--json", "--skip-drive") if flag in offered]
+
     def perf(self, flags: str, *paths: Word) -> Json:
-        output = run(self.bin / "sluice", "perf", "--json", *flags.split(), *paths, cwd=self.work)
+        output = run(self.bin / "sluice", "perf", *self.perf_flags, *flags.split(), *paths,
+                     cwd=self.work)
         return parse(output, "sluice perf")
 
     def append_seconds(self, flags: str, file: Path, records: int) -> float:

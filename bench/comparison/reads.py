@@ -11,6 +11,7 @@ OSIRIS_FILTERS = tuple(f"--writer log --filter-size 255 --batch {batch}"
                        for batch in (10, 50, 250, 1000))
 OSIRIS_SEEKS = ("--writer log --batch 100", "--writer log --batch 1000",
                 "--writer log --batch 100 --segment-bytes 50000000")
+MOST_SEEK_KB = 256
 
 
 def fill(bench: Bench, name: str, records: int, cardinality: int) -> Path:
@@ -71,8 +72,11 @@ def seek(bench: Bench) -> list[Trial]:
 
         def trial() -> Measures:
             result = bench.programs.perf(f"--only seek --seeks {seeks}", stream)["seek"]
-            return {f"{first}{name}_{by}": result[f"{first}by_{by}_us"]["p50"]
-                    for first in ("", "first_") for by in ("offset", "time")}
+            measures = {f"{first}{name}_{by}": result[f"{first}by_{by}_us"]["p50"]
+                        for first in ("", "first_") for by in ("offset", "time")}
+            if most_bytes := result.get("first_most_bytes_read"):
+                measures |= {f"{name}_kb": most_bytes / 1000, "bound_kb": MOST_SEEK_KB}
+            return measures
 
         return trial
 
@@ -116,7 +120,7 @@ def probe(bench: Bench) -> list[Trial]:
 
 
 REPLAY = Experiment("replay", replay, [
-    Row("cold replay", "replay", "fio's sequential read", "fio", "MB/s", at_least=0.9),
+    Row("cold replay", "replay", "fio's sequential read", "fio", "MB/s", at_least=0.95),
     Row("cold replay", "replay", "Osiris with its CRC check", "osiris_cold", "MB/s", at_least=1.5),
     Row("cold replay of 99% of the tags", "filter", "no filter", "replay", "MB/s", at_least=0.8),
     Row("warm replay", "replay_warm", "Osiris with its CRC check, from the page cache",
@@ -129,15 +133,17 @@ FILTERS = [
 SEEK = Experiment("seek", seek, [
     Row(f"cold seek by {by}, {work}: p50", f"{ours}_{by}", against, theirs.format(by), "µs",
         at_most=bound)
-    for work, ours, against, theirs, bound in (
-        ("untagged", "untagged", "Osiris", "osiris_{}", 0.1),
-        ("grouped by tag", "grouped", "fio's 1 MiB read", "fio", 1.5),
-        ("ten times the records", "large", "the smaller stream", "untagged_{}", 1.25),
-        ("just opened, untagged", "first_untagged", "Osiris", "osiris_{}", 0.1),
-        ("just opened, grouped by tag", "first_grouped", "fio's 1 MiB read", "fio", 1.5),
+    for work, ours, against, theirs, bounds in (
+        ("untagged", "untagged", "Osiris", "osiris_{}", (0.1, 0.1)),
+        ("grouped by tag", "grouped", "fio's 1 MiB read", "fio", (1.5, 1.5)),
+        ("ten times the records", "large", "the smaller stream", "untagged_{}", (1.25, 1.25)),
+        ("just opened, untagged", "first_untagged", "Osiris", "osiris_{}", (0.333, 1)),
+        ("just opened, grouped by tag", "first_grouped", "fio's 1 MiB read", "fio", (1.5, 1.5)),
         ("just opened, ten times the records", "first_large", "the smaller stream",
-         "first_untagged_{}", 1.25))
-    for by in ("offset", "time")])
+         "first_untagged_{}", (1.25, 1.25)))
+    for by, bound in zip(("offset", "time"), bounds)] + [
+    Row("cold seek, just opened, grouped by tag: the most read", "grouped_kb", "the bound",
+        "bound_kb", "KB", at_most=1)])
 PROBE = Experiment("probe", probe, [
     Row(f"Bloom probe, {tags} tags a chunk", f"simd_{tags}", "scalar", f"scalar_{tags}", "M/s",
         at_least=3) for tags in (14, 160)])

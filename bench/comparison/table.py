@@ -8,7 +8,7 @@ from .programs import Json
 
 MISSED = "**missed**"
 WORSE = "**worse**"
-LESS_IS_BETTER = ("ms", "µs", "ns", "MB")
+LESS_IS_BETTER = ("ms", "µs", "ns", "KB", "MB")
 # With fewer, the ranges of two equal builds are too often apart by chance.
 MIN_ROUNDS_TO_JUDGE = 4
 

@@ -8,8 +8,11 @@
 
 namespace sluice::engine {
 
-RunDraft::RunDraft(char* frame, filter::FieldSet tagged_fields)
-    : frame_(frame), tagged_fields_(std::move(tagged_fields)) {}
+RunDraft::RunDraft(char* frame, filter::FieldSet tagged_fields, std::size_t expected_chunks)
+    : frame_(frame), tagged_fields_(std::move(tagged_fields)) {
+  constexpr std::size_t kClosingChunks = 2;
+  chunks_.reserve(expected_chunks + kClosingChunks);
+}
 
 std::size_t RunDraft::closing_bytes(std::size_t stored_ids_bytes, const filter::FieldSet& fields) {
   std::size_t fields_bytes = 0;

@@ -29,7 +29,7 @@ class RunDraft {
   };
 
   // The run is to begin at `frame`.
-  RunDraft(char* frame, filter::FieldSet tagged_fields);
+  RunDraft(char* frame, filter::FieldSet tagged_fields, std::size_t expected_chunks);
 
   // What the chunks that stamp() adds take at most.
   static std::size_t closing_bytes(std::size_t stored_ids_bytes, const filter::FieldSet& fields);

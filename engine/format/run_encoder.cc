@@ -94,7 +94,7 @@ void RunEncoder::add_chunk(RunDraft& draft, std::int64_t append_time_ns) {
 }
 
 RunDraft RunEncoder::draft(char* frame, std::int64_t append_time_ns) {
-  RunDraft draft(frame, tagged_fields_);
+  RunDraft draft(frame, tagged_fields_, 2 * total_bytes_ / kChunkPayloadBytes + 1);
   draft.page().reserve(last_page_counts_);
   next_record_ = group_end_ = 0;
   indexer_.begin_run(append_time_ns);

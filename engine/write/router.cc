@@ -17,7 +17,10 @@ constexpr std::size_t kTurnBytes = std::size_t{1} << 20;
 }  // namespace
 
 Router::Router(const KeyRoutes& keys, std::uint64_t first_turn)
-    : keys_(keys), partition_count_(keys.partition_count()), turn_(first_turn % partition_count_) {}
+    : keys_(keys),
+      partition_count_(keys.partition_count()),
+      turn_(static_cast<std::uint32_t>(first_turn % partition_count_)),
+      dealt_bytes_(partition_count_) {}
 
 Result<std::uint32_t> Router::route_key(std::string_view key) const {
   if (const std::optional<std::uint32_t> partition = keys_.partition_of(key)) return *partition;
@@ -28,18 +31,36 @@ Result<std::uint32_t> Router::route_key(std::string_view key) const {
 
 Router::Turns Router::turns_for(const BatchData& batch) const {
   const std::size_t wanted = (batch.size_bytes() + kTurnBytes / 2) / kTurnBytes;
-  return {turn_, static_cast<std::uint32_t>(
+  const std::uint64_t fair_bytes = all_dealt_bytes_ / partition_count_;
+  std::uint32_t first = turn_;
+  for (std::uint32_t left = partition_count_; left > 0 && dealt_bytes_[first] > fair_bytes;
+       --left) {
+    first = (first + 1) % partition_count_;
+  }
+  return {first, static_cast<std::uint32_t>(
                      std::clamp<std::size_t>(wanted, 1, std::min(partition_count_, batch.size())))};
+}
+
+void Router::note_accepted(const Routes& routes) const {
+  if (routes.turns == 0 || partition_count_ == 1) return;
+  std::size_t batch_bytes = 0;
+  for (const Routes::Part& part : routes.parts) batch_bytes += part.size_bytes;
+  const std::size_t turn_bytes = batch_bytes / routes.turns;
+  all_dealt_bytes_ += turn_bytes * routes.turns;
+  for (std::uint32_t turn = 0; turn < routes.turns; ++turn) {
+    dealt_bytes_[(routes.first_turn + turn) % partition_count_] += turn_bytes;
+  }
+  turn_ = (routes.first_turn + routes.turns) % partition_count_;
 }
 
 Routes Router::route_by_turns(const BatchData& batch) const {
   const Turns turns = turns_for(batch);
-  Routes routes{.turns = turns.count};
+  Routes routes{.turns = turns.count, .first_turn = turns.first};
   for (std::uint32_t turn = 0, begin = 0; turn < turns.count; ++turn) {
     const auto end =
         static_cast<std::uint32_t>((turn + std::uint64_t{1}) * batch.size() / turns.count);
-    routes.parts.push_back({static_cast<std::uint32_t>((turns.first + turn) % partition_count_),
-                            begin, end, batch.bytes_before(end) - batch.bytes_before(begin)});
+    routes.parts.push_back({(turns.first + turn) % partition_count_, begin, end,
+                            batch.bytes_before(end) - batch.bytes_before(begin)});
     begin = end;
   }
   std::ranges::sort(routes.parts, {}, &Routes::Part::partition);
@@ -73,6 +94,7 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   if (std::ranges::count(partition_of, partition_of.front()) == batch.size()) {
     return Routes{.parts = {{partition_of.front(), 0, batch.size(), batch.size_bytes()}},
                   .turns = turns_taken,
+                  .first_turn = turns.first,
                   .has_stray_keys = has_stray_keys};
   }
 
@@ -90,6 +112,7 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   }
   Routes routes{.order = std::vector<std::uint32_t>(batch.size()),
                 .turns = turns_taken,
+                .first_turn = turns.first,
                 .has_stray_keys = has_stray_keys};
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     routes.order[parts[partition_of[record]].records_end++] = record;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/format/key_routes.h"
 #include "engine/write/batch_data.h"
@@ -18,7 +19,7 @@ namespace sluice::engine {
 class Router {
  public:
   // Keyless records take the partitions in turn, from `first_turn`. A turn is a whole batch, or
-  // about 1 MiB of a larger one.
+  // about 1 MiB of a larger one. A partition that has had more than its share misses its turn.
   Router(const KeyRoutes& keys, std::uint64_t first_turn);
 
   Result<std::uint32_t> route_key(std::string_view key) const;
@@ -26,12 +27,12 @@ class Router {
   // `producer_name` is empty for a producer that has none.
   Result<Routes> route(const BatchData& batch, std::string_view producer_name) const;
   // Moves the turn on, which a batch that is refused must not.
-  void note_accepted(const Routes& routes) const { turn_ += routes.turns; }
+  void note_accepted(const Routes& routes) const;
 
  private:
   // The turns that one batch takes, each for as many of its records.
   struct Turns {
-    std::uint64_t first = 0;
+    std::uint32_t first = 0;
     std::uint32_t count = 1;
     bool used = false;
   };
@@ -44,7 +45,10 @@ class Router {
 
   const KeyRoutes& keys_;
   const std::uint32_t partition_count_;
-  mutable std::atomic<std::uint64_t> turn_;
+  // Callers that race may take the same turn, which later ones make up for.
+  mutable std::atomic<std::uint32_t> turn_;
+  mutable std::vector<std::atomic<std::uint64_t>> dealt_bytes_;  // By partition.
+  mutable std::atomic<std::uint64_t> all_dealt_bytes_ = 0;
 };
 
 }  // namespace sluice::engine

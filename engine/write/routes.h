@@ -27,7 +27,9 @@ struct Routes {
   std::vector<Part> parts;  // In partition order. An empty batch has none.
   // Record numbers, part by part. Empty if each part's records lie side by side.
   std::vector<std::uint32_t> order;
-  std::uint32_t turns = 0;      // That its keyless records have taken.
+  // The partitions that its keyless records have taken: so many in a row, from that one.
+  std::uint32_t turns = 0;
+  std::uint32_t first_turn = 0;
   bool has_stray_keys = false;  // Some record was sent to another partition than its key's.
 };
 

@@ -177,3 +177,25 @@ TEST(a_failed_write_reaches_the_callback_and_can_stop_the_producer) {
   sluice_batch_free(batch);
   sluice_producer_free(confirms.producer);
 }
+
+static size_t write_word(void* word, char* body, size_t max_body_bytes) {
+  const size_t size_bytes = strlen(word);
+  for (size_t at = 0; at < size_bytes && at < max_body_bytes; ++at) body[at] = ((char*)word)[at];
+  return size_bytes;
+}
+
+TEST(a_body_can_be_written_in_place) {
+  sluice_batch* in_place = batch_of("");
+  sluice_batch* copied = batch_of("");
+  const sluice_record* record = SIZED(sluice_record, .body = text("word"));
+  OK(sluice_batch_add(copied, record));
+  OK(sluice_batch_add_in_place(in_place, record, 100, write_word, "word"));
+  FAILS(SLUICE_INVALID_ARGUMENT, "",
+        sluice_batch_add_in_place(in_place, record, 3, write_word, "word"));
+  FAILS(SLUICE_INVALID_ARGUMENT, "write_body",
+        sluice_batch_add_in_place(in_place, record, 3, NULL, NULL));
+  CHECK(sluice_batch_size(in_place) == 1);
+  CHECK(sluice_batch_size_bytes(in_place) == sluice_batch_size_bytes(copied));
+  sluice_batch_free(in_place);
+  sluice_batch_free(copied);
+}

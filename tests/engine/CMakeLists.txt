@@ -1,8 +1,9 @@
 sluice_add_tests(engine_tests
-  SOURCES api_test.cc clock_test.cc cost_test.cc deletions_test.cc growth_test.cc history_test.cc
-          lifetime_test.cc limits_test.cc model.cc producer_test.cc property_test.cc
-          pruning_test.cc read_cost_test.cc record_format_test.cc
-          retention_test.cc rewrite_test.cc settings_test.cc steered_engine.cc stored_ids_test.cc
+  SOURCES api_test.cc clock_test.cc cost_test.cc deletions_test.cc encoding_test.cc
+          growth_test.cc history_test.cc lifetime_test.cc limits_test.cc model.cc pacing_test.cc
+          producer_test.cc property_test.cc pruning_test.cc read_cost_test.cc record_format_test.cc
+          retention_test.cc rewrite_test.cc roll_test.cc seek_cost_test.cc settings_test.cc
+          spill_test.cc steered_engine.cc stored_ids_test.cc
   LIBRARIES sluice_test_support sluice_index sluice_io)
 
 # A program of its own, since it replaces operator new.

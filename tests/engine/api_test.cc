@@ -137,7 +137,7 @@ TEST_F(Streams, AlterLastsButCannotChangeThePartitions) {
   }
   const Stream stream = ok(engine.open(path));
   EXPECT_TRUE(stream.config() == wanted);
-  for (int round = 0; round < 3; ++round) append(stream, Strings(2, std::string(3000, 'x')));
+  for (int round = 0; round < 6; ++round) append(stream, {std::string(3000, 'x')});
   EXPECT_EQ(ok(stream.info()).partitions[0].segments, 3U);
 }
 
@@ -386,7 +386,7 @@ TEST_F(Reading, GoesOnWhenATrimmedLastSegmentIsDeletedUnderIt) {
       ok(ok(engine.open(path, {.read_only = true}))
              .reader({.resume = {{.stream_id = stream.id(), .epoch = 7, .offset = 2}}}));
   ok(producer.append(batch_of({std::string(5000, 'd')})));
-  ASSERT_EQ(files_in(path, ".log").size(), 1U);
+  ASSERT_TRUE(eventually([&] { return files_in(path, ".log").size() == 1; }));
   EXPECT_EQ(ok(reader.next()).kind(), Slice::Kind::kExpired);
   EXPECT_EQ(ok(reader.next()).records().front().offset(), 3U);
 }

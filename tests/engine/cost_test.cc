@@ -253,9 +253,16 @@ TEST_P(CostOnBackend, PartitionsMayOutnumberDescriptors) {
   {
     const Stream stream = ok(engine.create(path, {.partitions = kPartitions}));
     Producer producer = ok(stream.producer());
-    ok(producer.append(batch_of(Strings(kPartitions, "first"))));
-    ok(producer.append(batch_of(Strings(kPartitions, "second")), ConfirmCallback()));
-    ok(producer.append(batch_of(Strings(kPartitions, "third"))));
+    const auto one_each = [](std::string_view body) {
+      Batch batch;
+      for (std::uint32_t partition = 0; partition < kPartitions; ++partition) {
+        ok(batch.add({.body = body, .partition = partition}));
+      }
+      return batch;
+    };
+    ok(producer.append(one_each("first")));
+    ok(producer.append(one_each("second"), ConfirmCallback()));
+    ok(producer.append(one_each("third")));
     EXPECT_EQ(read_bodies(stream), expected);
     ok(stream.close());
   }

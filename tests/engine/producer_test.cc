@@ -131,10 +131,30 @@ TEST_F(Routing, ANamedPartitionOverridesTheKeyAndMustExist) {
   EXPECT_EQ(records_per_partition(stream), (Numbers{0, 2, 1}));
 }
 
-TEST_F(Routing, KeylessRecordsSpreadEvenlyWhateverTheBatchSize) {
+TEST_F(Routing, KeylessBatchesTakeThePartitionsInTurn) {
   const Stream stream = create({.partitions = 4});
-  for (const std::size_t size : {1, 1, 1, 1, 3, 3, 3, 3, 384}) append(stream, Strings(size, "x"));
+  for (const std::size_t size : {1, 1, 1, 1, 99, 99, 99, 99}) {
+    EXPECT_EQ(append(stream, Strings(size, "x")).partitions.size(), 1U);
+  }
   EXPECT_EQ(records_per_partition(stream), Numbers(4, 100));
+}
+
+TEST_F(Routing, ALargeKeylessBatchIsCutIntoTurns) {
+  const Stream stream = create({.partitions = 4});
+  EXPECT_EQ(append(stream, Strings(300, std::string(10'000, 'x'))).partitions.size(), 3U);
+  append(stream, Strings(100, std::string(10'000, 'x')));
+  EXPECT_EQ(records_per_partition(stream), Numbers(4, 100));
+}
+
+TEST_F(Routing, KeylessRecordsSpreadEvenlyWhateverTheBatchSizes) {
+  const Stream stream = create({.partitions = 4, .durability = Durability::kWritten});
+  // In plain turns, two partitions would get all the large ones.
+  for (int round = 0; round < 40; ++round) {
+    append(stream, Strings(99, "x"));
+    append(stream, {"x"});
+  }
+  const auto [least, most] = std::ranges::minmax(records_per_partition(stream));
+  EXPECT_LE(most - least, 2 * 99U);
 }
 
 TEST_F(Routing, RefusedBatchesDoNotSkewTheSpreadOfKeylessRecords) {

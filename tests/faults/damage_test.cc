@@ -432,6 +432,9 @@ TEST_F(Damage, SegmentOfALaterVersionIsNeitherSkippedNorWrittenTo) {
 
 TEST_F(BadIndex, OneOfALaterVersionIsDoneWithout) {
   make_later(index_of(segments[1]), kVersionPosition);
+  std::string bytes = read_file(index_of(segments[1]));
+  bytes.replace(bytes.rfind("SLUICEd2"), 8, "SLUICEd3");
+  write_file(index_of(segments[1]), bytes);
   expect_rebuilt(segments[1]);
 }
 

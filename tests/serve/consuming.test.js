@@ -187,3 +187,28 @@ sluiceTest("next, and the stats, come after what the connection has just publish
     await raw.code(Key.unsubscribe, u8(0));
   }
 });
+
+sluiceTest("subscriptions that share reads each get their own start, filter and pace", async (s) => {
+  const [publisher, stream] = [await s.raw(), await s.stream()];
+  const count = 3000;
+  const messageOf = (number) => data(String(number).padEnd(700, "."));
+  await publisher.declare(0, stream);
+  for (let first = 0; first < count; first += 500) {
+    publisher.sendPublish(0, range(first, first + 500).map((id) => ({ id, filter: `v${id % 3}`, message: messageOf(id) })), 2);
+    await publisher.answers(500);
+  }
+  const stalled = await s.raw();
+  await stalled.subscribe(0, stream, From.first, 1);
+
+  const follow = async (start, value) => {
+    const raw = await s.raw();
+    await raw.subscribe(0, stream, From.offset(start), 10_000, value === undefined ? {} : { "filter.0": `v${value}` });
+    const offsets = range(start, count).filter((offset) => value === undefined || offset % 3 === value);
+    assert.deepEqual(await raw.receive(offsets.length), offsets.map((offset) => ({ offset, message: messageOf(offset) })));
+  };
+  await Promise.all([0, 0, 1, 47, 1234, 1235, 2999].flatMap((start) => [follow(start), follow(start, 2)]));
+  await follow(1700);
+
+  stalled.send(Key.credit, u8(0), u16(10_000));
+  assert.deepEqual((await stalled.receive(count)).map(({ offset }) => offset), range(0, count));
+});

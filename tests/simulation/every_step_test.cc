@@ -145,13 +145,15 @@ TEST(FailedFlushes, DoNotLetAPowerCutBringBackWhatRecoveryCutOff) {
 // Sealed and closed, so that no recovery follows a crash. Compaction drops offset 0 and merges
 // nothing.
 void make_stream_to_compact(Machine& machine) {
-  ok(machine.create({.segment_bytes = 4096, .compact = true}));
+  // Held, so that the background does not compact it first.
+  ok(machine.open(
+      {.create_if_missing = {{.segment_bytes = 4096, .compact = true}}, .hold_upkeep = true}));
   ok(machine.append("twice", 10));
   ok(machine.append("twice", 3000));
   ok(machine.append("once", 3000));
   EXPECT_FALSE(machine.stream().compact([](std::uint64_t) { return false; }));
   ok(machine.stream().close());
-  ok(machine.open());
+  ok(machine.open({.hold_upkeep = true}));
 }
 
 TEST(EveryStep, OfACompactionThatIsKilledIsNotUndoneOnceReopened) {

@@ -73,10 +73,10 @@ TEST_F(Indexed, AConsumerRemembersItsKeys) {
 }
 
 TEST_F(Indexed, SeveralTagsMakeLargerBatches) {
-  const std::string input = scratch.write("input", events(3000));
+  const std::string input = scratch.write("input", events(2800));
   EXPECT_GE(lines_of(call({"append", input, "--acks", "--tag", "region"}).out).size(), 3U);
   call({"alter", "--tag", "region", "--tag", "env"});
-  EXPECT_EQ(call({"append", input, "--acks"}).out, "0 3000 5999\n");
+  EXPECT_EQ(call({"append", input, "--acks"}).out, "0 2800 5599\n");
 }
 
 TEST_F(Indexed, AnExplanationAgreesWithTheRead) {

@@ -7,6 +7,8 @@
 #include <thread>
 
 #include "perf/histogram.h"
+#include "perf/sweep.h"
+#include "perf/verdict.h"
 #include "sluice/engine.h"
 #include "tests/tools/process.h"
 
@@ -126,6 +128,86 @@ TEST_F(Perf, RefusesWhatItCannotDoBeforeMakingAnything) {
               HasSubstr("cannot be filtered"));
   EXPECT_THAT(perf({stream, "--html", scratch.path("no/such")}, 1).err, HasSubstr("cannot write"));
   EXPECT_TRUE(std::filesystem::is_empty(scratch.path("")));
+}
+
+TEST_F(Perf, SetsEachPhaseBesideTheDriveUnlessToldNotTo) {
+  const std::vector<std::string> words = {stream, "--records",  "3000",  "--segment-bytes",
+                                          "1MiB", "--duration", "100ms", "--seeks",
+                                          "5",    "--json"};
+  const std::string json = perf(words).out;
+  for (const char* phase : {"append", "replay"}) {
+    EXPECT_GT(number(json, {phase, "drive_mb_per_second"}), 0) << phase;
+  }
+  EXPECT_GT(number(json, {"live", "drive_us", "p50"}), 0);
+  EXPECT_GE(number(json, {"append", "rolls"}), 2);
+  EXPECT_THAT(json, AllOf(HasSubstr(R"("limited_by":")"), HasSubstr("--segment-bytes 1MiB")));
+  EXPECT_THAT(perf({stream, "--only", "replay", "--skip-drive", "--json"}).out,
+              AllOf(Not(HasSubstr("limited_by")), Not(HasSubstr("drive_mb_per_second"))));
+}
+
+TEST_F(Perf, ComparesTwoReportsHoweverTheyWereSaved) {
+  const auto report = [&](const std::string& size) {
+    return perf({"--only", "append", "--records", "100", "--size", size, "--skip-drive", "--json"})
+        .out;
+  };
+  const std::string first = scratch.write("<a>.json", report("111"));
+  const std::string second = scratch.write("b.json", "\xEF\xBB\xBF" + report("222") + "\r\n");
+  EXPECT_THAT(perf({"--compare", first, second, "--html", scratch.path("both.html")}).out,
+              testing::ContainsRegex("111 +222"));
+  EXPECT_THAT(scratch.read("both.html"),
+              AllOf(HasSubstr("&#60;a&#62;.json"), HasSubstr("<polyline")));
+
+  EXPECT_THAT(perf({"--compare", first}, 2).err, HasSubstr("two files"));
+  for (const char* text : {"", "{}", "[1", "append: 5 MB/s"}) {
+    EXPECT_THAT(perf({"--compare", first, scratch.write("other", text)}, 1).err,
+                HasSubstr("other is not a report of sluice perf"));
+  }
+}
+
+TEST_F(Perf, ASweepPlotsItsSteps) {
+  const std::string json =
+      perf({"--sweep", "--rate", "2000", "--duration", "50ms", "--warmup", "0s", "--directory",
+            scratch.path(""), "--json", "--html", scratch.path("sweep.html")})
+          .out;
+  EXPECT_EQ(number(json, {"sweep", "steps", "rate"}), 100);
+  EXPECT_THAT(scratch.read("sweep.html"), HasSubstr("Confirm latency by rate"));
+}
+
+TEST(PerfSweep, StopsAfterTheFirstRateThatIsTooMuch) {
+  std::vector<std::uint64_t> rates;
+  const auto section = perf::sweep(1000, [&](std::uint64_t rate) -> Outcome<perf::LoadResult> {
+    rates.push_back(rate);
+    perf::LoadResult result;
+    result.records_per_second = std::min(static_cast<double>(rate), 320.0);
+    result.section.latencies.emplace_back().times.add(std::chrono::microseconds(200));
+    return result;
+  });
+  EXPECT_THAT(rates, testing::ElementsAre(50, 100, 200, 300, 400));
+  EXPECT_THAT(section.value().verdict.value().text, HasSubstr("keeps up with 300 records/s"));
+}
+
+TEST(PerfVerdict, NamesWhatLimitsARate) {
+  perf::Usage contended;
+  contended.contention_share = 0.4;
+  EXPECT_EQ(perf::judge_write_rate(90e6, 100e6, contended).limit, "drive");
+  EXPECT_EQ(perf::judge_write_rate(50e6, 100e6, contended).limit, "contention");
+  EXPECT_EQ(perf::judge_write_rate(50e6, 100e6, {}).limit, "waiting");
+  EXPECT_EQ(perf::judge_read_rate(90e6, 100e6, 1, {}).limit, "drive");
+  EXPECT_EQ(perf::judge_read_rate(50e6, 100e6, 1, {}).limit, "cpu");
+}
+
+TEST(PerfVerdict, BlamesTheDriveOnlyForATailThatItHasAlone) {
+  const auto times = [](int tail_us) {
+    perf::Histogram histogram;
+    histogram.add(std::chrono::microseconds(100), 950);
+    histogram.add(std::chrono::microseconds(tail_us), 50);
+    return histogram;
+  };
+  const perf::StagesUs queued = {0, 4000, 0, 100};
+  EXPECT_EQ(perf::judge_confirm_times(times(5000), times(4000), queued, {}, {}).limit, "drive");
+  EXPECT_THAT(
+      perf::judge_confirm_times(times(5000), times(200), queued, {.rolls = 3}, {}).text,
+      AllOf(HasSubstr("but not the tail"), HasSubstr("a new segment"), HasSubstr("3 rolls")));
 }
 
 TEST(PerfHistogram, QuantilesAreNeverLowAndWithinOnePercent) {

@@ -24,6 +24,11 @@ struct Flag {
     is_required = true;
     return *this;
   }
+  // For a repeated flag: all the values that follow it are its own.
+  Flag& takes_several() {
+    has_several_values = true;
+    return *this;
+  }
   // The other flag may be declared before or after this one.
   Flag& excludes(const char* other) {
     excluded.emplace_back(other);
@@ -41,6 +46,7 @@ struct Flag {
   std::string expectation;
   std::function<bool(std::string_view text)> take;  // False if the text is not such a value.
   bool is_required = false;
+  bool has_several_values = false;
   std::vector<std::string> excluded;
   std::vector<std::string> needed;
 };

@@ -36,6 +36,7 @@ void add_flag(CLI::App& app, const Flag& flag) {
   if (flag.kind != Flag::Kind::kRepeated) return;
   option->take_all();
   if (flag.is_argument()) option->expected(0, -1)->allow_extra_args();
+  if (flag.has_several_values) option->allow_extra_args();
 }
 
 CLI::App& add_command(CLI::App& program, const Command& command) {

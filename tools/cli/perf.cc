@@ -66,6 +66,21 @@ void declare_flags(Flags& flags, PerfOptions& options) {
   flags.value("--compression", kCompression, options.config.compression, "As for create");
   flags.value("--segment-bytes", kSize, options.config.segment_bytes, "As for create");
   flags.value("--regroup", kSwitch, options.config.regroup, "As for create");
+  flags
+      .toggle("--sweep", options.sweep,
+              "Only raise the rate in steps of --duration (default 1s), up to the knee or --rate")
+      .excludes("STREAM")
+      .excludes("--only")
+      .excludes("--records");
+  flags.toggle("--skip-drive", options.skip_drive,
+               "Do not measure the drive alone after each phase");
+  flags
+      .repeated("--compare", text_syntax("A.json B.json"), options.compare,
+                "Measure nothing, and show two results of --json side by side")
+      .takes_several()
+      .excludes("STREAM")
+      .excludes("--sweep")
+      .excludes("--json");
   flags.toggle("--json", options.json, "Print JSON");
   flags.value("--html", text_syntax("FILE"), options.html, "Also write a report with plots");
 }

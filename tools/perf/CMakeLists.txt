@@ -1,4 +1,7 @@
 add_library(sluice-perf STATIC
+  compare.cc
+  diagnosis.cc
+  drive.cc
   hardware.cc
   histogram.cc
   html_report.cc
@@ -9,7 +12,10 @@ add_library(sluice-perf STATIC
   reads.cc
   report.cc
   settings.cc
+  sweep.cc
+  usage.cc
+  verdict.cc
   workload.cc)
-target_link_libraries(sluice-perf PUBLIC sluice-cli-support)
+target_link_libraries(sluice-perf PUBLIC sluice-cli-support PRIVATE simdjson::simdjson)
 # The loops over records gain nothing from -O3, and the reports take longer to compile.
 target_compile_options(sluice-perf PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -1,8 +1,6 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "perf/plot.h"
 #include "perf/report.h"
@@ -39,24 +37,15 @@ svg path { stroke: var(--faint); }
 polyline { fill: none; stroke: currentColor; stroke-width: 2; stroke-linecap: round;
            stroke-linejoin: round; }
 .line0 { color: #1f7fd0; } .line1 { color: #d9730d; } .line2 { color: #b455a0; }
-.line3 { color: #2a9d6a; }
+.line3 { color: #2a9d6a; } .line4 { color: #8a8a2a; }
+rect { fill: currentColor; } .mark0 { color: #777; } .mark1 { color: #2a9d6a; }
+rect.mark0 { opacity: .6; } rect.mark1 { opacity: .18; }
+figure span.mark0::before { content: "|\a0"; } figure span.mark1::before { content: "\25a0\a0"; }
+.verdict { font-size: 1.05em; border-left: 3px solid #1f7fd0; padding-left: .7em; max-width: 60em; }
+.warnings li { max-width: 60em; overflow-wrap: anywhere; }
+td { overflow-wrap: anywhere; }
 </style>
 )";
-
-// Leaves out the points that such an axis has no place for.
-std::string latency_plot(std::string_view caption, const Axis& x, std::vector<Line> lines) {
-  double least = std::numeric_limits<double>::max();
-  double most = 0;
-  for (Line& line : lines) {
-    std::erase_if(line.points,
-                  [](const Line::Point& point) { return std::isnan(point.y) || point.y <= 0; });
-    for (const Line::Point& point : line.points) {
-      least = std::min(least, point.y);
-      most = std::max(most, point.y);
-    }
-  }
-  return most > 0 ? plot(caption, x, Axis::powers_of_ten("µs", least, most), lines) : "";
-}
 
 // Each further nine of a percentile gets the same width.
 std::string percentile_plot(const std::vector<Latency>& latencies) {
@@ -74,7 +63,7 @@ std::string percentile_plot(const std::vector<Latency>& latencies) {
   }
   const Axis x{.title = "percentile",
                .ticks = {{0, "0"}, {0.301, "50"}, {1, "90"}, {2, "99"}, {3, "99.9"}, {4, "99.99"}}};
-  return latency_plot("Latency by percentile", x, std::move(lines));
+  return plot({"Latency by percentile", x.title, "µs", true, std::move(lines)}, x);
 }
 
 std::string timeline_plots(const std::vector<Sample>& timeline) {
@@ -83,15 +72,27 @@ std::string timeline_plots(const std::vector<Sample>& timeline) {
     for (const Sample& sample : timeline) line.points.push_back({sample.seconds, sample.*value});
     return line;
   };
-  const Axis x = Axis::linear("seconds, warm-up included", timeline.back().seconds);
-  const double most =
-      std::ranges::max(timeline, {}, &Sample::records_per_second).records_per_second;
-  const std::string rate = plot("Rate over time", x, Axis::linear("records/s", most),
-                                {line_of("confirmed", &Sample::records_per_second)});
-  return rate + latency_plot("Confirm latency over time", x,
-                             {line_of("p50", &Sample::confirm_p50_us),
-                              line_of("p99", &Sample::confirm_p99_us),
-                              line_of("max", &Sample::confirm_max_us)});
+  std::vector<Marks> marks = {{.label = "roll"}, {.label = "rewrite"}};
+  double from = 0;
+  for (const Sample& sample : timeline) {
+    if (sample.rolls > 0) marks[0].stretches.push_back({sample.seconds, sample.seconds});
+    if (sample.rewritten_bytes > 0) marks[1].stretches.push_back({from, sample.seconds});
+    from = sample.seconds;
+  }
+  const char* const x_title = "seconds, warm-up included";
+  return plot({"Rate over time",
+               x_title,
+               "records/s",
+               false,
+               {line_of("confirmed", &Sample::records_per_second)},
+               marks}) +
+         plot({"Confirm latency over time",
+               x_title,
+               "µs",
+               true,
+               {line_of("p50", &Sample::confirm_p50_us), line_of("p99", &Sample::confirm_p99_us),
+                line_of("max", &Sample::confirm_max_us)},
+               marks});
 }
 
 std::string html_of(const Table& table) {
@@ -117,10 +118,15 @@ std::string html_of(const Section& section, std::string_view kind) {
   for (const Table& table : tables_of(section)) tables += html_of(table);
   std::string plots = percentile_plot(section.latencies);
   if (!section.timeline.empty()) plots += timeline_plots(section.timeline);
+  for (const Chart& chart : section.charts) plots += plot(chart);
+  std::string sentences;
+  for (const std::string& sentence : sentences_of(section)) {
+    sentences += fmt::format("<p class=\"verdict\">{}</p>\n", escape_html(sentence));
+  }
   return fmt::format(
-      "<section class=\"{}\"><h2>{}</h2>\n<dl>{}</dl>\n<div class=\"row\">{}</div>\n"
+      "<section class=\"{}\"><h2>{}</h2>\n{}<dl>{}</dl>\n<div class=\"row\">{}</div>\n"
       "<div class=\"row\">{}</div></section>\n",
-      kind, escape_html(section.title), figures, tables, plots);
+      kind, escape_html(section.title), sentences, figures, tables, plots);
 }
 
 }  // namespace
@@ -128,6 +134,12 @@ std::string html_of(const Section& section, std::string_view kind) {
 std::string as_html(const Report& report) {
   std::string html = fmt::format("{}<h1>sluice perf {}</h1>\n", kPageHead, version());
   if (!report.complete) html += "<p><strong>This run was stopped before its end.</strong></p>\n";
+  if (!report.warnings.empty()) {
+    html += "<section class=\"warnings\"><h2>Warnings</h2><ul>\n";
+    for (const std::string& warning : report.warnings)
+      html += "<li>" + escape_html(warning) + "</li>\n";
+    html += "</ul></section>\n";
+  }
   for (const Section& section : report.results) html += html_of(section, "result");
   for (const Section& section : report.setting) html += html_of(section, "setting");
   return html + "</html>\n";

@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <deque>
 #include <functional>
+#include <iterator>
 #include <limits>
 #include <thread>
 
 #include "common/console.h"
 #include "common/stop.h"
+#include "perf/hardware.h"
 #include "perf/load_threads.h"
+#include "sluice/metrics.h"
 
 namespace sluice::cli::perf {
 namespace {
@@ -39,8 +42,14 @@ struct Window {
 
 class LoadRun {
  public:
-  LoadRun(const char* name, const Workload& workload, const LoadPlan& plan)
-      : name_(name), workload_(workload), plan_(plan), tags_(workload.cardinality), state_(plan) {}
+  LoadRun(const char* name, const Stream& stream, const Workload& workload, const LoadPlan& plan)
+      : name_(name),
+        stream_(stream),
+        workload_(workload),
+        plan_(plan),
+        tags_(workload.cardinality),
+        state_(plan),
+        meter_(drive_under(stream.path())) {}
   LoadRun(const LoadRun&) = delete;
   LoadRun& operator=(const LoadRun&) = delete;
   ~LoadRun() {
@@ -48,13 +57,14 @@ class LoadRun {
     join_threads();
   }
 
-  Outcome<LoadResult> run(const Stream& stream) {
-    SLUICE_TRY(prepare(stream));
+  Outcome<LoadResult> run() {
+    SLUICE_TRY(prepare(stream_));
     start_threads();
     watch_producers();
     replayed_bytes_at_end_ = replayed_bytes_;
     join_threads();
     cpu_ = process_cpu_time() - cpu_at_start_;
+    usage_ = meter_.finish();
     if (state_.failure) return std::unexpected(*state_.failure);
     workload_.records = state_.next_sequence;
     const Tally appended = consumers_.empty() ? Tally{} : workload_.tally();
@@ -91,6 +101,7 @@ class LoadRun {
         const std::scoped_lock started(state_.mutex);
       }
       work();
+      meter_.note_this_thread();
     });
   }
 
@@ -113,6 +124,7 @@ class LoadRun {
         state_.thread_ended.notify_one();
       });
     }
+    meter_.restart();
     cpu_at_start_ = process_cpu_time();
     state_.start = Clock::now();
     state_.measured_from = state_.start + plan_.warmup;
@@ -140,6 +152,8 @@ class LoadRun {
       const Clock::time_point tick_end = state_.start + tick * kTick;
       if (warming_up && state_.measured_from <= tick_end) {
         producers_end_by(state_.measured_from);
+        meter_.restart();
+        upkeep_before_ = upkeep_so_far();
         cpu_at_start_ = process_cpu_time();
         replayed_bytes_ = 0;
         warming_up = false;
@@ -155,11 +169,25 @@ class LoadRun {
       // A sliver of time, at the end or after this thread was held up, would plot as a wild rate.
       if (now - for_sample.since >= std::max<Nanoseconds>(kTick / 2, now / kEvenSamples) ||
           (ended && timeline_.empty())) {
-        timeline_.push_back(for_sample.close(now));
+        Sample& sample = timeline_.emplace_back(for_sample.close(now));
+        const Upkeep before = std::exchange(upkeep_, upkeep_so_far());
+        sample.rolls = upkeep_.rolls - before.rolls;
+        sample.rewritten_bytes = upkeep_.rewritten_bytes - before.rewritten_bytes;
       }
       if (ended) return;
       if (tick % kTicksPerLine == 0) print_line(for_line.close(now));
     }
+  }
+
+  Upkeep upkeep_so_far() const {
+    const Result<std::vector<PartitionMetrics>> partitions = metrics(stream_);
+    if (!partitions) return upkeep_;
+    Upkeep total;
+    for (const PartitionMetrics& partition : *partitions) {
+      total.rolls += std::max<std::uint64_t>(partition.segments_begun, 1) - 1;
+      total.rewritten_bytes += partition.rewritten_bytes;
+    }
+    return total;
   }
 
   void print_line(const Sample& sample) const {
@@ -183,6 +211,11 @@ class LoadRun {
     LoadResult result{.section = {.key = name_}, .appended_records = workload_.records};
     if (records == 0) return result;
     result.records_per_second = static_cast<double>(records) / in_seconds(elapsed);
+    result.measured_records = records;
+    result.usage = usage_;
+    const Upkeep upkeep = upkeep_so_far();
+    result.upkeep = {upkeep.rolls - upkeep_before_.rolls,
+                     upkeep.rewritten_bytes - upkeep_before_.rewritten_bytes};
 
     Section& section = result.section;
     section.figures = rate_figures(records, records * workload_.size_bytes, elapsed, cpu_);
@@ -197,6 +230,12 @@ class LoadRun {
           Figure::number("replayed_mb_per_second", "MB/s replayed beside it",
                          static_cast<double>(replayed_bytes_at_end_) / 1e6 / in_seconds(elapsed)));
     }
+    std::ranges::move(usage_.write_figures(records * workload_.size_bytes),
+                      std::back_inserter(section.figures));
+    section.figures.push_back(usage_.contention_figure());
+    section.figures.push_back(Figure::count("rolls", "rolls", result.upkeep.rolls));
+    section.figures.push_back(
+        Figure::size("rewritten_bytes", "rewritten", result.upkeep.rewritten_bytes));
     add_plan(section.figures);
     return result;
   }
@@ -225,10 +264,12 @@ class LoadRun {
   }
 
   const char* name_;
+  const Stream& stream_;
   Workload workload_;
   const LoadPlan& plan_;
   TagTable tags_;
   LoadState state_;
+  UsageMeter meter_;
   std::deque<LoadProducer> producers_;
   std::deque<LoadConsumer> consumers_;
   std::vector<std::thread> threads_;
@@ -237,6 +278,9 @@ class LoadRun {
   std::uint64_t replayed_bytes_at_end_ = 0;
   Nanoseconds cpu_at_start_{};
   Nanoseconds cpu_{};
+  Usage usage_;
+  Upkeep upkeep_before_;  // Of the warm-up.
+  Upkeep upkeep_;         // As of the last sample.
   std::vector<Sample> timeline_;
 };
 
@@ -244,7 +288,7 @@ class LoadRun {
 
 Outcome<LoadResult> run_load(const char* name, const Stream& stream, const Workload& workload,
                              const LoadPlan& plan) {
-  return LoadRun(name, workload, plan).run(stream);
+  return LoadRun(name, stream, workload, plan).run();
 }
 
 }  // namespace sluice::cli::perf

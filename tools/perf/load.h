@@ -6,6 +6,7 @@
 
 #include "perf/reads.h"
 #include "perf/report.h"
+#include "perf/verdict.h"
 #include "perf/workload.h"
 
 namespace sluice::cli::perf {
@@ -30,6 +31,9 @@ struct LoadResult {
   Section section;
   std::uint64_t appended_records = 0;  // The warm-up's too.
   double records_per_second = 0;
+  std::uint64_t measured_records = 0;
+  Usage usage;
+  Upkeep upkeep;
 };
 
 // Appends to an empty stream, and prints a line each second that begins with `name`. A stop request

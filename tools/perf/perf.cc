@@ -2,18 +2,23 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 
 #include "common/console.h"
 #include "common/output.h"
 #include "common/stop.h"
 #include "common/stream_access.h"
 #include "io/support/descriptor.h"
+#include "perf/compare.h"
+#include "perf/diagnosis.h"
 #include "perf/hardware.h"
 #include "perf/load.h"
 #include "perf/reads.h"
 #include "perf/settings.h"
+#include "perf/sweep.h"
 
 namespace sluice::cli {
 namespace perf {
@@ -66,12 +71,17 @@ class Trial {
         path_(options.stream) {}
 
   Outcome<Report> run() {
+    Section run = describe_run();
     const Outcome<> outcome = run_phases();
     if (!outcome && outcome.error().kind != Failure::Kind::kStopped) {
       return std::unexpected(outcome.error());
     }
     report_.complete = outcome.has_value();
-    report_.setting = {describe_hardware(working_directory(options_), engine_.info()),
+    for (const std::string& notice : engine_.info().notices) keep_warning(notice);
+    for (const std::string& advice : advice_on_host(working_directory(options_)))
+      keep_warning(advice);
+    report_.setting = {std::move(run),
+                       describe_hardware(working_directory(options_), engine_.info()),
                        describe_configuration()};
     return std::move(report_);
   }
@@ -79,10 +89,27 @@ class Trial {
  private:
   bool runs(PerfPhase phase) const { return runs_phase(options_, phase); }
 
+  void keep_warning(const std::string& warning) {
+    if (std::ranges::count(report_.warnings, warning) == 0) report_.warnings.push_back(warning);
+  }
+
+  void warn_and_keep(const std::string& warning) {
+    warn(warning);
+    keep_warning(warning);
+  }
+
+  // The phase's own figures stand without it.
+  void diagnose(const std::function<Outcome<>()>& measure_drive) {
+    if (options_.skip_drive || stop_requested()) return;
+    if (const Outcome<> measured = measure_drive(); !measured)
+      warn_and_keep(measured.error().message);
+  }
+
   Outcome<> run_phases() {
     if (!options_.beside_replay.empty()) {
       replayed_beside_ = SLUICE_TRY(FilledStream::open(engine_, options_.beside_replay));
     }
+    if (options_.sweep) return run_sweep();
     const bool reads =
         runs(PerfPhase::kReplay) || runs(PerfPhase::kFilter) || runs(PerfPhase::kSeek);
     const bool appends = runs(PerfPhase::kAppend) || (reads && path_.empty());
@@ -121,18 +148,48 @@ class Trial {
     workload_.records = result.appended_records;
     SLUICE_TRY(workload_.store(*stream));
     const StreamInfo info = SLUICE_TRY(stream->info());
-    SLUICE_TRY(stream.close());
+    SLUICE_TRY(close(stream));
     stored_bytes_ = add_up(info).bytes;
     appended_per_second_ = result.records_per_second;
-    return finish_load(std::move(result.section), "Append", runs(PerfPhase::kAppend));
+    return finish_load(std::move(result), plan, "Append", runs(PerfPhase::kAppend));
   }
 
   Outcome<> live() {
     const fs::path path = SLUICE_TRY(scratch_.path("live"));
     ReportingStream stream = SLUICE_TRY(create(path));
-    LoadResult result = SLUICE_TRY(load("live", stream, live_plan(options_, appended_per_second_)));
-    SLUICE_TRY(stream.close());
-    return finish_load(std::move(result.section), "Live, at a fixed rate", true);
+    const LoadPlan plan = live_plan(options_, appended_per_second_);
+    LoadResult result = SLUICE_TRY(load("live", stream, plan));
+    SLUICE_TRY(close(stream));
+    return finish_load(std::move(result), plan, "Live, at a fixed rate", true);
+  }
+
+  Outcome<> run_sweep() {
+    const auto run_step = [&](std::optional<std::uint64_t> rate) -> Outcome<LoadResult> {
+      const fs::path path = SLUICE_TRY(scratch_.path("sweep"));
+      ReportingStream stream = SLUICE_TRY(create(path));
+      LoadPlan plan = sweep_plan(options_, rate);
+      if (replayed_beside_) plan.replayed_beside = &*replayed_beside_;
+      LoadResult result = SLUICE_TRY(run_load(rate ? "sweep" : "append", *stream, workload_, plan));
+      SLUICE_TRY(close(stream));
+      SLUICE_TRY(engine_.remove(path));
+      return result;
+    };
+    double top_rate = static_cast<double>(options_.rate.value_or(0));
+    if (!options_.rate) {
+      LoadResult full_speed = SLUICE_TRY(run_step(std::nullopt));
+      top_rate = full_speed.records_per_second;
+      SLUICE_TRY(
+          finish_load(std::move(full_speed), sweep_plan(options_, std::nullopt), "Append", true));
+    }
+    Section steps = SLUICE_TRY(sweep(top_rate, run_step));
+    report_.results.push_back(std::move(steps));
+    return stop_requested() ? stopped({}) : Outcome<>();
+  }
+
+  Outcome<> close(ReportingStream& stream) {
+    Outcome<> closed = stream.close();
+    for (const std::string& notice : stream->notices()) keep_warning(notice);
+    return closed;
   }
 
   Outcome<ReportingStream> create(const fs::path& path) const {
@@ -147,30 +204,38 @@ class Trial {
     return ReportingStream(engine_, std::move(stream));
   }
 
-  Outcome<LoadResult> load(const char* name, const ReportingStream& stream, LoadPlan plan) const {
+  Outcome<LoadResult> load(const char* name, const ReportingStream& stream, LoadPlan plan) {
     if (replayed_beside_) plan.replayed_beside = &*replayed_beside_;
     LoadResult result = SLUICE_TRY(run_load(name, *stream, workload_, plan));
     if (plan.rate && !stop_requested() && result.records_per_second > 0 &&
         result.records_per_second < 0.9 * static_cast<double>(*plan.rate)) {
-      warn(fmt::format("{} reached {} of {} records/s, so its latencies are those of a backlog",
-                       name, readable(result.records_per_second), *plan.rate));
+      warn_and_keep(
+          fmt::format("{} reached {} of {} records/s, so its latencies are those of a backlog",
+                      name, readable(result.records_per_second), *plan.rate));
     }
     return result;
   }
 
-  Outcome<> finish_load(Section section, const char* title, bool reported) {
-    const bool measured = !section.figures.empty();
-    section.title = title;
-    if (measured && reported) report_.results.push_back(std::move(section));
+  Outcome<> finish_load(LoadResult result, const LoadPlan& plan, const char* title, bool reported) {
+    const bool measured = !result.section.figures.empty();
+    result.section.title = title;
+    if (measured && reported) {
+      diagnose([&]() -> Outcome<> {
+        const fs::path file = SLUICE_TRY(scratch_.path("drive"));
+        return diagnose_load(result, plan, workload_, config_.durability, file);
+      });
+      report_.results.push_back(std::move(result.section));
+    }
     if (stop_requested()) return stopped({});
     if (measured) return {};
     return wrong_call("no batch was sent within --duration; raise it or --rate, or lower --batch");
   }
 
   Outcome<> read(const FilledStream& stream) {
-    const auto keep = [&](const Outcome<std::vector<Section>>& passes) -> Outcome<> {
+    const auto keep = [&](Outcome<std::vector<ReadPass>> passes) -> Outcome<> {
       if (!passes) return std::unexpected(passes.error());
-      report_.results.insert(report_.results.end(), passes->begin(), passes->end());
+      diagnose([&] { return diagnose_passes(*passes, stream); });
+      for (ReadPass& pass : *passes) report_.results.push_back(std::move(pass.section));
       return {};
     };
     if (runs(PerfPhase::kReplay)) SLUICE_TRY(keep(stream.replay()));
@@ -179,6 +244,7 @@ class Trial {
     }
     if (runs(PerfPhase::kSeek)) {
       Section seeks = SLUICE_TRY(stream.seek(options_.seeks));
+      diagnose([&] { return diagnose_seeks(seeks, stream); });
       report_.results.push_back(std::move(seeks));
     }
     return {};
@@ -220,6 +286,7 @@ class Trial {
 };
 
 Outcome<Report> measure(const PerfOptions& options) {
+  if (!options.compare.empty()) return compare(options.compare.front(), options.compare.back());
   const EngineOptions wanted = SLUICE_TRY(engine_options(options));
   StreamConfig config = SLUICE_TRY(stream_config(options));
   Engine engine = SLUICE_TRY(blame_arguments(Engine::start(wanted)));

@@ -43,6 +43,10 @@ struct PerfOptions {
   std::optional<std::uint64_t> selectivity_percent;
   std::uint64_t seeks = 200;
 
+  bool sweep = false;
+  bool skip_drive = false;
+  std::vector<std::string> compare;
+
   bool json = false;
   std::string html;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "common/text.h"
 #include "perf/report.h"
@@ -53,8 +54,33 @@ Axis Axis::powers_of_ten(std::string title, double least, double most) {
   return axis;
 }
 
+std::string plot(Chart chart, const std::optional<Axis>& x) {
+  // Far beyond any measurement, and far from where the axes' arithmetic would overflow.
+  constexpr double kLeast = 1e-6;
+  constexpr double kMost = 1e18;
+  const double least_allowed = chart.is_logarithmic ? kLeast : 0;
+  double least_y = std::numeric_limits<double>::max();
+  double most_x = kLeast;
+  double most_y = kLeast;
+  for (Line& line : chart.lines) {
+    std::erase_if(line.points, [&](const Line::Point& point) {
+      return !(point.x >= 0 && point.x <= kMost && point.y >= least_allowed && point.y <= kMost);
+    });
+    for (const Line::Point& point : line.points) {
+      least_y = std::min(least_y, point.y);
+      most_x = std::max(most_x, point.x);
+      most_y = std::max(most_y, point.y);
+    }
+  }
+  if (least_y > kMost) return "";
+  return plot(chart.caption, x.value_or(Axis::linear(chart.x_title, most_x)),
+              chart.is_logarithmic ? Axis::powers_of_ten(chart.y_title, least_y, most_y)
+                                   : Axis::linear(chart.y_title, most_y),
+              chart.lines, chart.marks);
+}
+
 std::string plot(std::string_view caption, const Axis& x, const Axis& y,
-                 const std::vector<Line>& lines) {
+                 const std::vector<Line>& lines, const std::vector<Marks>& marks) {
   std::string legend;
   std::string svg = fmt::format(
       R"(<text x="{}" y="252" text-anchor="middle">{}</text><text x="4" y="12">{}</text>)",
@@ -71,6 +97,19 @@ std::string plot(std::string_view caption, const Axis& x, const Axis& y,
                        place(y, tick.value, kPlotBottom, kPlotTop), kPlotLeft, kPlotRight,
                        escape_html(tick.label));
   }
+  std::string legend_of_marks;
+  for (std::size_t number = 0; number < marks.size(); ++number) {
+    if (marks[number].stretches.empty()) continue;
+    for (const Marks::Stretch& stretch : marks[number].stretches) {
+      const double left = place(x, stretch.from, kPlotLeft, kPlotRight);
+      svg += fmt::format(R"(<rect class="mark{}" x="{:.1f}" y="{}" width="{:.1f}" height="{}"/>)",
+                         number, left, kPlotTop,
+                         std::max(1.5, place(x, stretch.to, kPlotLeft, kPlotRight) - left),
+                         kPlotBottom - kPlotTop);
+    }
+    legend_of_marks +=
+        fmt::format(R"(<span class="mark{}">{}</span>)", number, escape_html(marks[number].label));
+  }
   for (std::size_t number = 0; number < lines.size(); ++number) {
     std::string points;
     for (const Line::Point& point : lines[number].points) {
@@ -86,7 +125,7 @@ std::string plot(std::string_view caption, const Axis& x, const Axis& y,
   return fmt::format(
       R"(<figure><figcaption>{0}</figcaption>)"
       R"(<svg viewBox="0 0 400 260" role="img" aria-label="{0}">{1}</svg><p>{2}</p></figure>)",
-      escape_html(caption), svg, legend);
+      escape_html(caption), svg, legend + legend_of_marks);
 }
 
 std::string escape_html(std::string_view bytes) {

@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+#include <iterator>
 #include <random>
 
 #include "common/console.h"
 #include "common/stop.h"
 #include "io/support/descriptor.h"
+#include "perf/hardware.h"
 
 namespace sluice::cli::perf {
 namespace {
@@ -19,9 +22,9 @@ void add_slice(Tally& tally, const Slice& slice) {
   }
 }
 
-// One timed read of all that passes the filter.
-Outcome<std::vector<Figure>> timed_pass(const Stream& stream, const std::string& name,
-                                        const Filter& filter, const Tally& expected) {
+Outcome<ReadPass> timed_pass(const Stream& stream, const std::string& name, const Filter& filter,
+                             const Tally& expected) {
+  UsageMeter meter(drive_under(stream.path()));
   const Nanoseconds cpu_before = process_cpu_time();
   const Clock::time_point start = Clock::now();
   Reader reader = SLUICE_TRY(stream.reader({.filter = filter, .follow = false}));
@@ -36,8 +39,9 @@ Outcome<std::vector<Figure>> timed_pass(const Stream& stream, const std::string&
                                  found.records, expected.records));
   }
   const Nanoseconds elapsed = Clock::now() - start;
-  std::vector<Figure> figures =
-      rate_figures(found.records, found.bytes, elapsed, process_cpu_time() - cpu_before);
+  const Nanoseconds cpu = process_cpu_time() - cpu_before;
+  Usage usage = meter.finish();
+  std::vector<Figure> figures = rate_figures(found.records, found.bytes, elapsed, cpu);
   SLUICE_TRY(check_tally(found, expected, name));
 
   const ReaderStats stats = reader.stats();
@@ -46,7 +50,11 @@ Outcome<std::vector<Figure>> timed_pass(const Stream& stream, const std::string&
   figures.push_back(Figure::count("chunks_skipped", "skipped", stats.chunks - stats.chunks_read));
   figures.push_back(
       Figure::count("bloom_false_positives", "false positives", stats.bloom_false_positives));
-  return figures;
+  figures.push_back(usage.contention_figure());
+  return ReadPass{{.figures = std::move(figures)},
+                  static_cast<double>(stats.bytes_read) / in_seconds(elapsed),
+                  std::min(1.0, in_seconds(cpu) / in_seconds(elapsed)),
+                  std::move(usage)};
 }
 
 // The first record that a new reader returned, and what that cost.
@@ -122,6 +130,14 @@ Outcome<FilledStream> FilledStream::open(const Engine& engine, const std::filesy
   return filled;
 }
 
+std::vector<std::filesystem::path> FilledStream::segment_files() const {
+  std::vector<std::filesystem::path> segments;
+  std::ranges::copy_if(files_, std::back_inserter(segments), [](const std::filesystem::path& path) {
+    return path.extension() == ".log";
+  });
+  return segments;
+}
+
 void FilledStream::drop_page_cache() const {
   for (const std::filesystem::path& path : files_) {
     const io::Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -134,24 +150,25 @@ Outcome<Stream> FilledStream::open_cold() const {
   return engine_.open(path_, {.read_only = true});
 }
 
-Outcome<std::vector<Section>> FilledStream::read_twice(const char* key, const char* title,
-                                                       const Filter& filter,
-                                                       const Tally& expected) const {
-  std::vector<Section> passes = {
-      {.key = key, .title = fmt::format("{}, cold", title)},
-      {.key = fmt::format("{}_warm", key), .title = fmt::format("{}, warm", title)}};
+Outcome<std::vector<ReadPass>> FilledStream::read_twice(const char* key, const char* title,
+                                                        const Filter& filter,
+                                                        const Tally& expected) const {
   const Stream stream = SLUICE_TRY(open_cold());
-  for (Section& pass : passes) {
-    pass.figures = SLUICE_TRY(timed_pass(stream, key, filter, expected));
+  std::vector<ReadPass> passes;
+  for (const bool is_warm : {false, true}) {
+    Section& section =
+        passes.emplace_back(SLUICE_TRY(timed_pass(stream, key, filter, expected))).section;
+    section.key = fmt::format("{}{}", key, is_warm ? "_warm" : "");
+    section.title = fmt::format("{}, {}", title, is_warm ? "warm" : "cold");
   }
   return passes;
 }
 
-Outcome<std::vector<Section>> FilledStream::replay() const {
+Outcome<std::vector<ReadPass>> FilledStream::replay() const {
   return read_twice("replay", "Replay", {}, all_records_);
 }
 
-Outcome<std::vector<Section>> FilledStream::filter(std::uint64_t value_count) const {
+Outcome<std::vector<ReadPass>> FilledStream::filter(std::uint64_t value_count) const {
   // From the middle record's value on, so that at least one record matches.
   const std::uint64_t first_value = workload_.value_of(workload_.records / 2);
   std::vector<bool> wanted(workload_.cardinality);
@@ -161,11 +178,11 @@ Outcome<std::vector<Section>> FilledStream::filter(std::uint64_t value_count) co
     filter.any_tag.push_back(Workload::tag(value % wanted.size()));
   }
   const Tally expected = workload_.tally(wanted);
-  std::vector<Section> passes =
+  std::vector<ReadPass> passes =
       SLUICE_TRY(read_twice("filter", "Filtered replay", filter, expected));
-  for (Section& pass : passes) {
-    pass.figures.push_back(Figure::count("tags", "tags asked for", value_count));
-    pass.figures.push_back(Figure::number(
+  for (ReadPass& pass : passes) {
+    pass.section.figures.push_back(Figure::count("tags", "tags asked for", value_count));
+    pass.section.figures.push_back(Figure::number(
         "matched_percent", "% matched",
         100 * static_cast<double>(expected.records) / static_cast<double>(workload_.records)));
   }
@@ -184,6 +201,7 @@ Outcome<FilledStream::Seeks> FilledStream::time_seeks(std::uint64_t count, Handl
     }
     const Landing landing = SLUICE_TRY(land(*stream, partition, from));
     seeks.bytes_read += landing.bytes_read;
+    seeks.most_bytes_read = std::max(seeks.most_bytes_read, landing.bytes_read);
     return landing;
   };
 
@@ -217,7 +235,9 @@ Outcome<Section> FilledStream::seek(std::uint64_t count) const {
                  .title = "Seek to the wanted record, cold",
                  .figures = {Figure::count("seeks", "seeks of each kind", count),
                              Figure::size("bytes_read_per_seek", "read for each",
-                                          kept.bytes_read / (2 * count))},
+                                          kept.bytes_read / (2 * count)),
+                             Figure::size("first_most_bytes_read", "at most, just opened",
+                                          first.most_bytes_read)},
                  .latencies = {{"by_offset_us", "by offset", kept.by_offset},
                                {"by_time_us", "by time", kept.by_time},
                                {"first_by_offset_us", "by offset, just opened", first.by_offset},

@@ -8,6 +8,7 @@
 #include "common/quantities.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "perf/json_object.h"
 #include "sluice/engine.h"
 
 namespace sluice::cli::perf {
@@ -29,22 +30,6 @@ std::string with_commas(std::string digits) {
   for (std::size_t at = digits.size(); at > 3; at -= 3) digits.insert(at - 3, 1, ',');
   return digits;
 }
-
-std::string json_number(double value) {
-  return std::isfinite(value) ? fmt::format("{:.7g}", value) : "null";
-}
-
-class JsonObject {
- public:
-  void add(std::string_view key, std::string_view json) {
-    members_.push_back(fmt::format("\"{}\":{}", key, json));
-  }
-  void add(std::string_view key, double number) { add(key, json_number(number)); }
-  std::string text() const { return fmt::format("{{{}}}", join(members_, ",")); }
-
- private:
-  std::vector<std::string> members_;
-};
 
 std::string json_of(const Histogram& times) {
   JsonObject object;
@@ -74,6 +59,8 @@ std::string json_of(const std::vector<Sample>& timeline) {
     object.add("confirm_p50_us", sample.confirm_p50_us);
     object.add("confirm_p99_us", sample.confirm_p99_us);
     object.add("confirm_max_us", sample.confirm_max_us);
+    object.add("rolls", std::to_string(sample.rolls));
+    object.add("rewritten_bytes", std::to_string(sample.rewritten_bytes));
     items.push_back(object.text());
   }
   return fmt::format("[{}]", join(items, ","));
@@ -85,12 +72,30 @@ std::string json_of(const Section& section) {
   for (const Latency& latency : section.latencies) object.add(latency.key, json_of(latency.times));
   if (!section.stages.empty()) object.add("confirm_stages_us", json_of(section.stages));
   if (!section.timeline.empty()) object.add("timeline", json_of(section.timeline));
+  for (const auto& [key, json] : section.json_members) object.add(key, json);
+  if (section.verdict) {
+    object.add("limited_by", json_string(section.verdict->limit));
+    object.add("verdict", json_string(section.verdict->text));
+  }
   return object.text();
+}
+
+constexpr std::size_t kLineBytes = 96;
+
+std::string wrapped(std::string_view sentence) {
+  const std::string safe = printable(sentence);
+  std::string text;
+  for (std::string_view rest = safe; !rest.empty();) {
+    const std::size_t space = rest.size() <= kLineBytes ? rest.size() : rest.rfind(' ', kLineBytes);
+    const std::string_view line = rest.substr(0, space);
+    text += fmt::format("  {}\n", line);
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  }
+  return text;
 }
 
 // As many to a line as fit.
 std::string flowed(const std::vector<Figure>& figures) {
-  constexpr std::size_t kLineBytes = 96;
   std::string text;
   std::size_t line_bytes = 0;
   for (const Figure& figure : figures) {
@@ -107,12 +112,13 @@ std::string flowed(const std::vector<Figure>& figures) {
 }
 
 std::string text_of(const Section& section) {
-  std::string text = fmt::format("{}\n{}", section.title, flowed(section.figures));
+  std::string text = fmt::format("{}\n{}", printable(section.title), flowed(section.figures));
   for (Table& table : tables_of(section)) {
     for (std::vector<std::string>& row : table) row.insert(row.begin(), "");
     text += '\n';
     text += format_table(std::move(table));
   }
+  for (const std::string& sentence : sentences_of(section)) text += '\n' + wrapped(sentence);
   return text;
 }
 
@@ -182,7 +188,14 @@ std::vector<Table> tables_of(const Section& section) {
       for (const double us : row.mean_us) table.back().push_back(readable(std::round(us)));
     }
   }
+  tables.insert(tables.end(), section.tables.begin(), section.tables.end());
   return tables;
+}
+
+std::vector<std::string> sentences_of(const Section& section) {
+  std::vector<std::string> sentences = section.notes;
+  if (section.verdict) sentences.insert(sentences.begin(), section.verdict->text);
+  return sentences;
 }
 
 std::string as_text(const Report& report) {
@@ -190,6 +203,8 @@ std::string as_text(const Report& report) {
   for (const auto* sections : {&report.setting, &report.results}) {
     for (const Section& section : *sections) parts.push_back(text_of(section));
   }
+  if (!report.warnings.empty())
+    parts.push_back(text_of({.title = "Warnings", .notes = report.warnings}));
   return join(parts, "\n");
 }
 
@@ -200,6 +215,9 @@ std::string as_json(const Report& report) {
   for (const auto* sections : {&report.setting, &report.results}) {
     for (const Section& section : *sections) object.add(section.key, json_of(section));
   }
+  std::vector<std::string> warnings(report.warnings.size());
+  std::ranges::transform(report.warnings, warnings.begin(), json_string);
+  object.add("warnings", fmt::format("[{}]", join(warnings, ",")));
   return object.text() + '\n';
 }
 

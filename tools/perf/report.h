@@ -5,9 +5,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "perf/histogram.h"
+#include "perf/plot.h"
 
 namespace sluice::cli::perf {
 
@@ -46,7 +48,18 @@ struct Sample {
   double confirm_p50_us = 0;  // Not a number, like the others, if nothing was confirmed.
   double confirm_p99_us = 0;
   double confirm_max_us = 0;
+  std::uint64_t rolls = 0;
+  std::uint64_t rewritten_bytes = 0;
 };
+
+// What limits a phase.
+struct Verdict {
+  std::string limit;  // One word, for programs.
+  std::string text;
+};
+
+// The first row holds the headings.
+using Table = std::vector<std::vector<std::string>>;
 
 struct Section {
   std::string key;
@@ -55,12 +68,19 @@ struct Section {
   std::vector<Latency> latencies;
   std::vector<StageRow> stages;
   std::vector<Sample> timeline;
+  std::optional<Verdict> verdict;
+  // For people only, and for JSON only.
+  std::vector<std::string> notes;
+  std::vector<Table> tables;
+  std::vector<Chart> charts;
+  std::vector<std::pair<std::string, std::string>> json_members;
 };
 
 struct Report {
   bool complete = false;  // No signal cut it short.
   std::vector<Section> results;
-  std::vector<Section> setting;  // The configuration and the hardware.
+  std::vector<Section> setting;  // The run, the configuration and the hardware.
+  std::vector<std::string> warnings;
 };
 
 // Records and bytes, their rates, and the CPU for each.
@@ -70,9 +90,9 @@ std::vector<Figure> rate_figures(std::uint64_t records, std::uint64_t bytes, Nan
 // At least three significant digits, with thousands set apart.
 std::string readable(double value);
 
-// The first row holds the headings.
-using Table = std::vector<std::vector<std::string>>;
-// Of its latencies and stages, if it has any.
+// Its verdict and its notes.
+std::vector<std::string> sentences_of(const Section& section);
+// Those of its latencies and stages, if it has any, and its own.
 std::vector<Table> tables_of(const Section& section);
 
 std::string as_text(const Report& report);

@@ -79,6 +79,9 @@ LoadPlan plan_at(const PerfOptions& options, std::optional<std::uint64_t> rate) 
 
 Outcome<> check_options(const PerfOptions& options) {
   SLUICE_TRY(check_ranges(options));
+  if (!options.compare.empty() && options.compare.size() != 2) {
+    return wrong_call("--compare takes two files from sluice perf --json");
+  }
   if (!options.stream.empty() && !runs_phase(options, PerfPhase::kAppend)) {
     if (!runs_phase(options, PerfPhase::kLive)) return {};  // The rest needs the stream.
     return wrong_call("the live phase keeps no stream; give --directory in place of STREAM");
@@ -169,6 +172,14 @@ LoadPlan live_plan(const PerfOptions& options, std::optional<double> appended_pe
     plan.duration = options.duration.value_or(kDefaultDuration);
     plan.batch_records = std::min(plan.batch_records, std::max<std::uint64_t>(rate / 100, 1));
   }
+  return plan;
+}
+
+LoadPlan sweep_plan(const PerfOptions& options, std::optional<std::uint64_t> rate) {
+  LoadPlan plan = plan_at(options, rate);
+  plan.duration = options.duration.value_or(std::chrono::seconds(1));
+  plan.warmup = options.warmup.value_or(std::chrono::milliseconds(200));
+  plan.consumers = options.consumers.value_or(0);
   return plan;
 }
 

@@ -28,6 +28,9 @@ LoadPlan append_plan(const PerfOptions& options, std::uint64_t free_bytes);
 // Stays well below the `appended_per_second` of the append phase, if there was one.
 LoadPlan live_plan(const PerfOptions& options, std::optional<double> appended_per_second);
 
+// One step of a sweep, or without a rate, the run that finds its top.
+LoadPlan sweep_plan(const PerfOptions& options, std::optional<std::uint64_t> rate);
+
 // How many tags the filter asks for.
 std::uint64_t filter_values(const PerfOptions& options, std::uint64_t cardinality);
 

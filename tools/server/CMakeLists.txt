@@ -12,6 +12,10 @@ add_library(sluice-wire STATIC
 target_include_directories(sluice-wire PUBLIC .. ${PROJECT_SOURCE_DIR}/engine/include)
 target_link_libraries(sluice-wire PRIVATE PkgConfig::wire_codecs simdjson::simdjson ZLIB::ZLIB)
 
+# Apart, since it uses the engine's code, and is done for each message.
+add_library(sluice-chunk-encoder STATIC rabbit_stream/chunk_encoder.cc)
+target_link_libraries(sluice-chunk-encoder PRIVATE sluice sluice-wire PkgConfig::wire_codecs)
+
 find_package(Boost REQUIRED CONFIG)
 find_package(OpenSSL 3 REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
@@ -20,9 +24,11 @@ pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET libsystemd prometheu
 add_library(sluice-server-core STATIC
   broker/broker.cc
   broker/catalog.cc
+  broker/feed.cc
   broker/held_names.cc
   broker/naming.cc
   broker/offset_store.cc
+  broker/piece_reader.cc
   broker/publisher.cc
   broker/read_scheduler.cc
   broker/retention_rounds.cc
@@ -35,6 +41,7 @@ add_library(sluice-server-core STATIC
   http/metrics_page.cc
   net/connection.cc
   net/log.cc
+  net/loops.cc
   net/network.cc
   net/tls.cc
   rabbit_stream/arguments.cc
@@ -50,8 +57,9 @@ add_library(sluice-server-core STATIC
   server.cc)
 target_include_directories(sluice-server-core SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 target_link_libraries(sluice-server-core PRIVATE
-  sluice-cli-support sluice-wire Boost::headers OpenSSL::SSL PkgConfig::server_libraries)
-# The work for each message is in sluice-wire and the engine, and -O3 here doubles the build time.
+  sluice-chunk-encoder sluice-cli-support sluice-wire Boost::headers OpenSSL::SSL
+  PkgConfig::server_libraries)
+# The work for each message is in the libraries above, and -O3 here doubles the build time.
 target_compile_options(sluice-server-core PRIVATE $<$<CONFIG:Release>:-O1>)
 # Asio has fences, of which GCC warns under ThreadSanitizer.
 target_compile_options(sluice-server-core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <systemd/sd-daemon.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "common/console.h"
@@ -17,6 +18,8 @@ namespace {
 constexpr std::chrono::milliseconds kTickInterval{500};
 constexpr std::chrono::seconds kHousekeepingInterval{3};
 constexpr std::size_t kMaxScrapers = 32;
+// More would only wait for the lock that they share.
+constexpr std::size_t kMaxLoops = 16;
 
 // Does nothing unless a service manager has started this process and is listening.
 void tell_service_manager(const char* state) { ::sd_notify(0, state); }
@@ -25,6 +28,7 @@ void tell_service_manager(const char* state) { ::sd_notify(0, state); }
 
 Server::Server(const Engine& engine, Settings settings)
     : settings_(std::move(settings)),
+      network_(Network::make(log_, std::min(engine.info().cpus.size(), kMaxLoops))),
       catalog_(*network_, log_, engine,
                {.directory = settings_.directory,
                 .max_served = settings_.quotas.served_streams,
@@ -138,7 +142,8 @@ Census Server::take_census() const {
 
 void Server::tick() {
   const Clock::time_point now = Clock::now();
-  broker_.scheduler.tick(now);
+  broker_.feed_caches.pieces.tick(now);
+  broker_.feed_caches.readers.tick(now);
   if (!is_reviewing_logins_) {
     is_reviewing_logins_ = true;
     review_logins(false, [this] { is_reviewing_logins_ = false; });

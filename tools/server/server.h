@@ -58,7 +58,7 @@ class Server {
 
   Settings settings_;
   Log log_;
-  std::unique_ptr<Network> network_ = Network::make(log_);
+  std::unique_ptr<Network> network_;
   Catalog catalog_;
   Broker broker_;
   RetentionRounds retention_;

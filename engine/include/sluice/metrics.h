@@ -40,8 +40,8 @@ struct PartitionMetrics {
   Lag lag;
 
   std::uint64_t segments_begun = 0;  // By appends and seals: the first, and one at each roll.
-  std::uint64_t rewritten_bytes =
-      0;  // What regrouping and compaction have written, not just bodies.
+  // All that regrouping and compaction have written, not just bodies.
+  std::uint64_t rewritten_bytes = 0;
 };
 
 // One for each partition, in order. Reads a little from the disk for each consumer that lags.

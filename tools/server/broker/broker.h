@@ -5,6 +5,7 @@
 #include <string>
 
 #include "server/broker/catalog.h"
+#include "server/broker/feed.h"
 #include "server/broker/held_names.h"
 #include "server/broker/offset_store.h"
 #include "server/broker/quotas.h"
@@ -49,6 +50,7 @@ struct Broker {
   MemoryBudget unconfirmed{Quotas::kUnconfirmedBytes};
   OffsetStore offsets{loop, log};
   HeldNames names{loop, log};
+  FeedCaches feed_caches;
   ReadScheduler scheduler{loop};
 };
 

@@ -251,6 +251,7 @@ CatalogAnswer Catalog::take_over(ServedStream& stream, const Result<Stream>& wri
   for (const std::string& notice : writer->notices()) log_.warn(notice);
   stream.config = writer->config();
   stream.handle = *writer;
+  ++stream.handles_taken;
   stream.writable = true;
   // Or their readers would keep the old handle, and its descriptors.
   for (Subscription* subscription : stream.subscriptions) subscription->reopen();

@@ -8,6 +8,11 @@ namespace sluice::server {
 
 Result<Selection> Selection::make(Wanted wanted, bool is_compacted) {
   Selection selection;
+  selection.name_ = wanted.untagged ? "untagged" : "";
+  for (const std::string& tag : wanted.any_tag) {
+    selection.name_ += fmt::format(" {}:{}", tag.size(), tag);
+  }
+  if (wanted.expression) selection.name_ += " where " + *wanted.expression;
   if (wanted.expression)
     selection.filter_.where = SLUICE_TRY(Expression::compile(*wanted.expression));
   if (!is_compacted) {

@@ -23,12 +23,15 @@ class Selection {
   // Fails if the expression is invalid.
   static Result<Selection> make(Wanted wanted, bool is_compacted);
 
+  // The same for all that ask alike.
+  const std::string& name() const { return name_; }
   // For the reader. What it returns must still pass keeps().
   const Filter& filter() const { return filter_; }
   bool keeps_all() const { return tags_.empty() && !untagged_; }
   bool keeps(const RecordView& record) const;
 
  private:
+  std::string name_;
   Filter filter_;
   std::set<std::string, std::less<>> tags_;
   bool untagged_ = false;

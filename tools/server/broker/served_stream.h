@@ -18,6 +18,7 @@
 
 namespace sluice::server {
 
+class Feed;
 class SharedProducer;
 class Subscription;
 
@@ -29,7 +30,8 @@ struct ServedStream {
   };
 
   std::string name;
-  Stream handle;  // Copy it to use it on a lane.
+  Stream handle;               // Copy it to use it on a lane.
+  unsigned handles_taken = 0;  // In place of the first.
   bool writable = false;
   bool gone = false;  // It is deleted, or about to be.
   Naming naming;
@@ -38,7 +40,8 @@ struct ServedStream {
   FileStamp config_stamp;
   Clock::time_point next_retention_check;
   std::vector<PartitionUse> partitions;
-  std::set<Subscription*> subscriptions;  // Each enters and removes itself.
+  std::set<Subscription*> subscriptions;             // Each enters and removes itself.
+  std::map<std::string, std::weak_ptr<Feed>> feeds;  // By what they send.
   std::map<std::string, std::weak_ptr<SharedProducer>> producers;         // By publisher name.
   std::map<std::pair<std::uint32_t, std::string>, ConsumerGroup> groups;  // By partition and name.
 };

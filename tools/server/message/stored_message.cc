@@ -3,7 +3,10 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 
+#include "server/message/bytes.h"
 #include "sluice/limits.h"
 
 namespace sluice::server {
@@ -75,6 +78,27 @@ void StoredMessage::add_key_news(const KeyNews& news) {
   }
   if (news.is_tombstone) headers.push_back({kTombstoneProperty, true});
   if (news.follows_missed_deletions) headers.push_back({kDeletionsMissedProperty, true});
+}
+
+void StoredMessage::append_sized_message(std::string& out, amqp::Dialect dialect) const {
+  constexpr std::size_t kSizeBytes = sizeof(std::uint32_t);
+  if (encoding == Encoding::kRaw && headers.empty()) {
+    // The usual case, in two appends instead of five.
+    const std::string_view head = amqp::bare_head(body.size());
+    const std::size_t length_bytes = body.size() > UINT8_MAX ? sizeof(std::uint32_t) : 1;
+    std::array<char, 3 * kSizeBytes> front{};
+    // From the back, since the length's high bytes are overwritten if it takes only one.
+    store_number(&front[kSizeBytes + length_bytes], static_cast<std::uint32_t>(body.size()));
+    head.copy(&front[kSizeBytes], kSizeBytes);
+    store_number(front.data(),
+                 static_cast<std::uint32_t>(head.size() + length_bytes + body.size()));
+    out.append(front.data(), 2 * kSizeBytes + length_bytes).append(body);
+    return;
+  }
+  const std::size_t start = out.size();
+  out.append(kSizeBytes, '\0');
+  append_message(out, dialect);
+  store_number(&out[start], static_cast<std::uint32_t>(out.size() - start - kSizeBytes));
 }
 
 void StoredMessage::append_message(std::string& out, amqp::Dialect dialect) const {

@@ -59,6 +59,8 @@ struct StoredMessage {
   // Exactly the bytes that were published. Any other record becomes a data section, with its
   // headers as application properties.
   void append_message(std::string& out, amqp::Dialect dialect) const;
+  // The same, after its size in 32 bits.
+  void append_sized_message(std::string& out, amqp::Dialect dialect) const;
 
   std::string_view body;
   Encoding encoding = Encoding::kRaw;

@@ -1,5 +1,6 @@
 // What the server needs of its surroundings. network.cc provides it with Asio.
-// Threads: everything in the server runs on the loop's one thread, unless it says otherwise.
+// Threads: everything in the server runs "on the loop", unless it says otherwise. That is on one of
+// several threads, but never two things at once.
 #pragma once
 
 #include <chrono>
@@ -48,14 +49,15 @@ class Trigger {
 };
 
 // Each is a thread for calls that block, so that one kind of waiting does not hold up another.
-enum class Lane { kCatalog, kOffsets, kLookups, kFilters, kMetrics, kPasswords };
-inline constexpr std::size_t kLaneCount = 6;
+// kReads alone has several, and so keeps no order.
+enum class Lane { kCatalog, kOffsets, kLookups, kReads, kFilters, kMetrics, kPasswords };
+inline constexpr std::size_t kLaneCount = 7;
 
 class EventLoop {
  public:
   virtual ~EventLoop() = default;
 
-  // From any thread.
+  // From any thread. What threads other than the loop's post runs in order.
   virtual void post(Task task) = 0;
   // The loop does not end while this exists.
   virtual std::shared_ptr<void> keep_running() = 0;

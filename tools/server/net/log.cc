@@ -26,6 +26,7 @@ void Log::note(std::string_view message) {
 }
 
 void Log::warn(std::string_view message) {
+  const std::scoped_lock lock(mutex_);
   if (const Clock::time_point now = Clock::now(); now >= window_start_ + kLogWindow) {
     window_start_ = now;
     lines_in_window_ = 0;

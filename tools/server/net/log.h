@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <string_view>
 
 #include "server/net/event_loop.h"
@@ -9,6 +10,7 @@ namespace sluice::server {
 
 // The running server's messages on standard error. Clients can cause them, so they come at a
 // limited rate, and are counted instead of waited for if nobody reads them.
+// Threads: any.
 class Log {
  public:
   void warn(std::string_view message);
@@ -16,6 +18,7 @@ class Log {
   static void note(std::string_view message);
 
  private:
+  std::mutex mutex_;
   Clock::time_point window_start_;
   int lines_in_window_ = 0;
   std::uint64_t left_out_ = 0;

@@ -1,15 +1,16 @@
 #include "server/net/network.h"
 
-#include <array>
-#include <asio/executor_work_guard.hpp>
+#include <algorithm>
 #include <asio/posix/basic_stream_descriptor.hpp>
 #include <asio/post.hpp>
 #include <asio/signal_set.hpp>
 #include <asio/steady_timer.hpp>
+#include <deque>
 #include <list>
 #include <thread>
+#include <vector>
 
-#include "server/net/socket.h"
+#include "server/net/loops.h"
 
 namespace sluice::server {
 namespace {
@@ -18,7 +19,7 @@ using asio::ip::tcp;
 using Acceptor = asio::basic_socket_acceptor<tcp, Executor>;
 using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
 using Signals = asio::basic_signal_set<Executor>;
-using WorkGuard = asio::executor_work_guard<Executor>;
+using WorkGuard = Loops::WorkGuard;
 using Waited = std::move_only_function<void(const std::error_code&)>;
 
 // Out of descriptors, accepting again at once would spin.
@@ -55,24 +56,27 @@ class TcpTransport final : public Transport {
 // stays here, and the handler has only a weak hold on it.
 class CancellableTrigger : public Trigger {
  public:
+  explicit CancellableTrigger(Loops& loops) : loops_(loops) {}
+
   void arm(Task task) final {
     *task_ = std::move(task);
-    wait([weak = std::weak_ptr(task_)](const std::error_code& error) {
+    wait(loops_.locked([weak = std::weak_ptr(task_)](const std::error_code& error) {
       const auto held = weak.lock();
       if (held && *held && error != asio::error::operation_aborted) std::exchange(*held, nullptr)();
-    });
+    }));
   }
 
  private:
   virtual void wait(Waited waited) = 0;
 
+  Loops& loops_;
   std::shared_ptr<Task> task_ = std::make_shared<Task>();
 };
 
 class TimerTrigger final : public CancellableTrigger {
  public:
-  TimerTrigger(const Executor& executor, std::chrono::milliseconds delay)
-      : timer_(executor), delay_(delay) {}
+  TimerTrigger(Loops& loops, std::chrono::milliseconds delay)
+      : CancellableTrigger(loops), timer_(loops.nearest()), delay_(delay) {}
 
  private:
   void wait(Waited waited) override {
@@ -86,8 +90,8 @@ class TimerTrigger final : public CancellableTrigger {
 
 class DescriptorTrigger final : public CancellableTrigger {
  public:
-  DescriptorTrigger(const Executor& executor, int borrowed, std::error_code& error)
-      : descriptor_(executor) {
+  DescriptorTrigger(Loops& loops, int borrowed, std::error_code& error)
+      : CancellableTrigger(loops), descriptor_(loops.first()) {
     descriptor_.assign(borrowed, error);
   }
   ~DescriptorTrigger() override { descriptor_.release(); }
@@ -102,7 +106,7 @@ class DescriptorTrigger final : public CancellableTrigger {
 
 class SignalTrigger final : public CancellableTrigger {
  public:
-  explicit SignalTrigger(Signals& signals) : signals_(signals) {}
+  SignalTrigger(Loops& loops, Signals& signals) : CancellableTrigger(loops), signals_(signals) {}
   ~SignalTrigger() override {
     std::error_code ignored;
     signals_.cancel(ignored);
@@ -127,9 +131,10 @@ Endpoint as_endpoint(const tcp::endpoint& endpoint) {
 
 class Listener {
  public:
-  Listener(const Executor& executor, const Tls* tls, Log& log, Network::OnAccept on_accept)
-      : acceptor_(executor),
-        retry_(executor, kAcceptRetryDelay),
+  Listener(Loops& loops, const Tls* tls, Log& log, Network::OnAccept on_accept)
+      : loops_(loops),
+        acceptor_(loops.first()),
+        retry_(loops, kAcceptRetryDelay),
         tls_(tls),
         log_(log),
         on_accept_(std::move(on_accept)) {}
@@ -145,7 +150,7 @@ class Listener {
 
   void accept() {
     if (!acceptor_.is_open()) return;
-    acceptor_.async_accept([this](const std::error_code& error, Socket socket) {
+    acceptor_.async_accept(loops_.locked([this](const std::error_code& error, Socket socket) {
       if (!acceptor_.is_open()) return;
       if (error) {
         log_.warn("cannot accept a connection: " + error.message());
@@ -154,7 +159,7 @@ class Listener {
       }
       hand_over(std::move(socket));
       accept();
-    });
+    }));
   }
 
   void close() {
@@ -170,11 +175,23 @@ class Listener {
     if (error) return;  // It has gone already.
     socket.set_option(tcp::no_delay(true), error);
     socket.set_option(Socket::keep_alive(true), error);
-    on_accept_({tls_ ? tls_->wrap({std::move(socket), describe(remote)}, log_)
-                     : std::make_unique<TcpTransport>(std::move(socket)),
-                local, remote});
+
+    const std::size_t loop = loops_.least_busy();
+    Socket moved(loops_.executor(loop));
+    const tcp protocol = acceptor_.local_endpoint(error).protocol();
+    const int descriptor = socket.release(error);
+    if (!error) moved.assign(protocol, descriptor, error);
+    if (error) {
+      ::close(descriptor);
+      return;
+    }
+    std::unique_ptr<Transport> transport =
+        tls_ ? tls_->wrap({std::move(moved), describe(remote)}, log_)
+             : std::make_unique<TcpTransport>(std::move(moved));
+    on_accept_({loops_.share(loop, std::move(transport)), local, remote});
   }
 
+  Loops& loops_;
   Acceptor acceptor_;
   TimerTrigger retry_;
   const Tls* tls_;
@@ -184,31 +201,39 @@ class Listener {
 
 // NOLINTEND(bugprone-unused-return-value)
 
-struct LaneThread {
-  ~LaneThread() { running.reset(); }
+struct LaneThreads {
+  explicit LaneThreads(std::size_t count) : context(static_cast<int>(count)) {
+    while (threads.size() < count) threads.emplace_back([this] { context.run(); });
+  }
+  ~LaneThreads() { running.reset(); }
 
-  asio::io_context context{1};
+  asio::io_context context;
   WorkGuard running{context.get_executor()};
-  std::jthread thread{[this] { context.run(); }};
+  std::vector<std::jthread> threads;
 };
 
 class AsioNetwork final : public Network {
  public:
-  explicit AsioNetwork(Log& log) : log_(log) {}
+  AsioNetwork(Log& log, std::size_t loop_count) : log_(log), loops_(loop_count) {
+    // Reads also wait for the device, so they get more threads than there are CPUs.
+    for (std::size_t lane = 0; lane < kLaneCount; ++lane) {
+      lanes_.emplace_back(lane == std::to_underlying(Lane::kReads) ? loop_count + 2 : 1);
+    }
+  }
 
-  void post(Task task) override { asio::post(context_, std::move(task)); }
+  void post(Task task) override { asio::post(loops_.nearest(), loops_.locked(std::move(task))); }
 
   std::shared_ptr<void> keep_running() override {
-    return std::make_shared<WorkGuard>(context_.get_executor());
+    return std::make_shared<WorkGuard>(loops_.first());
   }
 
   std::unique_ptr<Trigger> timer(std::chrono::milliseconds delay) override {
-    return std::make_unique<TimerTrigger>(context_.get_executor(), delay);
+    return std::make_unique<TimerTrigger>(loops_, delay);
   }
 
   Result<std::unique_ptr<Trigger>> watch(int descriptor) override {
     std::error_code error;
-    auto trigger = std::make_unique<DescriptorTrigger>(context_.get_executor(), descriptor, error);
+    auto trigger = std::make_unique<DescriptorTrigger>(loops_, descriptor, error);
     if (!error) return trigger;
     return std::unexpected(Error{ErrorCode::kNoResources,
                                  "cannot watch a descriptor: " + error.message(), error.value()});
@@ -216,8 +241,7 @@ class AsioNetwork final : public Network {
 
   cli::Outcome<std::uint16_t> listen(const Endpoint& endpoint, const Tls* tls,
                                      OnAccept on_accept) override {
-    Listener& listener =
-        listeners_.emplace_back(context_.get_executor(), tls, log_, std::move(on_accept));
+    Listener& listener = listeners_.emplace_back(loops_, tls, log_, std::move(on_accept));
     std::error_code error;
     const std::uint16_t port = listener.open(endpoint, error);
     if (error) {
@@ -234,10 +258,10 @@ class AsioNetwork final : public Network {
   }
 
   std::unique_ptr<Trigger> catch_signal(int number) override {
-    return std::make_unique<SignalTrigger>(signals_.emplace_back(context_.get_executor(), number));
+    return std::make_unique<SignalTrigger>(loops_, signals_.emplace_back(loops_.first(), number));
   }
 
-  void run() override { context_.run(); }
+  void run() override { loops_.run(); }
 
  private:
   void run_on(Lane lane, Task task) override {
@@ -245,15 +269,17 @@ class AsioNetwork final : public Network {
   }
 
   Log& log_;
-  asio::io_context context_{1};
+  Loops loops_;
   std::list<Signals> signals_;
   std::list<Listener> listeners_;
-  std::array<LaneThread, kLaneCount> lanes_;
+  std::deque<LaneThreads> lanes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Network> Network::make(Log& log) { return std::make_unique<AsioNetwork>(log); }
+std::unique_ptr<Network> Network::make(Log& log, std::size_t loop_count) {
+  return std::make_unique<AsioNetwork>(log, loop_count);
+}
 
 std::optional<bool> Network::is_loopback(const std::string& host) {
   std::error_code error;

@@ -18,12 +18,12 @@ struct Accepted {
   Endpoint remote;
 };
 
-// The event loop, with its listening sockets.
+// The event loops, with the listening sockets.
 class Network : public EventLoop {
  public:
   using OnAccept = std::function<void(Accepted)>;
 
-  static std::unique_ptr<Network> make(Log& log);
+  static std::unique_ptr<Network> make(Log& log, std::size_t loop_count);
   // Empty unless `host` is an IP address.
   static std::optional<bool> is_loopback(const std::string& host);
 

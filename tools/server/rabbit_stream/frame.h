@@ -55,44 +55,4 @@ class Frame {
   std::size_t start_;
 };
 
-// Appends one Deliver frame to `out`: a chunk of messages with consecutive offsets.
-class ChunkFrame {
- public:
-  struct Heading {
-    std::uint8_t subscription = 0;
-    std::optional<std::uint64_t> committed_offset;  // Makes it version 2.
-    std::uint64_t first_offset = 0;
-    std::int64_t timestamp_ms = 0;
-  };
-
-  ChunkFrame(std::string& out, const Heading& heading);
-  ChunkFrame(const ChunkFrame&) = delete;
-  ChunkFrame& operator=(const ChunkFrame&) = delete;
-  ~ChunkFrame();  // Fills in the counts and the checksum.
-
-  // Keeps what `append_message` adds to `out`, unless that takes the frame past `max_bytes` and is
-  // not its first message.
-  template <typename AppendMessage>
-  bool add(std::size_t max_bytes, AppendMessage append_message) {
-    const std::size_t entry = out_.size();
-    append_number(out_, std::uint32_t{0});
-    append_message();
-    if (messages_ == UINT16_MAX || (messages_ > 0 && out_.size() - start_ > max_bytes)) {
-      out_.resize(entry);
-      return false;
-    }
-    store_number(&out_[entry],
-                 static_cast<std::uint32_t>(out_.size() - entry - sizeof(std::uint32_t)));
-    ++messages_;
-    return true;
-  }
-
- private:
-  std::string& out_;
-  std::size_t start_;
-  Frame frame_;
-  std::size_t header_ = 0;
-  std::uint16_t messages_ = 0;
-};
-
 }  // namespace sluice::server::rabbit_stream
