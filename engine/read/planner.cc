@@ -139,13 +139,14 @@ bool Planner::pinpoint(const SelectedPage& selected, std::size_t run_number) {
   const std::span<const index::ChunkEntry> chunks = selected.page.chunks_of(run_number);
   const std::uint8_t* const wanted =
       selected.wanted.data() + selected.page.chunks_begin(run_number);
+  // A seek by time would read on from the first chunk that is late enough, so perhaps all of them.
+  const bool may_start_here =
+      seek && std::ranges::any_of(chunks, [&](const index::ChunkEntry& chunk) {
+        return seek->admits(chunk.min_time_ns, chunk.max_time_ns, run.append_time_ns);
+      });
   std::size_t whole_bytes = 0;
   for (std::size_t number = 0; number < chunks.size(); ++number) {
-    const index::ChunkEntry& chunk = chunks[number];
-    const bool is_needed =
-        seek ? seek->admits(chunk.min_time_ns, chunk.max_time_ns, run.append_time_ns)
-             : wanted[number] != 0;
-    if (is_needed) whole_bytes += chunk.size_bytes;
+    if (seek ? may_start_here : wanted[number] != 0) whole_bytes += chunks[number].size_bytes;
   }
   if (whole_bytes < index::OffsetMap::kMinRunBytes) return false;
   const std::optional<index::OffsetMap::Spot> spot = window.segment->locate(records);

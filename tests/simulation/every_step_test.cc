@@ -145,9 +145,10 @@ TEST(FailedFlushes, DoNotLetAPowerCutBringBackWhatRecoveryCutOff) {
 // Sealed and closed, so that no recovery follows a crash. Compaction drops offset 0 and merges
 // nothing.
 void make_stream_to_compact(Machine& machine) {
+  ok(machine.create({.segment_bytes = 4096, .compact = true}));
+  ok(machine.stream().close());
   // Held, so that the background does not compact it first.
-  ok(machine.open(
-      {.create_if_missing = {{.segment_bytes = 4096, .compact = true}}, .hold_upkeep = true}));
+  ok(machine.open({.hold_upkeep = true}));
   ok(machine.append("twice", 10));
   ok(machine.append("twice", 3000));
   ok(machine.append("once", 3000));

@@ -217,7 +217,7 @@ class AsioNetwork final : public Network {
   AsioNetwork(Log& log, std::size_t loop_count) : log_(log), loops_(loop_count) {
     // Reads also wait for the device, so they get more threads than there are CPUs.
     for (std::size_t lane = 0; lane < kLaneCount; ++lane) {
-      lanes_.emplace_back(lane == std::to_underlying(Lane::kReads) ? loop_count + 2 : 1);
+      lanes_.emplace_back(static_cast<Lane>(lane) == Lane::kReads ? loop_count + 2 : 1);
     }
   }
 
