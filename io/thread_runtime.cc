@@ -135,7 +135,8 @@ Uptime ThreadRuntime::uptime() {
 }
 
 std::uint64_t ThreadRuntime::random() {
-  std::random_device device;
+  // Making one asks the CPU what it can do, which is slow in a virtual machine.
+  thread_local std::random_device device;
   return std::uniform_int_distribution<std::uint64_t>()(device);
 }
 

@@ -42,6 +42,7 @@ add_library(sluice-cli-support STATIC
   ingest/input/json_rewrite.cc
   ingest/input/json_splitter.cc
   ingest/input/line_splitter.cc
+  ingest/input/plain_scanner.cc
   ingest/input/tagged_fields.cc
   ingest/input/time_parser.cc
   ingest/input/value_scanner.cc

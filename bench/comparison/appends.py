@@ -104,7 +104,15 @@ def json_lines(bench: Bench) -> list[Trial]:
         case, = bench.programs.benchmarks(f"^validate_json/{mode}/", f"--json_file={file}").values()
         return float(case["bytes_per_second"]) / 1e6
 
-    trials = [sluice("plain", ""), sluice("fields", FIELD_FLAGS)]
+    def on_one_cpu() -> Measures:
+        allowed = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(allowed)])
+        try:
+            return sluice("one_cpu", FIELD_FLAGS)()
+        finally:
+            os.sched_setaffinity(0, allowed)
+
+    trials = [sluice("plain", ""), sluice("fields", FIELD_FLAGS), on_one_cpu]
     if bench.has("simdjson"):
         best = bench.best_mode("simdjson", ("by_line", "as_stream"), simdjson)
         device = fio.durable_write(bench, int(size_mb * 1000)) if bench.has("fio") else None
@@ -158,7 +166,8 @@ APPEND_100 = Experiment("append-100", append_100, [
         "subentry_unsynced", "M/s")])
 JSON_LINES = Experiment("json", json_lines, [
     Row("`sluice append` of JSON Lines", "plain", JSON_LIMIT, "limit", "MB/s", at_least=1),
-    Row("`sluice append --tag --key --time`", "fields", JSON_LIMIT, "limit", "MB/s", at_least=1)])
+    Row("`sluice append --tag --key --time`", "fields", JSON_LIMIT, "limit", "MB/s", at_least=1),
+    Row("`sluice append --tag --key --time`", "fields", "one CPU", "one_cpu", "MB/s")])
 WORKERS = Experiment("workers", workers, [
     Row("append in memory, 100 B, 2 workers", "100_by_2", "1 worker", "100_by_1", "M/s"),
     Row("append in memory, 1 KiB, 2 workers", "1024_by_2", "1 worker", "1024_by_1", "M/s")])

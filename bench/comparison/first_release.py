@@ -1,5 +1,6 @@
 """The experiment on what has been gained since release 0.1."""
 import os
+import resource
 import tempfile
 import time
 from dataclasses import replace
@@ -21,8 +22,11 @@ def trials_of(bench: Bench, side: str, events: Path, keyed: Path) -> list[Trial]
                 f"{side}_100_cpu": result["cpu_ns_per_record"]}
 
     def in_memory() -> Measures:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
         result = append_in_memory(bench, f"--size 1024 --records {bench.records}")
-        return {f"{side}_memory_cpu": result["cpu_ns_per_record"]}
+        user_seconds = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+        return {f"{side}_memory_cpu": result["cpu_ns_per_record"],
+                f"{side}_memory_user": user_seconds * 1e9 / bench.records}
 
     def json_lines() -> Measures:
         size_mb = events.stat().st_size / 1e6
@@ -44,10 +48,8 @@ def trials_of(bench: Bench, side: str, events: Path, keyed: Path) -> list[Trial]
 
 
 def gains(bench: Bench) -> list[Trial]:
-    if not bench.first_release:
-        return []
-    if not os.access(MEMORY, os.W_OK):
-        say(f"skipping first-release: it needs {MEMORY}")
+    if not bench.first_release or not os.access(MEMORY, os.W_OK):
+        say(f"skipping first-release: it needs --first-release and {MEMORY}")
         return []
     events, keyed = bench.programs.work / "events.jsonl", bench.programs.work / "keyed.jsonl"
     write_events(events, bench.records)
@@ -65,6 +67,7 @@ GAINS = Experiment("first-release", gains, [
     replace(row("append, 100 B", "100", "M/s"), at_least=1.3),
     replace(row("append, 100 B: CPU a record", "100_cpu", "ns"), at_most=0.7),
     replace(row("append in memory, 1 KiB: CPU a record", "memory_cpu", "ns"), at_most=0.5),
+    row("append in memory, 1 KiB: CPU a record, outside the kernel", "memory_user", "ns"),
     replace(row("`sluice append --tag --key --time`", "json", "MB/s"), at_least=1.6),
     row("`sluice append --tag --key --time`, in memory", "json_memory", "MB/s"),
     replace(row(f"the first append to {PARTITIONS:,} partitions", "partitions", "ms"),

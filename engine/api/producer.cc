@@ -82,12 +82,14 @@ class ProducerHandle {
     if (!prepared && is_to_encode(routes, caller)) encoded = encode(data, routes);
     // A named producer's old ids may have the worker encode it again.
     const bool is_needed = !is_all_encoded(encoded) || !core_->name.empty();
-    stream_->writer->submit(
+    const auto append =
         std::make_shared<Append>(is_needed ? data.take() : BatchData(), std::move(routes), core_,
-                                 std::move(on_confirm), budget(), cost_bytes),
-        std::move(encoded));
+                                 std::move(on_confirm), budget(), cost_bytes);
+    EncodedParts parts = std::move(encoded);
+    // First, since the callback may use the batch or destroy it.
     data.reuse();
     prepared.reset();
+    stream_->writer->submit(append, std::move(parts));
     return {};
   }
 

@@ -152,8 +152,15 @@ Result<> StateFile::write(std::uint32_t partition, const PartitionState& state) 
 
 Result<> StateFile::sync() {
   const auto file = SLUICE_TRY(file_to_sync());
-  SLUICE_TRY(file->sync());
+  const io::Result<> synced = file->sync();
+  if (!synced) note_failed_sync();
+  SLUICE_TRY(synced);
   return {};
+}
+
+Result<> StateFile::check_no_sync_failed_since(std::uint64_t failed_syncs) const {
+  if (failed_syncs_ == failed_syncs) return {};
+  return fail(ErrorCode::kIo, "a flush of " + path_ + " failed");
 }
 
 Result<std::shared_ptr<io::File>> StateFile::file_to_sync() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -82,6 +83,10 @@ class StateFile {
   Result<> sync();
   // For a caller that has it flushed with others.
   Result<std::shared_ptr<io::File>> file_to_sync();
+  // The kernel tells of a lost write only once, and perhaps to another caller's sync.
+  std::uint64_t failed_syncs() const { return failed_syncs_; }
+  void note_failed_sync() { ++failed_syncs_; }
+  Result<> check_no_sync_failed_since(std::uint64_t failed_syncs) const;
   void end_writing();
 
  private:
@@ -103,6 +108,7 @@ class StateFile {
   const std::uint64_t stream_id_;
   const std::uint32_t partition_count_;
 
+  std::atomic<std::uint64_t> failed_syncs_ = 0;
   std::mutex mutex_;
   std::shared_ptr<io::File> file_;
   bool writing_ = false;

@@ -212,9 +212,12 @@ Result<> trim_partition(PartitionLog& log, std::uint64_t offset) {
   return trim_durably(log, offset);
 }
 
-Result<> trim_to_size(PartitionLog& log, std::optional<std::uint64_t> max_bytes) {
+Result<> trim_to_size(PartitionLog& log, std::optional<std::uint64_t> max_bytes, Counted counted) {
   const std::scoped_lock lock(log.structure_mutex());
   const Snapshot snapshot = SLUICE_TRY(log.snapshot());
+  if (max_bytes && counted == Counted::kSealedSegments && snapshot.last_index) {
+    *max_bytes += snapshot.last_index->end().position;
+  }
   const SizeCut cut = SLUICE_TRY(find_size_cut(snapshot, max_bytes));
   if (!cut.is_inside_segment || cut.offset <= snapshot.state.first_offset) {
     log.trim(cut.offset);

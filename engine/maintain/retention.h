@@ -13,9 +13,12 @@ namespace sluice::engine {
 // segments that hold no others.
 Result<> trim_partition(PartitionLog& log, std::uint64_t offset);
 
+enum class Counted { kAllSegments, kSealedSegments };
+
 // Drops the oldest sealed segments until the partition's files take no more than `max_bytes`,
 // and deletes any that hold only trimmed records.
-Result<> trim_to_size(PartitionLog& log, std::optional<std::uint64_t> max_bytes);
+Result<> trim_to_size(PartitionLog& log, std::optional<std::uint64_t> max_bytes,
+                      Counted counted = Counted::kAllSegments);
 
 // Times here are by the stream's AgeClock.
 struct AgeCut {

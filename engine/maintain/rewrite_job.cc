@@ -60,6 +60,13 @@ Result<bool> RewriteJob::step() {
     phase_ = Phase::kStart;
     return true;
   }
+  if (!stepped && stepped.error().code == ErrorCode::kDiskFull && may_spill_ &&
+      (phase_ == Phase::kMapKeys || phase_ == Phase::kSpillKeys || phase_ == Phase::kSortOutKeys)) {
+    may_spill_ = false;  // Free space says nothing of a quota, or of a limit on a file's size.
+    replay_.reset();
+    phase_ = Phase::kStart;
+    return true;
+  }
   SLUICE_TRY(stepped);
   return phase_ != Phase::kDone;
 }
@@ -129,6 +136,7 @@ Result<> RewriteJob::map_keys() {
 
 // It takes the old records' keys too, since it answers by offset alone.
 Result<bool> RewriteJob::begin_spill() {
+  if (!may_spill_) return false;
   const Snapshot snapshot = SLUICE_TRY(log_.snapshot());
   const std::uint64_t record_count = SLUICE_TRY(count_records(snapshot, /*has_gaps=*/true, 0));
   const StreamContext& stream = *log_.stream();

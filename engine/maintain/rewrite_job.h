@@ -104,6 +104,7 @@ class RewriteJob {
   // A compaction has one of these two.
   std::optional<KeyMap> keys_;
   std::optional<KeySpill> spill_;
+  bool may_spill_ = true;
   std::set<std::uint64_t> damaged_;  // Base offsets of inputs that are left as they are.
 
   Input input_;

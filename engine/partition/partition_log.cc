@@ -111,7 +111,8 @@ std::shared_ptr<Segment> PartitionLog::add_segment(const SegmentName& name,
                                : before.with_added(segment);
   current_.last_index = std::move(index);
   current_.state.segment_base = name.base_offset;
-  current_.state.revision = std::max(current_.state.revision, name.revision);
+  // It must rise even if a rewrite has raised it since the name was chosen.
+  current_.state.revision = std::max(current_.state.revision + (replaces ? 1 : 0), name.revision);
   lock.unlock();
   if (replaces) retire(before.all().last(1));
   return replaces || before.empty() ? nullptr : before.all().back();

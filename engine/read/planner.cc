@@ -130,13 +130,14 @@ bool Planner::pinpoint(const SelectedPage& selected, std::size_t run_number) {
   if (!uses_offset_maps_ || !run.interleaved() || records.from_offset >= records.end_offset) {
     return false;
   }
-  if (!seek && records.end_offset - records.from_offset <= kFewRecords) {
+  if (!window.may_pinpoint) {
+    if (seek || records.end_offset - records.from_offset > kFewRecords) return false;
     records.record_count = kFewRecords;
-  } else if (!window.may_pinpoint) {
-    return false;
   }
 
   const std::span<const index::ChunkEntry> chunks = selected.page.chunks_of(run_number);
+  // The map would pass over a loss, which is in no zone.
+  if (std::ranges::any_of(chunks, &index::ChunkEntry::lost)) return false;
   const std::uint8_t* const wanted =
       selected.wanted.data() + selected.page.chunks_begin(run_number);
   // A seek by time would read on from the first chunk that is late enough, so perhaps all of them.

@@ -8,6 +8,8 @@ namespace {
 
 // Until the roll is over, and the batches that it held up are confirmed.
 constexpr auto kIndexFlushDelay = std::chrono::milliseconds(50);
+// The index of a smaller segment is rebuilt in less time than a flush takes.
+constexpr std::uint64_t kMinBytesForIndexFlush = std::uint64_t{64} << 10;
 
 }  // namespace
 
@@ -168,6 +170,7 @@ Result<> store_whole_index(const SegmentContext& context, const SegmentName& nam
   std::string path = context.path(name, Layout::kIndexSuffix);
   const auto file = SLUICE_TRY(stream.disk.open(path, io::Access::kCreate, io::Caching::kCached));
   SLUICE_TRY(index.store_all(*file));
+  if (index.end().position < kMinBytesForIndexFlush) return {};
   io::Task flush = [&disk = stream.disk, path = std::move(path)] {
     // If this fails, or the engine stops first, the worst that follows is a rebuild.
     if (const auto written = disk.open(path, io::Access::kRead, io::Caching::kCached)) {

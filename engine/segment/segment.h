@@ -91,7 +91,7 @@ class Segment {
 
 std::string stray_damage_notice(const std::string& path);
 
-// Writes all of an index to its file, and has it flushed in the background.
+// Writes all of an index to its file, and has it flushed in the background if that pays.
 Result<> store_whole_index(const SegmentContext& context, const SegmentName& name,
                            index::SegmentIndex& index, io::Duration flush_delay = {});
 

@@ -93,7 +93,8 @@ void Caretaker::on_rolled(std::uint32_t number) {
       max_bytes = *config_.max_bytes - segment_limit_bytes(config_) / 2;
     }
   }
-  note_failure(without_exceptions([&] { return trim_to_size(log, max_bytes); }));
+  note_failure(
+      without_exceptions([&] { return trim_to_size(log, max_bytes, Counted::kSealedSegments); }));
   consider_rewrite(number);
 }
 

@@ -93,8 +93,8 @@ std::optional<io::Task> ActiveSegment::claim_first_space(std::uint64_t dispatche
                       start_bytes() + advance_bytes(), dispatched_bytes);
 }
 
-std::optional<io::ByteRange> ActiveSegment::claim_zeros() {
-  return space_.claim_zeros(*head_->file, head_->tail.end.position);
+std::optional<io::ByteRange> ActiveSegment::claim_zeros(std::uint64_t max_bytes) {
+  return space_.claim_zeros(*head_->file, head_->tail.end.position, max_bytes);
 }
 
 bool ActiveSegment::claim_spare() {

@@ -67,7 +67,7 @@ class ActiveSegment {
   std::optional<io::Task> claim_space(std::uint64_t dispatched_bytes);
   // The same for a new segment, and no further than its advance.
   std::optional<io::Task> claim_first_space(std::uint64_t dispatched_bytes);
-  std::optional<io::ByteRange> claim_zeros();
+  std::optional<io::ByteRange> claim_zeros(std::uint64_t max_bytes);
   // True once for each segment, when it is time for make_spare.
   bool claim_spare();
 

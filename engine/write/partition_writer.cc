@@ -161,7 +161,7 @@ void PartitionWriter::write_zeros_if_due() {
       commits_.failure() || !segment_.is_open() || must_drain()) {
     return;
   }
-  if (const std::optional<io::ByteRange> range = segment_.claim_zeros()) {
+  if (const std::optional<io::ByteRange> range = segment_.claim_zeros(zeros_.allowed_bytes())) {
     zeros_.write(context_.worker.queue(), segment_.file(), *range,
                  [self = shared_from_this()] { self->schedule_pump(); });
   }
@@ -256,8 +256,12 @@ void PartitionWriter::begin_preparing() {
   const bool admit = must_admit_stray_keys();
   std::deque<Step> steps;
   steps.emplace_back([this, admit] { return prepare_state(admit); });
-  steps.emplace_back(
-      [this, first_bytes, seal] { return segment_.begin_opening(first_bytes, seal); });
+  steps.emplace_back([this, first_bytes, seal]() -> Result<FlushTargets> {
+    if (const auto failures = std::exchange(state_failures_, std::nullopt)) {
+      SLUICE_TRY(log_->stream()->state.check_no_sync_failed_since(*failures));
+    }
+    return segment_.begin_opening(first_bytes, seal);
+  });
   steps.emplace_back([this] { return segment_.name_next_segment(); });
   steps.emplace_back(
       [this, first_bytes, is_awaited] { return finish_preparing(first_bytes > 0, is_awaited); });
@@ -303,6 +307,7 @@ void PartitionWriter::take_steps(std::deque<Step> steps, OnHandedBack on_done, R
     }
   }
   if (!result) segment_.forget();
+  if (std::exchange(state_failures_, std::nullopt)) log_->stream()->state.note_failed_sync();
   context_.worker.post([self = shared_from_this(), result = std::move(result),
                         on_done = std::move(on_done)]() mutable {
     self->handed_over_ = false;
@@ -328,6 +333,7 @@ Result<> PartitionWriter::recover(AfterRecovery after) {
 
 Result<FlushTargets> PartitionWriter::prepare_state(bool admit_stray_keys) {
   if (segment_.is_recovered() && !admit_stray_keys) return FlushTargets();
+  state_failures_ = log_->stream()->state.failed_syncs();
   if (!segment_.is_recovered()) SLUICE_TRY(recover(AfterRecovery::kWriteOnceSynced));
   if (admit_stray_keys) {
     log_->set_flag(PartitionState::kKeysRouted, false);
@@ -348,6 +354,7 @@ Result<FlushTargets> PartitionWriter::finish_preparing(bool has_share, bool is_a
       return {};
     });
     --self->unfinished_rolls_;
+    self->context_.worker.post([self] { self->schedule_pump(); });
   };
   ++unfinished_rolls_;
   if (is_awaited) {

@@ -114,6 +114,8 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   bool flush_timer_running_ = false;
   bool flush_interval_passed_ = false;
   bool pump_scheduled_ = false;
+  // Set from before its slot is written until that is flushed. The housekeeper's.
+  std::optional<std::uint64_t> state_failures_;
   bool clock_stepped_ = false;        // The next run needs a new segment.
   bool admitted_stray_keys_ = false;  // PartitionState::kKeysRouted is durably clear.
   Slot slot_ = Slot::kNone;

@@ -13,8 +13,6 @@ constexpr std::uint64_t kMaxPreallocationBytes = std::uint64_t{256} << 20;
 // All the partitions together set aside at most this fraction of what is free, so the space that
 // they hold dwindles as the disk fills.
 constexpr std::uint64_t kFreeSpaceDivisor = 16;
-// One confirm waits behind each step: with records of 1 KiB, fewer than one in 400.
-constexpr std::uint64_t kZerosStepBytes = std::uint64_t{512} << 10;
 
 }  // namespace
 
@@ -42,11 +40,12 @@ std::optional<io::Task> SegmentSpace::claim(io::Disk& disk, const std::shared_pt
 }
 
 std::optional<io::ByteRange> SegmentSpace::claim_zeros(const io::File& file,
-                                                       std::uint64_t used_bytes) {
+                                                       std::uint64_t used_bytes,
+                                                       std::uint64_t max_bytes) {
   const std::uint64_t from =
       std::max(zeroed_bytes_, io::align_up(used_bytes, file.alignment_bytes()));
-  const std::uint64_t to = io::align_down(std::min(from + kZerosStepBytes, granted_bytes_->load()),
-                                          file.alignment_bytes());
+  const std::uint64_t to =
+      io::align_down(std::min(from + max_bytes, granted_bytes_->load()), file.alignment_bytes());
   if (!file.why_not_direct().empty() || from > used_bytes + kMinPreallocationBytes || to <= from) {
     return std::nullopt;
   }

@@ -29,7 +29,8 @@ class SegmentSpace {
                                 std::uint64_t used_bytes, std::uint64_t limit_bytes,
                                 std::uint64_t dispatched_bytes);
   // The allocated blocks to fill with zeros, if the runs are nearing the end of those that were.
-  std::optional<io::ByteRange> claim_zeros(const io::File& file, std::uint64_t used_bytes);
+  std::optional<io::ByteRange> claim_zeros(const io::File& file, std::uint64_t used_bytes,
+                                           std::uint64_t max_bytes);
 
  private:
   std::uint32_t sharers_;

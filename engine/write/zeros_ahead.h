@@ -17,7 +17,9 @@ namespace sluice::engine {
 class ZerosAhead {
  public:
   // Zeros are worth their cost only where runs go one at a time, and are small.
-  bool are_wanted() const { return small_runs_in_a_row_ >= kRunsOfEvidence && !has_failed_; }
+  bool are_wanted() const { return allowed_bytes_ >= kMinStepBytes && !has_failed_; }
+  // Each small run earns its own size, so zeros at most double what is written.
+  std::size_t allowed_bytes() const { return allowed_bytes_; }
   bool are_in_flight() const { return position_.has_value(); }
 
   // `on_done` must keep this alive. A failure only means that there are no more zeros.
@@ -28,6 +30,7 @@ class ZerosAhead {
     const std::span<char> bytes = (*buffer)->bytes().first(range.size_bytes);
     std::ranges::fill(bytes, '\0');
     position_ = range.position;
+    allowed_bytes_ -= range.size_bytes;
     // Not durably: a flush that failed here might hide its failure from the next run's.
     queue.submit({.kind = io::Request::Kind::kWrite,
                   .file = std::move(file),
@@ -47,7 +50,7 @@ class ZerosAhead {
   void submit_run(io::Queue& queue, io::Request run) {
     const bool is_small =
         run.kind == io::Request::Kind::kWriteDurably && run.bytes.size() <= kSmallRunBytes;
-    small_runs_in_a_row_ = is_small ? small_runs_in_a_row_ + 1 : 0;
+    allowed_bytes_ = is_small ? std::min(allowed_bytes_ + run.bytes.size(), kMaxStepBytes) : 0;
     if (position_ && run.position + run.bytes.size() > *position_) {
       held_.push_back(std::move(run));
     } else {
@@ -57,9 +60,11 @@ class ZerosAhead {
 
  private:
   static constexpr std::size_t kSmallRunBytes = std::size_t{32} << 10;
-  static constexpr std::size_t kRunsOfEvidence = 3;
+  static constexpr std::size_t kMinStepBytes = std::size_t{32} << 10;
+  // One confirm waits behind each step: with records of 1 KiB, fewer than one in 400.
+  static constexpr std::size_t kMaxStepBytes = std::size_t{512} << 10;
 
-  std::size_t small_runs_in_a_row_ = 0;
+  std::size_t allowed_bytes_ = 0;
   bool has_failed_ = false;
   std::optional<std::uint64_t> position_;  // Of the zeros in flight.
   std::vector<io::Request> held_;

@@ -53,7 +53,8 @@ class SeekCost : public WithSteeredEngine {
       return static_cast<std::size_t>(std::ranges::find_if(all, condition) - all.begin());
     };
     std::mt19937 random(1);
-    std::vector<std::uint64_t> offsets = {511, 512, kRunRecords - 1, kRunRecords + 1, kRecords - 1};
+    std::vector<std::uint64_t> offsets = {
+        511, 512, kRunRecords - 30, kRunRecords - 1, kRunRecords + 1, kRecords - 1};
     for (int more = 0; more < 8; ++more) offsets.push_back(random() % kRecords);
     for (const std::uint64_t offset : offsets) {
       SCOPED_TRACE(offset);
@@ -110,6 +111,22 @@ TEST_F(SeekCost, ADamagedMapCostsOnlyReading) {
     std::uint64_t offset = 2345;
     for (const RecordView& record : slice) ASSERT_EQ(own(0, record), all[offset++]);
   }
+}
+
+TEST_F(SeekCost, AnIntactMapDoesNotHideALossThatARebuiltPageHasFound) {
+  fill({.segment_bytes = 3 << 19, .regroup = false});
+  const auto damage = [](const std::filesystem::path& file, std::size_t position) {
+    std::string bytes = read_file(file);
+    bytes.at(position) ^= 1;
+    write_file(file, bytes);
+  };
+  const std::filesystem::path log = files_in(path, ".log").at(0);
+  damage(log, read_file(log).find(live_body(2345)));
+  damage(files_in(path, ".idx").at(0), 1000);
+
+  const Replayed found = replay(open_cold(), {.from = From::offset(2345), .skip_damaged = true});
+  ASSERT_FALSE(found.damaged.empty());
+  EXPECT_LE(found.damaged[0].first_offset, 2345U);
 }
 
 TEST_F(SeekCost, OneOffsetCostsWhatASeekDoes) {

@@ -200,14 +200,16 @@ sluiceTest("subscriptions that share reads each get their own start, filter and 
   const stalled = await s.raw();
   await stalled.subscribe(0, stream, From.first, 1);
 
-  const follow = async (start, value) => {
+  const follow = async (start, value, absent = "none") => {
     const raw = await s.raw();
-    await raw.subscribe(0, stream, From.offset(start), 10_000, value === undefined ? {} : { "filter.0": `v${value}` });
+    await raw.subscribe(0, stream, From.offset(start), 10_000, value === undefined ? {} : { "filter.0": `v${value}`, "filter.1": absent });
     const offsets = range(start, count).filter((offset) => value === undefined || offset % 3 === value);
     assert.deepEqual(await raw.receive(offsets.length), offsets.map((offset) => ({ offset, message: messageOf(offset) })));
   };
   await Promise.all([0, 0, 1, 47, 1234, 1235, 2999].flatMap((start) => [follow(start), follow(start, 2)]));
   await follow(1700);
+  // Each filter is another, so these share nothing, and are more than may read or rest at once.
+  await Promise.all(range(0, 80).map((number) => follow(2000, 1, `other${number}`)));
 
   stalled.send(Key.credit, u8(0), u16(10_000));
   assert.deepEqual((await stalled.receive(count)).map(({ offset }) => offset), range(0, count));

@@ -12,7 +12,7 @@ target_compile_definitions(sluice-test-process PRIVATE SLUICE_COMMAND_PATH="$<TA
 target_compile_options(sluice-test-process PRIVATE -O0)
 add_dependencies(sluice-test-process sluice-cli)
 
-sluice_add_tests(input_tests SOURCES input_test.cc time_test.cc
+sluice_add_tests(input_tests SOURCES input_test.cc plain_scanner_test.cc time_test.cc
   LIBRARIES sluice-cli-support ZLIB::ZLIB PkgConfig::zstd)
 sluice_add_tests(append_tests SOURCES append_test.cc
   LIBRARIES sluice-cli-support sluice-test-process PkgConfig::zstd)

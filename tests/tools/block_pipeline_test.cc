@@ -2,9 +2,14 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
+#include "ingest/input/file_source.h"
+#include "ingest/input/input_buffer.h"
 #include "tests/tools/process.h"
 
 namespace sluice::cli::test {
@@ -91,6 +96,19 @@ TEST(Blocks, StoreNothingAfterAnIdThatFalls) {
               testing::HasSubstr(fmt::format("line {}: --id n: 7 does not increase on {}",
                                              kBad + 1 + kBad / 50 + 1, kBad - 1)));
   EXPECT_EQ(lines_of(run_sluice({"read", stream}).out).size(), std::size_t{kBad});
+}
+
+TEST(Blocks, DoNotTakeAResetConnectionForTheEndOfTheInput) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  // An end that closes with bytes unread resets the other.
+  for (const int end : ends) ASSERT_EQ(::write(end, "{}\n", 3), 3);
+  ::close(ends[1]);
+  InputBuffer input(std::make_unique<FileSource>(io::Descriptor(ends[0]), /*regular=*/false,
+                                                 [] { return Outcome<>(); }));
+  std::array<char, 1000> block{};
+  EXPECT_EQ(input.take_ahead(block).text, "{}\n");
+  EXPECT_FALSE(input.require(1).has_value());
 }
 
 }  // namespace

@@ -138,7 +138,7 @@ TEST_F(Perf, SetsEachPhaseBesideTheDriveUnlessToldNotTo) {
   for (const char* phase : {"append", "replay"}) {
     EXPECT_GT(number(json, {phase, "drive_mb_per_second"}), 0) << phase;
   }
-  EXPECT_GT(number(json, {"live", "drive_us", "p50"}), 0);
+  EXPECT_GT(number(json, {"seek", "drive_us", "p50"}), 0);
   EXPECT_GE(number(json, {"append", "rolls"}), 2);
   EXPECT_THAT(json, AllOf(HasSubstr(R"("limited_by":")"), HasSubstr("--segment-bytes 1MiB")));
   EXPECT_THAT(perf({stream, "--only", "replay", "--skip-drive", "--json"}).out,
@@ -189,9 +189,10 @@ TEST(PerfSweep, StopsAfterTheFirstRateThatIsTooMuch) {
 TEST(PerfVerdict, NamesWhatLimitsARate) {
   perf::Usage contended;
   contended.contention_share = 0.4;
-  EXPECT_EQ(perf::judge_write_rate(90e6, 100e6, contended).limit, "drive");
-  EXPECT_EQ(perf::judge_write_rate(50e6, 100e6, contended).limit, "contention");
-  EXPECT_EQ(perf::judge_write_rate(50e6, 100e6, {}).limit, "waiting");
+  EXPECT_EQ(perf::judge_write_rate(90e6, 0, 100e6, contended).limit, "drive");
+  EXPECT_EQ(perf::judge_write_rate(50e6, 0, 100e6, contended).limit, "contention");
+  EXPECT_EQ(perf::judge_write_rate(50e6, 0, 100e6, {}).limit, "waiting");
+  EXPECT_THAT(perf::judge_write_rate(90e6, 45e6, 100e6, {}).text, HasSubstr("Rewrites were 50%"));
   EXPECT_EQ(perf::judge_read_rate(90e6, 100e6, 1, {}).limit, "drive");
   EXPECT_EQ(perf::judge_read_rate(50e6, 100e6, 1, {}).limit, "cpu");
 }

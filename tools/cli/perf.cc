@@ -68,7 +68,8 @@ void declare_flags(Flags& flags, PerfOptions& options) {
   flags.value("--regroup", kSwitch, options.config.regroup, "As for create");
   flags
       .toggle("--sweep", options.sweep,
-              "Only raise the rate in steps of --duration (default 1s), up to the knee or --rate")
+              "Only raise the rate in steps of --duration (default 1s), up to the knee or just "
+              "past --rate")
       .excludes("STREAM")
       .excludes("--only")
       .excludes("--records");

@@ -1,6 +1,11 @@
 #include "ingest/block_parser.h"
 
 namespace sluice::cli {
+namespace {
+
+constexpr int kMaxScansInVain = 16;
+
+}  // namespace
 
 BlockParser::BlockParser(const Stream& stream, const Producer& producer,
                          const IngestOptions& options, std::size_t max_batch_bytes)
@@ -8,13 +13,15 @@ BlockParser::BlockParser(const Stream& stream, const Producer& producer,
       max_record_bytes_(stream.config().max_record_bytes),
       max_batch_bytes_(max_batch_bytes),
       rules_(stream, options),
-      extractor_(options.fields, options.id_field, options.envelope) {}
+      extractor_(options.fields, options.id_field, options.envelope),
+      checks_envelope_(options.envelope) {}
 
 void BlockParser::parse(Block& block) {
   Block::Taken& taken = block.taken;
   taken = {.records_without = std::vector<std::uint64_t>(extractor_.fields().size()),
            .last_id = block.id_before};
   faults_.clear();
+  scans_left_ = !checks_envelope_ && is_utf8(block.text()) ? kMaxScansInVain : 0;
   const std::size_t begun_bytes = block.batch.size_bytes();
   while (!block.is_all_taken() && begun_bytes + taken.batch_bytes < max_batch_bytes_) {
     const InputBuffer::Line line =
@@ -28,10 +35,22 @@ void BlockParser::parse(Block& block) {
   if (block.is_full_size) std::ignore = producer_.prepare(block.batch);
 }
 
+const Attributes* BlockParser::extract(std::string_view text) {
+  if (scans_left_ > 0) {
+    if (scanner_.scan(text)) {
+      scans_left_ = kMaxScansInVain;
+      return &extractor_.extract(scanner_.values(), parser_, faults_);
+    }
+    --scans_left_;
+  }
+  return parser_.parse_padded(text) ? &extractor_.extract(parser_, faults_) : nullptr;
+}
+
 bool BlockParser::take_record(std::string_view text, Block& block) {
   Block::Taken& taken = block.taken;
-  if (!parser_.parse_padded(text)) return false;
-  const Attributes& attributes = extractor_.extract(parser_, faults_);
+  const Attributes* const extracted = extract(text);
+  if (extracted == nullptr) return false;
+  const Attributes& attributes = *extracted;
   if (!faults_.empty() || rules_.key_fault(attributes) ||
       (attributes.id && attributes.id <= taken.last_id)) {
     return false;

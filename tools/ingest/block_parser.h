@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ingest/input/input_buffer.h"
+#include "ingest/input/plain_scanner.h"
 #include "ingest/record_rules.h"
 #include "sluice/producer.h"
 
@@ -53,6 +54,8 @@ class BlockParser {
   void parse(Block& block);
 
  private:
+  // Null if the text is not JSON.
+  const Attributes* extract(std::string_view text);
   bool take_record(std::string_view text, Block& block);
 
   const Producer& producer_;
@@ -61,6 +64,9 @@ class BlockParser {
   RecordRules rules_;
   JsonParser parser_;
   FieldExtractor extractor_;
+  PlainScanner scanner_{extractor_.paths()};
+  const bool checks_envelope_;
+  int scans_left_ = 0;  // That may give up in a row, before the rest of the block is only parsed.
   std::vector<std::string> faults_;
 };
 

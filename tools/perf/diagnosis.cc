@@ -45,11 +45,14 @@ Outcome<> diagnose_load(LoadResult& result, const LoadPlan& plan, const Workload
   if (drive_rate == 0) return {};
   add_drive_rate(section, drive_rate);
   const std::uint64_t written_bytes = usage.written_bytes.value_or(0);
-  const double bytes_per_record =
-      static_cast<double>(written_bytes > 0 ? written_bytes : body_bytes) /
-      static_cast<double>(result.measured_records);
-  section.verdict =
-      judge_write_rate(result.records_per_second * bytes_per_record, drive_rate, usage);
+  const auto per_second = [&](std::uint64_t bytes) {
+    return result.records_per_second * static_cast<double>(bytes) /
+           static_cast<double>(result.measured_records);
+  };
+  const std::uint64_t all_bytes = written_bytes > 0 ? written_bytes : body_bytes;
+  section.verdict = judge_write_rate(per_second(all_bytes),
+                                     per_second(std::min(all_bytes, result.upkeep.rewritten_bytes)),
+                                     drive_rate, usage);
   return {};
 }
 

@@ -120,6 +120,7 @@ Outcome<double> rate_of(const fs::path& place, std::uint64_t count, const Transf
 struct Stretch {
   const fs::path* path;
   std::uint64_t position;
+  std::uint64_t size_bytes;
 };
 
 std::vector<Stretch> stretches_of(std::span<const fs::path> files) {
@@ -128,7 +129,7 @@ std::vector<Stretch> stretches_of(std::span<const fs::path> files) {
     std::error_code error;
     const std::uint64_t size_bytes = fs::file_size(path, error);
     for (std::uint64_t at = 0; !error && at < size_bytes; at += kTransferBytes) {
-      stretches.push_back({&path, at});
+      stretches.push_back({&path, at, std::min(kTransferBytes, size_bytes - at)});
     }
   }
   return stretches;
@@ -178,8 +179,9 @@ Outcome<Histogram> drive_write_times(const fs::path& path, const WriteSchedule& 
   const auto due = [&](std::uint64_t batch) {
     return start + schedule.interval.value_or(Nanoseconds(0)) * static_cast<std::int64_t>(batch);
   };
-  for (std::uint64_t batch = 0; batch < schedule.max_batches && !stop_requested() &&
-                                std::max(due(batch), Clock::now()) < start + kProbeTime;) {
+  std::uint64_t batch = 0;
+  for (; batch < schedule.max_batches && !stop_requested() &&
+         std::max(due(batch), Clock::now()) < start + kProbeTime;) {
     std::this_thread::sleep_until(due(batch));
     const Clock::time_point began = Clock::now();
     std::uint64_t count = 1;
@@ -190,6 +192,12 @@ Outcome<Histogram> drive_write_times(const fs::path& path, const WriteSchedule& 
     SLUICE_TRY(write(in_whole_blocks(count * schedule.batch_bytes)));
     const Clock::time_point ended = Clock::now();
     for (; count > 0; --count, ++batch) times.add(ended - (schedule.interval ? due(batch) : began));
+  }
+  // Such times would be those of its backlog, and say nothing of the drive.
+  constexpr auto kMaxBacklog = std::chrono::milliseconds(50);
+  if (schedule.interval && !stop_requested() && due(batch) + kMaxBacklog < Clock::now()) {
+    return fail(
+        "the drive alone is not measured: one write at a time cannot keep up with this rate");
   }
   return times;
 }
@@ -216,9 +224,10 @@ Outcome<Histogram> drive_read_times(std::span<const fs::path> files, std::uint64
   while (!stretches.empty() && times.count() < count && !stop_requested() && Clock::now() < end) {
     const Stretch& stretch = stretches[random() % stretches.size()];
     const io::Descriptor file = SLUICE_TRY(open_direct(*stretch.path, O_RDONLY));
+    const std::uint64_t position =
+        stretch.position + random() % stretch.size_bytes / kChunkBytes * kChunkBytes;
     const Clock::time_point began = Clock::now();
-    if (::pread(file.number(), buffer.data(), kChunkBytes, static_cast<off_t>(stretch.position)) <
-        0) {
+    if (::pread(file.number(), buffer.data(), kChunkBytes, static_cast<off_t>(position)) < 0) {
       return drive_failure(*stretch.path, errno);
     }
     times.add(Clock::now() - began);

@@ -25,7 +25,7 @@ struct WriteSchedule {
   std::uint64_t max_batches = 0;
   bool flushes = true;
 };
-// One write at a time, of all the batches that are due.
+// One write at a time, of all the batches that are due. Fails if it falls behind.
 [[nodiscard]] Outcome<Histogram> drive_write_times(const std::filesystem::path& file,
                                                    const WriteSchedule& schedule);
 

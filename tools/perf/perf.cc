@@ -164,10 +164,12 @@ class Trial {
   }
 
   Outcome<> run_sweep() {
+    const fs::path path = SLUICE_TRY(scratch_.path("sweep"));
+    std::error_code unknown;  // Then there seems to be room for anything.
+    const std::uint64_t free_bytes = fs::space(path.parent_path(), unknown).available;
     const auto run_step = [&](std::optional<std::uint64_t> rate) -> Outcome<LoadResult> {
-      const fs::path path = SLUICE_TRY(scratch_.path("sweep"));
       ReportingStream stream = SLUICE_TRY(create(path));
-      LoadPlan plan = sweep_plan(options_, rate);
+      LoadPlan plan = sweep_plan(options_, rate, free_bytes);
       if (replayed_beside_) plan.replayed_beside = &*replayed_beside_;
       LoadResult result = SLUICE_TRY(run_load(rate ? "sweep" : "append", *stream, workload_, plan));
       SLUICE_TRY(close(stream));
@@ -178,8 +180,8 @@ class Trial {
     if (!options_.rate) {
       LoadResult full_speed = SLUICE_TRY(run_step(std::nullopt));
       top_rate = full_speed.records_per_second;
-      SLUICE_TRY(
-          finish_load(std::move(full_speed), sweep_plan(options_, std::nullopt), "Append", true));
+      SLUICE_TRY(finish_load(std::move(full_speed), sweep_plan(options_, std::nullopt, free_bytes),
+                             "Append", true));
     }
     Section steps = SLUICE_TRY(sweep(top_rate, run_step));
     report_.results.push_back(std::move(steps));

@@ -175,8 +175,11 @@ LoadPlan live_plan(const PerfOptions& options, std::optional<double> appended_pe
   return plan;
 }
 
-LoadPlan sweep_plan(const PerfOptions& options, std::optional<std::uint64_t> rate) {
+LoadPlan sweep_plan(const PerfOptions& options, std::optional<std::uint64_t> rate,
+                    std::uint64_t free_bytes) {
   LoadPlan plan = plan_at(options, rate);
+  plan.records = 1 + free_bytes / 4 / (new_workload(options).size_bytes + kRecordOverheadBytes);
+  plan.warmup_records = plan.records;
   plan.duration = options.duration.value_or(std::chrono::seconds(1));
   plan.warmup = options.warmup.value_or(std::chrono::milliseconds(200));
   plan.consumers = options.consumers.value_or(0);

@@ -29,7 +29,8 @@ LoadPlan append_plan(const PerfOptions& options, std::uint64_t free_bytes);
 LoadPlan live_plan(const PerfOptions& options, std::optional<double> appended_per_second);
 
 // One step of a sweep, or without a rate, the run that finds its top.
-LoadPlan sweep_plan(const PerfOptions& options, std::optional<std::uint64_t> rate);
+LoadPlan sweep_plan(const PerfOptions& options, std::optional<std::uint64_t> rate,
+                    std::uint64_t free_bytes);
 
 // How many tags the filter asks for.
 std::uint64_t filter_values(const PerfOptions& options, std::uint64_t cardinality);

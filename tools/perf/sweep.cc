@@ -60,14 +60,14 @@ Section describe_steps(const std::vector<Step>& steps) {
     table.back().emplace_back(step.kept_up ? "yes" : "no");
     items.push_back(item.text());
   }
-  if (knee != nullptr) {
+  if (knee != nullptr && !steps.back().kept_up) {
     section.figures = {
         Figure::number("knee_records_per_second", "records/s at the knee", knee->reached),
         Figure::number("knee_p50_us", "its p50, µs", knee->confirm_us[0]),
         Figure::number("knee_p99_us", "its p99, µs", knee->confirm_us[1])};
     chart.marks.push_back({"knee", {{knee->reached, knee->reached}}});
   }
-  section.verdict = judge_steps(steps, knee);
+  if (!steps.empty()) section.verdict = judge_steps(steps, knee);
   section.tables = {std::move(table)};
   section.charts = {std::move(chart)};
   section.json_members = {{"steps", fmt::format("[{}]", join(items, ","))}};

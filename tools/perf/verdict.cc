@@ -13,6 +13,7 @@ namespace {
 // Of the drive's rate or of one thread's time: from here on it is the limit.
 constexpr double kSaturatedShare = 0.8;
 constexpr double kContendedShare = 0.25;
+constexpr double kNotableShare = 0.02;
 // A confirm that takes no more than so many times the drive's time is the drive's doing.
 constexpr double kTolerableMedian = 1.5;
 constexpr double kTolerableTail = 2;
@@ -28,7 +29,7 @@ static_assert(kStageCauses.size() == kStageNames.size());
 std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
 std::string against_drive(std::string_view verb, double rate, double drive_rate) {
-  return fmt::format("Sluice {} {} MB/s, {} of the {} MB/s that the drive does alone.", verb,
+  return fmt::format("Sluice {} {} MB/s in all, {} of the {} MB/s that the drive does alone.", verb,
                      readable(rate / 1e6), percent(rate / drive_rate), readable(drive_rate / 1e6));
 }
 
@@ -41,8 +42,12 @@ Verdict contention_verdict(std::string_view facts, const Usage& usage) {
 
 }  // namespace
 
-Verdict judge_write_rate(double rate, double drive_rate, const Usage& usage) {
-  const std::string facts = against_drive("wrote", rate, drive_rate);
+Verdict judge_write_rate(double rate, double rewrite_rate, double drive_rate, const Usage& usage) {
+  std::string facts = against_drive("wrote", rate, drive_rate);
+  if (rewrite_rate >= kNotableShare * rate) {
+    facts +=
+        fmt::format(" Rewrites were {} of that: try --regroup off.", percent(rewrite_rate / rate));
+  }
   if (rate >= kSaturatedShare * drive_rate) return {"drive", "The drive limits this. " + facts};
   const double producer = usage.busy_share("perf-producer");
   const double worker = usage.busy_share("sluice-worker");
@@ -108,7 +113,8 @@ Verdict judge_seek_times(const Histogram& times, const Histogram& drive_times) {
       "A seek by offset took as long as {} reads of {} µs. It makes two to four in a row.",
       readable(reads), readable(drive_times.quantile_us(0.5)));
   if (reads <= kReadsOfSeek) return {"drive", "The drive sets these times. " + facts};
-  return {"cpu", "The CPU sets much of these times. " + facts};
+  return {"sluice",
+          "Sluice adds to the drive's time, as it checks and searches the index. " + facts};
 }
 
 }  // namespace sluice::cli::perf

@@ -8,8 +8,8 @@
 
 namespace sluice::cli::perf {
 
-// Rates are in bytes a second.
-Verdict judge_write_rate(double rate, double drive_rate, const Usage& usage);
+// Rates are in bytes a second, at the drive. `rewrite_rate` is a part of `rate`.
+Verdict judge_write_rate(double rate, double rewrite_rate, double drive_rate, const Usage& usage);
 
 struct Upkeep {
   std::uint64_t rolls = 0;

@@ -79,6 +79,13 @@ FieldExtractor::FieldExtractor(const Fields& fields, const std::optional<std::st
 }
 
 const Attributes& FieldExtractor::extract(JsonParser& parser, std::vector<std::string>& faults) {
+  if (envelope_) check_envelope(parser, faults);
+  return extract(fields_.empty() ? std::span<const JsonValue>() : parser.find_all(paths_), parser,
+                 faults);
+}
+
+const Attributes& FieldExtractor::extract(std::span<const JsonValue> values, JsonParser& parser,
+                                          std::vector<std::string>& faults) {
   tags_.clear();
   headers_.clear();
   missing_fields_.clear();
@@ -87,9 +94,8 @@ const Attributes& FieldExtractor::extract(JsonParser& parser, std::vector<std::s
   attributes_.id.reset();
   attributes_.unpromised.reset();
 
-  if (envelope_) check_envelope(parser, faults);
   const std::size_t violations = faults.size();
-  const JsonValue* next_value = fields_.empty() ? nullptr : parser.find_all(paths_).data();
+  const JsonValue* next_value = values.data();
   for (const Field& field : fields_) {
     const JsonValue& value = *next_value++;
     if (value.type == Type::kMissing && field.role != Role::kId) {

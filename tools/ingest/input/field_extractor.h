@@ -43,6 +43,11 @@ class FieldExtractor {
 
   // Works on the parser's latest text. Adds to `faults` every reason why it cannot be a record.
   const Attributes& extract(JsonParser& parser, std::vector<std::string>& faults);
+  // Likewise from the values at paths(), with no check of the envelope. Only for an array does it
+  // ask the parser.
+  const Attributes& extract(std::span<const JsonValue> values, JsonParser& parser,
+                            std::vector<std::string>& faults);
+  const JsonPaths& paths() const { return paths_; }
 
   // Counts a record that this extractor, or a copy of it, has been through.
   void count(const Attributes& attributes) {

@@ -87,7 +87,7 @@ FileSource::FileSource(io::Descriptor descriptor, bool regular, PauseHandler on_
     : descriptor_(std::move(descriptor)), regular_(regular), on_pause_(std::move(on_pause)) {}
 
 Outcome<std::size_t> FileSource::read(std::span<char> into) {
-  for (;;) {
+  while (error_number_ == 0) {
     if (!regular_) SLUICE_TRY(wait_for_input());
     const std::size_t wanted_bytes = SLUICE_TRY(bytes_allowed(into.size()));
     const ssize_t size = ::read(descriptor_.number(), into.data(), wanted_bytes);
@@ -95,8 +95,9 @@ Outcome<std::size_t> FileSource::read(std::span<char> into) {
       bytes_read_ += size;
       return size;
     }
-    if (errno != EINTR && errno != EAGAIN) return fail("cannot be read: {}", describe_errno(errno));
+    if (errno != EINTR && errno != EAGAIN) error_number_ = errno;
   }
+  return fail("cannot be read: {}", describe_errno(error_number_));
 }
 
 std::unique_ptr<ByteSource> FileSource::preview() const {
@@ -107,8 +108,8 @@ Outcome<> FileSource::wait_for_input() {
   if (poll_input(0)) return {};
   const auto now = std::chrono::steady_clock::now();
   if (now - last_pause_ < kTrickleInterval && poll_input(kLingerMs)) return {};
-  last_pause_ = now;
   SLUICE_TRY(on_pause_());
+  last_pause_ = now;
   poll_input(-1);
   return {};
 }

@@ -40,6 +40,7 @@ class FileSource final : public ByteSource {
   bool regular_;
   PauseHandler on_pause_;
   std::chrono::steady_clock::time_point last_pause_ = std::chrono::steady_clock::now();
+  int error_number_ = 0;  // Kept, since a socket tells of it once and then seems to have ended.
   std::uint64_t bytes_read_ = 0;
   std::optional<std::uint64_t> stop_at_byte_;
 };

@@ -8,6 +8,10 @@ namespace {
 // Pieces of different readers can overlap, so the first to end after a place may not hold it.
 constexpr int kMaxPiecesTried = 4;
 
+void drop_gone(std::vector<std::weak_ptr<Feed::Waiter>>& waiters) {
+  std::erase_if(waiters, [](const auto& waiter) { return waiter.expired(); });
+}
+
 }  // namespace
 
 std::shared_ptr<Feed> Feed::find(EventLoop& loop, FeedCaches& caches,
@@ -53,8 +57,10 @@ std::shared_ptr<const Piece> Feed::fetch(PieceReader::Wanted wanted, std::weak_p
   }
 
   Source& source = sources_[place];
+  // Before each growth, or those that come and go on an idle stream would pile up.
+  if (source.waiters.size() == source.waiters.capacity()) drop_gone(source.waiters);
   source.waiters.push_back(std::move(waiter));
-  if (source.waiters.size() > 1) return nullptr;
+  if (std::exchange(source.is_wanted, true)) return nullptr;
   source.idleness = {};
   source.wanted = wanted;
   read_when_worthwhile(place);
@@ -71,34 +77,53 @@ void Feed::read_when_worthwhile(Place place) {
     }
   }
   if (source.reader && source.reader->is_caught_up()) {
-    source.readable->arm([this, place] { read(place); });
+    source.readable->arm([this, place] { read(place, nullptr); });
   } else {
-    read(place);
+    read_in_turn(place);
   }
 }
 
-void Feed::read(Place place) {
+void Feed::read_in_turn(Place place) {
+  ReadGate& gate = recipe_->selection.filter().where ? caches_.filters : caches_.replays;
+  if (Source& source = sources_.at(place); source.reader && gate.is_full()) {
+    source.idleness = caches_.readers.add(FeedCaches::kCaughtUpPerReader, [this, &source] {
+      source.readable.reset();
+      close(std::exchange(source.reader, nullptr));
+      source.idleness = {};
+    });
+  }
+  gate.enter([weak = weak_from_this(), place, &gate] {
+    const auto self = weak.lock();
+    if (self) self->read(place, &gate);
+    return self != nullptr;
+  });
+}
+
+void Feed::read(Place place, ReadGate* gate) {
   Source& source = sources_.at(place);
+  source.idleness = {};
   if (!source.reader) {
     source.reader = std::make_shared<PieceReader>(partition_.stream->handle, recipe_);
   }
-  // An expression can take long, so those that have one share a lane of their own.
+  // One that was caught up does not wait behind those that wait for the device.
+  const Lane lane = gate == nullptr ? Lane::kTails : Lane::kReplays;
   loop_.offload(
-      recipe_->selection.filter().where ? Lane::kFilters : Lane::kReads,
+      recipe_->selection.filter().where ? Lane::kFilters : lane,
       [reader = source.reader, wanted = source.wanted,
        feed = weak_from_this()]() mutable -> Result<std::shared_ptr<const Piece>> {
         const std::shared_ptr<PieceReader> perhaps_the_last = std::move(reader);
         if (feed.expired()) return nullptr;
         return perhaps_the_last->next(wanted);
       },
-      [weak = weak_from_this(), place](const Result<std::shared_ptr<const Piece>>& piece) {
+      [weak = weak_from_this(), place, gate](const Result<std::shared_ptr<const Piece>>& piece) {
+        if (gate != nullptr) gate->leave();
         if (const auto self = weak.lock()) self->finish_read(place, piece);
       });
 }
 
 void Feed::finish_read(Place place, const Result<std::shared_ptr<const Piece>>& piece) {
   std::vector<std::weak_ptr<Waiter>>& waiting = sources_.at(place).waiters;
-  std::erase_if(waiting, [](const auto& waiter) { return waiter.expired(); });
+  drop_gone(waiting);
   if (piece && !*piece && !waiting.empty()) {
     read_when_worthwhile(place);
     return;
@@ -106,6 +131,7 @@ void Feed::finish_read(Place place, const Result<std::shared_ptr<const Piece>>& 
   const auto self = shared_from_this();  // A waiter that fails lets go of it.
   const std::vector<std::weak_ptr<Waiter>> waiters = std::exchange(waiting, {});
   Source source = std::move(sources_.extract(place).mapped());
+  source.is_wanted = false;
   if (piece && *piece) {
     keep_piece(*piece);
     keep_idle(place_of((*piece)->to), std::move(source));
@@ -137,18 +163,21 @@ void Feed::keep_idle(Place place, Source source) {
     return;
   }
   Source& kept = sources_[place] = std::move(source);
-  kept.idleness = caches_.readers.add(kept.reader->is_caught_up() ? 0 : 1, [this, place] {
-    close(std::move(sources_.extract(place).mapped()));
-  });
+  kept.idleness =
+      caches_.readers.add(kept.reader->is_caught_up() ? 1 : FeedCaches::kCaughtUpPerReader,
+                          [this, place] { close(std::move(sources_.extract(place).mapped())); });
 }
 
-// A reader waits for the device as it goes.
 void Feed::close(Source source) {
   source.readable.reset();
-  if (!source.reader) return;
+  if (source.reader) close(std::move(source.reader));
+}
+
+// A reader waits for the device as it goes. It must not queue behind the reads that open more.
+void Feed::close(std::shared_ptr<PieceReader> reader) {
   loop_.offload(
-      Lane::kReads,
-      [reader = std::move(source.reader)]() mutable {
+      Lane::kTails,
+      [reader = std::move(reader)]() mutable {
         reader.reset();
         return true;
       },

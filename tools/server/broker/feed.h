@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/broker/piece_reader.h"
+#include "server/broker/read_gate.h"
 #include "server/broker/recently_used.h"
 #include "server/broker/served_stream.h"
 
@@ -15,11 +16,16 @@ namespace sluice::server {
 // What all feeds together may keep.
 struct FeedCaches {
   static constexpr std::size_t kPieceBytes = std::size_t{32} << 20;
-  // Those that are caught up hold next to nothing, and do not count.
-  static constexpr std::size_t kIdleReaders = 48;
+  static constexpr std::size_t kRestingReaders = 48;
+  // One that is caught up holds only a descriptor.
+  static constexpr std::size_t kCaughtUpPerReader = 4;
 
   RecentlyUsed pieces{kPieceBytes};
-  RecentlyUsed readers{kIdleReaders};
+  // Those that no subscription wants just now, or that wait at a gate.
+  RecentlyUsed readers{kRestingReaders * kCaughtUpPerReader};
+  // For readers that are behind. An expression can take long, so those with one have their own.
+  ReadGate replays;
+  ReadGate filters;
 };
 
 // Reads and encodes a partition once for all the subscriptions that want the same of it. Those that
@@ -57,8 +63,9 @@ class Feed : public std::enable_shared_from_this<Feed> {
   struct Source {
     std::shared_ptr<PieceReader> reader;
     PieceReader::Wanted wanted;
-    std::vector<std::weak_ptr<Waiter>> waiters;  // It is idle without any.
-    std::unique_ptr<Trigger> readable;           // After `reader`, whose descriptor it borrows.
+    bool is_wanted = false;  // A read is under way, or will be.
+    std::vector<std::weak_ptr<Waiter>> waiters;
+    std::unique_ptr<Trigger> readable;  // After `reader`, whose descriptor it borrows.
     RecentlyUsed::Entry idleness;
   };
 
@@ -70,11 +77,14 @@ class Feed : public std::enable_shared_from_this<Feed> {
   static Place place_of(const Position& position) { return {position.epoch, position.offset}; }
 
   void read_when_worthwhile(Place place);
-  void read(Place place);
+  void read_in_turn(Place place);
+  // `gate` is the one that it has passed, if any.
+  void read(Place place, ReadGate* gate);
   void finish_read(Place place, const Result<std::shared_ptr<const Piece>>& piece);
   void keep_piece(const std::shared_ptr<const Piece>& piece);
   void keep_idle(Place place, Source source);
   void close(Source source);
+  void close(std::shared_ptr<PieceReader> reader);
 
   EventLoop& loop_;
   FeedCaches& caches_;

@@ -50,7 +50,7 @@ class RecentlyUsed {
 
   // `drop` must destroy the Entry. It is never called from within the call that adds it.
   Entry add(std::size_t cost, Task drop) {
-    while (!items_.empty() && cost > 0 && total_cost_ + cost > max_cost_) drop_oldest();
+    while (!items_.empty() && total_cost_ + cost > max_cost_) drop_oldest();
     total_cost_ += cost;
     return {*this, items_.insert(items_.end(), {cost, std::move(drop)})};
   }

@@ -49,9 +49,9 @@ class Trigger {
 };
 
 // Each is a thread for calls that block, so that one kind of waiting does not hold up another.
-// kReads alone has several, and so keeps no order.
-enum class Lane { kCatalog, kOffsets, kLookups, kReads, kFilters, kMetrics, kPasswords };
-inline constexpr std::size_t kLaneCount = 7;
+// kReplays and kTails have several, and so keep no order.
+enum class Lane { kCatalog, kOffsets, kLookups, kReplays, kTails, kFilters, kMetrics, kPasswords };
+inline constexpr std::size_t kLaneCount = 8;
 
 class EventLoop {
  public:

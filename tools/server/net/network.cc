@@ -215,9 +215,11 @@ struct LaneThreads {
 class AsioNetwork final : public Network {
  public:
   AsioNetwork(Log& log, std::size_t loop_count) : log_(log), loops_(loop_count) {
-    // Reads also wait for the device, so they get more threads than there are CPUs.
-    for (std::size_t lane = 0; lane < kLaneCount; ++lane) {
-      lanes_.emplace_back(static_cast<Lane>(lane) == Lane::kReads ? loop_count + 2 : 1);
+    for (std::size_t number = 0; number < kLaneCount; ++number) {
+      // Replays also wait for the device, so they get more threads than there are CPUs.
+      const auto lane = static_cast<Lane>(number);
+      const std::size_t threads = lane == Lane::kTails ? loop_count : 1;
+      lanes_.emplace_back(lane == Lane::kReplays ? loop_count + 2 : threads);
     }
   }
 
