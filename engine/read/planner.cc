@@ -155,7 +155,7 @@ bool Planner::pinpoint(const SelectedPage& selected, std::size_t run_number) {
 
   for (std::size_t number = 0; number < chunks.size(); ++number) {
     const index::ChunkEntry& chunk = chunks[number];
-    if (!spot->has(chunk) || !(seek || wanted[number] != 0) ||
+    if (!spot->has(chunk) || (!seek && wanted[number] == 0) ||
         last_offset(run, chunk) < records.from_offset ||
         run.first_offset + chunk.first_delta >= spot->end_offset) {
       continue;

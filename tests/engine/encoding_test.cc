@@ -18,7 +18,7 @@ auto writing(std::string_view text) {
   return [text](std::span<char> body) { return text.copy(body.data(), body.size()); };
 }
 
-Batch batch_with_ids(std::uint64_t first_id) {
+Batch large_named_batch(std::uint64_t first_id) {
   Batch batch;
   for (std::uint64_t id = first_id; id < first_id + kLargeBatchRecords; ++id) {
     ok(batch.add({.body = live_body(id), .publishing_id = id}, {live_tag(id)}));
@@ -94,6 +94,7 @@ TEST_F(Prepared, BatchesOfSeveralThreadsAreStoredInTheOrderOfTheirAppends) {
   std::atomic<int> prepared = 0;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(batches.size());
     for (std::size_t number = 0; number < batches.size(); ++number) {
       threads.emplace_back([&, number] {
         batches[number] = live_batch(number * kLargeBatchRecords, kLargeBatchRecords);
@@ -125,8 +126,8 @@ TEST_F(Prepared, ABatchMayStillChangeOrGoToAnotherStream) {
 TEST_F(Prepared, DuplicatesAreStillDropped) {
   const Stream stream = create();
   Producer producer = ok(stream.producer({.name = "p"}));
-  Batch first = batch_with_ids(0);
-  Batch overlapping = batch_with_ids(kLargeBatchRecords / 2);
+  Batch first = large_named_batch(0);
+  Batch overlapping = large_named_batch(kLargeBatchRecords / 2);
   ok(producer.prepare(first));
   ok(producer.prepare(overlapping));
   ok(producer.append(std::move(first)));

@@ -55,10 +55,7 @@ Outcome<> BlockPipeline::run(InputBuffer& input,
     std::unique_ptr<Block> block = pool_->pop_or_help();
     if (!block) continue;
     if (!appender_.may_follow(*block)) block->taken = {};
-    if (block->taken.batch_bytes > 0) {
-      text_per_batch_byte_ = std::min(1.0, static_cast<double>(block->taken.text_bytes) /
-                                               static_cast<double>(block->taken.batch_bytes));
-    }
+    learn_from(block->taken);
     // The first has the batch that the writer had begun, even if it has added nothing.
     const Outcome<> appended =
         block->taken.records > 0 || good_blocks == 0 ? appender_.take_block(*block) : Outcome<>();
@@ -76,6 +73,12 @@ Outcome<> BlockPipeline::run(InputBuffer& input,
                               kMaxBackoffBytes);
   retry_at_byte_ = input.consumed_bytes() + backoff_bytes_;
   return {};
+}
+
+void BlockPipeline::learn_from(const Block::Taken& taken) {
+  if (taken.batch_bytes == 0) return;
+  text_per_batch_byte_ =
+      std::min(1.0, static_cast<double>(taken.text_bytes) / static_cast<double>(taken.batch_bytes));
 }
 
 std::unique_ptr<Block> BlockPipeline::read_block(InputBuffer& input, bool is_first) {

@@ -40,6 +40,7 @@ class BlockPipeline {
 
   // Null if there is no whole line.
   std::unique_ptr<Block> read_block(InputBuffer& input, bool is_first);
+  void learn_from(const Block::Taken& taken);
   void add_tokens(Block& block);
   void give_back(InputBuffer& input, std::string_view untaken_text);
 

@@ -69,10 +69,10 @@ Outcome<> diagnose_passes(std::span<ReadPass> passes, const FilledStream& stream
 
 Outcome<> diagnose_seeks(Section& seeks, const FilledStream& stream) {
   const Histogram& by_offset = seeks.latencies.front().times;
-  Histogram times = SLUICE_TRY(drive_read_times(stream.segment_files(), by_offset.count()));
-  if (times.count() == 0) return {};
-  seeks.verdict = judge_seek_times(by_offset, times);
-  seeks.latencies.push_back({"drive_us", "one read of the drive", std::move(times)});
+  Histogram drive_times = SLUICE_TRY(drive_read_times(stream.segment_files(), by_offset.count()));
+  if (drive_times.count() == 0) return {};
+  seeks.verdict = judge_seek_times(by_offset, drive_times);
+  seeks.latencies.push_back({"drive_us", "one read of the drive", std::move(drive_times)});
   return {};
 }
 

@@ -12,10 +12,10 @@
 namespace sluice::cli::perf {
 
 // Each of these takes about a second at most, and ends early at a request to stop. Those that write
-// make `file`, and remove it. Rates are in bytes a second.
+// make a file at `path`, and remove it. Rates are in bytes a second.
 
 // Large direct writes into allocated space, several at a time, all of them flushed.
-[[nodiscard]] Outcome<double> drive_write_rate(const std::filesystem::path& file,
+[[nodiscard]] Outcome<double> drive_write_rate(const std::filesystem::path& path,
                                                std::uint64_t max_bytes);
 
 struct WriteSchedule {
@@ -26,7 +26,7 @@ struct WriteSchedule {
   bool flushes = true;
 };
 // One write at a time, of all the batches that are due. Fails if it falls behind.
-[[nodiscard]] Outcome<Histogram> drive_write_times(const std::filesystem::path& file,
+[[nodiscard]] Outcome<Histogram> drive_write_times(const std::filesystem::path& path,
                                                    const WriteSchedule& schedule);
 
 // Large direct reads, several at a time.

@@ -64,7 +64,9 @@ std::string plot(Chart chart, const std::optional<Axis>& x) {
   double most_y = kLeast;
   for (Line& line : chart.lines) {
     std::erase_if(line.points, [&](const Line::Point& point) {
-      return !(point.x >= 0 && point.x <= kMost && point.y >= least_allowed && point.y <= kMost);
+      const bool fits =
+          point.x >= 0 && point.x <= kMost && point.y >= least_allowed && point.y <= kMost;
+      return !fits;  // As NaN does not.
     });
     for (const Line::Point& point : line.points) {
       least_y = std::min(least_y, point.y);
