@@ -56,6 +56,10 @@ void walk(const index::SegmentIndex& index, io::File& file) {
       std::vector<index::Posting> postings;
       const std::array terms{index::kTombstoneTerm, index::key_term("key")};
       require(found->stored->read_postings(file, terms, postings).has_value());
+      const index::OffsetMap::Wanted wanted{offset, found->summary.end.offset, 40, 3};
+      if (const auto spot = found->stored->locate(file, wanted).value()) {
+        require(spot->end_offset > wanted.from_offset && spot->zone_bytes > 0);
+      }
       if (found->stored->read_some_chunks(file, std::array{0U, 2U}, page).value()) query_page(page);
     }
     if (!found->stored || found->stored->read_body(file, page).value()) {

@@ -37,6 +37,8 @@ constexpr std::array kShapes = {
 };
 // Enough runs to fill a page of the index and begin another.
 constexpr Shape kTwoPages{"two-pages", 1 << 20, 320, 1, 1};
+// Large enough for an offset map.
+constexpr Shape kMappedRun{"mapped-run", 1 << 20, 1, 600, 300};
 
 void fill(const Stream& stream, const Shape& shape) {
   Producer producer = ok(stream.producer({.name = "relay"}));
@@ -95,6 +97,7 @@ void write_seeds(const fs::path& corpus) {
   };
 
   make(kTwoPages);
+  make(kMappedRun);
   for (const Shape& shape : kShapes) {
     const fs::path stream = make(shape);
     const std::string slot = read_file(stream / "state").substr(engine::StateFile::kHeaderBytes);

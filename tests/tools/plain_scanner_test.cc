@@ -23,7 +23,7 @@ class Scanning : public testing::Test {
   // Whether the scanner answered.
   bool agrees(const std::string& line) {
     // What lies after the line must not matter.
-    const std::string padded = line + '\n' + "\"}]}" + std::string(InputBuffer::kPaddingBytes, '"');
+    padded = line + '\n' + "\"}]}" + std::string(InputBuffer::kPaddingBytes, '"');
     if (!is_utf8(line) || !scanner.scan({padded.data(), line.size()})) return false;
     if (!parser.parse(line)) {
       ADD_FAILURE() << line;
@@ -91,6 +91,7 @@ class Scanning : public testing::Test {
   JsonPaths paths = wanted_paths();
   PlainScanner scanner{paths};
   JsonParser parser;
+  std::string padded;  // The scanner's values point into it.
 };
 
 TEST_F(Scanning, AnswersForUsualRecords) {
