@@ -55,6 +55,10 @@ class Feed : public std::enable_shared_from_this<Feed> {
   // A piece with no chunk that begins before the position and ends after it. If there is none yet,
   // this returns null, and `waiter` is told later, unless it has gone.
   std::shared_ptr<const Piece> fetch(PieceReader::Wanted wanted, std::weak_ptr<Waiter> waiter);
+  // For its only subscription. Memory that is used again costs far less than new memory.
+  void forget_before(const Position& position) {
+    pieces_.erase(pieces_.begin(), pieces_.upper_bound(place_of(position)));
+  }
 
  private:
   using Place = std::pair<std::uint32_t, std::uint64_t>;  // An epoch and an offset.

@@ -83,6 +83,7 @@ void Subscription::take_turn() {
   queued_ = false;
   if (position_ && !wait_ && !piece_ && can_send()) {
     if (!feed_) feed_ = Feed::find(broker_.loop, broker_.feed_caches, partition_, recipe_);
+    if (feed_.use_count() == 1) feed_->forget_before(*position_);
     wait_ = std::make_shared<Wait>(*this);
     const std::shared_ptr<Feed> feed = feed_;
     piece_ = feed->fetch({*position_, is_bare_offset_, has_missed_deletions_}, wait_);
