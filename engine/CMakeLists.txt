@@ -4,14 +4,20 @@ add_library(sluice STATIC
   api/batch.cc
   api/engine.cc
   api/expression.cc
+  api/opener.cc
   api/producer.cc
   api/reader.cc
   api/record.cc
   api/stream.cc
+  backup/backup.cc
+  backup/manifest.cc
+  backup/restore.cc
+  backup/segment_transfer.cc
   base/errors.cc
   base/file_window.cc
   directory/age_clock.cc
   directory/files.cc
+  directory/layout.cc
   directory/segment_name.cc
   directory/state_file.cc
   directory/stream_context.cc
@@ -30,14 +36,25 @@ add_library(sluice STATIC
   format/run_sink.cc
   format/segment_header.cc
   format/stored_ids.cc
+  guest/guest_appender.cc
+  guest/guest_calls.cc
+  guest/protocol.cc
+  guest/reception.cc
+  guest/visit.cc
+  guest/writer_line.cc
   maintain/id_feed.cc
   maintain/key_spill.cc
+  maintain/matches.cc
   maintain/merge_policy.cc
   maintain/retention.cc
   maintain/rewrite_job.cc
   maintain/segment_builder.cc
+  maintain/segment_copy.cc
+  maintain/stale_codec.cc
   maintain/sweep.cc
+  maintain/truncation.cc
   partition/id_finder.cc
+  partition/mark_rollback.cc
   partition/partition_log.cc
   partition/partition_log_loading.cc
   partition/producer_store.cc
@@ -52,9 +69,12 @@ add_library(sluice STATIC
   read/decoder.cc
   read/explain.cc
   read/filter_plan.cc
+  read/look_up.cc
+  read/merge.cc
   read/paced_queue.cc
   read/planner.cc
   read/replay.cc
+  read/replay_windows.cc
   read/selected_page.cc
   segment/listing.cc
   segment/open_segment.cc
@@ -63,15 +83,20 @@ add_library(sluice STATIC
   segment/segment.cc
   segment/segment_file.cc
   stream/caretaker.cc
+  stream/caretaker_requests.cc
   stream/core.cc
   stream/id_checker.cc
+  stream/key_searcher.cc
   stream/open_stream.cc
+  stream/scrubber.cc
   stream/stream_writer.cc
   write/active_segment.cc
   write/append.cc
   write/batch_data.cc
   write/commit_queue.cc
+  write/condition_checker.cc
   write/encoder_pool.cc
+  write/key_table.cc
   write/partition_writer.cc
   write/progress_publisher.cc
   write/recovery.cc
@@ -91,8 +116,10 @@ target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
 
 # The C API, on the public C++ headers alone.
 add_library(sluice_c_api OBJECT
+  c/admin.cc
   c/boundary.cc
   c/consumer.cc
+  c/copier.cc
   c/engine.cc
   c/producer.cc
   c/reader.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "index/make_room.h"
 #include "io/bytes.h"
 #include "io/varint.h"
 
@@ -128,6 +129,8 @@ void OffsetMap::set_time(std::int64_t time_ns) {
 }
 
 void OffsetMap::append(const OffsetMap& later) {
+  make_room(stretches_, later.stretches_.size());
+  make_room(bytes_, later.bytes_.size());
   for (const Stretch& stretch : later.stretches_) {
     stretches_.emplace_back(stretch).position += static_cast<std::uint32_t>(bytes_.size());
   }

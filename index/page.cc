@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "index/make_room.h"
 #include "io/bytes.h"
 
 namespace sluice::index {
@@ -133,11 +134,18 @@ void Page::narrow_tagged_fields(const Summary& added, const filter::FieldSet& it
 }
 
 void Page::append(const Page& later) {
+  make_room(runs_, later.runs_.size());
+  make_room(chunks_, later.chunks_.size());
+  make_room(filter_bounds_, later.chunks_.size());
+  make_room(blocks_, later.blocks_.size());
+  make_room(ranges_, later.ranges_.size());
+  make_room(postings_, later.postings_.size());
+  make_room(notes_, later.notes_.size());
+  narrow_tagged_fields(later.summary_, later.tagged_fields_);
+  census_.merge(later.census_);
+  offset_map_.append(later.offset_map_);  // The last step that allocates.
   copy_runs(later, 0, Postings::kCopy);
   terms_added_ += later.terms_added_;
-  census_.merge(later.census_);
-  offset_map_.append(later.offset_map_);
-  narrow_tagged_fields(later.summary_, later.tagged_fields_);
   notes_ += later.notes_;
   summary_.extend(later.summary_);
 }

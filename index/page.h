@@ -58,7 +58,7 @@ class Page {
   void add_run(RunEntry run, std::string_view notes, Boundary end,
                const filter::FieldSet& tagged_fields = {});
 
-  // `later` starts where this page ends.
+  // `later` starts where this page ends. If memory runs out, it can be called again.
   void append(const Page& later);
   // Becomes the runs of `whole` that end after `offset`, without notes, census or offset map.
   void assign_from(const Page& whole, std::uint64_t offset, Postings postings = Postings::kCopy);

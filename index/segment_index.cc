@@ -131,6 +131,15 @@ std::optional<SegmentIndex::Found> SegmentIndex::look_up(std::uint64_t offset,
   return Found{page->start(), page->summary(), nullptr};
 }
 
+std::uint64_t SegmentIndex::page_start_at(std::uint64_t offset) const {
+  const std::scoped_lock lock(mutex_);
+  const auto stored = std::ranges::upper_bound(stored_, offset, {}, stored_end_offset_of);
+  if (stored != stored_.end()) return (*stored)->start.offset;
+  const auto page = std::ranges::upper_bound(recent_, offset, {}, end_offset_of);
+  if (page != recent_.end()) return page->start().offset;
+  return recent_.empty() ? stored_summary_.end.offset : end_offset_of(recent_.back());
+}
+
 std::optional<OffsetMap::Spot> SegmentIndex::locate_in_memory(
     const OffsetMap::Wanted& wanted) const {
   const std::scoped_lock lock(mutex_);

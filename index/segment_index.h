@@ -58,6 +58,8 @@ class SegmentIndex {
   // from `offset` on are copied to `into`.
   std::optional<Found> look_up(std::uint64_t offset, const TimeBounds& times, Page& into,
                                Page::Postings postings = Page::Postings::kLeaveOut) const;
+  // Where that page starts, or the end if there is none.
+  std::uint64_t page_start_at(std::uint64_t offset) const;
   // Empty unless a page in memory can tell.
   std::optional<OffsetMap::Spot> locate_in_memory(const OffsetMap::Wanted& wanted) const;
   // The first `max_count` pages in the file that end after `offset`.

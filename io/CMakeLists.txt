@@ -1,6 +1,7 @@
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 
 add_library(sluice_io STATIC
+  acceptor.cc
   buffer_pool.cc
   checksum.cc
   directory_watcher.cc
@@ -8,6 +9,7 @@ add_library(sluice_io STATIC
   envelope.cc
   event.cc
   linux_disk.cc
+  local_socket.cc
   posix_queue.cc
   process_limits.cc
   queue.cc

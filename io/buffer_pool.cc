@@ -43,8 +43,8 @@ Result<std::unique_ptr<Buffer>> Buffer::map(std::size_t size_bytes) {
   if (address == MAP_FAILED) return fail(errno, "map an I/O buffer");
   const std::span mapping(static_cast<char*>(address), mapped_bytes);
   const auto start = reinterpret_cast<std::uintptr_t>(address);
-  std::unique_ptr<Buffer> buffer(
-      new Buffer(mapping, mapping.subspan(align_up(start, alignment_bytes) - start, size_bytes)));
+  const std::span bytes = mapping.subspan(align_up(start, alignment_bytes) - start, size_bytes);
+  std::unique_ptr<Buffer> buffer(insist([&] { return new Buffer(mapping, bytes); }));
   if (::madvise(address, mapped_bytes, MADV_DONTFORK) != 0) return fail(errno, "map an I/O buffer");
   // A hint: without huge pages it is only slower.
   if (huge) ::madvise(buffer->data(), size_bytes, MADV_HUGEPAGE);
@@ -105,8 +105,7 @@ void BufferPool::shrink_to(std::size_t idle_bytes) {
 void BufferPool::collect_returns() {
   returns_->buffers.drain([this](std::unique_ptr<Buffer> buffer) {
     idle_bytes_ += buffer->size_bytes();
-    auto& same_size = idle_by_size_[buffer->size_bytes()];
-    same_size.push_back(std::move(buffer));
+    insist([&] { idle_by_size_[buffer->size_bytes()].push_back(std::move(buffer)); });
   });
 }
 

@@ -10,6 +10,7 @@
 #include <ctime>
 
 #include "io/bytes.h"
+#include "io/insist.h"
 #include "io/thread.h"
 
 namespace sluice::io {
@@ -107,10 +108,19 @@ void DirectoryWatcher::unsubscribe(Id id) {
 
 void DirectoryWatcher::run() {
   while (wait_for_work()) {
-    std::set<Id> changed = take_events();
-    changed.merge(take_due_looks());
-    call(changed);
-    poll_unwatched();
+    bool is_repeated = false;
+    insist([&] {
+      std::set<Id> changed;
+      // The events of a try that ran out of memory are lost.
+      if (std::exchange(is_repeated, true)) {
+        const std::scoped_lock lock(mutex_);
+        note_event(kUnwatched, IN_Q_OVERFLOW, changed);
+      }
+      changed.merge(take_events());
+      changed.merge(take_due_looks());
+      call(changed);
+      poll_unwatched();
+    });
   }
 }
 

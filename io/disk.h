@@ -132,10 +132,16 @@ class Disk {
   // A file or an empty directory.
   virtual Result<> remove(const std::string& path) = 0;
   virtual Result<std::uint64_t> free_bytes(const std::string& path) = 0;
+  // Tells apart the file systems. For a path that is missing, it is that of the nearest parent.
+  virtual std::uint64_t device_of(const std::string& /*path*/) { return 0; }
+  // Takes from `directory` the permissions of its group and of others that `model` does not give.
+  virtual Result<> make_as_private(const std::string& /*directory*/, const std::string& /*model*/) {
+    return {};
+  }
 
   // Calls `on_change`, from another thread, soon after any process has written to or closed a file
   // that lies directly in `directory`. It may also be called for no reason. All watches share that
-  // thread, so `on_change` must be quick.
+  // thread, so `on_change` must be quick. It must not throw.
   virtual Result<std::unique_ptr<Watch>> watch(const std::string& directory,
                                                std::function<void()> on_change) = 0;
 

@@ -14,6 +14,7 @@
 
 #include "io/directory_watcher.h"
 #include "io/support/descriptor.h"
+#include "io/support/privacy.h"
 
 namespace sluice::io {
 namespace {
@@ -240,6 +241,19 @@ Result<std::uint64_t> LinuxDisk::free_bytes(const std::string& path) {
   SLUICE_TRY(
       checked("measure the space for", path, [&] { return ::statfs(path.c_str(), &status); }));
   return status.f_bavail * static_cast<std::uint64_t>(status.f_bsize);
+}
+
+std::uint64_t LinuxDisk::device_of(const std::string& path) {
+  struct stat status{};
+  for (std::filesystem::path at = path; ::stat(at.c_str(), &status) != 0 && at.has_relative_path();)
+    at = at.parent_path();
+  return status.st_dev;
+}
+
+Result<> LinuxDisk::make_as_private(const std::string& directory, const std::string& model) {
+  const std::error_code error = io::make_as_private(directory, model);
+  if (error) return fail(error.value(), "close to other users", directory);
+  return {};
 }
 
 Result<std::unique_ptr<Watch>> LinuxDisk::watch(const std::string& directory,

@@ -4,6 +4,8 @@
 #include <memory>
 #include <utility>
 
+#include "io/insist.h"
+
 namespace sluice::io {
 
 // A lock-free queue whose items are taken all at once, in the order they were pushed.
@@ -19,15 +21,15 @@ class Mailbox {
     drain([](const T&) {});
   }
 
-  void push(T item) {
-    Node* const node = new Node{std::move(item), newest_.load()};
+  void push(T item) noexcept {
+    Node* const node = insist([&] { return new Node{std::move(item), newest_.load()}; });
     while (!newest_.compare_exchange_weak(node->next, node)) {
     }
   }
 
   bool empty() const { return newest_.load() == nullptr; }
 
-  // Items that are pushed meanwhile, even by `take`, wait for the next call.
+  // Items that are pushed meanwhile, even by `take`, wait for the next call. It must not throw.
   template <typename Take>
   void drain(Take take) {
     if (empty()) return;

@@ -1,3 +1,4 @@
+#include <cerrno>
 #include <utility>
 #include <vector>
 
@@ -34,11 +35,17 @@ class PosixQueue final : public Queue {
  private:
   static constexpr std::size_t kDepth = 256;
 
-  void start(std::unique_ptr<Attempt> attempt) override { started_.push_back(std::move(attempt)); }
+  void start(std::unique_ptr<Attempt> attempt) override {
+    insist([&] { started_.push_back(std::move(attempt)); });
+  }
 
   static std::int64_t sync(File& file, std::int64_t on_success) {
-    const Result<> synced = file.sync();
-    return synced ? on_success : -synced.error().number;
+    try {
+      const Result<> synced = file.sync();
+      return synced ? on_success : -synced.error().number;
+    } catch (const std::bad_alloc&) {
+      return -ENOMEM;  // Only a failure allocates.
+    }
   }
 
   static std::int64_t run(const Attempt& attempt) {

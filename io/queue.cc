@@ -4,13 +4,13 @@
 
 namespace sluice::io {
 
-void Queue::submit(Request request) {
+void Queue::submit(Request request) noexcept {
   const Transfer transfer(request.kind == Request::Kind::kRead ? Transfer::Direction::kRead
                                                                : Transfer::Direction::kWrite,
                           request.bytes.size(), request.file->alignment_bytes());
-  auto attempt = std::make_unique<Attempt>(Attempt{std::move(request), transfer});
+  auto attempt = insist([&] { return std::make_unique<Attempt>(std::move(request), transfer); });
   if (started_ == depth_) {
-    waiting_.push_back(std::move(attempt));
+    insist([&] { waiting_.push_back(std::move(attempt)); });
     return;
   }
   ++started_;
@@ -25,13 +25,15 @@ void Queue::finish(std::unique_ptr<Attempt> attempt, std::int64_t result) {
   Result<std::size_t> outcome = 0;
   if (attempt->request.kind == Request::Kind::kSync) {
     // Never tried again: a second sync can succeed although the data is gone.
-    if (result < 0)
-      outcome = fail(static_cast<int>(-result), "flush", attempt->request.file->path());
+    if (result < 0) {
+      outcome = insist(
+          [&] { return fail(static_cast<int>(-result), "flush", attempt->request.file->path()); });
+    }
   } else if (attempt->transfer.advance(result)) {
     start(std::move(attempt));
     return;
   } else {
-    outcome = attempt->transfer.outcome(*attempt->request.file);
+    outcome = insist([&] { return attempt->transfer.outcome(*attempt->request.file); });
   }
 
   if (waiting_.empty()) {

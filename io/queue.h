@@ -12,6 +12,7 @@
 #include "io/buffer_pool.h"
 #include "io/disk.h"
 #include "io/event.h"
+#include "io/insist.h"
 
 namespace sluice::io {
 
@@ -29,7 +30,7 @@ struct Request {
   std::shared_ptr<Buffer> buffer;  // From the queue's own pool, or one that registers none.
   std::span<char> bytes;           // Within `buffer`.
   // Gets the bytes moved, which are fewer than asked only for a read at the end of the file.
-  std::move_only_function<void(Result<std::size_t>)> on_done;
+  SureFunction<void(Result<std::size_t>)> on_done;
 };
 
 // Requests run and finish in any order. The queue continues short transfers, retries interrupted
@@ -44,7 +45,7 @@ class Queue : private BufferRegistry {
   BufferPool& buffers() { return buffers_; }
 
   // The request begins by the next poll() or wait(). There is no limit on how many are waiting.
-  void submit(Request request);
+  void submit(Request request) noexcept;
   bool idle() const { return started_ == 0; }
 
   // Begins what was submitted and reports what has finished.
@@ -61,6 +62,9 @@ class Queue : private BufferRegistry {
  protected:
   // What is left of a request.
   struct Attempt {
+    Attempt(Request&& the_request, const Transfer& the_transfer)
+        : request(std::move(the_request)), transfer(the_transfer) {}
+
     Request request;
     Transfer transfer;
 

@@ -10,13 +10,15 @@
 
 #include "io/disk.h"
 #include "io/event.h"
+#include "io/insist.h"
 #include "io/queue.h"
 
 namespace sluice::io {
 
-using Task = std::move_only_function<void()>;
+using Task = SureFunction<void()>;
 
-// Runs tasks one at a time, in the order they were posted.
+// Runs tasks one at a time, in the order they were posted. One that runs out of memory is dropped,
+// so a task that others wait for must see to that itself.
 class Worker {
  public:
   Worker() = default;

@@ -2,7 +2,9 @@
 
 #include <pthread.h>
 
+#include <cerrno>
 #include <csignal>
+#include <new>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -27,6 +29,8 @@ Result<std::thread> start_thread(const char* name, Body body) {
     });
   } catch (const std::system_error& error) {
     thread = fail(error.code().value(), "start a thread");
+  } catch (const std::bad_alloc&) {
+    thread = fail(ENOMEM, "start a thread");
   }
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return thread;

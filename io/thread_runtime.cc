@@ -41,7 +41,7 @@ std::string why_no_uring(const Error& error) {
   return reason;
 }
 
-Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::unique_ptr<Disk> disk,
+Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::shared_ptr<Disk> disk,
                                                             Backend backend,
                                                             std::vector<int> cpus) {
   CpuSet mask;

@@ -21,7 +21,7 @@ class ThreadRuntime final : public Runtime {
  public:
   // Pins a worker to each of `cpus`, or with none, to each CPU that this thread may run on, as
   // far as the cgroup's CPU quota goes.
-  static Result<std::unique_ptr<ThreadRuntime>> start(std::unique_ptr<Disk> disk, Backend backend,
+  static Result<std::unique_ptr<ThreadRuntime>> start(std::shared_ptr<Disk> disk, Backend backend,
                                                       std::vector<int> cpus);
   ~ThreadRuntime() override;
 
@@ -50,7 +50,7 @@ class ThreadRuntime final : public Runtime {
                                                const std::vector<int>& allowed_cpus);
   void note(std::string notice);
 
-  std::unique_ptr<Disk> disk_;
+  std::shared_ptr<Disk> disk_;
   bool uses_uring_ = false;
   std::vector<int> cpus_;
   // The workers, then the publisher, the maintainer and the housekeepers.

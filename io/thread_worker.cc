@@ -15,6 +15,14 @@ constexpr std::chrono::microseconds kPollTime{50};
 
 thread_local const ThreadWorker* this_threads_worker = nullptr;
 
+void run_task(Task task) {
+  try {
+    task();
+  } catch (const std::bad_alloc&) {
+    return;  // See Worker.
+  }
+}
+
 }  // namespace
 
 Result<std::unique_ptr<ThreadWorker>> ThreadWorker::start(const char* name, const SetUp& set_up,
@@ -24,8 +32,8 @@ Result<std::unique_ptr<ThreadWorker>> ThreadWorker::start(const char* name, cons
   Result<> outcome;
   worker->thread_ = SLUICE_TRY(start_thread(name, [&, idle, self = worker.get()] {
     this_threads_worker = self;
-    auto queue = set_up();
-    if (!queue) outcome = std::unexpected(queue.error());
+    auto queue = insist(set_up);
+    if (!queue) outcome = std::unexpected(std::move(queue.error()));
     ready.open();
     if (!queue) return;
     self->queue_ = std::move(*queue);
@@ -43,7 +51,7 @@ void ThreadWorker::post(Task task) {
 }
 
 void ThreadWorker::post_after(Duration delay, Task task) {
-  timers_.emplace(deadline_after(delay), std::move(task));
+  insist([&] { timers_.emplace(deadline_after(delay), std::move(task)); });
 }
 
 void ThreadWorker::stop() {
@@ -64,9 +72,9 @@ void ThreadWorker::poll_inbox() const {
 void ThreadWorker::run(Idle idle) {
   bool polling_pays = false;
   while (true) {
-    inbox_.drain([](Task task) { task(); });
+    inbox_.drain(run_task);
     while (!timers_.empty() && timers_.begin()->first <= Clock::now()) {
-      timers_.extract(timers_.begin()).mapped()();
+      run_task(std::move(timers_.extract(timers_.begin()).mapped()));
     }
     if (stopping_) break;
 

@@ -146,6 +146,7 @@ class UringQueue final : public Queue {
 
   std::optional<int> register_buffer(std::span<char> bytes) override {
     if (!slots_made_) {
+      free_slots_.reserve(kBufferSlots);
       slots_made_ = true;
       limit_bytes_ = registration_limit_bytes();
       if (io_uring_register_buffers_sparse(&ring_, kBufferSlots) == 0) {

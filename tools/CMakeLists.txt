@@ -72,6 +72,7 @@ target_link_libraries(sluice-server PRIVATE sluice-main sluice-server-core)
 add_executable(sluice-cli
   cli/alter.cc
   cli/append.cc
+  cli/backup.cc
   cli/commands.cc
   cli/compact.cc
   cli/config_flags.cc
@@ -79,6 +80,7 @@ add_executable(sluice-cli
   cli/copy.cc
   cli/create.cc
   cli/delete.cc
+  cli/erase.cc
   cli/explain.cc
   cli/field_transform.cc
   cli/filter_options.cc
@@ -89,10 +91,12 @@ add_executable(sluice-cli
   cli/read_report.cc
   cli/record_printer.cc
   cli/remembered_fields.cc
+  cli/restore.cc
   cli/resuming.cc
   cli/survey_report.cc
   cli/tags.cc
   cli/trim.cc
+  cli/truncate.cc
   cli/verify.cc)
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
 target_link_libraries(sluice-cli PRIVATE sluice-main sluice-perf sluice-wire)

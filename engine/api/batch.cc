@@ -7,6 +7,13 @@ namespace {
   prepared.reset();
 }
 
+template <typename State>
+engine::BatchData& to_change(std::unique_ptr<State>& state) {
+  if (!state) state = std::make_unique<State>();
+  if (state->prepared) forget_preparation(state->prepared);
+  return state->data;
+}
+
 }  // namespace
 
 Batch::Batch() noexcept = default;
@@ -16,21 +23,14 @@ Batch::~Batch() = default;
 
 [[gnu::flatten]] Result<> Batch::add(const Record& record, std::span<const std::string_view> tags,
                                      std::span<const Header> headers) {
-  return engine::without_exceptions([&] {
-    if (!state_) state_ = std::make_unique<State>();
-    if (state_->prepared) forget_preparation(state_->prepared);
-    return state_->data.add(record, tags, headers);
-  });
+  return engine::without_exceptions([&] { return to_change(state_).add(record, tags, headers); });
 }
 
 Result<char*> Batch::begin_record(const Record& record, std::size_t max_body_bytes,
                                   std::span<const std::string_view> tags,
                                   std::span<const Header> headers) {
-  return engine::without_exceptions([&] {
-    if (!state_) state_ = std::make_unique<State>();
-    state_->prepared.reset();
-    return state_->data.begin_record(record, tags, headers, max_body_bytes);
-  });
+  return engine::without_exceptions(
+      [&] { return to_change(state_).begin_record(record, tags, headers, max_body_bytes); });
 }
 
 Result<> Batch::end_record(std::size_t body_bytes, std::size_t max_body_bytes) {
@@ -43,6 +43,15 @@ Result<> Batch::end_record(std::size_t body_bytes, std::size_t max_body_bytes) {
     state_->data.end_record(body_bytes);
     return {};
   });
+}
+
+Result<> Batch::expect_next_offset(std::uint64_t offset) {
+  return engine::without_exceptions([&] { return to_change(state_).add_condition({{}, offset}); });
+}
+
+Result<> Batch::expect_key_at(std::string_view key, std::optional<std::uint64_t> offset) {
+  return engine::without_exceptions(
+      [&] { return to_change(state_).add_condition({std::string(key), offset}); });
 }
 
 std::size_t Batch::size() const noexcept { return state_ ? state_->data.size() : 0; }

@@ -4,8 +4,11 @@
 #include <cstdlib>
 #include <utility>
 
+#include "engine/api/opener.h"
 #include "engine/api/states.h"
+#include "engine/backup/restore.h"
 #include "engine/directory/stream_directory.h"
+#include "engine/stream/cores.h"
 #include "filter/bloom.h"
 #include "io/cpu_set.h"
 #include "io/linux_disk.h"
@@ -16,10 +19,21 @@ namespace sluice {
 using detail::Access;
 
 struct Engine::State {
-  State(std::shared_ptr<engine::Core> the_core, std::function<EngineInfo()> the_describe)
-      : core(std::move(the_core)), describe(std::move(the_describe)) {}
+  State(std::shared_ptr<engine::Core> first, engine::Cores::StartCore start_core,
+        std::function<EngineInfo()> the_describe)
+      : cores(std::move(first), std::move(start_core)), describe(std::move(the_describe)) {}
 
-  std::shared_ptr<engine::Core> core;
+  // Runs the body of a public call that is about `directory`.
+  template <typename Body>
+  auto on_disk_of(const std::filesystem::path& directory, std::string_view call, Body body) {
+    using Outcome = decltype(body(cores.first(), std::declval<engine::Layout>()));
+    return cores.first()->blocking(call, [&]() -> Outcome {
+      const engine::Layout layout = SLUICE_TRY(engine::layout_of(directory));
+      return body(SLUICE_TRY(cores.for_directory(layout.directory())), layout);
+    });
+  }
+
+  engine::Cores cores;
   std::function<EngineInfo()> describe;
 };
 
@@ -64,80 +78,60 @@ Result<> check_options(const EngineOptions& options) {
   if (options.regroup_delay.count() < 0 || options.regroup_delay > std::chrono::hours(24)) {
     return fail(ErrorCode::kInvalidArgument, "regroup_delay must be from 0 to 24 hours");
   }
+  if (options.scrub_interval.count() < 0 || options.scrub_interval > limits::kMaxAge) {
+    return fail(ErrorCode::kInvalidArgument, "scrub_interval must be from 0 to 100 years");
+  }
   return {};
 }
 
-// Absolute, so that the host may change its working directory.
-Result<Layout> layout_of(const std::filesystem::path& directory) {
-  if (directory.empty() || directory.native().contains('\0')) {
-    return fail(ErrorCode::kInvalidArgument, "a stream's path cannot be empty or hold a NUL byte");
-  }
-  std::error_code error;
-  const std::filesystem::path absolute = std::filesystem::absolute(directory, error);
-  if (error) return std::unexpected(as_error(io::Error{error.value(), "find", directory}));
-  std::filesystem::path tidy;
-  for (const std::filesystem::path& part : absolute) {
-    if (!part.empty() && part != ".") tidy /= part;
-  }
-  return Layout(tidy);
+std::shared_ptr<Core> make_core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
+                                std::size_t descriptor_limit) {
+  return share_across_callbacks(
+      std::make_unique<Core>(std::move(runtime), options, descriptor_limit));
 }
 
-// With a lock, for writing.
-Result<Stream> open_stream(const std::shared_ptr<Core>& core, const std::filesystem::path& path,
-                           const Layout& layout, std::optional<WriterLock> lock,
-                           bool hold_upkeep = false) {
-  io::Disk& disk = core->runtime().disk();
-  const StoredConfig stored = SLUICE_TRY(read_config(disk, layout));
-  auto log = std::make_shared<StreamLog>(
-      std::make_shared<StreamContext>(core->runtime(), layout, stored,
-                                      lock ? Role::kWriter : Role::kObserver),
-      core->segment_cache(), stored.config.partitions);
-  log->context().clock.resume(SLUICE_TRY(log->context().state.read_header()));
-  if (!stored.both_intact) {
-    const bool mended = lock && write_config(disk, layout, stored.stream_id, stored.config);
-    log->context().notices.add("one of the two copies in " + layout.file(Layout::kConfig) +
-                               (mended ? " was damaged, and is rebuilt" : " is damaged"));
+Result<std::unique_ptr<io::ThreadRuntime>> start_runtime(std::shared_ptr<io::Disk> disk,
+                                                         io::Backend backend,
+                                                         std::vector<int> cpus) {
+  auto started = io::ThreadRuntime::start(std::move(disk), backend, std::move(cpus));
+  if (!started && started.error().action.contains("io_uring")) {
+    return fail(ErrorCode::kUnsupported, "io_uring was asked for, but is not available (" +
+                                             io::why_no_uring(started.error()) +
+                                             "); let Sluice choose, or ask for posix");
   }
-  std::unique_ptr<StreamWriter> writer;
-  if (lock) {
-    writer =
-        SLUICE_TRY(StreamWriter::open(*core, log, stored.config, hold_upkeep, std::move(*lock)));
-  }
-  return Access::make_shared<Stream>(
-      path, share_across_callbacks(std::make_unique<OpenStream>(core, std::move(log), stored.config,
-                                                                std::move(writer))));
+  return SLUICE_TRY(std::move(started));
 }
 
 }  // namespace
 
 Engine make_engine(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
                    std::size_t descriptor_limit, std::function<EngineInfo()> describe) {
-  return Access::make_shared<Engine>(
-      share_across_callbacks(std::make_unique<Core>(std::move(runtime), options, descriptor_limit)),
-      std::move(describe));
+  return Access::make_shared<Engine>(make_core(std::move(runtime), options, descriptor_limit),
+                                     nullptr, std::move(describe));
 }
 
-Result<Engine> start_engine(std::unique_ptr<io::Disk> disk, const EngineOptions& options) {
+Result<Engine> start_engine(std::shared_ptr<io::Disk> disk, const EngineOptions& options) {
   SLUICE_TRY(check_options(options));
   const io::Backend backend = SLUICE_TRY(choose_backend(options.io_backend));
-  auto started = io::ThreadRuntime::start(std::move(disk), backend, options.cpus);
-  if (!started && started.error().action.contains("io_uring")) {
-    return fail(ErrorCode::kUnsupported, "io_uring was asked for, but is not available (" +
-                                             io::why_no_uring(started.error()) +
-                                             "); let Sluice choose, or ask for posix");
-  }
-  auto runtime = SLUICE_TRY(std::move(started));
+  auto runtime = SLUICE_TRY(start_runtime(disk, backend, options.cpus));
   auto describe = [&threads = *runtime] {
     return EngineInfo{threads.uses_uring() ? IoBackend::kIoUring : IoBackend::kPosix,
                       std::string(filter::simd_name()), threads.cpus(), threads.notices()};
   };
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
-  return make_engine(std::move(runtime), options,
-                     options.descriptor_limit == 0
-                         ? descriptors.rlim_cur
-                         : std::min<std::size_t>(options.descriptor_limit, descriptors.rlim_cur),
-                     describe);
+  const std::size_t descriptor_limit =
+      options.descriptor_limit == 0
+          ? descriptors.rlim_cur
+          : std::min<std::size_t>(options.descriptor_limit, descriptors.rlim_cur);
+  // Together, the later ones take no more than half as many descriptors as the first.
+  auto start_core = [disk, backend, cpus = runtime->cpus(), options,
+                     descriptor_limit](std::size_t number) -> Result<std::shared_ptr<Core>> {
+    return make_core(SLUICE_TRY(start_runtime(disk, backend, cpus)), options,
+                     descriptor_limit / (2 * number * (number + 1)));
+  };
+  return Access::make_shared<Engine>(make_core(std::move(runtime), options, descriptor_limit),
+                                     std::move(start_core), describe);
 }
 
 }  // namespace engine
@@ -153,54 +147,40 @@ Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Result<Engine> Engine::start(const EngineOptions& options) {
   return engine::without_exceptions(
-      [&] { return engine::start_engine(std::make_unique<io::LinuxDisk>(), options); });
+      [&] { return engine::start_engine(std::make_shared<io::LinuxDisk>(), options); });
 }
 
 Result<Stream> Engine::create(const std::filesystem::path& directory,
                               const StreamConfig& config) const {
-  return state_->core->blocking("create", [&]() -> Result<Stream> {
-    io::Runtime& runtime = state_->core->runtime();
-    const engine::Layout layout = SLUICE_TRY(engine::layout_of(directory));
-    const StreamConfig normal = SLUICE_TRY(engine::normalize_config(config));
-    auto lock = SLUICE_TRY(create_stream_directory(runtime, layout, normal));
-    return engine::open_stream(state_->core, directory, layout, std::move(lock));
+  return state_->on_disk_of(directory, "create", [&](const auto& core, const auto& layout) {
+    return engine::Opener(core, directory, layout, {}).create(config);
   });
 }
 
 Result<Stream> Engine::open(const std::filesystem::path& directory,
                             const OpenOptions& options) const {
-  return state_->core->blocking("open", [&]() -> Result<Stream> {
-    io::Disk& disk = state_->core->runtime().disk();
-    const engine::Layout layout = SLUICE_TRY(engine::layout_of(directory));
-    if (options.read_only && options.create_if_missing) {
-      return engine::fail(ErrorCode::kInvalidArgument,
-                          "read_only writes nothing, so it cannot go with create_if_missing");
-    }
-    if (options.read_only)
-      return engine::open_stream(state_->core, directory, layout, std::nullopt);
-    const auto stored = read_config(disk, layout);  // Before a lock file is put there.
-    if (!stored && stored.error().code == ErrorCode::kNotFound && options.create_if_missing) {
-      Result<Stream> created = create(directory, *options.create_if_missing);
-      // Another process may have just made it.
-      if (created || created.error().code != ErrorCode::kAlreadyExists ||
-          !read_config(disk, layout))
-        return created;
-    } else if (!stored) {
-      return std::unexpected(stored.error());
-    }
-    using Tenure = engine::WriterLock::Tenure;
-    auto lock = SLUICE_TRY(engine::WriterLock::acquire(
-        state_->core->runtime(), layout, options.briefly ? Tenure::kBrief : Tenure::kLasting));
-    return engine::open_stream(state_->core, directory, layout, std::move(lock),
-                               options.hold_upkeep);
+  return state_->on_disk_of(directory, "open", [&](const auto& core, const auto& layout) {
+    return engine::Opener(core, directory, layout, options).open();
   });
 }
 
 Result<> Engine::remove(const std::filesystem::path& directory) const {
-  return state_->core->blocking("remove", [&]() -> Result<> {
-    return remove_stream_directory(state_->core->runtime(),
-                                   SLUICE_TRY(engine::layout_of(directory)));
+  return state_->on_disk_of(directory, "remove", [&](const auto& core, const auto& layout) {
+    Result<> removed = remove_stream_directory(core->runtime(), layout);
+    if (removed || removed.error().code != ErrorCode::kInUse) return removed;
+    Result<> by_writer = engine::have_writer_remove(layout);
+    return by_writer || by_writer.error().code != ErrorCode::kInUse ? by_writer : removed;
   });
+}
+
+Result<BackupTotals> Engine::restore(const std::filesystem::path& backup,
+                                     const std::filesystem::path& directory,
+                                     const OnProgress& on_progress) const {
+  const auto restore_there = [&](const auto& core, const auto& layout) -> Result<BackupTotals> {
+    return restore_stream(core->runtime(), core->segment_cache(),
+                          SLUICE_TRY(engine::layout_of(backup)), layout, on_progress);
+  };
+  return state_->on_disk_of(directory, "restore", restore_there);
 }
 
 EngineInfo Engine::info() const { return state_->describe(); }

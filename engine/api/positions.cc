@@ -105,7 +105,9 @@ PartitionMetrics snapshot_counters(PartitionLog& log) {
                            .chunks_skipped = counters.chunks_skipped.value(),
                            .bloom_false_positives = counters.bloom_false_positives.value(),
                            .segments_begun = counters.segments_begun.value(),
-                           .rewritten_bytes = counters.rewritten_bytes.value()};
+                           .rewritten_bytes = counters.rewritten_bytes.value(),
+                           .scrubbed_bytes = counters.scrubbed_bytes.value(),
+                           .damaged_records = counters.damaged_records};
   LatencyHistogram& latency = metrics.confirm_latency;
   std::chrono::nanoseconds below = std::chrono::microseconds(1);
   for (const Counter& confirms : counters.confirms_by_latency) {

@@ -31,14 +31,16 @@ enum class Caller { kWaits, kGoesOn };
 class ProducerHandle {
  public:
   ProducerHandle(std::shared_ptr<OpenStream> stream, std::shared_ptr<ProducerCore> core)
-      : stream_(std::move(stream)), core_(std::move(core)) {}
+      : stream_(std::move(stream)),
+        core_(std::move(core)),
+        guest_(stream_->guest ? stream_->guest->appender.get() : nullptr) {}
   ProducerHandle(const ProducerHandle&) = delete;
   ProducerHandle& operator=(const ProducerHandle&) = delete;
 
   ~ProducerHandle() {
     core_->stop_offering_room();
     std::ignore = without_exceptions([&] { return wait(); });
-    stream_->writer->remove_producer(*core_);
+    guest_ ? guest_->remove_producer(*core_) : stream_->writer->remove_producer(*core_);
     if (has_encoded_) stream_->core->encoders().release_idle_memory();
   }
 
@@ -63,7 +65,9 @@ class ProducerHandle {
   template <typename TakeBudget>
   Result<> submit(Batch& batch, ConfirmCallback& on_confirm, Caller caller,
                   TakeBudget take_budget) {
-    if (stream_->writer->closing()) return closed_error(stream_->log->context().layout.directory());
+    if (guest_ ? guest_->closing() : stream_->writer->closing()) {
+      return closed_error(stream_->log->context().layout.directory());
+    }
     if (const std::optional<Error> stopped = core_->why_stopped()) return std::unexpected(*stopped);
     auto& state = Access::state(batch);
     if (!state) state = std::make_unique<std::remove_reference_t<decltype(*state)>>();
@@ -73,23 +77,32 @@ class ProducerHandle {
     PreparedBatch unprepared;
     if (!prepared) unprepared.routes = SLUICE_TRY(stream_->router.route(data, core_->name));
     auto& [producer, routes, encoded] = prepared ? *prepared : unprepared;
+    SLUICE_TRY(stream_->router.check_conditions(data, routes));
     const std::size_t cost_bytes =
         data.memory_bytes() + kBatchOverheadBytes + routes.parts.size() * kPartOverheadBytes;
     if (!budget().has_room()) batches_to_encode_ = kBatchesAfterWait;
     SLUICE_TRY(take_budget(cost_bytes));
+    // Nothing may fail from here on. What cannot be encoded here is left to the worker.
     stream_->router.note_accepted(routes);
-
-    if (!prepared && is_to_encode(routes, caller)) encoded = encode(data, routes);
+    if (!prepared && !guest_ && is_to_encode(routes, caller)) {
+      encoded = without_exceptions([&]() -> Result<EncodedParts> {
+                  return encode(data, routes);
+                }).value_or(EncodedParts());
+    }
     // A named producer's old ids may have the worker encode it again.
-    const bool is_needed = !is_all_encoded(encoded) || !core_->name.empty();
-    const auto append =
-        std::make_shared<Append>(is_needed ? data.take() : BatchData(), std::move(routes), core_,
-                                 std::move(on_confirm), budget(), cost_bytes);
+    const bool is_needed = !is_all_encoded(encoded) || !core_->name.empty() ||
+                           (routes.has_keys && stream_->writer->tracks_keys());
+    BatchData kept = is_needed ? data.take() : BatchData();
+    if (guest_) routes = {};
+    const auto append = io::insist([&] {
+      return std::make_shared<Append>(std::move(kept), std::move(routes), core_,
+                                      std::move(on_confirm), budget(), cost_bytes);
+    });
     EncodedParts parts = std::move(encoded);
     // First, since the callback may use the batch or destroy it.
     data.reuse();
     prepared.reset();
-    stream_->writer->submit(append, std::move(parts));
+    guest_ ? guest_->submit(append) : stream_->writer->submit(append, std::move(parts));
     return {};
   }
 
@@ -128,6 +141,7 @@ class ProducerHandle {
     SLUICE_TRY(stream_->core->check_may_wait("marks"));
     std::vector<ProducerMark> marks;
     if (core_->name.empty()) return marks;
+    if (guest_) return guest_->marks(*core_);
     for (const auto& partition : stream_->log->partitions()) {
       if (const auto mark = SLUICE_TRY(partition->mark_of(core_->name))) {
         marks.push_back({core_->name, partition->partition(), mark->publishing_id, mark->token});
@@ -145,7 +159,7 @@ class ProducerHandle {
                       ", above the stream's limit of " + std::to_string(max_record_bytes) +
                       "; raise its max_record_bytes");
     }
-    if (stream_->log->context().has_gaps && data.keyed_count() < data.size()) {
+    if (stream_->log->context().is_compacted && data.keyed_count() < data.size()) {
       return fail(ErrorCode::kInvalidArgument,
                   "a record has no key, which every record of a compacted stream needs");
     }
@@ -161,14 +175,17 @@ class ProducerHandle {
   }
 
   EncodedParts encode(const BatchData& data, const Routes& routes) {
-    const WriterSettings& settings = stream_->writer->settings();
-    if (data.size_bytes() < settings.large_run_bytes || runtime().on_own_thread()) return {};
+    if (guest_ || !data.conditions().empty() || runtime().on_own_thread()) return {};
+    const std::size_t large_run_bytes = stream_->writer->settings().large_run_bytes;
+    if (data.size_bytes() < large_run_bytes) return {};
     has_encoded_ = true;
-    return stream_->core->encoders().encode(data, routes, settings.codec, settings.large_run_bytes);
+    return stream_->core->encoders().encode(data, routes, stream_->writer->codec(),
+                                            large_run_bytes);
   }
 
   const std::shared_ptr<OpenStream> stream_;
   const std::shared_ptr<ProducerCore> core_;
+  GuestAppender* const guest_;  // Null for the stream's writer.
   std::atomic<int> batches_to_encode_ = 0;
   std::atomic<bool> has_encoded_ = false;
 };

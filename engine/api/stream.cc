@@ -1,26 +1,49 @@
 #include <utility>
 
 #include "engine/api/states.h"
+#include "engine/backup/backup.h"
+#include "engine/base/progress_meter.h"
 #include "engine/directory/stream_directory.h"
 #include "engine/maintain/retention.h"
 #include "engine/partition/stream_info.h"
 #include "engine/partition/stream_survey.h"
 #include "engine/partition/verifier.h"
 #include "engine/read/explain.h"
+#include "engine/read/look_up.h"
 
 namespace sluice {
 
+using Kind = engine::AdminCall::Kind;
 using engine::fail;
 using engine::without_exceptions;
 
 namespace {
 
-template <typename Body>
-auto with_caretaker(const engine::OpenStream& open, std::string_view call, Body body) {
-  return open.core->blocking(call, [&]() -> decltype(body(open.writer->caretaker())) {
-    SLUICE_TRY(open.check_writable());
-    return body(open.writer->caretaker());
-  });
+Result<engine::Caretaker*> caretaker_of(const engine::OpenStream& open) {
+  SLUICE_TRY(open.check_writable());
+  return &open.writer->caretaker();
+}
+
+Result<std::uint64_t> through_writer(const engine::OpenStream& open, const engine::AdminCall& call,
+                                     const OnProgress& on_progress = {}) {
+  return call_writer(open.log->context(), open.guest->open_as_writer, call, on_progress);
+}
+
+Result<Slice> first_match(const engine::OpenStream& open, const ReaderOptions& options) {
+  const auto replay = SLUICE_TRY(engine::Replay::start(open.log, open.core->read_pool(), options));
+  return first_records(*replay);
+}
+
+Result<std::uint64_t> count_matches(const engine::OpenStream& open, const Filter& filter,
+                                    const EraseOptions& options) {
+  engine::ProgressMeter progress(options.on_progress, "count",
+                                 open.log->context().layout.directory());
+  const auto replay = SLUICE_TRY(engine::Replay::start_own(
+      open.log, open.core->read_pool(), {.filter = filter, .partitions = options.partitions}));
+  while (!SLUICE_TRY(replay->next()).caught_up()) {
+    SLUICE_TRY(progress.add(replay->stats().bytes_read - progress.bytes()));
+  }
+  return replay->stats().records_matched;
 }
 
 }  // namespace
@@ -42,6 +65,10 @@ std::vector<std::string> Stream::notices() const {
 
 Result<Producer> Stream::producer(const ProducerOptions& options) const {
   return without_exceptions([&]() -> Result<Producer> {
+    if (const auto& guest = state_->open->guest; guest && guest->appender) {
+      SLUICE_TRY(state_->open->core->check_may_wait("a guest's producer"));
+      return make_producer(state_->open, SLUICE_TRY(guest->appender->add_producer(options)));
+    }
     SLUICE_TRY(state_->open->check_writable());
     return make_producer(state_->open, SLUICE_TRY(state_->open->writer->add_producer(options)));
   });
@@ -56,6 +83,33 @@ Result<Reader> Stream::reader(const ReaderOptions& options) const {
 
 Result<std::uint32_t> Stream::route(std::string_view key) const {
   return without_exceptions([&] { return state_->open->router.route_key(key); });
+}
+
+Result<Slice> Stream::get(std::uint32_t partition, std::uint64_t offset) const {
+  return state_->open->core->blocking("get", [&] {
+    return first_match(*state_->open, {.from = From::offset(offset),
+                                       .partitions = {partition},
+                                       .follow = false,
+                                       .to = offset + 1});
+  });
+}
+
+Result<Slice> Stream::newest(std::string_view key) const {
+  return state_->open->core->blocking("newest", [&] {
+    return first_match(*state_->open,
+                       {.filter = {.keys = {std::string(key)}}, .reverse = true, .last = 1});
+  });
+}
+
+Result<OffsetRange> Stream::offsets(std::uint32_t partition) const {
+  const engine::StreamLog& log = *state_->open->log;
+  return state_->open->core->blocking("offsets", [&]() -> Result<OffsetRange> {
+    if (partition >= log.partitions().size()) return log.no_such_partition(partition);
+    const engine::PartitionState state =
+        SLUICE_TRY(log.partitions()[partition]->snapshot_for_seek(engine::PartitionLog::Look::kNow))
+            .state;
+    return OffsetRange{state.first_offset, state.confirmed_offset};
+  });
 }
 
 Result<StreamInfo> Stream::info() const {
@@ -73,9 +127,16 @@ Result<Explanation> Stream::explain(const Filter& filter) const {
       "explain", [&] { return engine::explain_filter(*state_->open->log, filter); });
 }
 
-Result<Verification> Stream::verify(const std::function<bool(std::uint64_t)>& on_progress) const {
+Result<Verification> Stream::verify(const OnProgress& on_progress) const {
   return state_->open->core->blocking(
       "verify", [&] { return verify_stream(*state_->open->log, on_progress); });
+}
+
+Result<BackupTotals> Stream::backup(const std::filesystem::path& directory,
+                                    const BackupOptions& options) const {
+  return state_->open->core->blocking("backup", [&]() -> Result<BackupTotals> {
+    return back_up_stream(*state_->open->log, SLUICE_TRY(engine::layout_of(directory)), options);
+  });
 }
 
 Result<std::uint64_t> Stream::would_remove(const StreamConfig& config) const {
@@ -88,50 +149,94 @@ Result<std::uint64_t> Stream::would_remove(const StreamConfig& config) const {
 
 Result<> Stream::alter(const StreamConfig& config) const {
   engine::OpenStream& open = *state_->open;
+  const engine::StreamContext& context = open.log->context();
   const auto replace_config = [&]() -> Result<> {
     const StreamConfig wanted = SLUICE_TRY(engine::normalize_config(config));
     const StreamConfig current = this->config();
     if (wanted.partitions != current.partitions || wanted.binding_keys != current.binding_keys ||
-        wanted.compact != current.compact) {
+        wanted.compact != current.compact || wanted.first_offset != current.first_offset) {
       return fail(ErrorCode::kInvalidArgument,
-                  "a stream's partitions, binding keys and compaction cannot change; copy it to a "
-                  "new stream");
+                  "a stream's partitions, binding keys, compaction and first offset cannot change; "
+                  "copy it to a new stream");
     }
-    const engine::StreamContext& context = open.log->context();
-    SLUICE_TRY(write_config(context.disk, context.layout, context.id, wanted));
-    open.writer->caretaker().reconfigure(wanted);
+    if (open.guest) {
+      SLUICE_TRY(through_writer(
+          open, {.kind = Kind::kAlter, .config = engine::encode_config(context.id, wanted)}));
+    } else {
+      SLUICE_TRY(write_config(context.disk, context.layout, context.id, wanted));
+      open.writer->reconfigure(wanted);
+    }
     open.max_record_bytes = wanted.max_record_bytes;
     const std::scoped_lock lock(open.config_mutex);
     open.config = wanted;
     return {};
   };
   return open.core->blocking("alter", [&]() -> Result<> {
+    if (open.guest) return replace_config();
     SLUICE_TRY(open.check_writable());
     return open.writer->while_open(replace_config);
   });
 }
 
 Result<> Stream::trim(std::uint32_t partition, std::uint64_t before_offset) const {
-  return with_caretaker(*state_->open, "trim", [&](engine::Caretaker& caretaker) {
-    return caretaker.trim(partition, before_offset);
+  return state_->open->core->blocking("trim", [&]() -> Result<> {
+    if (!is_guest()) return SLUICE_TRY(caretaker_of(*state_->open))->trim(partition, before_offset);
+    SLUICE_TRY(through_writer(
+        *state_->open, {.kind = Kind::kTrim, .partitions = {partition}, .offset = before_offset}));
+    return {};
+  });
+}
+
+Result<> Stream::truncate(std::uint32_t partition, std::uint64_t from_offset) const {
+  return state_->open->core->blocking("truncate", [&]() -> Result<> {
+    return SLUICE_TRY(caretaker_of(*state_->open))->truncate(partition, from_offset);
+  });
+}
+
+Result<> Stream::start_at(std::uint32_t partition, std::uint64_t offset) const {
+  return state_->open->core->blocking("start_at", [&]() -> Result<> {
+    return SLUICE_TRY(caretaker_of(*state_->open))->start_at(partition, offset);
   });
 }
 
 Result<> Stream::apply_retention() const {
-  return with_caretaker(*state_->open, "apply_retention",
-                        [](engine::Caretaker& caretaker) { return caretaker.apply_retention(); });
-}
-
-Result<std::uint64_t> Stream::compact(const std::function<bool(std::uint64_t)>& on_progress) const {
-  return with_caretaker(*state_->open, "compact", [&](engine::Caretaker& caretaker) {
-    return caretaker.compact(on_progress);
+  return state_->open->core->blocking("apply_retention", [&]() -> Result<> {
+    if (!is_guest()) return SLUICE_TRY(caretaker_of(*state_->open))->apply_retention();
+    SLUICE_TRY(through_writer(*state_->open, {.kind = Kind::kApplyRetention}));
+    return {};
   });
 }
 
-Result<> Stream::close() const {
+Result<std::uint64_t> Stream::compact(const OnProgress& on_progress) const {
+  return state_->open->core->blocking("compact", [&]() -> Result<std::uint64_t> {
+    if (is_guest()) return through_writer(*state_->open, {.kind = Kind::kCompact}, on_progress);
+    return SLUICE_TRY(caretaker_of(*state_->open))->compact(on_progress);
+  });
+}
+
+Result<std::uint64_t> Stream::erase(const Filter& filter, const EraseOptions& options) const {
   const engine::OpenStream& open = *state_->open;
-  return open.core->blocking("close",
-                             [&] { return open.writer ? open.writer->close() : Result<>(); });
+  return open.core->blocking("erase", [&]() -> Result<std::uint64_t> {
+    if (SLUICE_TRY(engine::parts_of(filter)).empty() && !filter.where) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "erase needs a filter; to remove every record, trim or delete the stream");
+    }
+    if (options.dry_run) return count_matches(open, filter, options);
+    if (is_guest()) {
+      engine::AdminCall call{
+          .kind = Kind::kErase, .partitions = options.partitions, .filter = filter};
+      if (filter.where) call.where = filter.where->text();
+      return through_writer(open, call, options.on_progress);
+    }
+    const auto partitions = SLUICE_TRY(open.log->select_partitions(options.partitions));
+    return SLUICE_TRY(caretaker_of(open))->erase(filter, partitions, options.on_progress);
+  });
+}
+
+bool Stream::is_guest() const noexcept { return state_->open->guest.has_value(); }
+
+Result<> Stream::close() const {
+  return state_->open->core->blocking("close", [&] { return state_->open->close(); });
 }
 
 }  // namespace sluice

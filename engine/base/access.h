@@ -52,6 +52,14 @@ struct Access {
     return slice;
   }
 
+  // Some of a slice's records.
+  static Slice part(Slice whole, std::span<const RecordView> records) {
+    whole.records_ = records;
+    whole.position_ = whole.position_after(records.back());
+    return whole;
+  }
+  static void mark_reversed(Slice& slice) { slice.is_reversed_ = true; }
+
   static Slice records(std::span<const RecordView> records, Position position,
                        std::shared_ptr<const void> storage) {
     Slice slice = news(Slice::Kind::kRecords, position);

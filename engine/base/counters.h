@@ -45,6 +45,8 @@ struct PartitionCounters {
 
   Counter segments_begun;
   Counter rewritten_bytes;  // As they are stored.
+  Counter scrubbed_bytes;   // Likewise.
+  std::atomic<std::uint64_t> damaged_records = 0;
 
   Counter records_out;
   Counter bytes_out;

@@ -27,7 +27,7 @@ std::unexpected<Error> closed_error(std::string_view stream_directory);
 Error as_error(const io::Error& error);
 inline Error as_error(Error error) { return error; }
 
-// For the public entry points: the standard library throws when memory or threads run out.
+// The standard library throws when memory or threads run out. This error takes no memory.
 template <typename Body>
 auto without_exceptions(const Body& body) noexcept -> decltype(body()) {
   try {

@@ -23,7 +23,8 @@ static_assert(same_code(SLUICE_INVALID_ARGUMENT, ErrorCode::kInvalidArgument) &&
               same_code(SLUICE_IN_CALLBACK, ErrorCode::kInCallback) &&
               same_code(SLUICE_PRODUCER_FAILED, ErrorCode::kProducerFailed) &&
               same_code(SLUICE_NO_RESOURCES, ErrorCode::kNoResources) &&
-              same_code(SLUICE_ID_REFUSED, ErrorCode::kIdRefused));
+              same_code(SLUICE_ID_REFUSED, ErrorCode::kIdRefused) &&
+              same_code(SLUICE_CONFLICT, ErrorCode::kConflict));
 
 // Far above any struct, and below most garbage in a struct_size that was never set.
 constexpr std::size_t kMaxStructBytes = 4096;
@@ -41,6 +42,9 @@ struct OwnedError : sluice_error {
       : sluice_error{static_cast<std::int32_t>(error.code), error.system_error, nullptr},
         text(std::move(error.message)) {
     message = text.c_str();
+    if (!error.conflict) return;
+    condition = error.conflict->condition;
+    actual_offset = error.conflict->actual_offset.value_or(SLUICE_NO_OFFSET);
   }
   std::string text;
 };
@@ -131,3 +135,5 @@ const char* sluice_version() { return SLUICE_VERSION; }
 void sluice_error_free(sluice_error* error) {
   if (error != &sluice::c::out_of_memory) delete static_cast<sluice::c::OwnedError*>(error);
 }
+
+void sluice_texts_free(sluice_texts* texts) { delete static_cast<sluice::c::OwnedTexts*>(texts); }

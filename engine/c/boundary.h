@@ -78,6 +78,16 @@ std::vector<std::string> strings_of(const sluice_bytes* items, std::size_t count
                                     std::string_view name);
 std::vector<const char*> pointers_to(const std::vector<std::string>& lines);
 
+struct OwnedTexts : sluice_texts {
+  explicit OwnedTexts(std::vector<std::string> the_lines)
+      : sluice_texts(), lines(std::move(the_lines)), pointers(pointers_to(lines)) {
+    texts = pointers.data();
+    count = pointers.size();
+  }
+  const std::vector<std::string> lines;
+  const std::vector<const char*> pointers;
+};
+
 // Refuses a bit that is not in `known`.
 void check_flags(std::uint32_t flags, std::uint32_t known, std::string_view name);
 [[noreturn]] void refuse_unknown(std::string_view name, std::uint32_t number);
@@ -135,6 +145,8 @@ SLUICE_GROWING_STRUCT(sluice_record_view, append_time_ns);
 SLUICE_GROWING_STRUCT(sluice_reader_options, where);
 SLUICE_GROWING_STRUCT(sluice_reader_stats, non_json_bodies);
 SLUICE_GROWING_STRUCT(sluice_consumer_options, quarantine_directory);
+SLUICE_GROWING_STRUCT(sluice_copy_options, context);
+SLUICE_GROWING_STRUCT(sluice_backup_totals, damaged_records);
 
 // Copies the caller's struct over `known`. A longer one is taken if it uses no later field.
 void read_sized(const void* given, std::size_t first_size_bytes, std::span<std::byte> known,

@@ -6,16 +6,12 @@ struct sluice_consumer {
   sluice::Consumer consumer;
 };
 
+struct sluice_consumer_hold {
+  sluice::ConsumerHold hold;
+};
+
 namespace sluice::c {
 namespace {
-
-UntilMoves until_moves_of(std::uint32_t flags) {
-  const bool advances = (flags & SLUICE_CONSUMER_UNTIL_ADVANCES) != 0;
-  const bool is_fixed = (flags & SLUICE_CONSUMER_UNTIL_IS_FIXED) != 0;
-  if (advances && is_fixed) refuse("flags", "has both UNTIL_ADVANCES and UNTIL_IS_FIXED");
-  if (advances) return UntilMoves::kWithTheClock;
-  return is_fixed ? UntilMoves::kNever : UntilMoves::kBetweenRuns;
-}
 
 ConsumerOptions consumer_options_of(const sluice_consumer_options& given, const Engine& engine) {
   check_flags(given.flags,
@@ -74,6 +70,14 @@ Consumer& consumer_of(sluice_consumer* consumer) { return required(consumer, "co
 
 }  // namespace
 
+UntilMoves until_moves_of(std::uint32_t flags) {
+  const bool advances = (flags & SLUICE_CONSUMER_UNTIL_ADVANCES) != 0;
+  const bool is_fixed = (flags & SLUICE_CONSUMER_UNTIL_IS_FIXED) != 0;
+  if (advances && is_fixed) refuse("flags", "has both UNTIL_ADVANCES and UNTIL_IS_FIXED");
+  if (advances) return UntilMoves::kWithTheClock;
+  return is_fixed ? UntilMoves::kNever : UntilMoves::kBetweenRuns;
+}
+
 extern "C" {
 
 sluice_error* sluice_consumer_join(const sluice_stream* stream,
@@ -110,6 +114,22 @@ sluice_error* sluice_consumer_get_stats(const sluice_consumer* consumer,
                                         sluice_reader_stats* stats) {
   return guarded(
       [&] { write_struct(stats, "stats", to_c(required(consumer, "consumer").consumer.stats())); });
+}
+
+sluice_error* sluice_consumer_get_hints(const sluice_consumer* consumer,
+                                        sluice_texts** unmatched_names, sluice_texts** type_hints) {
+  return guarded(
+      [&] { give_hints(required(consumer, "consumer").consumer, unmatched_names, type_hints); });
+}
+
+sluice_error* sluice_consumer_partitions(const sluice_consumer* consumer, uint32_t* partitions,
+                                         size_t capacity, size_t* count) {
+  return guarded([&] {
+    const std::vector<std::uint32_t> active = required(consumer, "consumer").consumer.partitions();
+    std::ranges::copy(std::span(active).first(std::min(capacity, active.size())),
+                      span_of(partitions, capacity, "partitions").begin());
+    required(count, "count") = active.size();
+  });
 }
 
 sluice_error* sluice_consumer_store(sluice_consumer* consumer, const sluice_position* position) {
@@ -149,11 +169,32 @@ sluice_error* sluice_stream_stored_position(const sluice_stream* stream, const c
 
 sluice_error* sluice_stream_store_position(sluice_stream* stream, const char* name,
                                            const sluice_position* position) {
+  return sluice_stream_store_position_with(stream, name, position, 0);
+}
+
+sluice_error* sluice_stream_store_position_with(sluice_stream* stream, const char* name,
+                                                const sluice_position* position, uint32_t flags) {
   return guarded([&] {
-    value_of(store_position(stream_of(stream), text_of(name, "name"),
-                            from_c(required(position, "position"))));
+    check_flags(flags, SLUICE_STORE_WHILE_RUNNING | SLUICE_STORE_OFFSET_ONLY, "the call");
+    const Position wanted = from_c(required(position, "position"));
+    const WhileRunning while_running =
+        (flags & SLUICE_STORE_WHILE_RUNNING) != 0 ? WhileRunning::kStore : WhileRunning::kFail;
+    value_of((flags & SLUICE_STORE_OFFSET_ONLY) != 0
+                 ? store_offset(stream_of(stream), text_of(name, "name"), wanted.partition,
+                                wanted.offset, while_running)
+                 : store_position(stream_of(stream), text_of(name, "name"), wanted, while_running));
   });
 }
+
+sluice_error* sluice_consumer_hold_take(const sluice_stream* stream, const char* name,
+                                        uint32_t partition, sluice_consumer_hold** hold) {
+  return guarded_new(hold, [&] {
+    return std::make_unique<sluice_consumer_hold>(
+        value_of(ConsumerHold::take(stream_of(stream), text_of(name, "name"), partition)));
+  });
+}
+
+void sluice_consumer_hold_free(sluice_consumer_hold* hold) { delete hold; }
 
 sluice_error* sluice_stream_reset_consumer(sluice_stream* stream, const char* name,
                                            const sluice_from* to, const uint32_t* partitions,

@@ -4,7 +4,9 @@ namespace sluice::c {
 namespace {
 
 static_assert(SLUICE_BACKEND_IO_URING == static_cast<int>(IoBackend::kIoUring) &&
-              SLUICE_BACKEND_POSIX == static_cast<int>(IoBackend::kPosix));
+              SLUICE_BACKEND_POSIX == static_cast<int>(IoBackend::kPosix) &&
+              SLUICE_GUESTS_ALL == static_cast<int>(GuestRights::kAll) &&
+              SLUICE_GUEST_REMOVED == static_cast<int>(GuestChange::kRemoved));
 
 EngineOptions engine_options_of(const sluice_engine_options& given) {
   const auto cpus = span_of(given.cpus, given.cpu_count, "cpus");
@@ -18,6 +20,17 @@ EngineOptions engine_options_of(const sluice_engine_options& given) {
   set_unless_zero(options.compaction_memory_bytes, given.compaction_memory_bytes);
   set_unless_zero(options.descriptor_limit, given.descriptor_limit);
   set_or_none(options.regroup_delay, given.regroup_delay_ms, "regroup_delay_ms");
+  set_or_none(options.key_table_bytes, given.key_table_bytes, "key_table_bytes");
+  set_or_none(options.scrub_bytes_per_second, given.scrub_bytes_per_second,
+              "scrub_bytes_per_second");
+  set_or_none(options.scrub_interval, given.scrub_interval_ms, "scrub_interval_ms");
+  options.guest_rights = enum_of(given.guest_rights, GuestRights::kAll, "guest_rights");
+  if (given.on_guest_change) {
+    options.on_guest_change = [call = given.on_guest_change, context = given.guest_context](
+                                  const std::filesystem::path& directory, GuestChange change) {
+      call(context, directory.c_str(), static_cast<std::uint32_t>(change));
+    };
+  }
   return options;
 }
 

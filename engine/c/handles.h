@@ -42,13 +42,38 @@ inline sluice_position to_c(const Position& position) {
   return {position.stream_id, position.partition, position.epoch, position.offset};
 }
 
+// The lists of a record, which are kept between records so that taking one need not allocate.
+struct RecordLists {
+  std::vector<std::string_view> tags;
+  std::vector<Header> headers;
+  std::vector<std::string_view> tagged_fields;
+};
+
+// Leaves the record's lists in `lists`.
+Record take_record(const sluice_record* record, RecordLists& lists);
+sluice_record_view to_c(const RecordView& record);
+sluice_header to_c(const Header& header);
+UntilMoves until_moves_of(std::uint32_t flags);
 From from_c(const sluice_from& from);
 ReaderOptions from_c(const sluice_reader_options* given);
+// Whether they say where to start or end, or in what order.
+bool has_range_or_order(const sluice_reader_options* given);
 sluice_reader_stats to_c(const ReaderStats& stats);
 // The names point into `marks`.
 std::vector<sluice_producer_mark> to_c(const std::vector<ProducerMark>& marks);
 
 void fill(OwnedSlice& owned, Slice slice) noexcept;
+
+// Of a Reader, a Consumer or a Copier.
+template <typename Source>
+void give_hints(const Source& source, sluice_texts** unmatched_names, sluice_texts** type_hints) {
+  if (unmatched_names) *unmatched_names = nullptr;
+  if (type_hints) *type_hints = nullptr;
+  auto names = std::make_unique<OwnedTexts>(source.unmatched_names());
+  auto hints = std::make_unique<OwnedTexts>(source.type_hints());
+  if (unmatched_names) *unmatched_names = names.release();
+  if (type_hints) *type_hints = hints.release();
+}
 
 // The memory comes first: failing to get it after `step` would skip that step's records.
 template <typename Step>

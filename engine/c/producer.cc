@@ -2,10 +2,7 @@
 
 struct sluice_batch {
   sluice::Batch batch;
-  // Kept between records, so that adding one need not allocate.
-  std::vector<std::string_view> tags;
-  std::vector<sluice::Header> headers;
-  std::vector<std::string_view> tagged_fields;
+  sluice::c::RecordLists lists;
 };
 
 struct sluice_producer {
@@ -18,7 +15,8 @@ namespace {
 Record record_of(const sluice_record& given) {
   check_flags(given.flags,
               SLUICE_RECORD_TOMBSTONE | SLUICE_RECORD_AMQP10 | SLUICE_RECORD_HAS_TIME |
-                  SLUICE_RECORD_HAS_PUBLISHING_ID | SLUICE_RECORD_HAS_PARTITION,
+                  SLUICE_RECORD_HAS_PUBLISHING_ID | SLUICE_RECORD_HAS_PARTITION |
+                  SLUICE_RECORD_SHARES_ID,
               "record");
   const std::string_view key = view_of(given.key, "key");
   return {
@@ -31,7 +29,8 @@ Record record_of(const sluice_record& given) {
       .partition =
           if_flagged(given.partition, given.flags & SLUICE_RECORD_HAS_PARTITION, "partition"),
       .encoding = (given.flags & SLUICE_RECORD_AMQP10) != 0 ? Encoding::kAmqp10 : Encoding::kRaw,
-      .tombstone = (given.flags & SLUICE_RECORD_TOMBSTONE) != 0};
+      .tombstone = (given.flags & SLUICE_RECORD_TOMBSTONE) != 0,
+      .shares_id = (given.flags & SLUICE_RECORD_SHARES_ID) != 0};
 }
 
 HeaderValue header_value_of(const sluice_header& header) {
@@ -53,27 +52,6 @@ HeaderValue header_value_of(const sluice_header& header) {
     default:
       refuse_unknown("a header's type", header.type);
   }
-}
-
-// Leaves the record's lists in `batch`.
-Record take_record(sluice_batch& batch, const sluice_record* record) {
-  const sluice_record given = read_struct(&required(record, "record"), "record");
-  batch.tags.clear();
-  batch.headers.clear();
-  batch.tagged_fields.clear();
-  for (const sluice_bytes tag : span_of(given.tags, given.tag_count, "tags")) {
-    batch.tags.push_back(view_of(tag, "a tag"));
-  }
-  for (const sluice_header& header : span_of(given.headers, given.header_count, "headers")) {
-    batch.headers.push_back({view_of(header.name, "a header's name"), header_value_of(header)});
-  }
-  for (const sluice_bytes field :
-       span_of(given.tagged_fields, given.tagged_field_count, "tagged_fields")) {
-    batch.tagged_fields.push_back(view_of(field, "a tagged field"));
-  }
-  Record taken = record_of(given);
-  taken.tagged_fields = batch.tagged_fields;
-  return taken;
 }
 
 static_assert(SLUICE_REFUSAL_NEVER_STORED == static_cast<int>(Refusal::Reason::kNeverStored) &&
@@ -142,6 +120,26 @@ Batch&& offered(sluice_batch* batch) { return std::move(required(batch, "batch")
 
 }  // namespace
 
+Record take_record(const sluice_record* record, RecordLists& lists) {
+  const sluice_record given = read_struct(&required(record, "record"), "record");
+  lists.tags.clear();
+  lists.headers.clear();
+  lists.tagged_fields.clear();
+  for (const sluice_bytes tag : span_of(given.tags, given.tag_count, "tags")) {
+    lists.tags.push_back(view_of(tag, "a tag"));
+  }
+  for (const sluice_header& header : span_of(given.headers, given.header_count, "headers")) {
+    lists.headers.push_back({view_of(header.name, "a header's name"), header_value_of(header)});
+  }
+  for (const sluice_bytes field :
+       span_of(given.tagged_fields, given.tagged_field_count, "tagged_fields")) {
+    lists.tagged_fields.push_back(view_of(field, "a tagged field"));
+  }
+  Record taken = record_of(given);
+  taken.tagged_fields = lists.tagged_fields;
+  return taken;
+}
+
 std::vector<sluice_producer_mark> to_c(const std::vector<ProducerMark>& marks) {
   std::vector<sluice_producer_mark> items;
   items.reserve(marks.size());
@@ -161,8 +159,8 @@ void sluice_batch_free(sluice_batch* batch) { delete batch; }
 
 sluice_error* sluice_batch_add(sluice_batch* batch, const sluice_record* record) {
   return guarded([&] {
-    const Record added = take_record(required(batch, "batch"), record);
-    value_of(batch->batch.add(added, batch->tags, batch->headers));
+    const Record added = take_record(record, required(batch, "batch").lists);
+    value_of(batch->batch.add(added, batch->lists.tags, batch->lists.headers));
   });
 }
 
@@ -171,11 +169,26 @@ sluice_error* sluice_batch_add_in_place(sluice_batch* batch, const sluice_record
                                         void* context) {
   return guarded([&] {
     if (write_body == nullptr) refuse("write_body", "is NULL");
-    const Record added = take_record(required(batch, "batch"), record);
+    const Record added = take_record(record, required(batch, "batch").lists);
     const auto write = [&](std::span<char> body) {
       return write_body(context, body.data(), body.size());
     };
-    value_of(batch->batch.add_in_place(added, max_body_bytes, write, batch->tags, batch->headers));
+    value_of(batch->batch.add_in_place(added, max_body_bytes, write, batch->lists.tags,
+                                       batch->lists.headers));
+  });
+}
+
+sluice_error* sluice_batch_expect_next_offset(sluice_batch* batch, uint64_t offset) {
+  return guarded([&] { value_of(required(batch, "batch").batch.expect_next_offset(offset)); });
+}
+
+sluice_error* sluice_batch_expect_key_at(sluice_batch* batch, const char* key, size_t key_size,
+                                         uint64_t offset) {
+  return guarded([&] {
+    value_of(required(batch, "batch")
+                 .batch.expect_key_at(
+                     view_of({key, key_size}, "key"),
+                     offset == SLUICE_NO_OFFSET ? std::nullopt : std::optional(offset)));
   });
 }
 
@@ -232,6 +245,12 @@ sluice_error* sluice_producer_try_append(sluice_producer* producer, sluice_batch
     if (on_room) tell_of_room = [on_room, context] { on_room(context); };
     value_of(producer_of(producer).try_append(offered(batch), confirm_through(on_confirm, context),
                                               std::move(tell_of_room)));
+  });
+}
+
+sluice_error* sluice_producer_prepare(const sluice_producer* producer, sluice_batch* batch) {
+  return guarded([&] {
+    value_of(required(producer, "producer").producer.prepare(required(batch, "batch").batch));
   });
 }
 

@@ -52,7 +52,8 @@ ReaderOptions from_c(const sluice_reader_options* given) {
   const sluice_reader_options known = read_struct(given, "sluice_reader_options");
   check_flags(known.flags,
               SLUICE_READ_NO_FOLLOW | SLUICE_READ_SKIP_DAMAGED | SLUICE_READ_UNTAGGED |
-                  SLUICE_READ_HAS_SINCE | SLUICE_READ_HAS_UNTIL,
+                  SLUICE_READ_HAS_SINCE | SLUICE_READ_HAS_UNTIL | SLUICE_READ_HAS_TO |
+                  SLUICE_READ_HAS_LAST | SLUICE_READ_BY_TIME | SLUICE_READ_REVERSE,
               "sluice_reader_options");
   ReaderOptions options{.from = from_c(known.from), .filter = filter_of(known)};
   const auto partitions = span_of(known.partitions, known.partition_count, "partitions");
@@ -62,7 +63,18 @@ ReaderOptions from_c(const sluice_reader_options* given) {
   }
   options.follow = (known.flags & SLUICE_READ_NO_FOLLOW) == 0;
   options.skip_damaged = (known.flags & SLUICE_READ_SKIP_DAMAGED) != 0;
+  options.to = if_flagged(known.to, known.flags & SLUICE_READ_HAS_TO, "to");
+  options.last = if_flagged(known.last, known.flags & SLUICE_READ_HAS_LAST, "last");
+  if ((known.flags & SLUICE_READ_BY_TIME) != 0) options.order = Order::kTime;
+  options.reverse = (known.flags & SLUICE_READ_REVERSE) != 0;
   return options;
+}
+
+bool has_range_or_order(const sluice_reader_options* given) {
+  const sluice_reader_options known = read_struct(given, "sluice_reader_options");
+  return known.from.kind != SLUICE_FROM_FIRST || known.resume_count > 0 ||
+         (known.flags & (SLUICE_READ_HAS_TO | SLUICE_READ_HAS_LAST | SLUICE_READ_BY_TIME |
+                         SLUICE_READ_REVERSE)) != 0;
 }
 
 sluice_reader_stats to_c(const ReaderStats& stats) {
@@ -104,6 +116,38 @@ sluice_error* sluice_reader_descriptor(sluice_reader* reader, int* descriptor) {
 sluice_error* sluice_reader_get_stats(const sluice_reader* reader, sluice_reader_stats* stats) {
   return guarded(
       [&] { write_struct(stats, "stats", to_c(required(reader, "reader").reader.stats())); });
+}
+
+sluice_error* sluice_reader_get_hints(const sluice_reader* reader, sluice_texts** unmatched_names,
+                                      sluice_texts** type_hints) {
+  return guarded(
+      [&] { give_hints(required(reader, "reader").reader, unmatched_names, type_hints); });
+}
+
+sluice_error* sluice_expression_names(const char* where, sluice_texts** names) {
+  return guarded_new(names, [&] {
+    return std::make_unique<OwnedTexts>(
+        value_of(Expression::compile(text_of(where, "where"))).names());
+  });
+}
+
+sluice_error* sluice_stream_get(const sluice_stream* stream, uint32_t partition, uint64_t offset,
+                                sluice_slice** slice) {
+  return take_step(slice, [&] { return stream_of(stream).get(partition, offset); });
+}
+
+sluice_error* sluice_stream_newest(const sluice_stream* stream, const char* key, size_t key_size,
+                                   sluice_slice** slice) {
+  return take_step(slice,
+                   [&] { return stream_of(stream).newest(view_of({key, key_size}, "key")); });
+}
+
+sluice_error* sluice_stream_find_position(const sluice_stream* stream, uint32_t partition,
+                                          const sluice_from* from, sluice_position* position) {
+  return guarded([&] {
+    required(position, "position") =
+        to_c(value_of(find_position(stream_of(stream), partition, from_c(required(from, "from")))));
+  });
 }
 
 }  // extern "C"

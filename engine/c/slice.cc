@@ -51,10 +51,6 @@ struct HeaderMaker {
   sluice_bytes name;
 };
 
-sluice_header header_of(const Header& header) {
-  return std::visit(HeaderMaker{bytes_of(header.name)}, header.value);
-}
-
 // Returns how many items there are, whether or not they fit.
 template <typename Item, typename Converted, typename Convert>
 std::size_t copy_items(Items<Item> items, std::span<Converted> room, Convert convert) {
@@ -67,6 +63,22 @@ std::size_t copy_items(Items<Item> items, std::span<Converted> room, Convert con
 }
 
 }  // namespace
+
+sluice_header to_c(const Header& header) {
+  return std::visit(HeaderMaker{bytes_of(header.name)}, header.value);
+}
+
+sluice_record_view to_c(const RecordView& record) {
+  sluice_record_view view{.struct_size = sizeof view,
+                          .offset = record.offset(),
+                          .body = bytes_of(record.body()),
+                          .key = bytes_of(record.key().value_or(std::string_view())),
+                          .time_ns = record.time().time_since_epoch().count(),
+                          .append_time_ns = record.append_time().time_since_epoch().count()};
+  if (record.tombstone()) view.flags |= SLUICE_RECORD_TOMBSTONE;
+  if (record.encoding() == Encoding::kAmqp10) view.flags |= SLUICE_RECORD_AMQP10;
+  return view;
+}
 
 void fill(OwnedSlice& owned, Slice slice) noexcept {
   const Loss loss = slice.loss();
@@ -81,17 +93,7 @@ extern "C" {
 
 sluice_error* sluice_slice_record(const sluice_slice* slice, size_t index,
                                   sluice_record_view* record) {
-  return guarded([&] {
-    const RecordView& stored = record_at(slice, index);
-    sluice_record_view view{.offset = stored.offset(),
-                            .body = bytes_of(stored.body()),
-                            .key = bytes_of(stored.key().value_or(std::string_view())),
-                            .time_ns = stored.time().time_since_epoch().count(),
-                            .append_time_ns = stored.append_time().time_since_epoch().count()};
-    if (stored.tombstone()) view.flags |= SLUICE_RECORD_TOMBSTONE;
-    if (stored.encoding() == Encoding::kAmqp10) view.flags |= SLUICE_RECORD_AMQP10;
-    write_struct(record, "record", view);
-  });
+  return guarded([&] { write_struct(record, "record", to_c(record_at(slice, index))); });
 }
 
 sluice_error* sluice_slice_tags(const sluice_slice* slice, size_t index, sluice_bytes* tags,
@@ -105,8 +107,9 @@ sluice_error* sluice_slice_tags(const sluice_slice* slice, size_t index, sluice_
 sluice_error* sluice_slice_headers(const sluice_slice* slice, size_t index, sluice_header* headers,
                                    size_t capacity, size_t* count) {
   return guarded([&] {
-    required(count, "count") = copy_items(record_at(slice, index).headers(),
-                                          span_of(headers, capacity, "headers"), header_of);
+    required(count, "count") =
+        copy_items(record_at(slice, index).headers(), span_of(headers, capacity, "headers"),
+                   [](const Header& header) { return to_c(header); });
   });
 }
 

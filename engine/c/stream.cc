@@ -20,6 +20,7 @@ StreamConfig config_of(const sluice_stream_config& given) {
   set_unless_zero(config.max_record_bytes, given.max_record_bytes);
   if (given.max_age_ns != 0) config.max_age = std::chrono::nanoseconds(given.max_age_ns);
   if (given.max_bytes != 0) config.max_bytes = given.max_bytes;
+  config.first_offset = given.first_offset;
   set_or_none(config.tombstone_grace, given.tombstone_grace_ns, "tombstone_grace_ns");
   for (const sluice_metadata& entry : span_of(given.metadata, given.metadata_count, "metadata")) {
     const std::string name(view_of(entry.name, "a metadata name"));
@@ -28,6 +29,20 @@ StreamConfig config_of(const sluice_stream_config& given) {
     }
   }
   return config;
+}
+
+OpenOptions open_options_of(std::uint32_t flags) {
+  check_flags(flags,
+              SLUICE_OPEN_READ_ONLY | SLUICE_OPEN_HOLD_UPKEEP | SLUICE_OPEN_BRIEFLY |
+                  SLUICE_OPEN_GUEST_ADMINISTER | SLUICE_OPEN_GUEST_ALL | SLUICE_OPEN_SCRUB,
+              "the call");
+  OpenOptions options{.read_only = (flags & SLUICE_OPEN_READ_ONLY) != 0,
+                      .hold_upkeep = (flags & SLUICE_OPEN_HOLD_UPKEEP) != 0,
+                      .briefly = (flags & SLUICE_OPEN_BRIEFLY) != 0,
+                      .scrub = (flags & SLUICE_OPEN_SCRUB) != 0};
+  if ((flags & SLUICE_OPEN_GUEST_ADMINISTER) != 0) options.guest = GuestRights::kAdminister;
+  if ((flags & SLUICE_OPEN_GUEST_ALL) != 0) options.guest = GuestRights::kAll;
+  return options;
 }
 
 struct OwnedConfig : sluice_stream_config {
@@ -52,6 +67,7 @@ struct OwnedConfig : sluice_stream_config {
     if (tombstone_grace_ns == 0) tombstone_grace_ns = SLUICE_NONE;
     metadata = entries.data();
     metadata_count = entries.size();
+    first_offset = config.first_offset;
   }
   const StreamConfig config;
   std::vector<sluice_bytes> keys;
@@ -72,7 +88,8 @@ struct OwnedStreamInfo : sluice_stream_info {
         info(value_of(stream.info())),
         marks(to_c(info.producers)),
         texts(stream.notices()),
-        lines(pointers_to(texts)) {
+        lines(pointers_to(texts)),
+        path(stream.path()) {
     for (const PartitionInfo& part : info.partitions) {
       parts.push_back(
           {part.first_offset, part.next_offset, part.records, part.bytes, part.segments});
@@ -85,12 +102,15 @@ struct OwnedStreamInfo : sluice_stream_info {
     producer_count = marks.size();
     notices = lines.data();
     notice_count = lines.size();
+    directory = path.c_str();
+    is_guest = stream.is_guest() ? 1 : 0;
   }
   const OwnedConfig settings;
   const StreamInfo info;
   const std::vector<sluice_producer_mark> marks;
   const std::vector<std::string> texts;
   const std::vector<const char*> lines;
+  const std::string path;
   std::vector<sluice_partition_info> parts;
 };
 
@@ -109,22 +129,22 @@ sluice_error* sluice_stream_create(const sluice_engine* engine, const char* dire
 
 sluice_error* sluice_stream_open(const sluice_engine* engine, const char* directory, uint32_t flags,
                                  sluice_stream** stream) {
-  return guarded_new(stream, [&] {
-    check_flags(flags, SLUICE_OPEN_READ_ONLY | SLUICE_OPEN_HOLD_UPKEEP | SLUICE_OPEN_BRIEFLY,
-                "the call");
-    const OpenOptions options{.read_only = (flags & SLUICE_OPEN_READ_ONLY) != 0,
-                              .hold_upkeep = (flags & SLUICE_OPEN_HOLD_UPKEEP) != 0,
-                              .briefly = (flags & SLUICE_OPEN_BRIEFLY) != 0};
-    Stream opened = value_of(engine_of(engine).open(text_of(directory, "directory"), options));
-    return std::make_unique<sluice_stream>(engine_of(engine), std::move(opened));
-  });
+  return sluice_stream_open_with(engine, directory, flags, nullptr, stream);
 }
 
 sluice_error* sluice_stream_open_or_create(const sluice_engine* engine, const char* directory,
                                            const sluice_stream_config* config,
                                            sluice_stream** stream) {
+  const sluice_stream_config defaults{.struct_size = sizeof defaults};
+  return sluice_stream_open_with(engine, directory, 0, config ? config : &defaults, stream);
+}
+
+sluice_error* sluice_stream_open_with(const sluice_engine* engine, const char* directory,
+                                      uint32_t flags, const sluice_stream_config* if_missing,
+                                      sluice_stream** stream) {
   return guarded_new(stream, [&] {
-    const OpenOptions options{.create_if_missing = config_of(read_struct(config, "config"))};
+    OpenOptions options = open_options_of(flags);
+    if (if_missing) options.create_if_missing = config_of(read_struct(if_missing, "config"));
     Stream opened = value_of(engine_of(engine).open(text_of(directory, "directory"), options));
     return std::make_unique<sluice_stream>(engine_of(engine), std::move(opened));
   });
@@ -146,6 +166,15 @@ sluice_error* sluice_stream_describe(const sluice_stream* stream, sluice_stream_
 
 void sluice_stream_info_free(sluice_stream_info* info) {
   delete static_cast<OwnedStreamInfo*>(info);
+}
+
+sluice_error* sluice_stream_offsets(const sluice_stream* stream, uint32_t partition,
+                                    uint64_t* first, uint64_t* next) {
+  return guarded([&] {
+    const OffsetRange range = value_of(stream_of(stream).offsets(partition));
+    required(first, "first") = range.first;
+    required(next, "next") = range.next;
+  });
 }
 
 sluice_error* sluice_stream_route(const sluice_stream* stream, const char* key, size_t key_size,
@@ -179,10 +208,7 @@ sluice_error* sluice_stream_apply_retention(sluice_stream* stream) {
 }
 
 sluice_error* sluice_stream_compact(sluice_stream* stream, uint64_t* dropped) {
-  return guarded([&] {
-    const std::uint64_t records = value_of(stream_of(stream).compact());
-    if (dropped) *dropped = records;
-  });
+  return sluice_stream_compact_with(stream, nullptr, nullptr, dropped);
 }
 
 }  // extern "C"

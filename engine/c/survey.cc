@@ -45,11 +45,11 @@ struct OwnedExplanation : sluice_explanation {
 };
 
 Filter filter_to_explain(const sluice_reader_options* given) {
-  const sluice_reader_options known = read_struct(given, "sluice_reader_options");
-  if (known.from.kind != SLUICE_FROM_FIRST || known.partition_count > 0 || known.resume_count > 0) {
-    refuse("an explanation", "is for the whole stream; leave out from, partitions and resume");
+  ReaderOptions options = from_c(given);
+  if (has_range_or_order(given) || !options.partitions.empty()) {
+    refuse("an explanation", "is for the whole stream; give only the filter");
   }
-  return from_c(given).filter;
+  return std::move(options.filter);
 }
 
 }  // namespace

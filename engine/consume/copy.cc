@@ -227,6 +227,7 @@ Result<> Copy::check_source_holds(std::uint32_t partition, const ProducerMark& m
   const Slice slice = SLUICE_TRY(reader.next());
   // One that retention or compaction has removed proves nothing.
   if (slice.empty() || slice.begin()->offset() != offset) return {};
+  if (mark.token == ProducerMark::kLostToken) return {};
   return copy_token(*slice.begin()) == mark.token ? Result<>() : diverged(partition, offset);
 }
 

@@ -7,20 +7,11 @@
 #include <vector>
 
 #include "engine/base/errors.h"
-#include "io/support/privacy.h"
+#include "engine/consume/source_stream.h"
 #include "sluice/limits.h"
 
 namespace sluice::engine {
 namespace {
-
-// Whoever may not read the source may not read its records here.
-Result<> close_to_strangers(const std::filesystem::path& directory,
-                            const std::filesystem::path& source) {
-  const std::error_code error = io::make_as_private(directory, source);
-  if (!error) return {};
-  return fail(ErrorCode::kIo, "cannot make " + directory.string() +
-                                  " as private as the stream that is consumed: " + error.message());
-}
 
 Result<Stream> open_quarantine(const Quarantine& quarantine, const Stream& source,
                                const OpenOptions& options) {
@@ -29,7 +20,9 @@ Result<Stream> open_quarantine(const Quarantine& quarantine, const Stream& sourc
     stream = quarantine.engine.open(
         quarantine.directory,
         {.create_if_missing = {{.max_record_bytes = limits::kMaxRecordBytes}}});
-    if (stream) SLUICE_TRY(close_to_strangers(quarantine.directory, source.path()));
+    // Whoever may not read the source may not read its records here.
+    if (stream)
+      SLUICE_TRY(context_of(source).disk.make_as_private(quarantine.directory, source.path()));
   }
   if (!stream) return stream;
 

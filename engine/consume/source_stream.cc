@@ -4,6 +4,7 @@
 #include <string>
 
 #include "engine/partition/record_count.h"
+#include "engine/read/look_up.h"
 #include "engine/read/replay.h"
 
 namespace sluice::engine {
@@ -23,31 +24,25 @@ Result<PositionFile::Identity> identify(PositionFile::Kind kind, std::string_vie
 }
 
 Result<> check_partition(const Stream& stream, std::uint32_t partition) {
-  const std::size_t count = open_of(stream).log->partitions().size();
-  if (partition < count) return {};
-  return fail(ErrorCode::kInvalidArgument, context_of(stream).layout.directory() +
-                                               " has no partition " + std::to_string(partition) +
-                                               "; its last is " + std::to_string(count - 1));
+  const StreamLog& log = *open_of(stream).log;
+  if (partition < log.partitions().size()) return {};
+  return log.no_such_partition(partition);
 }
 
 Result<std::vector<std::uint32_t>> select_partitions(const Stream& stream,
                                                      std::span<const std::uint32_t> wanted) {
-  std::vector<std::uint32_t> partitions(wanted.begin(), wanted.end());
-  for (const std::uint32_t partition : partitions) SLUICE_TRY(check_partition(stream, partition));
-  if (partitions.empty()) {
-    const std::size_t count = open_of(stream).log->partitions().size();
-    for (std::uint32_t partition = 0; partition < count; ++partition)
-      partitions.push_back(partition);
-  }
-  std::ranges::sort(partitions);
-  partitions.erase(std::ranges::unique(partitions).begin(), partitions.end());
-  return partitions;
+  return open_of(stream).log->select_partitions(wanted);
 }
 
 Result<> check_reading(const Stream& stream, const ReaderOptions& reading) {
   if (!reading.resume.empty()) {
     return fail(ErrorCode::kInvalidArgument,
                 "reading.resume must be empty: the stored positions say where to resume");
+  }
+  if (reading.reverse || reading.last || reading.order != Order::kInTurn) {
+    return fail(ErrorCode::kInvalidArgument,
+                "a consumer or a copy reads each partition forward from its stored position; use a "
+                "plain reader for reverse, last or an order by time");
   }
   const std::uint32_t any = reading.partitions.empty() ? 0 : reading.partitions.front();
   SLUICE_TRY(stream.reader(
@@ -67,13 +62,10 @@ Result<Position> locate(const Stream& stream, std::uint32_t partition, From from
   if (kind == Kind::kNext) return at(state.confirmed_offset);
   if (kind == Kind::kOffset) return at(value);
 
-  Reader reader =
-      SLUICE_TRY(stream.reader({.from = from, .partitions = {partition}, .follow = false}));
-  while (true) {
-    const Slice slice = SLUICE_TRY(reader.next());
-    if (slice.caught_up()) return at(state.confirmed_offset);
-    if (!slice.empty()) return at(slice.begin()->offset());
-  }
+  const OpenStream& open = open_of(stream);
+  return at(SLUICE_TRY(find_start(open.log, open.core->read_pool(),
+                                  {.from = from, .partitions = {partition}}))
+                .value_or(state.confirmed_offset));
 }
 
 Result<Lag> measure_lag(const Stream& stream, const Position& position) {
@@ -83,12 +75,9 @@ Result<Lag> measure_lag(const Stream& stream, const Position& position) {
   if (position.epoch == state.epoch && position.offset >= state.confirmed_offset) return lag;
 
   const OpenStream& open = open_of(stream);
-  const auto replay = SLUICE_TRY(Replay::start(open.log, open.core->read_pool(),
-                                               {.partitions = {position.partition},
-                                                .resume = {position},
-                                                .follow = false,
-                                                .skip_damaged = true}));
-  replay->leave_out_of_metrics();
+  const auto replay = SLUICE_TRY(Replay::start_own(
+      open.log, open.core->read_pool(),
+      {.partitions = {position.partition}, .resume = {position}, .skip_damaged = true}));
   std::uint64_t offset = position.offset;
   Slice slice;
   do {

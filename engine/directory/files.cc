@@ -18,6 +18,12 @@ Result<> except(int error_number, const io::Result<>& result) {
   return std::unexpected(as_error(result.error()));
 }
 
+// A parent that this user may not read, or whose file system has no flush, such as squashfs.
+bool cannot_be_synced(const io::Error& error) {
+  return error.number == EACCES || error.number == EPERM || error.number == EINVAL ||
+         error.number == ENOTSUP;
+}
+
 }  // namespace
 
 Result<std::shared_ptr<io::File>> open_if_present(io::Disk& disk, const std::string& path,
@@ -33,6 +39,21 @@ Result<> remove_if_present(io::Disk& disk, const std::string& path) {
 
 Result<> make_directory_if_missing(io::Disk& disk, const std::string& path) {
   return except(EEXIST, disk.make_directory(path));
+}
+
+// Also syncs the parents that were there: whoever made them may have died before it could.
+Result<> make_directories(io::Disk& disk, const std::filesystem::path& directory) {
+  const std::filesystem::path parent = directory.parent_path();
+  if (parent == directory) return {};
+  SLUICE_TRY(make_directories(disk, parent));
+  if (!disk.size_bytes(directory)) {
+    SLUICE_TRY(make_directory_if_missing(disk, directory));
+    SLUICE_TRY(disk.sync_directory(parent));
+  } else if (auto synced = disk.sync_directory(parent);
+             !synced && !cannot_be_synced(synced.error())) {
+    SLUICE_TRY(synced);
+  }
+  return {};
 }
 
 Result<> write_padded(io::File& file, std::uint64_t position, std::string_view bytes) {

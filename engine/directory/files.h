@@ -1,6 +1,7 @@
 // Small steps on files that several parts of the engine take.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,6 +17,8 @@ Result<std::shared_ptr<io::File>> open_if_present(io::Disk& disk, const std::str
 
 Result<> remove_if_present(io::Disk& disk, const std::string& path);
 Result<> make_directory_if_missing(io::Disk& disk, const std::string& path);
+// With its parents, durably.
+Result<> make_directories(io::Disk& disk, const std::filesystem::path& directory);
 
 // Writes `bytes` at an aligned position of a direct file, with zeros up to the next block.
 Result<> write_padded(io::File& file, std::uint64_t position, std::string_view bytes);

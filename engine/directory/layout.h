@@ -2,12 +2,14 @@
 
 #include <charconv>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "engine/directory/segment_name.h"
+#include "sluice/error.h"
 
 namespace sluice::engine {
 
@@ -17,9 +19,11 @@ class Layout {
   static constexpr std::string_view kConfig = "config";
   static constexpr std::string_view kState = "state";
   static constexpr std::string_view kLock = "lock";
+  // The socket on which the writer admits guests.
+  static constexpr std::string_view kGuests = "guests";
   // A directory of files that any process may write.
   static constexpr std::string_view kConsumers = "consumers";
-  // The config's name while the stream is being deleted.
+  // The config's name while the stream is being deleted, or restored.
   static constexpr std::string_view kDeleted = "deleted";
   // A file that is being written, and gets its real name once it is whole and flushed.
   static constexpr std::string_view kUnfinished = "unfinished";
@@ -77,5 +81,8 @@ class Layout {
 
   std::string directory_;
 };
+
+// With an absolute path, so that the host may change its working directory.
+Result<Layout> layout_of(const std::filesystem::path& directory);
 
 }  // namespace sluice::engine

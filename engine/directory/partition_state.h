@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+
+#include "engine/directory/segment_name.h"
 
 namespace sluice::engine {
 
@@ -13,6 +16,14 @@ struct PartitionState {
   static constexpr std::uint32_t kKeysRouted = 2;
   // No segment below `rewritten_offset` is waiting to have its index of version 1 replaced.
   static constexpr std::uint32_t kUpgraded = 4;
+  // Some offsets may have no record, since the stream is compacted or records were erased.
+  static constexpr std::uint32_t kHasGaps = 8;
+  // It has been truncated, so a new segment's name needs a revision.
+  static constexpr std::uint32_t kWasCut = 16;
+  // `listed_ids_offset` has been set.
+  static constexpr std::uint32_t kListsIds = 32;
+  // Only in the file: the second half is stored, even if `deletions_epoch` is 0.
+  static constexpr std::uint32_t kHasSecondHalf = 64;
 
   std::uint64_t first_offset = 0;
   std::uint64_t confirmed_offset = 0;  // Readers may go up to here.
@@ -26,12 +37,34 @@ struct PartitionState {
   // is one more than `epoch`.
   std::uint32_t deletions_epoch = 0;
 
-  // The second half, which is stored only once `deletions_epoch` is set.
+  // The second half, which is stored only once some of it is set.
   std::uint64_t deletions_end_offset = 0;  // Every tombstone that was dropped lay below this.
-  std::array<std::uint64_t, 6> reserved{};
+  std::uint64_t compacted_offset = 0;      // Records below this may have superseded others.
+  // Below this, named producers may have records whose runs do not list their ids.
+  std::uint64_t listed_ids_offset = 0;
+  std::array<std::uint64_t, 4> reserved{};
+
+  // Of a partition that has had no record yet.
+  static PartitionState starting_at(std::uint64_t offset) { return {offset, offset, offset}; }
+  // What is safe to assume where the stored one is lost.
+  static PartitionState lost() { return {.flags = kOpen | kHasGaps | kWasCut}; }
+
+  // Takes in a truncation, after which `last` is the last segment. Its header has the new epoch.
+  void cut_to(const SegmentName& last) {
+    confirmed_offset = flushed_offset = std::max(last.base_offset, last.end_offset);
+    segment_base = last.base_offset;
+    rewritten_offset = std::min(rewritten_offset, confirmed_offset);
+    listed_ids_offset = std::min(listed_ids_offset, confirmed_offset);
+    revision = last.revision;
+    flags |= kWasCut;
+  }
 
   bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
   bool open() const { return has(kOpen); }
+  bool is_empty() const { return first_offset == confirmed_offset; }
+  bool needs_second_half() const {
+    return deletions_epoch != 0 || compacted_offset != 0 || listed_ids_offset != 0;
+  }
   // Whether the same files hold the same offsets, but for what has been appended.
   bool same_history(const PartitionState& other) const {
     return epoch == other.epoch && revision == other.revision && first_offset == other.first_offset;

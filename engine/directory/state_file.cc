@@ -1,5 +1,6 @@
 #include "engine/directory/state_file.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/base/errors.h"
@@ -32,17 +33,30 @@ std::string state_header_bytes(std::uint64_t stream_id, const ClockAnchor& ancho
                         kHeaderCopyBytes);
 }
 
+PartitionState as_stored(PartitionState state) {
+  if (state.needs_second_half()) state.flags |= PartitionState::kHasSecondHalf;
+  return state;
+}
+
+bool has_second_half(const PartitionState& stored) {
+  return stored.deletions_epoch != 0 || stored.has(PartitionState::kHasSecondHalf);
+}
+
 std::uint64_t slot_seed(std::uint64_t stream_id, std::uint32_t partition, int half) {
   return std::to_underlying(chunk_seed(stream_id, partition)) + half;
 }
 
 }  // namespace
 
-std::string StateFile::initial_bytes(std::uint64_t stream_id, std::uint32_t partitions,
+std::string StateFile::initial_bytes(std::uint64_t stream_id,
+                                     std::span<const PartitionState> states,
                                      const ClockAnchor& anchor) {
   std::string bytes = state_header_bytes(stream_id, anchor);
-  for (std::uint32_t partition = 0; partition < partitions; ++partition) {
-    bytes += slot_bytes(stream_id, partition, Half::kFirst, {});
+  for (const Half half : {Half::kFirst, Half::kSecond}) {
+    for (std::uint32_t partition = 0; partition < states.size(); ++partition) {
+      bytes += slot_bytes(stream_id, partition, half, as_stored(states[partition]));
+    }
+    if (std::ranges::none_of(states, &PartitionState::needs_second_half)) break;
   }
   return bytes;
 }
@@ -75,17 +89,19 @@ bool StateFile::was_removed() {
 Result<std::optional<PartitionState>> StateFile::read(std::uint32_t partition) {
   PartitionState state;
   if (SLUICE_TRY(read_half(partition, Half::kFirst, 1, state)) == 0) return std::nullopt;
-  if (state.deletions_epoch != 0 &&
-      SLUICE_TRY(read_half(partition, Half::kSecond, 1, state)) == 0) {
-    state.deletions_end_offset = state.segment_base;  // Only sealed segments are compacted.
+  if (has_second_half(state) && SLUICE_TRY(read_half(partition, Half::kSecond, 1, state)) == 0) {
+    // Only sealed segments are compacted.
+    state.deletions_end_offset = state.compacted_offset = state.segment_base;
+    state.flags &= ~PartitionState::kListsIds;
   }
+  state.flags &= ~PartitionState::kHasSecondHalf;
   return state;
 }
 
 Result<bool> StateFile::both_copies_intact(std::uint32_t partition) {
   PartitionState state;
   return SLUICE_TRY(read_half(partition, Half::kFirst, 2, state)) == 2 &&
-         (state.deletions_epoch == 0 ||
+         (!has_second_half(state) ||
           SLUICE_TRY(read_half(partition, Half::kSecond, 2, state)) == 2);
 }
 
@@ -138,9 +154,9 @@ Result<> StateFile::write(std::uint32_t partition, const PartitionState& state) 
   const auto file = SLUICE_TRY(file_to_write());
   const auto write_half = [&](Half half) {
     return file->write(slot_position(partition, half),
-                       slot_bytes(stream_id_, partition, half, state));
+                       slot_bytes(stream_id_, partition, half, as_stored(state)));
   };
-  if (state.deletions_epoch != 0) SLUICE_TRY(write_half(Half::kSecond));
+  if (state.needs_second_half()) SLUICE_TRY(write_half(Half::kSecond));
   SLUICE_TRY(write_half(Half::kFirst));
   if (next_change_) {
     const Change change{(*next_change_)++, partition};

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -57,7 +58,7 @@ class StateFile {
         stream_id_(stream_id),
         partition_count_(partition_count) {}
 
-  static std::string initial_bytes(std::uint64_t stream_id, std::uint32_t partitions,
+  static std::string initial_bytes(std::uint64_t stream_id, std::span<const PartitionState> states,
                                    const ClockAnchor& anchor);
 
   const std::string& path() const { return path_; }

@@ -32,7 +32,7 @@ struct StreamContext {
         layout(std::move(the_layout)),
         id(stored.stream_id),
         role(the_role),
-        has_gaps(stored.config.compact),
+        is_compacted(stored.config.compact),
         key_routes(stored.config),
         state(runtime, layout, id, stored.config.partitions),
         clock(runtime, state),
@@ -54,7 +54,7 @@ struct StreamContext {
   const Layout layout;
   const std::uint64_t id;
   const Role role;
-  const bool has_gaps;  // Some offsets may have no record.
+  const bool is_compacted;
   const KeyRoutes key_routes;
 
   StateFile state;

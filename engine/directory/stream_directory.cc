@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -25,27 +24,6 @@ Result<bool> holds_config(io::Disk& disk, const std::string& path) {
   const auto bytes =
       file->read_string(0, std::min(SLUICE_TRY(file->size_bytes()), kMaxConfigFileBytes));
   return bytes && bytes->contains("SLUICEcf");
-}
-
-// A parent that this user may not read, or whose file system has no flush, such as squashfs.
-bool cannot_be_synced(const io::Error& error) {
-  return error.number == EACCES || error.number == EPERM || error.number == EINVAL ||
-         error.number == ENOTSUP;
-}
-
-// Also syncs the parents that were there: whoever made them may have died before it could.
-Result<> make_directories(io::Disk& disk, const std::filesystem::path& directory) {
-  const std::filesystem::path parent = directory.parent_path();
-  if (parent == directory) return {};
-  SLUICE_TRY(make_directories(disk, parent));
-  if (!disk.size_bytes(directory)) {
-    SLUICE_TRY(make_directory_if_missing(disk, directory));
-    SLUICE_TRY(disk.sync_directory(parent));
-  } else if (auto synced = disk.sync_directory(parent);
-             !synced && !cannot_be_synced(synced.error())) {
-    SLUICE_TRY(synced);
-  }
-  return {};
 }
 
 // True if the directory holds what is left of a stream that was being deleted.
@@ -113,8 +91,9 @@ Result<> finish_deleting(io::Disk& disk, const Layout& layout) {
     SLUICE_TRY(remove_if_empty(disk, partition.directory()));
   }
   SLUICE_TRY(remove_tree(disk, layout.file(Layout::kConsumers)));
-  SLUICE_TRY(remove_if_present(disk, layout.file(Layout::kState)));
-  SLUICE_TRY(remove_if_present(disk, layout.file(Layout::kUnfinished)));
+  for (const auto name : {Layout::kState, Layout::kUnfinished, Layout::kGuests}) {
+    SLUICE_TRY(remove_if_present(disk, layout.file(name)));
+  }
   SLUICE_TRY(disk.sync_directory(layout.directory()));
   return remove_if_present(disk, layout.file(Layout::kDeleted));
 }
@@ -138,20 +117,26 @@ std::unexpected<Error> why_not_a_stream(io::Disk& disk, const Layout& layout) {
 
 }  // namespace
 
-Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
-                                           const StreamConfig& config) {
+Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& layout) {
   io::Disk& disk = runtime.disk();
-  const std::uint64_t stream_id = runtime.random();
   SLUICE_TRY(make_directories(disk, layout.directory()));
   SLUICE_TRY(check_free_for_stream(disk, layout));  // Before the lock file is put there.
   WriterLock lock = SLUICE_TRY(WriterLock::acquire(runtime, layout));
   if (SLUICE_TRY(check_free_for_stream(disk, layout))) SLUICE_TRY(finish_deleting(disk, layout));
   SLUICE_TRY(disk.sync_directory(layout.directory()));
-  SLUICE_TRY(replace_file(
-      disk, layout.directory(), layout.file(Layout::kState),
-      StateFile::initial_bytes(stream_id, config.partitions, AgeClock::first_anchor(runtime)),
-      io::Caching::kCached));
-  SLUICE_TRY(write_config(disk, layout, stream_id, config));
+  return lock;
+}
+
+Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                           const StreamConfig& config) {
+  const std::uint64_t stream_id = runtime.random();
+  WriterLock lock = SLUICE_TRY(claim_stream_directory(runtime, layout));
+  const std::vector states(config.partitions, PartitionState::starting_at(config.first_offset));
+  SLUICE_TRY(
+      replace_file(runtime.disk(), layout.directory(), layout.file(Layout::kState),
+                   StateFile::initial_bytes(stream_id, states, AgeClock::first_anchor(runtime)),
+                   io::Caching::kCached));
+  SLUICE_TRY(write_config(runtime.disk(), layout, stream_id, config));
   return lock;
 }
 

@@ -10,6 +10,8 @@
 
 namespace sluice::engine {
 
+// Makes or empties a directory that is free for a stream, and locks it.
+Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& layout);
 // The config is normalized. Returns the lock, so that no other writer can come first.
 Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
                                            const StreamConfig& config);

@@ -19,6 +19,11 @@ enum class Codec : std::uint8_t { kNone = 0, kLz4 = 1, kZstd = 2 };
 
 Codec codec_for(Compression compression);
 
+// Saving less than an eighth is not worth the readers' copy.
+constexpr std::size_t max_compressed_bytes(std::size_t plain_bytes) {
+  return plain_bytes - plain_bytes / 8;
+}
+
 // Keeps the codecs' working memory from one chunk to the next.
 class Codecs {
  public:

@@ -30,6 +30,7 @@ enum class Field : std::uint16_t {
   kRegroup = 12,
   kCompact = 13,
   kTombstoneGraceNs = 14,
+  kFirstOffset = 15,  // Absent if it is 0.
 };
 
 void put(std::string& to, Field field, std::string_view value) {
@@ -124,6 +125,9 @@ Result<StreamConfig> normalize_config(StreamConfig config) {
     return over_limit("the largest record's size in bytes", config.max_record_bytes,
                       kMaxRecordBytes);
   }
+  if (config.first_offset > kMaxFirstOffset) {
+    return over_limit("the first offset", config.first_offset, kMaxFirstOffset);
+  }
   if (config.max_record_bytes == 0) {
     return fail(ErrorCode::kInvalidArgument, "the largest record's size must be at least 1 byte");
   }
@@ -148,6 +152,7 @@ std::string encode_config(std::uint64_t stream_id, const StreamConfig& config) {
   put(fields, Field::kRegroup, config.regroup ? 1U : 0U);
   put(fields, Field::kCompact, config.compact ? 1U : 0U);
   put(fields, Field::kTombstoneGraceNs, config.tombstone_grace.count());
+  if (config.first_offset != 0) put(fields, Field::kFirstOffset, config.first_offset);
   for (const auto& [name, value] : config.metadata) {
     std::string entry;
     io::append_counted<std::uint8_t>(entry, name);
@@ -204,6 +209,9 @@ std::expected<StoredConfig, io::EnvelopeFault> parse_config(std::string_view byt
         break;
       case Field::kTombstoneGraceNs:
         config.tombstone_grace = std::chrono::nanoseconds(value.take<std::int64_t>());
+        break;
+      case Field::kFirstOffset:
+        config.first_offset = value.take<std::uint64_t>();
         break;
       case Field::kMetadata: {
         const std::string name(value.take_counted<std::uint8_t>());

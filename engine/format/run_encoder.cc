@@ -81,9 +81,8 @@ void RunEncoder::add_chunk(RunDraft& draft, std::int64_t append_time_ns) {
   } else {
     plain_.resize(std::max<std::size_t>(kChunkPayloadBytes, records_[next_record_].size_bytes));
     const std::string_view plain(plain_.data(), fill(plain_.data(), append_time_ns, header));
-    // Saving less than an eighth is not worth the readers' copy.
     const std::optional<std::size_t> compressed_bytes =
-        codecs_.compress(codec_, plain, {payload, plain.size() - plain.size() / 8});
+        codecs_.compress(codec_, plain, {payload, max_compressed_bytes(plain.size())});
     if (!compressed_bytes) io::store_bytes(payload, plain);
     header.codec = compressed_bytes ? codec_ : Codec::kNone;
     header.plain_bytes = static_cast<std::uint32_t>(plain.size());

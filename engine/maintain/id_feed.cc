@@ -28,7 +28,7 @@ Result<std::optional<RecordId>> IdFeed::id_at(std::uint64_t offset) {
   const std::uint64_t place = offset - span.first_offset;
   return RecordId{producer,
                   {span.first_id + place, offset, 1, place == 0 ? span.skipped : 0},
-                  place + 1 == span.count ? token : 0};
+                  place + 1 == span.count ? token : ProducerMark::kLostToken};
 }
 
 }  // namespace sluice::engine

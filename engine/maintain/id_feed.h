@@ -31,7 +31,8 @@ class IdFeed {
   struct NamedSpan {
     std::string producer;
     IdSpan span;
-    std::uint64_t token = 0;  // Of its last id. Only a producer's last in each run has one.
+    // Of its last id. Only a producer's last in each run has one.
+    std::uint64_t token = ProducerMark::kLostToken;
   };
 
   std::shared_ptr<OpenSegment> segment_;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/maintain/key_map.h"
+#include "engine/base/key_map.h"
 #include "engine/segment/segment_source.h"
 
 namespace sluice::engine {

@@ -6,7 +6,7 @@
 
 #include "engine/maintain/sweep.h"
 #include "engine/partition/record_count.h"
-#include "engine/read/replay.h"
+#include "engine/read/look_up.h"
 
 namespace sluice::engine {
 namespace {
@@ -133,8 +133,8 @@ class AgeSearch {
         cut = {stretch.end_offset};
       } else if (!cut.oldest_kept_ns) {
         const AgeCut found = SLUICE_TRY(find_within(stretch, offset));
-        // A cut of nothing but what compaction took would tell consumers that they missed records.
-        const bool cuts_records = SLUICE_TRY(has_records(offset, found.offset));
+        // A cut of nothing but what rewrites took would tell consumers that they missed records.
+        const bool cuts_records = SLUICE_TRY(has_records(snapshot, offset, found.offset));
         cut = {cuts_records ? found.offset : cut.offset, found.oldest_kept_ns};
       }
       // Records that are dated ahead of the clock go with the first later segment that expires.
@@ -176,26 +176,21 @@ class AgeSearch {
                   AgeClock::difference_ns(first.append_time().time_since_epoch().count(), skew_ns)};
   }
 
-  Result<bool> has_records(std::uint64_t offset, std::uint64_t end_offset) const {
-    if (offset >= end_offset || !log_->context().has_gaps) return offset < end_offset;
+  Result<bool> has_records(const Snapshot& snapshot, std::uint64_t offset,
+                           std::uint64_t end_offset) const {
+    if (offset >= end_offset || !snapshot.state.has(PartitionState::kHasGaps)) {
+      return offset < end_offset;
+    }
     const Slice slice = SLUICE_TRY(first_slice(From::offset(offset), offset, end_offset));
     return !slice.caught_up() && (slice.empty() || slice.records().front().offset() < end_offset);
   }
 
-  // The first that has records, tells of damage, or says that there is no more.
   Result<Slice> first_slice(From from, std::uint64_t offset, std::uint64_t end_offset) const {
-    const auto replay = SLUICE_TRY(Replay::start(
+    const auto replay = SLUICE_TRY(Replay::start_own(
         log_, pool_,
-        {.from = from, .partitions = {partition_}, .follow = false, .skip_damaged = true}));
-    replay->leave_out_of_metrics();
+        {.from = from, .partitions = {partition_}, .skip_damaged = true, .to = end_offset}));
     replay->seek_from(offset);
-    replay->limit_for_background(end_offset);
-    while (true) {
-      Slice slice = SLUICE_TRY(replay->next());
-      if (slice.caught_up() || !slice.empty() || slice.kind() == Slice::Kind::kDamaged) {
-        return slice;
-      }
-    }
+    return first_records(*replay);
   }
 
   const std::shared_ptr<StreamLog>& log_;
@@ -248,8 +243,8 @@ Result<std::uint64_t> count_removable(const std::shared_ptr<StreamLog>& log, Rea
         offset = std::max(offset, SLUICE_TRY(search.find(snapshot)).offset);
       }
       if (offset <= snapshot.state.first_offset) return 0;
-      const std::uint64_t kept = SLUICE_TRY(count_records(snapshot, stream.has_gaps, offset));
-      return SLUICE_TRY(count_records(snapshot, stream.has_gaps, 0)) - kept;
+      const std::uint64_t kept = SLUICE_TRY(count_records(snapshot, offset));
+      return SLUICE_TRY(count_records(snapshot, 0)) - kept;
     };
     total += SLUICE_TRY(partition->with_snapshot(count));
   }

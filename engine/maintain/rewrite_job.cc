@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/maintain/merge_policy.h"
+#include "engine/maintain/stale_codec.h"
 #include "engine/maintain/sweep.h"
 #include "engine/partition/record_count.h"
 
@@ -138,7 +139,7 @@ Result<> RewriteJob::map_keys() {
 Result<bool> RewriteJob::begin_spill() {
   if (!may_spill_) return false;
   const Snapshot snapshot = SLUICE_TRY(log_.snapshot());
-  const std::uint64_t record_count = SLUICE_TRY(count_records(snapshot, /*has_gaps=*/true, 0));
+  const std::uint64_t record_count = SLUICE_TRY(count_records(snapshot, 0));
   const StreamContext& stream = *log_.stream();
   if (SLUICE_TRY(stream.disk.free_bytes(stream.layout.directory())) <
       record_count * KeySpill::kBytesPerRecord + 2 * segment_limit_bytes(config_) +
@@ -198,7 +199,7 @@ bool RewriteJob::may_extend_output(const Input& input) const {
   // The background merges only what is due, which bounds how often it copies a byte.
   const bool is_due = builder_->base_offset() >= merge_from_offset_;
   const bool may_merge = effort_ == Effort::kAll || config_.compact ? !config_.max_age : is_due;
-  return input.base_offset == output_.end_offset && may_merge &&
+  return !only_erases() && input.base_offset == output_.end_offset && may_merge &&
          input.clock_skew_ns == builder_->clock_skew_ns() &&
          input.header_append_time_ns >= builder_->append_time_ns() &&
          builder_->size_bytes() + input.size_bytes <= segment_limit_bytes(config_);
@@ -213,6 +214,7 @@ Result<bool> RewriteJob::disk_has_room_for(const Input& input) {
 
 Result<bool> RewriteJob::is_wanted(const Input& input) {
   if (config_.compact) return true;
+  if (erasure_) return input.has_trimmed_records ? true : SLUICE_TRY(matches_in(input)).any();
   if (damaged_.contains(input.base_offset)) return false;
   if (input.gains_from_rewrite || input.base_offset >= merge_from_offset_ ||
       (effort_ == Effort::kAll && input.has_trimmed_records)) {
@@ -235,27 +237,15 @@ Result<> RewriteJob::begin_copy(const Input& input) {
   }
   output_.end_offset = input.end_offset;
 
-  epochs_.clear();
-  const auto note_epoch = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
-    if (epochs_.empty() || epochs_.back().second != run.epoch) {
-      epochs_.emplace_back(run.first_offset, run.epoch);
-    }
-    return Result<>();
-  };
-  const auto open = SLUICE_TRY(input.segment->open());
-  SLUICE_TRY(open->for_each_run(input.base_offset, input.end_offset, {}, note_epoch));
-  index::Page recent;
-  if (const auto page = open->index()->look_up(input.base_offset, {}, recent)) {
-    builder_->look_for_tagged(page->stored ? page->stored->tagged_fields : recent.tagged_fields());
-  }
-  ids_.emplace(open);
+  copy_ = SLUICE_TRY(SegmentCopy::start(*input.segment, input.end_offset, *builder_));
+  if (erasure_) to_erase_ = SLUICE_TRY(matches_in(input));
   phase_ = Phase::kCopy;
   return read(input.base_offset, input.end_offset);
 }
 
 Result<> RewriteJob::copy() {
   Result<Slice> next = next_slice();
-  if (!next && next.error().code == ErrorCode::kDamaged && !config_.compact) {
+  if (!next && next.error().code == ErrorCode::kDamaged && !config_.compact && !erasure_) {
     // Damage is never cut off, so that segment stays, and the others are done again without it.
     log_.stream()->notices.add("a segment is not regrouped: " + next.error().message);
     damaged_.insert(input_.base_offset);
@@ -271,42 +261,46 @@ Result<> RewriteJob::copy() {
   io_bytes_ += written_bytes() - written_before;
   if (!slice.caught_up()) return {};
   replay_.reset();
-  ids_.reset();
+  to_erase_.reset();
   phase_ = Phase::kChoose;
-  return pass_epochs_up_to(input_.end_offset);
+  return std::exchange(copy_, std::nullopt)->finish();
 }
 
+// A key's newest record may go only in a pass that has removed its older ones.
 Result<> RewriteJob::copy_record(const RecordView& record) {
-  if ((keys_ || spill_) && record.key() && record.offset() < pass_end_offset_) {
-    const bool superseded = spill_ ? SLUICE_TRY(spill_->is_superseded(record.offset()))
-                                   : keys_->has_newer(hash_key_(*record.key()), record.offset());
-    // A tombstone may go only in a pass that has removed the older records of its key.
-    const bool outlived = !superseded && record.tombstone() &&
-                          AgeClock::difference_ns(record.append_time().time_since_epoch().count(),
-                                                  input_.clock_skew_ns) <= tombstone_cutoff_ns_;
-    if (outlived) output_.deletions_end_offset = record.offset() + 1;
-    if (superseded || outlived) {
-      ++output_.records_dropped;
-      output_.differs = true;
-      return {};
-    }
+  if (record.offset() >= pass_end_offset_) return copy_->add(record);
+  if (to_erase_ && SLUICE_TRY(to_erase_->has(record.offset()))) {
+    ++output_.records_erased;
+    output_.dropped.has_erased = true;
+    if (config_.compact) output_.dropped.deletions_end_offset = record.offset() + 1;
+  } else if (config_.compact && record.key() && SLUICE_TRY(is_outdated(record))) {
+    ++output_.records_dropped;
+    output_.dropped.superseded_before = pass_end_offset_;
+  } else {
+    return copy_->add(record);
   }
-  if (!epochs_.empty()) SLUICE_TRY(pass_epochs_up_to(record.offset()));
-  return builder_->add(record, SLUICE_TRY(ids_->id_at(record.offset())));
+  output_.differs = true;
+  return {};
 }
 
-Result<> RewriteJob::pass_epochs_up_to(std::uint64_t offset) {
-  for (; !epochs_.empty() && epochs_.front().first <= offset; epochs_.pop_front()) {
-    SLUICE_TRY(builder_->begin_epoch(epochs_.front().first, epochs_.front().second));
+Result<bool> RewriteJob::is_outdated(const RecordView& record) {
+  if (spill_ ? SLUICE_TRY(spill_->is_superseded(record.offset()))
+             : keys_->has_newer(hash_key_(*record.key()), record.offset())) {
+    return true;
   }
-  return {};
+  const bool outlived =
+      record.tombstone() && AgeClock::difference_ns(record.append_time().time_since_epoch().count(),
+                                                    input_.clock_skew_ns) <= tombstone_cutoff_ns_;
+  if (outlived) output_.dropped.deletions_end_offset = record.offset() + 1;
+  return outlived;
 }
 
 Result<> RewriteJob::finish_output() {
   const std::unique_ptr<SegmentBuilder> builder = std::move(builder_);
   if (!output_.differs) return {};
-  if (SLUICE_TRY(builder->swap_in(output_.end_offset, output_.deletions_end_offset))) {
+  if (SLUICE_TRY(builder->swap_in(output_.end_offset, output_.dropped))) {
     records_dropped_ += output_.records_dropped;
+    records_erased_ += output_.records_erased;
   } else {
     offset_ = builder->base_offset();
   }
@@ -319,8 +313,10 @@ Result<> RewriteJob::finish_pass() {
     const std::scoped_lock lock(log_.structure_mutex());
     // An earlier job may have failed at the end of a swap, and left this one nothing to swap.
     SLUICE_TRY(sweep(log_));
-    log_.note_rewritten_up_to(pass_end_offset_);
-    if (pass_end_offset_ == end_offset_) log_.set_flag(PartitionState::kUpgraded, true);
+    if (!only_erases()) {
+      log_.note_rewritten_up_to(pass_end_offset_);
+      if (pass_end_offset_ == end_offset_) log_.set_flag(PartitionState::kUpgraded, true);
+    }
     SLUICE_TRY(log_.publish());
   }
   phase_ = Phase::kDone;
@@ -339,7 +335,9 @@ Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offs
   const bool gains_from_rewrite =
       summary.has_old_entries() ||
       (!file.was_rewritten() &&
-       (has_small_runs(*open->index()) || (effort_ == Effort::kAll && summary.has_tags())));
+       (has_small_runs(*open->index()) || (effort_ == Effort::kAll && summary.has_tags()))) ||
+      (effort_ == Effort::kAll && !erasure_ &&
+       SLUICE_TRY(has_stale_codec(*open, codec_for(config_.compression))));
   const std::uint64_t data_bytes = summary.end.position - open->index()->start().position;
   const bool has_trimmed_records =
       SLUICE_TRY(has_records_before(*open, snapshot.state.first_offset));
@@ -353,12 +351,15 @@ Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offs
                has_trimmed_records};
 }
 
+Result<Matches> RewriteJob::matches_in(const Input& input) const {
+  return Matches::start(stream_, pool_, log_.partition(), *erasure_,
+                        {input.base_offset, input.end_offset});
+}
+
 Result<> RewriteJob::read(std::uint64_t from_offset, std::uint64_t end_offset) {
-  replay_ = SLUICE_TRY(Replay::start(
+  replay_ = SLUICE_TRY(Replay::start_own(
       stream_, pool_,
-      {.from = From::offset(from_offset), .partitions = {log_.partition()}, .follow = false}));
-  replay_->leave_out_of_metrics();
-  replay_->limit_for_background(end_offset);
+      {.from = From::offset(from_offset), .partitions = {log_.partition()}, .to = end_offset}));
   if (effort_ == Effort::kWhereItPays) replay_->read_in_small_steps();
   return {};
 }

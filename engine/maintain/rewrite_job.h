@@ -1,16 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <set>
 #include <utility>
 
+#include "engine/base/key_map.h"
 #include "engine/format/config_format.h"
-#include "engine/maintain/key_map.h"
 #include "engine/maintain/key_spill.h"
-#include "engine/maintain/segment_builder.h"
+#include "engine/maintain/matches.h"
+#include "engine/maintain/segment_copy.h"
 #include "engine/partition/stream_log.h"
 #include "engine/read/replay.h"
 
@@ -18,7 +18,7 @@ namespace sluice::engine {
 
 // Rewrites the sealed segments of one partition, oldest first, in steps of at most about a run:
 // regroups small runs, merges small segments, leaves out trimmed records, and on a compacted stream
-// drops what is superseded.
+// drops what is superseded. One that erases records otherwise rewrites only what it must.
 //
 // Compaction maps the keys that are new since the last one, and then filters every segment by that
 // map. If they do not fit in memory, it starts again with a KeySpill. If the disk has no room for
@@ -30,12 +30,17 @@ class RewriteJob {
   RewriteJob(std::shared_ptr<StreamLog> stream, std::uint32_t partition, StreamConfig config,
              Effort effort, ReadPool& pool, std::size_t key_memory_bytes);
 
+  // Before the first step, with Effort::kAll.
+  void erase(Filter filter) { erasure_ = std::move(filter); }
+
   // False when the job is done. It can be dropped between any two steps, and after an error must
   // be.
   Result<bool> step();
 
+  std::uint32_t partition() const { return log_.partition(); }
   std::uint64_t io_bytes() const { return io_bytes_ + (spill_ ? spill_->io_bytes() : 0); }
-  std::uint64_t records_dropped() const { return records_dropped_; }
+  std::uint64_t records_dropped() const { return records_dropped_; }  // By compaction.
+  std::uint64_t records_erased() const { return records_erased_; }
 
  private:
   enum class Phase { kStart, kMapKeys, kSpillKeys, kSortOutKeys, kChoose, kCopy, kDone };
@@ -55,7 +60,8 @@ class RewriteJob {
   struct Output {
     std::uint64_t end_offset = 0;
     std::uint64_t records_dropped = 0;
-    std::optional<std::uint64_t> deletions_end_offset;
+    std::uint64_t records_erased = 0;
+    Dropped dropped;
     bool differs = false;  // From its input, enough to be worth a swap.
   };
 
@@ -74,7 +80,7 @@ class RewriteJob {
   Result<> begin_copy(const Input& input);
   Result<> copy();
   Result<> copy_record(const RecordView& record);
-  Result<> pass_epochs_up_to(std::uint64_t offset);
+  Result<bool> is_outdated(const RecordView& record);
   Result<> finish_output();
   Result<> finish_pass();
   void drop_keys();
@@ -84,6 +90,8 @@ class RewriteJob {
   bool is_small(const Input& input) const {
     return input.size_bytes < segment_limit_bytes(config_) / 2;
   }
+  bool only_erases() const { return erasure_ && !config_.compact; }
+  Result<Matches> matches_in(const Input& input) const;
   Result<> read(std::uint64_t from_offset, std::uint64_t end_offset);
   Result<Slice> next_slice();
 
@@ -93,6 +101,7 @@ class RewriteJob {
   const Effort effort_;
   ReadPool& pool_;
   const std::size_t key_memory_bytes_;
+  std::optional<Filter> erasure_;
 
   Phase phase_ = Phase::kStart;
   std::uint64_t end_offset_ = 0;  // Where the sealed segments ended at the start.
@@ -109,13 +118,14 @@ class RewriteJob {
 
   Input input_;
   std::unique_ptr<Replay> replay_;
-  std::optional<IdFeed> ids_;
-  std::deque<std::pair<std::uint64_t, std::uint32_t>> epochs_;  // Where each begins in the input.
+  std::optional<Matches> to_erase_;
   std::unique_ptr<SegmentBuilder> builder_;
+  std::optional<SegmentCopy> copy_;
   Output output_;
 
   std::uint64_t io_bytes_ = 0;
   std::uint64_t records_dropped_ = 0;
+  std::uint64_t records_erased_ = 0;
 };
 
 }  // namespace sluice::engine

@@ -24,13 +24,13 @@ constexpr std::uint64_t kMaxSegmentOffsets = std::uint64_t{1} << 42;
 
 }  // namespace
 
-Result<std::unique_ptr<SegmentBuilder>> SegmentBuilder::start(PartitionLog& log,
-                                                              std::uint64_t base_offset,
-                                                              Codec codec) {
+Result<std::unique_ptr<SegmentBuilder>> SegmentBuilder::start(
+    PartitionLog& log, std::uint64_t base_offset, Codec codec,
+    std::optional<ProducerTable> producers) {
   const SegmentContext& context = *log.context();
   io::Disk& disk = context.stream->disk;
   std::unique_ptr<SegmentBuilder> builder(new SegmentBuilder(log, codec));
-  SLUICE_TRY(builder->prepare_header(base_offset));
+  SLUICE_TRY(builder->prepare_header(base_offset, std::move(producers)));
   SLUICE_TRY(remove_leftovers(context));
   builder->file_ = SLUICE_TRY(
       disk.open(context.path(Layout::kRewrittenLog), io::Access::kReplace, io::Caching::kDirect));
@@ -39,7 +39,8 @@ Result<std::unique_ptr<SegmentBuilder>> SegmentBuilder::start(PartitionLog& log,
   return builder;
 }
 
-Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset) {
+Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset,
+                                        std::optional<ProducerTable> producers) {
   const Snapshot snapshot = SLUICE_TRY(log_.snapshot());
   header_ = {.stream_id = stream_.id,
              .generation = index::Generation{stream_.runtime.random()},
@@ -54,12 +55,10 @@ Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset) {
     header_.earlier_age_ns = old->earlier_age_ns;
     header_.earlier_append_time_ns = old->earlier_append_time_ns;
   }
-  // A producer's last record may be dropped, so it starts with the marks of every sealed segment.
-  if (const auto last = SLUICE_TRY(snapshot.segments.last().header())) {
-    header_.producers_file_offset = last->producers_file_offset;
-  }
-  if (header_.producers_file_offset == 0) {
-    producers_ = SLUICE_TRY(load_producers(context_, snapshot.sealed()));
+  if (producers) {
+    producers_ = *std::move(producers);
+  } else {
+    SLUICE_TRY(take_marks_of_sealed(snapshot));
   }
   encode_segment_start(header_, producers_);
   tail_.end = header_.start();
@@ -67,7 +66,22 @@ Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset) {
   return {};
 }
 
-SegmentBuilder::~SegmentBuilder() { std::ignore = remove_leftovers(context_); }
+// A producer's last record may be dropped, so the marks of every sealed segment are needed. Only
+// the last segment starts with none that a truncation has taken back.
+Result<> SegmentBuilder::take_marks_of_sealed(const Snapshot& snapshot) {
+  const auto last = SLUICE_TRY(snapshot.segments.last().open());
+  if (last->file().header)
+    header_.producers_file_offset = last->file().header->producers_file_offset;
+  if (header_.producers_file_offset != 0) return {};
+  auto table = SLUICE_TRY(read_table_before(context_, last->file()));
+  producers_ =
+      table ? std::move(table->producers) : SLUICE_TRY(load_producers(context_, snapshot.sealed()));
+  return {};
+}
+
+SegmentBuilder::~SegmentBuilder() {
+  std::ignore = io::insist([&] { return remove_leftovers(context_); });
+}
 
 Result<> SegmentBuilder::remove_leftovers(const SegmentContext& context) {
   SLUICE_TRY(remove_if_present(context.stream->disk, context.path(Layout::kRewrittenLog)));
@@ -176,7 +190,7 @@ Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
 Result<> SegmentBuilder::finish_files(std::uint64_t end_offset) {
   SLUICE_TRY(write_runs_up_to(end_offset));
   SLUICE_TRY(write_rest());
-  header_.rewritten_end_offset = end_offset;
+  if (end_offset > base_offset()) header_.rewritten_end_offset = end_offset;
   header_.append_time_ns = std::max(header_.append_time_ns, append_time_ns_);
   SLUICE_TRY(write_padded(*file_, 0, encode_segment_start(header_, producers_)));
   SLUICE_TRY(file_->sync());
@@ -185,8 +199,7 @@ Result<> SegmentBuilder::finish_files(std::uint64_t end_offset) {
   return {};
 }
 
-Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset,
-                                     std::optional<std::uint64_t> deletions_end_offset) {
+Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset, const Dropped& dropped) {
   SLUICE_TRY(finish_files(end_offset));
   const std::scoped_lock lock(log_.structure_mutex());
   const auto first = SLUICE_TRY(log_.snapshot()).stretch_at(base_offset()).segment;
@@ -194,14 +207,28 @@ Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset,
   // An earlier swap may have failed before it was durable, and this one may drop a tombstone
   // because of it.
   SLUICE_TRY(sweep(log_));
-  const SegmentName name{base_offset(), log_.begin_swap(deletions_end_offset), end_offset};
+  const SegmentName name{base_offset(), log_.begin_swap(dropped), end_offset};
   const Result<> renamed = without_exceptions([&] { return rename_files(name); });
-  log_.end_swap(renamed ? std::optional(name) : std::nullopt);
+  log_.end_swap(renamed ? std::optional(name) : std::nullopt, dropped);
   if (!renamed) log_.unused_files().push_back(name.file_name(Layout::kIndexSuffix));
   SLUICE_TRY(log_.publish());
   SLUICE_TRY(renamed);
   SLUICE_TRY(sweep(log_));
   return true;
+}
+
+// The name's revision is one that the state file does not have yet. So whoever finds the two at
+// odds knows that the state is from before the cut.
+Result<> SegmentBuilder::cut_in(std::uint64_t end_offset) {
+  const PartitionState state = SLUICE_TRY(log_.state());
+  header_.epoch = state.epoch + 1;
+  SLUICE_TRY(finish_files(end_offset));
+  const std::scoped_lock lock(log_.structure_mutex());
+  SLUICE_TRY(sweep(log_));
+  const SegmentName name{base_offset(), state.revision + 1, header_.rewritten_end_offset, true};
+  SLUICE_TRY(rename_files(name));
+  log_.cut(name, header_, std::move(index_), std::move(producers_));
+  return sweep(log_);
 }
 
 // Renaming the log is the one step that counts: its name tells whoever lists the directory which

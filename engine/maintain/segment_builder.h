@@ -18,8 +18,10 @@ namespace sluice::engine {
 // temporary name. Unless it is swapped in, nothing is left of it. A partition has one at a time.
 class SegmentBuilder {
  public:
+  // A truncation gives the table of producers as of its cut.
   static Result<std::unique_ptr<SegmentBuilder>> start(PartitionLog& log, std::uint64_t base_offset,
-                                                       Codec codec);
+                                                       Codec codec,
+                                                       std::optional<ProducerTable> producers = {});
   SegmentBuilder(const SegmentBuilder&) = delete;
   SegmentBuilder& operator=(const SegmentBuilder&) = delete;
   ~SegmentBuilder();
@@ -46,9 +48,11 @@ class SegmentBuilder {
   std::uint64_t size_bytes() const { return index_->end().position + staged_.size(); }
 
   // Replaces the segments from the base offset up to `end_offset`, atomically for readers and
-  // across a crash. False if retention has taken the first of them meanwhile. If tombstones were
-  // left out, `deletions_end_offset` is the offset after the last.
-  Result<bool> swap_in(std::uint64_t end_offset, std::optional<std::uint64_t> deletions_end_offset);
+  // across a crash. False if retention has taken the first of them meanwhile.
+  Result<bool> swap_in(std::uint64_t end_offset, const Dropped& dropped);
+  // Likewise replaces all from the base offset on, and begins an epoch. The partition's worker is
+  // paused, and nothing else trims it.
+  Result<> cut_in(std::uint64_t end_offset);
 
   // Removes what a builder leaves if its process dies.
   static Result<> remove_leftovers(const SegmentContext& context);
@@ -64,7 +68,8 @@ class SegmentBuilder {
   SegmentBuilder(PartitionLog& log, Codec codec)
       : log_(log), context_(*log.context()), stream_(*log.stream()), codec_(codec) {}
 
-  Result<> prepare_header(std::uint64_t base_offset);
+  Result<> prepare_header(std::uint64_t base_offset, std::optional<ProducerTable> producers);
+  Result<> take_marks_of_sealed(const Snapshot& snapshot);
   Result<> write_runs_up_to(std::uint64_t end_offset);
   filter::FieldSet find_tagged_fields();
   Result<> write_run(std::uint32_t offset_count);
@@ -80,7 +85,7 @@ class SegmentBuilder {
   ProducerTable producers_;
   std::shared_ptr<io::File> file_;
   std::shared_ptr<io::File> index_file_;
-  std::unique_ptr<index::SegmentIndex> index_;
+  std::shared_ptr<index::SegmentIndex> index_;
 
   Tail tail_;
   std::uint32_t epoch_ = 0;

@@ -1,6 +1,7 @@
 #include "engine/maintain/sweep.h"
 
 #include "engine/directory/files.h"
+#include "engine/segment/listing.h"
 
 namespace sluice::engine {
 
@@ -13,8 +14,8 @@ Result<> sweep(PartitionLog& log) {
   SLUICE_TRY(log.publish());
   SLUICE_TRY(stream.state.sync());
   for (const std::string& file : log.unused_files()) {
-    // The segments that such a mark hides must not outlast it.
-    if (file.ends_with(Layout::kMergeSuffix)) {
+    // They must not outlast it.
+    if (hides_other_files(file)) {
       SLUICE_TRY(stream.disk.sync_directory(context.directory()));
     }
     SLUICE_TRY(remove_if_present(stream.disk, context.path(file)));

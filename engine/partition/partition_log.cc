@@ -122,6 +122,7 @@ void PartitionLog::trim(std::uint64_t first_offset) {
   auto lock = lock_current();
   PartitionState& state = current_.state;
   state.first_offset = std::max(state.first_offset, std::min(first_offset, state.flushed_offset));
+  first_offset_ = state.first_offset;
   const SegmentList before = current_.segments;
   const std::size_t dropped =
       std::max<std::size_t>(before.count_through(state.first_offset), 1) - 1;
@@ -132,17 +133,21 @@ void PartitionLog::trim(std::uint64_t first_offset) {
 
 // Readers are told of dropped tombstones from before the first can have gone, and only an epoch
 // that begins once they all have is known to be from after it.
-std::uint32_t PartitionLog::begin_swap(std::optional<std::uint64_t> deletions_end_offset) {
+std::uint32_t PartitionLog::begin_swap(const Dropped& dropped) {
   const auto lock = lock_current();
   PartitionState& state = current_.state;
-  if (deletions_end_offset) {
-    state.deletions_end_offset = std::max(state.deletions_end_offset, *deletions_end_offset);
+  if (dropped.deletions_end_offset) {
+    state.deletions_end_offset =
+        std::max(state.deletions_end_offset, *dropped.deletions_end_offset);
     state.deletions_epoch = state.epoch + 1;
   }
+  state.compacted_offset = std::max(state.compacted_offset, dropped.superseded_before);
+  if (dropped.has_erased) state.flags |= PartitionState::kHasGaps;
   return ++state.revision;
 }
 
-void PartitionLog::end_swap(const std::optional<SegmentName>& swapped_in) {
+// The files have changed by now, so this and cut() must not fail.
+void PartitionLog::end_swap(const std::optional<SegmentName>& swapped_in, const Dropped& dropped) {
   auto lock = lock_current();
   PartitionState& state = current_.state;
   state.epoch = std::max(state.epoch, state.deletions_epoch);
@@ -150,13 +155,49 @@ void PartitionLog::end_swap(const std::optional<SegmentName>& swapped_in) {
   const SegmentList before = current_.segments;
   const std::size_t first = before.count_through(swapped_in->base_offset) - 1;
   const std::size_t end = before.count_through(swapped_in->end_offset - 1);
-  current_.segments = before.with_replaced(
-      first, end, std::make_shared<Segment>(context_, *swapped_in, swapped_in->end_offset));
+  current_.segments = io::insist([&] {
+    return before.with_replaced(
+        first, end, std::make_shared<Segment>(context_, *swapped_in, swapped_in->end_offset));
+  });
+  if (dropped.has_erased || dropped.deletions_end_offset) ++removals_;
+  // So that whoever keeps records by their positions does not give the erased ones to new readers.
+  if (dropped.has_erased && !dropped.deletions_end_offset) ++state.epoch;
   std::erase_if(cached_writes_,
                 [&](const auto& write) { return write.first < swapped_in->end_offset; });
   ++state.revision;
   lock.unlock();
   retire(before.all().subspan(first, end - first));
+}
+
+void PartitionLog::cut(const SegmentName& name, const SegmentHeader& header,
+                       std::shared_ptr<index::SegmentIndex> index, ProducerTable producers) {
+  auto lock = lock_current();
+  const SegmentList before = current_.segments;
+  const std::size_t kept = name.base_offset == 0 ? 0 : before.count_through(name.base_offset - 1);
+  current_.segments = io::insist([&] {
+    return before.with_replaced(kept, before.size(),
+                                std::make_shared<Segment>(context_, name, index, header));
+  });
+  current_.last_index = std::move(index);
+  current_.state.cut_to(name);
+  current_.state.epoch = header.epoch;
+  flushed_offset_ = current_.state.flushed_offset;
+  producers_ = std::move(producers);
+  cached_writes_.clear();
+  ++removals_;
+  lock.unlock();
+  retire(before.all().subspan(kept));
+  waiters_.wake_all();
+}
+
+void PartitionLog::skip_to(std::uint64_t offset) {
+  {
+    const auto lock = lock_current();
+    PartitionState& state = current_.state;
+    state.first_offset = state.confirmed_offset = state.flushed_offset = offset;
+    first_offset_ = flushed_offset_ = offset;
+  }
+  waiters_.wake_all();
 }
 
 void PartitionLog::note_rewritten_up_to(std::uint64_t offset) {
@@ -178,10 +219,10 @@ Result<PartitionState> PartitionLog::publish() {
 }
 
 void PartitionLog::publish_confirms() {
-  if (!loaded_) return;
+  if (!loaded_ || stream()->role != Role::kWriter) return;
   const Result<PartitionState> known = state();
   if (known && known->open() && known->confirmed_offset != published_offset_)
-    std::ignore = publish();
+    std::ignore = without_exceptions([&] { return publish(); });
 }
 
 void PartitionLog::close_idle_files() {
@@ -193,7 +234,7 @@ void PartitionLog::retire(SegmentList::Segments segments) {
   for (const auto& segment : segments) {
     segment->retire();
     for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
-      unused_files_.push_back(segment->name().file_name(suffix));
+      io::insist([&] { unused_files_.push_back(segment->name().file_name(suffix)); });
     }
   }
 }
@@ -202,12 +243,14 @@ std::unique_lock<std::mutex> PartitionLog::lock_current() {
   std::unique_lock lock(mutex_);
   PartitionState& state = current_.state;
   confirmed_.drain([&](ConfirmedRun run) {
-    current_.last_index->append(run.page);
+    // Its records are confirmed, so this must not fail.
+    io::insist([&] { current_.last_index->append(run.page); });
     state.confirmed_offset = run.page.summary().end.offset;
-    apply_marks(run.page.notes(), state.confirmed_offset, *producers_);
-    if (!run.write.buffer.expired()) {
-      cached_writes_.emplace_back(run.page.start().offset, std::move(run.write));
-    }
+    io::insist([&] {
+      apply_marks(run.page.notes(), state.confirmed_offset, *producers_);
+      if (!run.write.buffer.expired())
+        cached_writes_.emplace_back(run.page.start().offset, run.write);
+    });
   });
   if (cached_writes_.size() > 2 * cached_writes_after_pruning_) {
     std::erase_if(cached_writes_, [](const auto& write) { return write.second.buffer.expired(); });

@@ -30,6 +30,14 @@ struct ConfirmedRun {
   CachedWrite write;
 };
 
+// What a rewritten segment has left out, besides trimmed records.
+struct Dropped {
+  std::uint64_t superseded_before = 0;  // If not 0, records that others below this superseded.
+  // Set if it deletes keys without a trace: the offset after the last such record.
+  std::optional<std::uint64_t> deletions_end_offset;
+  bool has_erased = false;
+};
+
 // What one process knows of a partition. It hands out the latest Snapshot.
 //
 // The worker hands over confirmed runs without a lock. Whoever next needs to know takes them in.
@@ -78,6 +86,10 @@ class PartitionLog {
   PartitionCounters& counters() { return counters_; }
   WaitList& waiters() { return waiters_; }
   std::atomic<std::uint32_t>& reader_count() { return reader_count_; }
+  std::uint64_t first_offset() const { return first_offset_; }
+  // Rises whenever a key's last record may have gone, other than by a trim. It has risen by the
+  // time that a snapshot shows that.
+  std::uint64_t removals() const { return removals_; }
   // Tells an observer that the files have changed.
   void note_change();
 
@@ -96,10 +108,15 @@ class PartitionLog {
                                        std::optional<std::uint64_t> previous_bytes);
   // Moves the first offset on, as far as records are flushed.
   void trim(std::uint64_t first_offset);
-  // A rewrite is about to swap a segment in, which drops tombstones if their end is given. Returns
-  // a revision for its name. end_swap must follow, with that name if it has become the segment's.
-  std::uint32_t begin_swap(std::optional<std::uint64_t> deletions_end_offset);
-  void end_swap(const std::optional<SegmentName>& swapped_in);
+  // A rewrite is about to swap a segment in. Returns a revision for its name. end_swap must follow,
+  // with that name if it has become the segment's.
+  std::uint32_t begin_swap(const Dropped& dropped);
+  void end_swap(const std::optional<SegmentName>& swapped_in, const Dropped& dropped);
+  // These two while the worker is paused. The first takes in a segment that a truncation has named.
+  void cut(const SegmentName& name, const SegmentHeader& header,
+           std::shared_ptr<index::SegmentIndex> index, ProducerTable producers);
+  // Has an empty partition go on at a later offset.
+  void skip_to(std::uint64_t offset);
   void note_rewritten_up_to(std::uint64_t offset);
   // The names of the files that no new snapshot has, and that are yet to be deleted.
   std::vector<std::string>& unused_files() { return unused_files_; }
@@ -139,6 +156,8 @@ class PartitionLog {
   std::atomic<bool> changed_ = true;
   io::Mailbox<ConfirmedRun> confirmed_;
   std::atomic<std::uint64_t> flushed_offset_ = 0;
+  std::atomic<std::uint64_t> first_offset_ = 0;
+  std::atomic<std::uint64_t> removals_ = 0;
 
   std::mutex structure_mutex_;
   std::vector<std::string> unused_files_;

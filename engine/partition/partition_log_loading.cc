@@ -84,8 +84,12 @@ Result<PartitionLog::Observed> PartitionLog::observe() const {
 
 Result<Snapshot> PartitionLog::read_files(const Observed& observed) {
   StreamContext& shared = *stream();
-  const PartitionState published = observed.published.value_or(PartitionState{});
-  SegmentListing listing = SLUICE_TRY(list_segments(*context_));
+  SegmentListing listing = SLUICE_TRY(list_segments(
+      *context_,
+      observed.writer_publishing ? std::optional(observed.published->revision) : std::nullopt));
+  const std::optional<PartitionState> known =
+      observed.published.transform([&](const auto& state) { return listing.with_cut(state); });
+  const PartitionState published = known.value_or(PartitionState{});
   ScanBounds bounds{.flushed_offset = published.flushed_offset};
   if (observed.writer_publishing) {
     bounds = {published.confirmed_offset, published.confirmed_offset};
@@ -115,7 +119,7 @@ Result<Snapshot> PartitionLog::read_files(const Observed& observed) {
       std::ignore = last->segment->file().file->sync();
     }
   }
-  Snapshot found = Snapshot::assemble(context_, names, last, observed.published);
+  Snapshot found = Snapshot::assemble(context_, names, last, known);
   if (last && last->scan.bad_block_after_end && !observed.writer_publishing && found.state.open()) {
     const std::string doubt = "part of " + last->segment->file().file->path() +
                               " cannot be read; it may hold records from offset " +
@@ -138,7 +142,8 @@ bool PartitionLog::follow(const Observed& observed) {
   if (!segment || !(*segment)->follow(confirmed_offset)) return false;
   const std::scoped_lock lock(mutex_);
   current_.state.confirmed_offset = std::max(current_.state.confirmed_offset, confirmed_offset);
-  current_.state.flags = observed.published->flags;
+  current_.state.flags =
+      observed.published->flags | (known->state.flags & PartitionState::kHasGaps);
   return true;
 }
 
@@ -146,6 +151,8 @@ void PartitionLog::install(Snapshot found) {
   auto lock = lock_current();
   found.segments = with_known_segments(found.segments, current_.segments);
   flushed_offset_ = found.state.flushed_offset;
+  first_offset_ = found.state.first_offset;
+  ++removals_;
   const SegmentList now = found.segments;
   const Snapshot before = std::exchange(current_, std::move(found));
   cached_writes_.clear();

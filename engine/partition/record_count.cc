@@ -40,16 +40,14 @@ Result<std::uint64_t> count_in_segment(Segment& segment, std::uint64_t from_offs
 }  // namespace
 
 Result<std::uint64_t> count_records(PartitionLog& log, std::uint64_t from_offset) {
-  return log.with_snapshot([&](const Snapshot& snapshot) {
-    return count_records(snapshot, log.stream()->has_gaps, from_offset);
-  });
+  return log.with_snapshot(
+      [&](const Snapshot& snapshot) { return count_records(snapshot, from_offset); });
 }
 
-Result<std::uint64_t> count_records(const Snapshot& snapshot, bool has_gaps,
-                                    std::uint64_t from_offset) {
+Result<std::uint64_t> count_records(const Snapshot& snapshot, std::uint64_t from_offset) {
   const PartitionState& state = snapshot.state;
   std::uint64_t offset = std::clamp(from_offset, state.first_offset, state.confirmed_offset);
-  if (!has_gaps) return state.confirmed_offset - offset;
+  if (!state.has(PartitionState::kHasGaps)) return state.confirmed_offset - offset;
   std::uint64_t count = 0;
   while (offset < state.confirmed_offset) {
     const Snapshot::Stretch stretch = snapshot.stretch_at(offset);
@@ -83,12 +81,14 @@ Result<std::uint64_t> count_in_chunk(const SegmentFile& segment, const index::Ru
   return std::min<std::uint64_t>(chunk.record_count, end_offset - from_offset);
 }
 
-Result<std::uint64_t> last_record_offset(const Snapshot& snapshot, bool has_gaps) {
+Result<std::uint64_t> last_record_offset(const Snapshot& snapshot) {
   const PartitionState& state = snapshot.state;
   if (state.first_offset >= state.confirmed_offset) return state.confirmed_offset;
   const auto segments = snapshot.segments.all();
-  // Only sealed segments have gaps.
-  if (!has_gaps || segments.empty() || segments.back()->base_offset() < state.confirmed_offset) {
+  // Only rewritten segments have gaps.
+  if (!state.has(PartitionState::kHasGaps) || segments.empty() ||
+      (segments.back()->base_offset() < state.confirmed_offset &&
+       segments.back()->name().end_offset == 0)) {
     return state.confirmed_offset - 1;
   }
   std::optional<std::uint64_t> last;

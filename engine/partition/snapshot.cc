@@ -16,8 +16,13 @@ std::vector<std::shared_ptr<Segment>> all_but_last(
   return segments;
 }
 
-std::uint32_t latest_revision(const PartitionState& state, std::span<const SegmentName> names) {
-  return std::max(state.revision, std::ranges::max(names, {}, &SegmentName::revision).revision);
+void take_in_names(const SegmentContext& context, std::span<const SegmentName> names,
+                   PartitionState& state) {
+  for (const SegmentName& name : names) {
+    state.revision = std::max(state.revision, name.revision);
+    if (name.is_cut) state.flags |= PartitionState::kWasCut;
+  }
+  if (context.stream->is_compacted) state.flags |= PartitionState::kHasGaps;
 }
 
 }  // namespace
@@ -27,7 +32,7 @@ Snapshot Snapshot::from_names(const std::shared_ptr<const SegmentContext>& conte
   std::vector<std::shared_ptr<Segment>> segments = all_but_last(context, names);
   segments.push_back(std::make_shared<Segment>(context, names.back(), published.confirmed_offset));
   Snapshot snapshot{.state = published, .segments = SegmentList(segments)};
-  snapshot.state.revision = latest_revision(published, names);
+  take_in_names(*context, names, snapshot.state);
   return snapshot;
 }
 
@@ -35,8 +40,9 @@ Snapshot Snapshot::assemble(const std::shared_ptr<const SegmentContext>& context
                             std::span<const SegmentName> names,
                             const std::optional<OpenSegment::Loaded>& last,
                             const std::optional<PartitionState>& published) {
-  Snapshot snapshot{.state = published.value_or(PartitionState{.flags = PartitionState::kOpen})};
+  Snapshot snapshot{.state = published.value_or(PartitionState::lost())};
   PartitionState& state = snapshot.state;
+  take_in_names(*context, names, state);
   state.confirmed_offset = state.flushed_offset;
   if (!last) return snapshot;
 
@@ -47,10 +53,11 @@ Snapshot Snapshot::assemble(const std::shared_ptr<const SegmentContext>& context
   snapshot.segments = SegmentList(segments);
 
   if (!published) state.first_offset = names.front().base_offset;
+  if (!published && context->stream->is_compacted)
+    state.compacted_offset = names.back().base_offset;
   state.confirmed_offset = last->scan.next_offset();
   state.flushed_offset = last->scan.flushed_offset;
   state.segment_base = names.back().base_offset;
-  state.revision = latest_revision(state, names);
   state.epoch =
       std::max({state.epoch, snapshot.last_index->summary().epoch, header ? header->epoch : 0});
   return snapshot;

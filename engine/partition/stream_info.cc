@@ -26,7 +26,7 @@ Result<PartitionInfo> describe_partition(const PartitionLog& log, const Snapshot
   PartitionInfo info{.partition = log.partition(),
                      .first_offset = snapshot.state.first_offset,
                      .next_offset = snapshot.state.confirmed_offset,
-                     .records = SLUICE_TRY(count_records(snapshot, log.stream()->has_gaps, 0)),
+                     .records = SLUICE_TRY(count_records(snapshot, 0)),
                      .bytes = snapshot.last_index ? snapshot.last_index->end().position : 0,
                      .segments = snapshot.segments.size()};
   for (const auto& segment : snapshot.sealed()) {

@@ -1,5 +1,7 @@
 #include "engine/partition/stream_log.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace sluice::engine {
@@ -29,6 +31,19 @@ void StreamLog::wake_all_readers() {
   for (const auto& partition : partitions_) partition->note_change();
 }
 
+Result<std::vector<std::uint32_t>> StreamLog::select_partitions(
+    std::span<const std::uint32_t> wanted) const {
+  std::vector<std::uint32_t> numbers(wanted.begin(), wanted.end());
+  if (numbers.empty()) {
+    numbers.resize(partitions_.size());
+    std::iota(numbers.begin(), numbers.end(), 0);
+  }
+  std::ranges::sort(numbers);
+  if (numbers.back() >= partitions_.size()) return no_such_partition(numbers.back());
+  numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
+  return numbers;
+}
+
 std::unexpected<Error> StreamLog::no_such_partition(std::uint32_t partition) const {
   return fail(ErrorCode::kInvalidArgument, context_->layout.directory() + " has no partition " +
                                                std::to_string(partition) + "; the last is " +
@@ -36,6 +51,14 @@ std::unexpected<Error> StreamLog::no_such_partition(std::uint32_t partition) con
 }
 
 void StreamLog::on_files_changed() {
+  const auto woken = without_exceptions([&] {
+    wake_readers_of_changes();
+    return Result<>();
+  });
+  if (!woken) wake_all_readers();
+}
+
+void StreamLog::wake_readers_of_changes() {
   const bool deleted = !context_->check_not_deleted();
   // After a failure here, the readers look for themselves and report it.
   const bool publishing = context_->writer_probe.publishing().value_or(!writer_publishing_);

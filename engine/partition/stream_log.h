@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,10 +28,13 @@ class StreamLog {
 
   void wake_all_readers();
 
+  // In order and without repeats. None means all.
+  Result<std::vector<std::uint32_t>> select_partitions(std::span<const std::uint32_t> wanted) const;
   std::unexpected<Error> no_such_partition(std::uint32_t partition) const;
 
  private:
   void on_files_changed();
+  void wake_readers_of_changes();
   // False if the state file's list does not reach back to the last look.
   bool wake_readers_of_listed_changes();
   void wake_readers_of_changed_slots();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/base/file_window.h"
+#include "engine/base/progress_meter.h"
 #include "engine/directory/stream_directory.h"
 #include "engine/partition/producer_store.h"
 #include "engine/partition/record_count.h"
@@ -36,8 +37,8 @@ struct StoredIndex {
 
 class Verifier {
  public:
-  Verifier(StreamContext& stream, const std::function<bool(std::uint64_t)>& on_progress)
-      : stream_(stream), on_progress_(on_progress) {}
+  Verifier(StreamContext& stream, const OnProgress& on_progress)
+      : stream_(stream), progress_(on_progress, "check", stream.layout.directory()) {}
 
   Result<Verification> verify(StreamLog& log) {
     if (!SLUICE_TRY(read_config(stream_.disk, stream_.layout)).both_intact) {
@@ -79,7 +80,8 @@ class Verifier {
 
       const bool found_faults = !checked || result_.damage.size() > found_before.damage.size() ||
                                 result_.warnings.size() > found_before.warnings.size();
-      if (found_faults && !stopped_ && SLUICE_TRY(may_be_writers_work(log, used, checked, last))) {
+      if (found_faults && !progress_.was_stopped() &&
+          SLUICE_TRY(may_be_writers_work(log, used, checked, last))) {
         result_ = found_before;
         offset_ = from_offset;
         last = false;
@@ -183,13 +185,9 @@ class Verifier {
       }
     }
     offset_ = std::max(offset_, run.end_offset());
-    result_.bytes += page.summary().end.position - page.start().position;
-    stopped_ = on_progress_ && !on_progress_(result_.bytes);
-    if (stopped_) {
-      return fail(ErrorCode::kClosed,
-                  "the check of " + stream_.layout.directory() + " was stopped");
-    }
-    return {};
+    const std::uint64_t run_bytes = page.summary().end.position - page.start().position;
+    result_.bytes += run_bytes;
+    return progress_.add(run_bytes);
   }
 
   static Result<bool> ends_in_zeros(const SegmentFile& segment, index::Boundary end) {
@@ -209,19 +207,17 @@ class Verifier {
   }
 
   StreamContext& stream_;
-  const std::function<bool(std::uint64_t)>& on_progress_;
+  ProgressMeter progress_;
   Verification result_;
 
   std::uint32_t partition_ = 0;
-  bool stopped_ = false;
   std::uint64_t offset_ = 0;  // All before this is accounted for.
   std::string path_;
 };
 
 }  // namespace
 
-Result<Verification> verify_stream(StreamLog& log,
-                                   const std::function<bool(std::uint64_t)>& on_progress) {
+Result<Verification> verify_stream(StreamLog& log, const OnProgress& on_progress) {
   log.context().begin_salvage();
   return Verifier(log.context(), on_progress).verify(log);
 }

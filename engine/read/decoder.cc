@@ -105,7 +105,10 @@ Decoded Decoder::decode(Window& window, std::uint32_t partition) {
   decoded.records = {begin, end};
   decoded.bloom_false_positives = std::exchange(false_positives_, 0);
   decoded.storage->buffers = std::move(window.cached_writes);
-  decoded.storage->buffers.push_back(std::move(window.buffer));
+  if (window.buffer) decoded.storage->buffers.push_back(std::move(window.buffer));
+  decoded.storage->size_bytes += max_records * sizeof(RecordView);
+  for (const auto& buffer : decoded.storage->buffers)
+    decoded.storage->size_bytes += buffer->size_bytes();
   return decoded;
 }
 
@@ -119,6 +122,7 @@ void Decoder::inflate_chunks(SliceStorage& storage) {
   total_bytes += io::Buffer::kPaddingBytes;
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
   storage.inflated = std::make_unique_for_overwrite<char[]>(total_bytes);
+  storage.size_bytes += total_bytes;
   char* to = storage.inflated.get();
   for (std::optional<Chunk>& chunk : chunks_) {
     if (!is_compressed(chunk)) continue;

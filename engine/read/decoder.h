@@ -20,6 +20,7 @@ struct SliceStorage {
   std::unique_ptr<RecordView[]> views;  // NOLINT(modernize-avoid-c-arrays): never zero-filled.
   std::vector<std::shared_ptr<io::Buffer>> buffers;
   std::unique_ptr<char[]> inflated;  // NOLINT(modernize-avoid-c-arrays)
+  std::size_t size_bytes = 0;        // Of all that.
 };
 
 struct Decoded {

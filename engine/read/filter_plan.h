@@ -28,7 +28,7 @@ struct FilterPlan {
   // False if the partition can hold none of the keys that the filter needs.
   bool admits_partition(std::uint32_t partition, const PartitionState& state) const {
     const bool is_routed =
-        state.has(PartitionState::kKeysRouted) || (state.confirmed_offset == 0 && !state.open());
+        state.has(PartitionState::kKeysRouted) || (state.is_empty() && !state.open());
     return !key_partitions || key_partitions->contains(partition) || !is_routed;
   }
 

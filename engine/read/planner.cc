@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 namespace sluice::engine {
 namespace {
@@ -17,6 +18,46 @@ constexpr std::uint32_t kFewRecords = 32;
 
 std::uint64_t last_offset(const index::RunEntry& run, const index::ChunkEntry& chunk) {
   return run.first_offset + chunk.last_delta;
+}
+
+// As Planner::find_last_stretch, within one page. Offsets that no run covers count as wanted, so
+// that their loss is reported.
+OffsetRange last_stretch_in(const SelectedPage& selected, OffsetRange within,
+                            std::size_t target_bytes, bool may_pinpoint) {
+  const index::Page& page = selected.page;
+  OffsetRange stretch{within.next, within.next};
+  std::size_t bytes = 0;
+  const auto reach = [&](std::uint64_t offset, std::size_t more_bytes) {
+    stretch.first = std::clamp(offset, within.first, stretch.first);
+    bytes += more_bytes;
+    if (bytes == 0) stretch.next = stretch.first;
+    return bytes >= target_bytes || stretch.first == within.first;
+  };
+  for (std::size_t number = std::min(page.run_at(within.next - 1) + 1, page.runs().size());
+       number-- > 0;) {
+    const index::RunEntry& run = page.runs()[number];
+    if (run.end_offset() < stretch.first && reach(run.end_offset(), 1)) return stretch;
+    const std::span<const index::ChunkEntry> chunks = page.chunks_of(number);
+    std::size_t group_bytes = 0;
+    for (std::size_t left = chunks.size(); left-- > 0;) {
+      const std::uint64_t first_offset = run.first_offset + chunks[left].first_delta;
+      if (selected.wanted[page.chunks_begin(number) + left] != 0 && first_offset < stretch.first) {
+        group_bytes += std::max<std::size_t>(chunks[left].size_bytes, 1);
+      }
+      if (!run.interleaved() && reach(first_offset, std::exchange(group_bytes, 0))) return stretch;
+    }
+    if (may_pinpoint && group_bytes >= index::OffsetMap::kMinRunBytes) {
+      if (bytes == 0) {
+        reach(stretch.first -
+                  std::min<std::uint64_t>(kFewRecords / 2, stretch.first - run.first_offset),
+              1);
+      }
+      return stretch;
+    }
+    if (reach(run.first_offset, group_bytes)) return stretch;
+  }
+  reach(within.first, 1);
+  return stretch;
 }
 
 }  // namespace
@@ -55,6 +96,35 @@ Result<> Planner::plan(PartitionLog& log, const Snapshot& snapshot, std::uint64_
     ++pages;
   }
   return {};
+}
+
+Result<OffsetRange> Planner::find_last_stretch(PartitionLog& log, const Snapshot& snapshot,
+                                               std::size_t cursor, OffsetRange within,
+                                               std::size_t target_bytes, bool may_pinpoint) {
+  log_ = &log;
+  KeptPage& selected = pages_[cursor % pages_.size()];
+  for (int pages = 0; pages < kMaxPages && within.next > within.first; ++pages) {
+    const std::shared_ptr<Segment> segment = snapshot.stretch_at(within.next - 1).segment;
+    if (!segment || within.next <= snapshot.state.first_offset) return within;
+    Window probe{.cursor = cursor, .segment = SLUICE_TRY(segment->open())};
+    const OffsetRange in_page{std::max({probe.segment->index()->page_start_at(within.next - 1),
+                                        within.first, snapshot.state.first_offset}),
+                              within.next};
+    probe.from.offset = probe.end_offset = in_page.first;
+    window_ = &probe;
+    end_offset_ = within.next;
+    const Result<bool> is_loaded = load_page(*segment, selected);
+    window_ = nullptr;
+    if (!is_loaded) return std::unexpected(is_loaded.error());
+    if (*is_loaded) {
+      const OffsetRange stretch = last_stretch_in(selected, in_page, target_bytes, may_pinpoint);
+      if (stretch.first < stretch.next) return stretch;
+    } else if (probe.kind == Slice::Kind::kDamaged) {
+      return in_page;
+    }
+    within.next = in_page.first;
+  }
+  return OffsetRange{within.next, within.next};
 }
 
 // Until its start is found, a reader cannot pass over what only its filter rules out.

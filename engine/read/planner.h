@@ -8,6 +8,7 @@
 #include "engine/read/selected_page.h"
 #include "engine/read/window.h"
 #include "index/query.h"
+#include "sluice/stream.h"
 
 namespace sluice::engine {
 
@@ -20,6 +21,12 @@ class Planner {
   // `end_offset` at most. It stops at the first chance after `target_bytes`.
   Result<> plan(PartitionLog& log, const Snapshot& snapshot, std::uint64_t end_offset,
                 std::size_t target_bytes, Window& window);
+  // For a reader that goes backward. Finds the last stretch of `within` that has about
+  // `target_bytes` to read. All after it can be passed over, so it may be empty. With
+  // `may_pinpoint`, it takes only a few records of a large grouped run.
+  Result<OffsetRange> find_last_stretch(PartitionLog& log, const Snapshot& snapshot,
+                                        std::size_t cursor, OffsetRange within,
+                                        std::size_t target_bytes, bool may_pinpoint);
   void stop_pinpointing() { uses_offset_maps_ = false; }
 
  private:

@@ -18,9 +18,12 @@ namespace sluice::engine {
 class ReadPool {
  public:
   ReadPool(io::Runtime& runtime, std::size_t budget_bytes, const ReadPacer& pacer)
-      : runtime_(runtime), budget_bytes_(budget_bytes), pacer_(pacer) {}
+      : runtime_(runtime), budget_bytes_(budget_bytes), pacer_(pacer) {
+    idle_.reserve(kMaxIdleQueues);
+  }
 
   const ReadPacer& pacer() const { return pacer_; }
+  std::size_t budget_bytes() const { return budget_bytes_; }
 
   std::unique_ptr<io::Queue> borrow_queue() {
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) {

@@ -18,12 +18,18 @@
 
 namespace sluice::engine {
 
+class Merge;
+
 // The workings of a Reader: a pipeline of windows, which its partitions take turns to fill.
 // It reads ahead only as its caller proves to want more, so that a seek costs one small read.
 class Replay {
  public:
   static Result<std::unique_ptr<Replay>> start(std::shared_ptr<StreamLog> log, ReadPool& pool,
                                                const ReaderOptions& options);
+  // For the engine's own reading. It does not follow, is left out of the metrics, and reads nothing
+  // ahead, so that its caller sets the pace.
+  static Result<std::unique_ptr<Replay>> start_own(std::shared_ptr<StreamLog> log, ReadPool& pool,
+                                                   ReaderOptions options);
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
   ~Replay();
@@ -32,12 +38,8 @@ class Replay {
   Result<Slice> next(io::Deadline deadline);
   Result<Slice> try_next();
   Result<int> descriptor();
-  // For the engine's own reading.
-  void leave_out_of_metrics() { counted_ = false; }
   // Even with skip_damaged: the device may read those blocks at the next try.
   void fail_on_read_errors() { skip_bad_blocks_ = false; }
-  // Ends at `end_offset`, and reads nothing ahead, so that its caller sets the pace.
-  void limit_for_background(std::uint64_t end_offset);
   // Has a seek by time look no earlier than this.
   void seek_from(std::uint64_t offset);
   // Keeps each read short, so that a confirm never waits long behind one.
@@ -52,9 +54,29 @@ class Replay {
     return condition_ ? condition_->type_hints() : std::vector<std::string>();
   }
 
- private:
+  // The rest is for a Merge, which has one cursor read at a time.
   enum class Wait { kForDevice, kNever };
+  enum class Progress { kRead, kPending, kAtEnd };
+  struct Findings {
+    std::deque<Result<Slice>> slices;
+    std::size_t held_bytes = 0;  // That they keep alive.
+  };
+  std::deque<Cursor>& cursors() { return cursors_; }
+  // After kPending, the next call must be for the same cursor.
+  Result<Progress> read_window(std::size_t cursor, Wait wait, Findings& into);
+  // Has the cursor read just these offsets.
+  void aim(std::size_t number, OffsetRange stretch);
+  // See Planner::find_last_stretch.
+  Result<OffsetRange> aim_at_last_stretch(std::size_t number, OffsetRange within,
+                                          bool may_pinpoint);
+  // Those that were at their end, and may have more now.
+  std::vector<std::size_t> take_idle_cursors();
 
+ private:
+  static constexpr std::size_t kSmallWindowBytes = std::size_t{64} << 10;
+
+  static Result<std::unique_ptr<Replay>> start_at_last(std::shared_ptr<StreamLog> log,
+                                                       ReadPool& pool, ReaderOptions options);
   Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptions& options,
          FilterPlan plan, std::size_t cursor_count);
 
@@ -63,24 +85,27 @@ class Replay {
   Result<Snapshot> snapshot_at(const Place& place, PartitionLog& log,
                                PartitionLog::Look look) const;
   Result<> add_cursor(std::uint32_t partition, const ReaderOptions& options);
+  Result<> turn_back(const ReaderOptions& options);
   std::optional<std::size_t> cursor_of(std::uint32_t partition) const;
 
   Result<Slice> step(Wait wait);
   // As step, and at the end makes sure that the descriptor is set when there is more.
   Result<Slice> step_or_subscribe(Wait wait);
 
+  Result<Slice> next_in_turn(Wait wait);
   void fill_pipeline();
+  // False if the cursor is at its end.
+  bool begin_window(std::size_t number);
   void take_wakeups();
   void rejoin_idle_cursors();
-  // False if the cursor is at its end.
   Result<bool> plan(Cursor& cursor, Window& window);
   // True if what the cursor comes to next is news, which the window then holds.
   static Result<bool> plan_news(Cursor& cursor, Window& window);
   Result<> start_reads(Window& window);
   Result<> await(const Window& window, Wait wait);
 
-  // Turns it into slices in `ready_`.
-  void finish_oldest_window();
+  // Turns it into slices in `ready_`, and returns how much memory they keep alive.
+  std::size_t finish_oldest_window();
   Result<> deliver(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> deliver_records(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> report_damage(Cursor& cursor, const Window& window, const Loss& loss,
@@ -118,6 +143,7 @@ class Replay {
   std::optional<PacedQueue> queue_;
   std::deque<Window> windows_;
   std::deque<Result<Slice>> ready_;
+  std::unique_ptr<Merge> merge_;  // Null if the partitions take turns.
 };
 
 }  // namespace sluice::engine

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <functional>
 #include <tuple>
 
 #include "engine/segment/segment_file.h"
@@ -27,6 +28,14 @@ std::span<const SegmentName> SegmentListing::untrimmed(std::uint64_t first_offse
   return {after == logs.begin() ? after : std::prev(after), logs.end()};
 }
 
+PartitionState SegmentListing::with_cut(PartitionState published) const {
+  if (logs.empty() || !logs.back().is_cut || logs.back().revision <= published.revision) {
+    return published;
+  }
+  published.cut_to(logs.back());
+  return published;
+}
+
 std::vector<std::string> SegmentListing::unused_files(std::uint64_t first_offset) const {
   const std::span<const SegmentName> live = untrimmed(first_offset);
   std::vector<std::string> files;
@@ -39,18 +48,28 @@ std::vector<std::string> SegmentListing::unused_files(std::uint64_t first_offset
   add_unless_live(logs, Layout::kLogSuffix);
   add_unless_live(indexes, Layout::kIndexSuffix);
   for (const SegmentName& name : merge_marks) files.push_back(name.file_name(Layout::kMergeSuffix));
+  std::ranges::stable_partition(files, std::not_fn(hides_other_files));
   return files;
 }
 
-Result<SegmentListing> list_segments(const SegmentContext& context) {
+bool hides_other_files(std::string_view file) {
+  const std::optional<SegmentName> log = SegmentName::parse(file, Layout::kLogSuffix);
+  return log ? log->is_cut : file.ends_with(Layout::kMergeSuffix);
+}
+
+Result<SegmentListing> list_segments(const SegmentContext& context,
+                                     std::optional<std::uint32_t> live_revision) {
   SegmentListing listing;
   auto listed = context.stream->disk.list(context.directory());
   if (!listed && listed.error().number == ENOENT) return listing;
   const std::vector<std::string> files = SLUICE_TRY(std::move(listed));
   std::vector<SegmentName> logs;
+  std::vector<SegmentName> cuts;
   for (const std::string& file : files) {
     if (const auto log = SegmentName::parse(file, Layout::kLogSuffix)) {
+      if (log->is_cut && live_revision && log->revision > *live_revision) continue;
       logs.push_back(*log);
+      if (log->is_cut) cuts.push_back(*log);
     } else if (const auto index = SegmentName::parse(file, Layout::kIndexSuffix)) {
       listing.indexes.push_back(*index);
     } else if (const auto mark = SegmentName::parse(file, Layout::kMergeSuffix)) {
@@ -65,7 +84,10 @@ Result<SegmentListing> list_segments(const SegmentContext& context) {
   });
   std::uint64_t replaced_up_to = 0;
   for (const SegmentName& name : logs) {
-    if (name.base_offset < replaced_up_to) {
+    const auto cuts_it_off = [&](const SegmentName& cut) {
+      return name.base_offset >= cut.base_offset && name.revision < cut.revision;
+    };
+    if (name.base_offset < replaced_up_to || std::ranges::any_of(cuts, cuts_it_off)) {
       listing.replaced_logs.push_back(name);
     } else {
       listing.logs.push_back(name);

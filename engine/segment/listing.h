@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@ namespace sluice::engine {
 struct SegmentListing {
   // Those of `logs` from the one that holds `first_offset`.
   std::span<const SegmentName> untrimmed(std::uint64_t first_offset) const;
+  // What `published` comes to, if its writer truncated the partition and did not live to say so.
+  PartitionState with_cut(PartitionState published) const;
   // The names of the files that are trimmed, replaced or left over, in the order to delete them.
   std::vector<std::string> unused_files(std::uint64_t first_offset) const;
 
@@ -23,7 +26,12 @@ struct SegmentListing {
   bool has_unfinished_files = false;
 };
 
-// A partition has no directory until its first append.
-Result<SegmentListing> list_segments(const SegmentContext& context);
+// Whether segments that are no longer the partition's would count again without this file.
+bool hides_other_files(std::string_view file);
+
+// A partition has no directory until its first append. With a live writer's revision, a truncation
+// that it has yet to publish is passed over.
+Result<SegmentListing> list_segments(const SegmentContext& context,
+                                     std::optional<std::uint32_t> live_revision = {});
 
 }  // namespace sluice::engine

@@ -37,7 +37,6 @@ Caretaker::Caretaker(Core& core, std::shared_ptr<StreamLog> log, StreamConfig co
 void Caretaker::start(std::vector<std::shared_ptr<PartitionWriter>> writers, bool hold) {
   writers_ = std::move(writers);
   const std::scoped_lock lock(mutex_);
-  for (const auto& writer : writers_) writer->set_size_limits(config_);
   if (!hold) wait_for_use();
 }
 
@@ -72,7 +71,7 @@ void Caretaker::reconfigure(const StreamConfig& config) {
   if (background_ == Background::kRunning) start_checking_limits();
   lock.unlock();
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    writers_[number]->set_size_limits(config);
+    writers_[number]->reconfigure(config);
     if (redo_rewrites) consider_rewrite(number);
   }
 }
@@ -82,7 +81,7 @@ void Caretaker::reconfigure(const StreamConfig& config) {
 void Caretaker::on_rolled(std::uint32_t number) {
   PartitionLog& log = partition(number);
   const Snapshot snapshot = *log.known_snapshot();
-  const std::uint64_t bytes_to_compact = log.stream()->has_gaps && !snapshot.sealed().empty()
+  const std::uint64_t bytes_to_compact = log.stream()->is_compacted && !snapshot.sealed().empty()
                                              ? snapshot.sealed().back()->files_bytes()
                                              : 0;
   std::optional<std::uint64_t> max_bytes;
@@ -112,111 +111,6 @@ bool Caretaker::seal_if_it_pays(std::uint32_t number) {
   }
   writers_[number]->settle(Settle::kSeal, [](const Result<>&) {});
   return true;
-}
-
-Result<> Caretaker::trim(std::uint32_t number, std::uint64_t before_offset) {
-  if (number >= writers_.size()) return log_->no_such_partition(number);
-  PartitionLog& log = partition(number);
-  const PartitionState state = SLUICE_TRY(log.state());
-  if (before_offset > state.confirmed_offset) {
-    return fail(ErrorCode::kInvalidArgument, "cannot trim partition " + std::to_string(number) +
-                                                 " of " + log_->context().layout.directory() +
-                                                 " before offset " + std::to_string(before_offset) +
-                                                 ": it ends at " +
-                                                 std::to_string(state.confirmed_offset));
-  }
-  if (before_offset > state.flushed_offset)
-    SLUICE_TRY(settle_and_wait({&number, 1}, Settle::kFlush));
-  const auto advance = [&]() -> Result<> {
-    SLUICE_TRY(trim_partition(log, before_offset));
-    return free_trimmed_blocks_if_tight(log);
-  };
-  SLUICE_TRY(exclusively(advance));
-  const Snapshot after = SLUICE_TRY(log.snapshot());
-  const PartitionState& trimmed = after.state;
-  if (trimmed.first_offset < before_offset) {
-    return fail(ErrorCode::kIo, "a flush of " + log_->context().layout.partition(number) +
-                                    " failed, and took back records that were to be trimmed");
-  }
-  // A log that is trimmed often would otherwise start a segment each time.
-  constexpr std::uint64_t kWorthSealingBytes = std::uint64_t{1} << 20;
-  const auto& last = after.last_index;
-  const bool emptied = last && trimmed.first_offset == trimmed.confirmed_offset &&
-                       last->end().position - last->start().position >=
-                           std::min(kWorthSealingBytes, config().segment_bytes / 2);
-  return emptied ? seal_trimmed({&number, 1}) : Result<>();
-}
-
-Result<> Caretaker::apply_retention() {
-  const StreamConfig limits = config();
-  std::vector<std::uint32_t> numbers;
-  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    const PartitionState state = SLUICE_TRY(partition(number).state());
-    if (state.flushed_offset < state.confirmed_offset) numbers.push_back(number);
-  }
-  SLUICE_TRY(settle_and_wait(numbers, Settle::kFlush));
-  numbers.clear();
-  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    const auto apply = [&]() -> Result<> {
-      if (SLUICE_TRY(apply_limits(number, limits))) numbers.push_back(number);
-      return free_trimmed_blocks_if_tight(partition(number));
-    };
-    SLUICE_TRY(exclusively(apply));
-  }
-  return seal_trimmed(numbers);
-}
-
-Result<std::uint64_t> Caretaker::compact(const std::function<bool(std::uint64_t)>& on_progress) {
-  const std::scoped_lock one_at_a_time(compact_mutex_);
-  const auto hand_job_to = [&](bool caller) {
-    const std::scoped_lock lock(step_mutex_);
-    job_.reset();
-    job_is_callers_ = caller;
-  };
-  hand_job_to(/*caller=*/true);
-  auto dropped = without_exceptions([&] { return seal_and_rewrite(on_progress); });
-  hand_job_to(/*caller=*/false);
-  return dropped;
-}
-
-Result<std::uint64_t> Caretaker::seal_and_rewrite(
-    const std::function<bool(std::uint64_t)>& on_progress) {
-  std::vector<std::uint32_t> unsealed;
-  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    const PartitionState state = SLUICE_TRY(partition(number).state());
-    if (state.confirmed_offset > state.segment_base) unsealed.push_back(number);
-  }
-  SLUICE_TRY(settle_and_wait(unsealed, Settle::kSeal));
-
-  std::uint64_t records_dropped = 0;
-  std::uint64_t done_bytes = 0;
-  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-    SLUICE_TRY(exclusively([&] {
-      make_job(number, config(), RewriteJob::Effort::kAll);
-      return Result<>();
-    }));
-    bool more = true;
-    const auto step = [&]() -> Result<> {
-      const std::uint64_t bytes_before = job_->io_bytes();
-      more = SLUICE_TRY(job_->step());
-      done_bytes += job_->io_bytes() - bytes_before;
-      if (!more) records_dropped += job_->records_dropped();
-      return {};
-    };
-    while (more) {
-      SLUICE_TRY(exclusively(step));
-      if (on_progress && !on_progress(done_bytes)) {
-        return fail(ErrorCode::kClosed,
-                    "the compaction of " + log_->context().layout.directory() + " was stopped");
-      }
-    }
-    // The job passed over trimmed records, which would come back if a failure left the trim
-    // unflushed.
-    if (SLUICE_TRY(partition(number).state()).first_offset > 0) {
-      SLUICE_TRY(exclusively([&] { return trim_partition(partition(number), 0); }));
-    }
-  }
-  return records_dropped;
 }
 
 StreamConfig Caretaker::config() const {
@@ -265,10 +159,10 @@ Result<> Caretaker::seal_trimmed(std::span<const std::uint32_t> partitions) {
   return {};
 }
 
-void Caretaker::in_background(io::Duration delay, std::function<void(Caretaker&)> task) {
+void Caretaker::in_background(io::Duration delay, io::SureFunction<void(Caretaker&)> task) {
   io::Worker& maintainer = core_.runtime().maintainer();
-  io::Task guarded = [weak = weak_from_this(), task = std::move(task)] {
-    if (const auto self = weak.lock(); self && !self->stopping_) task(*self);
+  io::Task guarded = [weak = weak_from_this(), task = std::move(task)]() mutable {
+    if (const auto self = weak.lock(); self && !self->stopping_) io::insist([&] { task(*self); });
   };
   if (delay == io::Duration::zero()) {
     maintainer.post(std::move(guarded));
@@ -308,7 +202,7 @@ void Caretaker::consider_rewrite(std::uint32_t number) {
   const std::scoped_lock lock(mutex_);
   if ((!config_.regroup && !config_.compact) || is_to_rewrite_[number]) return;
   is_to_rewrite_[number] = true;
-  to_rewrite_.push_back(number);
+  io::insist([&] { to_rewrite_.push_back(number); });
   start_rewriting();
 }
 

@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/base/progress_meter.h"
 #include "engine/maintain/rewrite_job.h"
 #include "engine/partition/stream_log.h"
 #include "engine/stream/core.h"
@@ -43,7 +44,11 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // As Stream's.
   Result<> trim(std::uint32_t number, std::uint64_t before_offset);
   Result<> apply_retention();
-  Result<std::uint64_t> compact(const std::function<bool(std::uint64_t)>& on_progress);
+  Result<> truncate(std::uint32_t number, std::uint64_t from_offset);
+  Result<> start_at(std::uint32_t number, std::uint64_t offset);
+  Result<std::uint64_t> compact(const OnProgress& on_progress);
+  Result<std::uint64_t> erase(const Filter& filter, std::span<const std::uint32_t> partitions,
+                              const OnProgress& on_progress);
 
  private:
   using Settle = PartitionWriter::Settle;
@@ -62,10 +67,16 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
 
   // True if the last segment holds trimmed records, so that sealing it leads to their deletion.
   Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config);
-  Result<std::uint64_t> seal_and_rewrite(const std::function<bool(std::uint64_t)>& on_progress);
+  Result<> while_paused(std::uint32_t number, const std::function<Result<>()>& change);
+  // These two return how many records were erased, or without an erasure, dropped.
+  Result<std::uint64_t> seal_and_rewrite(std::span<const std::uint32_t> partitions,
+                                         const std::optional<Filter>& erasure,
+                                         ProgressMeter& progress);
+  Result<std::uint64_t> rewrite_now(std::uint32_t number, const std::optional<Filter>& erasure,
+                                    ProgressMeter& progress);
   Result<> seal_trimmed(std::span<const std::uint32_t> partitions);
-  // With a delay, only from the maintainer.
-  void in_background(io::Duration delay, std::function<void(Caretaker&)> task);
+  // With a delay, only from the maintainer. The task is repeated if it runs out of memory.
+  void in_background(io::Duration delay, io::SureFunction<void(Caretaker&)> task);
   void check_limits_after(io::Duration delay, std::uint64_t round);
   void rewrite_step();
   // False if no partition is waiting.
@@ -89,7 +100,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   bool rewriting_ = false;
   std::uint64_t limits_round_ = 0;
 
-  std::mutex compact_mutex_;  // Held by a caller for the whole of its compaction.
+  std::mutex request_mutex_;  // Held by a caller for the whole of its rewrite or pause.
   std::atomic<bool> stopping_ = false;
 
   std::mutex step_mutex_;  // Guards the members below.

@@ -20,13 +20,16 @@ Core::Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
       encoders_(options.write_budget_bytes),
       read_pacer_(*runtime),
       read_pool_(*runtime, options.read_budget_bytes, read_pacer_),
+      key_table_budget_(options.key_table_bytes),
+      scrubber_(*runtime, read_pool_, options_),
       runtime_(std::move(runtime)) {
   const std::size_t count = runtime_->worker_count();
   for (std::size_t number = 0; number < count; ++number) {
     io::Worker& housekeeper = runtime_->housekeeper(number);
     SharedFlusher& flusher =
         flushers_.try_emplace(&housekeeper, *runtime_, housekeeper).first->second;
-    workers_.push_back({runtime_->worker(number), housekeeper, flusher, read_pacer_, WriteCache(),
+    workers_.push_back({runtime_->worker(number), housekeeper, flusher, read_pacer_,
+                        key_table_budget_, WriteCache(),
                         FileSlots(std::max<std::size_t>(descriptor_limit / 4 / count, 1))});
   }
 }

@@ -9,16 +9,18 @@
 #include "engine/base/errors.h"
 #include "engine/read/read_pool.h"
 #include "engine/segment/segment_cache.h"
+#include "engine/stream/scrubber.h"
 #include "engine/write/encoder_pool.h"
 #include "engine/write/worker_context.h"
 #include "engine/write/write_budget.h"
+#include "io/acceptor.h"
 #include "io/runtime.h"
 #include "sluice/engine.h"
 
 namespace sluice::engine {
 
-// What all of an engine's streams share. The public handles keep it alive, and nothing that runs on
-// its threads owns it.
+// What an engine's streams on one file system share. The public handles keep it alive, and nothing
+// that runs on its threads owns it.
 class Core {
  public:
   // Keeps about half of `descriptor_limit` open at most.
@@ -30,6 +32,8 @@ class Core {
   WriteBudget& write_budget() { return write_budget_; }
   EncoderPool& encoders() { return encoders_; }
   ReadPool& read_pool() { return read_pool_; }
+  Scrubber& scrubber() { return scrubber_; }
+  io::Acceptor& acceptor() { return acceptor_; }
   const EngineOptions& options() const { return options_; }
 
   // Fails on an engine's own threads, where a wait could be for the caller itself.
@@ -55,6 +59,9 @@ class Core {
   EncoderPool encoders_;
   ReadPacer read_pacer_;
   ReadPool read_pool_;
+  KeyTableBudget key_table_budget_;
+  Scrubber scrubber_;
+  io::Acceptor acceptor_;
   std::map<const io::Worker*, SharedFlusher> flushers_;  // By housekeeper.
   std::deque<WorkerContext> workers_;
   std::atomic<std::size_t> next_worker_ = 0;

@@ -43,8 +43,8 @@ Result<> IdChecker::check(Share& share) {
 
 IdFinder& IdChecker::finder_for(const std::string& producer) {
   // What a finder knows stays true, unless confirmed records are taken back.
-  const unsigned losses = *log_.stream()->losses;
-  if (std::exchange(losses_, losses) != losses) finders_.clear();
+  const std::uint64_t removals = log_.removals();
+  if (std::exchange(removals_, removals) != removals) finders_.clear();
   const auto known = std::ranges::find(finders_, producer, &IdFinder::producer);
   if (known == finders_.end()) {
     finders_.emplace_front(producer);
@@ -99,14 +99,12 @@ Result<> IdChecker::compare_with_originals(const BatchData& batch,
     while (end != wanted.end() &&
            offset_of(*end) - offset_of(*std::prev(end)) < kMaxOffsetsReadOver)
       ++end;
-    const auto replay = SLUICE_TRY(Replay::start(stream_, pool_,
-                                                 {.from = From::offset(offset_of(*next)),
-                                                  .partitions = {log_.partition()},
-                                                  .follow = false,
-                                                  .skip_damaged = true}));
-    replay->leave_out_of_metrics();
+    const auto replay = SLUICE_TRY(Replay::start_own(stream_, pool_,
+                                                     {.from = From::offset(offset_of(*next)),
+                                                      .partitions = {log_.partition()},
+                                                      .skip_damaged = true,
+                                                      .to = offset_of(*std::prev(end)) + 1}));
     replay->fail_on_read_errors();
-    replay->limit_for_background(offset_of(*std::prev(end)) + 1);
     for (Slice slice = SLUICE_TRY(replay->next()); !slice.caught_up();) {
       for (const RecordView& original : slice) {
         for (; next != end && offset_of(*next) <= original.offset(); ++next) {

@@ -41,7 +41,7 @@ class IdChecker {
   PartitionLog& log_;
   ReadPool& pool_;
   std::list<IdFinder> finders_;  // Of the producers that were checked last, the latest first.
-  unsigned losses_ = 0;
+  std::uint64_t removals_ = 0;
 };
 
 }  // namespace sluice::engine

@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "engine/directory/stream_directory.h"
+
 namespace sluice::engine {
 
 OpenStream::OpenStream(std::shared_ptr<Core> the_core, std::shared_ptr<StreamLog> the_log,
@@ -14,13 +16,50 @@ OpenStream::OpenStream(std::shared_ptr<Core> the_core, std::shared_ptr<StreamLog
       config(the_config) {}
 
 OpenStream::~OpenStream() {
-  if (writer) std::ignore = without_exceptions([&] { return writer->close(); });
+  std::ignore = without_exceptions([&] { return close(); });
+}
+
+void OpenStream::admit_guests(std::unique_ptr<Reception> the_reception,
+                              const std::filesystem::path& path) {
+  reception = std::move(the_reception);
+  const StreamContext& context = log->context();
+  const auto close_and_remove = [this, &context] {
+    std::ignore = stop_writing();
+    return remove_stream_directory(context.runtime, context.layout);
+  };
+  // The guests have gone before this does.
+  const std::shared_ptr<OpenStream> unowned(std::shared_ptr<void>(), this);
+  const Result<> opened = reception->open({detail::Access::make_shared<Stream>(path, unowned),
+                                           core->options().guest_rights, close_and_remove,
+                                           core->options().on_guest_change});
+  if (!opened) {
+    log->context().notices.add(
+        "other processes cannot change the stream while this one writes it: " +
+        opened.error().message);
+  }
 }
 
 Result<> OpenStream::check_writable() const {
+  const std::string& directory = log->context().layout.directory();
   if (writer) return {};
-  return fail(ErrorCode::kReadOnly,
-              log->context().layout.directory() + " is open read-only; open it for writing");
+  if (!guest)
+    return fail(ErrorCode::kReadOnly, directory + " is open read-only; open it for writing");
+  return fail(
+      ErrorCode::kInUse,
+      directory + " is in use by a writer, which does not do that for a guest; stop it first");
+}
+
+Result<> OpenStream::close() {
+  Result<> closed = stop_writing();
+  if (reception) reception->see_guests_out();
+  if (guest && guest->appender) guest->appender->close();
+  return closed;
+}
+
+Result<> OpenStream::stop_writing() {
+  core->scrubber().remove(log);
+  if (reception) reception->stop_listening();
+  return writer ? writer->close() : Result<>();
 }
 
 Result<Reader> make_reader(const OpenStream& stream, const ReaderOptions& options) {

@@ -7,6 +7,7 @@
 #include "engine/maintain/sweep.h"
 #include "engine/segment/listing.h"
 #include "engine/stream/id_checker.h"
+#include "engine/stream/key_searcher.h"
 #include "engine/stream/wait_for_all.h"
 #include "engine/write/recovery.h"
 
@@ -70,7 +71,7 @@ Result<bool> mend_partition(PartitionLog& log) {
 
 Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
     Core& core, const std::shared_ptr<StreamLog>& shared_log, const StreamConfig& config,
-    bool hold_upkeep, WriterLock lock) {
+    bool hold_upkeep, WriterLock& lock) {
   StreamLog& log = *shared_log;
   StreamContext& stream = log.context();
   std::vector<std::uint32_t> to_rewrite;
@@ -98,12 +99,11 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
   const auto on_rolled = [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition) {
     if (const auto caretaker = weak.lock()) caretaker->on_rolled(partition);
   };
-  const WriterSettings settings{config.durability,
-                                config.partitions,
-                                core.options().flush_interval,
-                                codec_for(config.compression),
+  const WriterSettings settings{core.options().flush_interval,
                                 std::min(kLargeRunBytes, core.options().write_budget_bytes / 4),
+                                {core.runtime().random(), core.runtime().random()},
                                 on_rolled};
+  writer->codec_ = codec_for(config.compression);
   const auto publisher = std::make_shared<ProgressPublisher>(
       log.partitions().front()->stream(), core.options().regroup_delay,
       [weak = std::weak_ptr(writer->caretaker_)](std::uint32_t partition) {
@@ -115,8 +115,10 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
     const auto checker =
         std::make_shared<IdChecker>(shared_log, partition->partition(), core.read_pool());
     writer->partitions_.push_back(std::make_shared<PartitionWriter>(
-        partition, core.worker(first_worker + partition->partition()), settings, publisher,
-        [checker](Share& share) { return checker->check(share); }));
+        partition, core.worker(first_worker + partition->partition()), config, settings, publisher,
+        LogReading{[checker](Share& share) { return checker->check(share); },
+                   std::bind_front(search_keys, shared_log, std::ref(core.read_pool()),
+                                   partition->partition())}));
   }
   writer->caretaker_->start(writer->partitions_, hold_upkeep);
   for (const std::uint32_t partition : to_rewrite) writer->caretaker_->consider_rewrite(partition);
@@ -157,15 +159,27 @@ bool StreamWriter::has_backlog_for(const Routes& routes) const {
   });
 }
 
-void StreamWriter::submit(const std::shared_ptr<Append>& append, EncodedParts encoded) {
+void StreamWriter::reconfigure(const StreamConfig& config) {
+  codec_ = codec_for(config.compression);
+  caretaker_->reconfigure(config);
+}
+
+void StreamWriter::submit(const std::shared_ptr<Append>& append, EncodedParts encoded) noexcept {
+  if (std::ranges::any_of(append->batch().conditions(),
+                          [](const auto& condition) { return condition.key.has_value(); }) &&
+      !tracks_keys_) {
+    tracks_keys_ = true;
+  }
   const std::vector<Routes::Part>& parts = append->routes().parts;
   if (parts.empty()) core_.worker(0).worker.post([append] { append->finish(); });
   for (std::size_t part = 0; part < parts.size(); ++part) {
     Share share{append, part, encoded.empty() ? nullptr : std::move(encoded[part])};
     // Only what is touched of a smaller buffer takes memory.
     if (share.encoded && share.encoded->buffer->size_bytes() >= io::Buffer::kHugePageBytes) {
-      share.encoded->surcharge = std::make_unique<WriteBudget::Surcharge>(
-          core_.write_budget(), share.encoded->buffer->size_bytes() - share.size_bytes());
+      share.encoded->surcharge = io::insist([&] {
+        return std::make_unique<WriteBudget::Surcharge>(
+            core_.write_budget(), share.encoded->buffer->size_bytes() - share.size_bytes());
+      });
     }
     partitions_[parts[part].partition]->append(std::move(share));
   }

@@ -22,11 +22,11 @@ namespace sluice::engine {
 // Threads: any number of callers at once.
 class StreamWriter {
  public:
-  // Recovers each partition that needs it.
+  // Recovers each partition that needs it. It takes the lock only if it succeeds.
   static Result<std::unique_ptr<StreamWriter>> open(Core& core,
                                                     const std::shared_ptr<StreamLog>& shared_log,
                                                     const StreamConfig& config, bool hold_upkeep,
-                                                    WriterLock lock);
+                                                    WriterLock& lock);
 
   Result<std::shared_ptr<ProducerCore>> add_producer(const ProducerOptions& options);
   void remove_producer(ProducerCore& producer);
@@ -36,7 +36,11 @@ class StreamWriter {
   const WriterSettings& settings() const { return partitions_.front()->settings(); }
   // Whether a large part would have to wait for its worker.
   bool has_backlog_for(const Routes& routes) const;
-  void submit(const std::shared_ptr<Append>& append, EncodedParts encoded);
+  void submit(const std::shared_ptr<Append>& append, EncodedParts encoded) noexcept;
+  Codec codec() const { return codec_; }
+  // If so, workers want to see the keys of batches that their callers have encoded.
+  bool tracks_keys() const { return tracks_keys_; }
+  void reconfigure(const StreamConfig& config);
 
   // Runs `change` while the stream is still this process's to change.
   Result<> while_open(const std::function<Result<>()>& change);
@@ -52,6 +56,8 @@ class StreamWriter {
   StreamLog& log_;
   std::vector<std::shared_ptr<PartitionWriter>> partitions_;
   std::shared_ptr<Caretaker> caretaker_;
+  std::atomic<Codec> codec_ = Codec::kNone;
+  std::atomic<bool> tracks_keys_ = false;
 
   std::mutex names_mutex_;
   std::map<std::string, std::shared_ptr<ProducerCore>> named_producers_;

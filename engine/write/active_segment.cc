@@ -30,10 +30,10 @@ std::int64_t next_append_time_ns(const WriteHead& head, const AgeClock::Reading&
   return is_too_far_ahead(time_ns, now) ? now.wall_ns : time_ns;
 }
 
-std::int64_t max_time_so_far_ns(const WriteHead& head, const index::SegmentIndex* last_index) {
-  if (head.tail.end.offset == 0) return index::kEarliestNs;
-  if (!head.segment || last_index == nullptr) return index::kLatestNs;
-  const index::Summary summary = last_index->summary();
+std::int64_t max_time_so_far_ns(const WriteHead& head, const Snapshot& snapshot) {
+  if (snapshot.state.is_empty()) return index::kEarliestNs;
+  if (!head.segment || !snapshot.last_index) return index::kLatestNs;
+  const index::Summary summary = snapshot.last_index->summary();
   return summary.has_loss() ? index::kLatestNs
                             : std::max(head.segment->earlier_max_time_ns, summary.max_time_ns);
 }
@@ -56,7 +56,7 @@ std::uint64_t ActiveSegment::room_bytes() const {
 
 bool ActiveSegment::is_too_full_for(std::size_t size_bytes) const {
   return head_->segment && head_->tail.end.offset > head_->segment->base_offset &&
-         size_bytes > room_bytes();
+         (size_bytes > room_bytes() || head_->segment->rewritten_end_offset != 0);
 }
 
 bool ActiveSegment::suits(const AgeClock::Reading& now) const {
@@ -128,7 +128,8 @@ Result<std::shared_ptr<io::File>> ActiveSegment::create_next_file() const {
 }
 
 void ActiveSegment::remove_next_file() const {
-  std::ignore = log_->stream()->disk.remove(log_->context()->path(Layout::kNextLog));
+  std::ignore = io::insist(
+      [&] { return log_->stream()->disk.remove(log_->context()->path(Layout::kNextLog)); });
 }
 
 Result<> ActiveSegment::recover(const std::optional<Promised>& promised, AfterRecovery after) {
@@ -214,6 +215,7 @@ Result<SegmentName> ActiveSegment::make_way(const Snapshot& snapshot) {
   const SegmentContext& context = *log_->context();
   io::Disk& disk = context.stream->disk;
   SegmentName name{.base_offset = head_->tail.end.offset};
+  if (snapshot.state.has(PartitionState::kWasCut)) name.revision = snapshot.state.revision;
   if (snapshot.segments.empty()) {
     SLUICE_TRY(make_directory_if_missing(disk, context.directory()));
   } else if (const Segment& last = snapshot.segments.last();
@@ -235,7 +237,7 @@ SegmentHeader ActiveSegment::next_header(const Snapshot& snapshot,
                        .append_time_ns = next_append_time_ns(head, now),
                        .epoch = head.epoch,
                        .partition = log_->partition(),
-                       .earlier_max_time_ns = max_time_so_far_ns(head, snapshot.last_index.get()),
+                       .earlier_max_time_ns = max_time_so_far_ns(head, snapshot),
                        .clock_skew_ns = now.skew_ns(),
                        .earlier_age_ns = now.age_ns,
                        .earlier_append_time_ns = head.append_time_ns};

@@ -33,10 +33,9 @@ class ActiveSegment {
       : log_(std::move(log)), sharers_(sharers), space_(0, sharers) {}
 
   // From any thread.
-  // `is_kept_small` if retention limits the partition's size.
-  void set_size_limit(std::uint64_t size_bytes, bool is_kept_small) {
-    limit_bytes_ = size_bytes;
-    is_kept_small_ = is_kept_small;
+  void set_size_limit(const StreamConfig& config) {
+    limit_bytes_ = segment_limit_bytes(config);
+    is_kept_small_ = config.max_bytes.has_value();
   }
 
   bool is_recovered() const { return head_.has_value(); }
@@ -52,7 +51,8 @@ class ActiveSegment {
   // Of its header and marks.
   std::uint64_t start_bytes() const { return head_->segment->start().position; }
   std::uint64_t room_bytes() const;
-  // A segment takes its first run whatever the size, and its producer marks do not count.
+  // A segment takes its first run whatever the size, and its producer marks do not count. One that
+  // a truncation has rewritten takes no more.
   bool is_too_full_for(std::size_t size_bytes) const;
   // Within a segment append times never go back, and all differ from the AgeClock by one skew.
   bool suits(const AgeClock::Reading& now) const;

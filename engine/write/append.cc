@@ -50,7 +50,8 @@ void ProducerCore::report_in_turn(std::uint64_t turn, std::shared_ptr<Append> ap
   finished_.push({turn, std::move(append)});
   if (arrivals_++ > 0) return;
   do {
-    finished_.drain([&](auto finished) { awaiting_turn_.insert(std::move(finished)); });
+    finished_.drain(
+        [&](auto finished) { io::insist([&] { awaiting_turn_.insert(std::move(finished)); }); });
     for (; !awaiting_turn_.empty() && awaiting_turn_.begin()->first == due_turn_; ++due_turn_) {
       awaiting_turn_.extract(awaiting_turn_.begin()).mapped()->report();
       if (--batches_in_flight_ == 0) idle_waiters.wake_all();
@@ -65,8 +66,8 @@ void ProducerCore::offer_room(std::move_only_function<void()>& on_room) {
   if (--batches_in_flight_ == 0) idle_waiters.wake_all();
 }
 
-Append::Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> producer,
-               ConfirmCallback on_confirm, WriteBudget& budget, std::size_t budget_bytes)
+Append::Append(BatchData&& batch, Routes&& routes, std::shared_ptr<ProducerCore> producer,
+               ConfirmCallback&& on_confirm, WriteBudget& budget, std::size_t budget_bytes) noexcept
     : batch_(std::move(batch)),
       routes_(std::move(routes)),
       producer_(std::move(producer)),
@@ -75,39 +76,54 @@ Append::Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> pro
       budget_bytes_(budget_bytes),
       parts_to_encode_(routes_.parts.size()),
       parts_left_(routes_.parts.size()) {
-  receipt_.partitions.reserve(routes_.parts.size());
+  io::insist([&] { receipt_.partitions.reserve(routes_.parts.size()); });
   for (const Routes::Part& part : routes_.parts) {
     receipt_.partitions.push_back({.partition = part.partition});
   }
   turn_ = producer_->take_turn();
 }
 
-void Append::finish_part(const std::optional<Error>& error) {
-  if (error) {
-    if (error->code != ErrorCode::kProducerFailed) producer_->note_failure();
-    if (error->code == ErrorCode::kProducerFailed) {
-      stopped_ = true;
-    } else if (!failed_.exchange(true)) {
-      error_ = *error;
-    }
-  }
+void Append::finish_part(const Error* error) noexcept {
+  if (error) note_error(*error);
   if (--parts_left_ == 0) finish();
 }
 
-void Append::finish() {
+void Append::note_error(const Error& error) {
+  if (error.code == ErrorCode::kProducerFailed) {
+    stopped_ = true;
+    return;
+  }
+  if (error.code != ErrorCode::kConflict) producer_->note_failure();
+  if (!failed_.exchange(true)) error_ = io::sure_copy(error);
+}
+
+void Append::finish() noexcept {
   batch_ = {};
   producer_->report_in_turn(turn_, shared_from_this());
 }
 
-void Append::report() {
+void Append::finish_as(Result<Receipt> outcome) noexcept {
+  if (outcome) {
+    receipt_ = *std::move(outcome);
+  } else {
+    if (outcome.error().code == ErrorCode::kProducerFailed) producer_->note_failure();
+    note_error(outcome.error());
+  }
+  finish();
+}
+
+std::optional<Error> Append::error_to_report() const {
+  if (failed_) return error_;
+  if (stopped_) return producer_->why_stopped();
+  return producer_->takes_refusals_in_receipt ? std::nullopt
+                                              : refusal_error(receipt_, producer_->name);
+}
+
+void Append::report() noexcept {
   budget_.give_back(budget_bytes_);
-  const std::optional<Error> refusal = producer_->takes_refusals_in_receipt
-                                           ? std::nullopt
-                                           : refusal_error(receipt_, producer_->name);
+  std::optional<Error> error = io::insist([&] { return error_to_report(); });
   Result<Receipt> result = std::move(receipt_);
-  if (refusal) result = std::unexpected(*refusal);
-  if (stopped_) result = std::unexpected(*producer_->why_stopped());
-  if (failed_) result = std::unexpected(std::move(error_));
+  if (error) result = std::unexpected(*std::move(error));
   if (on_confirm_) std::exchange(on_confirm_, nullptr)(std::move(result));
 }
 

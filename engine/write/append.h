@@ -73,8 +73,8 @@ struct ProducerCore {
 class Append : public std::enable_shared_from_this<Append> {
  public:
   // `budget_bytes` have been taken from `budget`. `batch` may be empty if every part is encoded.
-  Append(BatchData batch, Routes routes, std::shared_ptr<ProducerCore> producer,
-         ConfirmCallback on_confirm, WriteBudget& budget, std::size_t budget_bytes);
+  Append(BatchData&& batch, Routes&& routes, std::shared_ptr<ProducerCore> producer,
+         ConfirmCallback&& on_confirm, WriteBudget& budget, std::size_t budget_bytes) noexcept;
 
   const BatchData& batch() const { return batch_; }
   const Routes& routes() const { return routes_; }
@@ -89,12 +89,17 @@ class Append : public std::enable_shared_from_this<Append> {
     if (--parts_to_encode_ == 0) batch_ = {};
   }
   // Once for each part, from its worker. The last call reports to the producer.
-  void finish_part(const std::optional<Error>& error);
+  void finish_part(const Error* error) noexcept;
   // For a batch with no parts, or after the last.
-  void finish();
-  void report();
+  void finish() noexcept;
+  // For a batch with no parts, which the stream's writer has dealt with in another process.
+  void finish_as(Result<Receipt> outcome) noexcept;
+  void report() noexcept;
 
  private:
+  void note_error(const Error& error);
+  std::optional<Error> error_to_report() const;
+
   BatchData batch_;
   const Routes routes_;
   const std::shared_ptr<ProducerCore> producer_;
@@ -125,8 +130,10 @@ struct Share {
 
   PartitionReceipt& receipt() const { return append->receipt(part); }
   std::size_t size_bytes() const { return append->routes().parts[part].size_bytes; }
-  void finish(const std::optional<Error>& error) const {
-    append->finish_part(rejection ? rejection : error);
+  // A conflict may have been with records that have now failed.
+  void finish(const Error* error = nullptr) const {
+    const bool is_rejected = rejection && !(error && rejection->code == ErrorCode::kConflict);
+    append->finish_part(is_rejected ? &*rejection : error);
   }
 
   template <typename Visit>

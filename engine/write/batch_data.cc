@@ -15,6 +15,18 @@ constexpr std::size_t kMaxExpectedBytes = std::size_t{32} << 20;
 
 }  // namespace
 
+Result<> BatchData::add_condition(Condition condition) {
+  if (conditions_.size() == limits::kMaxConditions) {
+    return over_limit("a batch's count of conditions", conditions_.size() + 1,
+                      limits::kMaxConditions);
+  }
+  if (condition.key && condition.key->size() > limits::kMaxKeyBytes) {
+    return over_limit("a key's size in bytes", condition.key->size(), limits::kMaxKeyBytes);
+  }
+  conditions_.push_back(std::move(condition));
+  return {};
+}
+
 Result<> BatchData::add(const Record& record, std::span<const std::string_view> tags,
                         std::span<const Header> headers) {
   io::store_bytes(SLUICE_TRY(begin_record(record, tags, headers, record.body.size())), record.body);
@@ -109,6 +121,7 @@ void BatchData::clear() {
   keyed_count_ = dated_count_ = 0;
   entries_.clear();
   directions_.clear();
+  conditions_.clear();
 }
 
 BatchData BatchData::take() {
@@ -126,7 +139,12 @@ void BatchData::reuse() {
 }
 
 std::size_t BatchData::memory_bytes() const {
-  return size_bytes_ + entries_.size() * sizeof(Entry) + directions_.size() * sizeof(Directions);
+  std::size_t total_bytes =
+      size_bytes_ + entries_.size() * sizeof(Entry) + directions_.size() * sizeof(Directions);
+  for (const Condition& condition : conditions_) {
+    total_bytes += sizeof condition + (condition.key ? condition.key->size() : 0);
+  }
+  return total_bytes;
 }
 
 void BatchData::grow(std::size_t needed_bytes) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,6 +29,12 @@ class BatchData {
     bool shares_id = false;
   };
 
+  struct Condition {
+    std::optional<std::string> key;  // Without one, it is on the partition's next offset.
+    std::optional<std::uint64_t> offset;
+  };
+
+  Result<> add_condition(Condition condition);
   Result<> add(const Record& record, std::span<const std::string_view> tags,
                std::span<const Header> headers);
   // The same in two steps. The first returns where the body goes, which may be up to
@@ -51,6 +58,7 @@ class BatchData {
   // Those that every record promises, and no header belies.
   const filter::FieldSet& tagged_fields() const { return tagged_fields_; }
   std::size_t largest_body_bytes() const { return largest_body_bytes_; }
+  std::span<const Condition> conditions() const { return conditions_; }
 
   std::string_view stored(std::uint32_t record) const {
     return {bytes_.get() + entries_[record].position, entries_[record].size_bytes};
@@ -97,6 +105,7 @@ class BatchData {
   filter::FieldSet tagged_fields_;
   std::vector<Entry> entries_;
   std::vector<Directions> directions_;  // Up to the last record that has any.
+  std::vector<Condition> conditions_;
   Begun begun_;
 
   std::size_t expected_bytes_ = 0;

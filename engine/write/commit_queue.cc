@@ -15,8 +15,8 @@ CommitQueue::CommitQueue(std::shared_ptr<PartitionLog> log, WorkerContext& conte
       check_ids_(std::move(check_ids)) {}
 
 Flight& CommitQueue::add_flight(index::Boundary start) {
-  Flight& flight = flights_.emplace_back();
-  flight.page.reset(start);
+  Flight& flight = io::insist([&]() -> Flight& { return flights_.emplace_back(); });
+  io::insist([&] { flight.page.reset(start); });
   return flight;
 }
 
@@ -31,7 +31,7 @@ void CommitQueue::begin_write(Flight& flight) {
 void CommitQueue::end_write(Flight& flight, bool durably, const io::Result<std::size_t>& result) {
   --writes_in_flight_;
   flight.surcharge.reset();
-  if (!result) note_failure(as_error(result.error()));
+  if (!result) note_failure(io::insist([&] { return as_error(result.error()); }));
   if (failure_) return;
   flight.written = true;
   flight.written_at = Flight::Clock::now();
@@ -52,7 +52,7 @@ CommitQueue::Flush CommitQueue::begin_flush() {
 void CommitQueue::end_flush(Flush flush, const io::Result<std::size_t>& result) {
   flush_in_flight_ = false;
   dispatched_bytes_at_flush_ = flush.dispatched_bytes;
-  if (!result) note_failure(as_error(result.error()));
+  if (!result) note_failure(io::insist([&] { return as_error(result.error()); }));
   if (failure_) return;
   promised_->flushed_offset = flush.offset;
   confirm_ready_flights();
@@ -106,7 +106,7 @@ void CommitQueue::answer_producers(Flight& flight) {
       counters.note_confirm(now - share.append->accepted_at());
     }
     if (share.unchecked_records.empty()) {
-      share.finish(std::nullopt);
+      share.finish();
     } else {
       check_ids_and_finish(std::move(share));
     }
@@ -116,13 +116,13 @@ void CommitQueue::answer_producers(Flight& flight) {
 // Only now is every record that could be an original in the log. The housekeeper takes its tasks in
 // order, so a recovery or a close that follows comes after this.
 void CommitQueue::check_ids_and_finish(Share share) {
-  context_.housekeeper.post(
-      [check = check_ids_, &worker = context_.worker, share = std::move(share)]() mutable {
-        const Result<> checked = without_exceptions([&] { return check(share); });
-        worker.post([share = std::move(share), checked] {
-          share.finish(checked ? std::nullopt : std::optional(checked.error()));
-        });
-      });
+  context_.housekeeper.post([check = io::sure_copy(check_ids_), &worker = context_.worker,
+                             share = std::move(share)]() mutable {
+    Result<> checked = without_exceptions([&] { return check(share); });
+    worker.post([share = std::move(share), checked = std::move(checked)] {
+      share.finish(checked ? nullptr : &checked.error());
+    });
+  });
 }
 
 void CommitQueue::restart(Promised promised) {
@@ -134,7 +134,7 @@ void CommitQueue::fail_flights() {
   const std::optional<Error> failure = std::exchange(failure_, std::nullopt);
   dispatched_bytes_at_flush_ = dispatched_bytes_;
   for (; !flights_.empty(); flights_.pop_front()) {
-    for (const Share& share : flights_.front().shares) share.finish(failure);
+    for (const Share& share : flights_.front().shares) share.finish(&*failure);
   }
 }
 

@@ -58,6 +58,8 @@ class CommitQueue {
   CommitQueue(std::shared_ptr<PartitionLog> log, WorkerContext& context, Durability durability,
               std::shared_ptr<ProgressPublisher> publisher, CheckIds check_ids);
 
+  Durability durability() const { return durability_; }
+  void set_durability(Durability durability) { durability_ = durability; }
   // Empty until the partition has first recovered.
   const std::optional<Promised>& promised() const { return promised_; }
   // While it is set, nothing is confirmed.
@@ -99,7 +101,7 @@ class CommitQueue {
 
   const std::shared_ptr<PartitionLog> log_;
   WorkerContext& context_;
-  const Durability durability_;
+  Durability durability_;
   const std::shared_ptr<ProgressPublisher> publisher_;
   const std::shared_ptr<ProgressPublisher::Partition> published_;
   const CheckIds check_ids_;

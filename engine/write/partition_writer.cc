@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/format/config_format.h"
-
 namespace sluice::engine {
 namespace {
 
@@ -15,42 +13,79 @@ constexpr std::uint64_t kMaxUnflushedBytes = std::uint64_t{64} << 20;
 }  // namespace
 
 PartitionWriter::PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContext& context,
-                                 WriterSettings settings,
-                                 std::shared_ptr<ProgressPublisher> publisher, CheckIds check_ids)
+                                 const StreamConfig& config, WriterSettings settings,
+                                 std::shared_ptr<ProgressPublisher> publisher, LogReading reading)
     : log_(std::move(log)),
       context_(context),
       settings_(std::move(settings)),
-      segment_(log_, settings_.partition_count),
-      commits_(log_, context, settings_.durability, std::move(publisher), std::move(check_ids)) {}
+      search_keys_(std::move(reading.search_keys)),
+      codec_(codec_for(config.compression)),
+      conditions_(*log_, context.key_table_budget, settings_.hash_key),
+      builder_(conditions_),
+      segment_(log_, config.partitions),
+      commits_(log_, context, config.durability, std::move(publisher),
+               std::move(reading.check_ids)) {
+  segment_.set_size_limit(config);
+}
 
-void PartitionWriter::set_size_limits(const StreamConfig& config) {
-  segment_.set_size_limit(segment_limit_bytes(config), config.max_bytes.has_value());
+void PartitionWriter::reconfigure(const StreamConfig& config) {
+  segment_.set_size_limit(config);
+  context_.worker.post([self = shared_from_this(), durability = config.durability,
+                        codec = codec_for(config.compression)] {
+    self->codec_ = codec;
+    self->commits_.set_durability(durability);
+    self->schedule_pump();
+  });
+}
+
+Error PartitionWriter::closed() const {
+  return io::insist([&] { return closed_error(log_->stream()->layout.directory()).error(); });
 }
 
 void PartitionWriter::append(Share share) {
   ++waiting_shares_;
   context_.worker.post([self = shared_from_this(), share = std::move(share)]() mutable {
     if (self->phase_ != Phase::kOpen) {
-      share.finish(closed_error(self->log_->stream()->layout.directory()).error());
-      return;
+      const Error closed = self->closed();
+      share.finish(&closed);
+    } else if (self->held_) {
+      io::insist([&] { self->held_->push_back(std::move(share)); });
+    } else {
+      self->builder_.add(std::move(share));
+      self->schedule_pump();
     }
-    self->builder_.add(std::move(share));
-    self->schedule_pump();
   });
 }
 
-void PartitionWriter::settle(Settle how, std::move_only_function<void(Result<>)> on_done) {
-  context_.worker.post([self = shared_from_this(), how, on_done = std::move(on_done)]() mutable {
-    if (self->phase_ != Phase::kOpen) {
-      on_done(closed_error(self->log_->stream()->layout.directory()));
-      return;
-    }
-    self->settlings_.push_back({how, std::move(on_done)});
+void PartitionWriter::settle(Settle how, OnDone on_done) {
+  context_.worker.post(
+      [self = shared_from_this(), settling = Settling{how, std::move(on_done)}]() mutable {
+        if (self->phase_ != Phase::kOpen) return settling.on_done(std::unexpected(self->closed()));
+        io::insist([&] { self->settlings_.push_back(std::move(settling)); });
+        self->pump();
+      });
+}
+
+void PartitionWriter::pause(OnDone on_paused) {
+  context_.worker.post([self = shared_from_this(), on_paused = std::move(on_paused)]() mutable {
+    if (self->phase_ != Phase::kOpen) return on_paused(std::unexpected(self->closed()));
+    self->held_.emplace();
+    self->on_paused_ = std::move(on_paused);
     self->pump();
   });
 }
 
-void PartitionWriter::close(std::move_only_function<void(Result<>)> on_closed) {
+void PartitionWriter::resume(std::uint64_t end_offset) {
+  context_.worker.post([self = shared_from_this(), end_offset] {
+    self->commits_.restart({.tail = {.end = {.offset = end_offset}},
+                            .flushed_offset = end_offset,
+                            .follows_pause = true});
+    self->end_pause();
+    self->pump();
+  });
+}
+
+void PartitionWriter::close(OnDone on_closed) {
   context_.worker.post([self = shared_from_this(), on_closed = std::move(on_closed)]() mutable {
     self->phase_ = Phase::kClosing;
     self->on_closed_ = std::move(on_closed);
@@ -81,9 +116,12 @@ void PartitionWriter::schedule_pump() {
 void PartitionWriter::pump() {
   if (handed_over_ || phase_ == Phase::kClosed) return;
   write_zeros_if_due();
+  conditions_.catch_up();
+  search_keys_if_needed();
   if (may_dispatch()) {
     dispatch_run();
     commits_.confirm_ready_flights();
+    search_keys_if_needed();
     // One at a time, so that the device begins on this run while the next is encoded.
     if (may_dispatch()) schedule_pump();
   }
@@ -102,14 +140,15 @@ void PartitionWriter::pump() {
 
 bool PartitionWriter::may_dispatch() const {
   if (builder_.empty() || commits_.failure() || !segment_.is_open() || must_drain()) return false;
-  if (commits_.unflushed_bytes() >= kMaxUnflushedBytes) return false;
+  if (commits_.unflushed_bytes() >= kMaxUnflushedBytes || !builder_.first_is_ready()) return false;
   return commits_.flight_count() == 0 || (builder_.waiting_bytes() >= settings_.large_run_bytes &&
                                           commits_.writes_in_flight() < kMaxWritesInFlight);
 }
 
 bool PartitionWriter::must_drain() const {
   if (!settlings_.empty()) return true;
-  if (builder_.empty()) return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing;
+  if (builder_.empty())
+    return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing || on_paused_;
   return clock_stepped_ || must_admit_stray_keys() ||
          segment_.is_too_full_for(builder_.first_share_bytes()) ||
          (unfinished_rolls_ > 0 && segment_.has_used_its_advance()) ||
@@ -120,26 +159,45 @@ bool PartitionWriter::must_admit_stray_keys() const {
   return builder_.has_met_stray_keys() && !admitted_stray_keys_;
 }
 
+void PartitionWriter::search_keys_if_needed() {
+  if (builder_.empty() || commits_.failure() || !segment_.is_open() || builder_.first_is_ready())
+    return;
+  std::optional<KeySearch> search = io::insist([&] {
+    return conditions_.begin_search(builder_.waiting(), segment_.tail().end.offset,
+                                    commits_.promised()->tail.end.offset);
+  });
+  if (!search) return;
+  context_.housekeeper.post([self = shared_from_this(), search = *std::move(search)]() mutable {
+    self->search_keys_(search);
+    self->context_.worker.post([self, search = std::move(search)]() mutable {
+      self->conditions_.end_search(std::move(search));
+      self->pump();
+    });
+  });
+}
+
 void PartitionWriter::dispatch_run() {
   const AgeClock::Reading now = log_->stream()->clock.read();
   clock_stepped_ = !segment_.suits(now);
   if (clock_stepped_) return;
   used_slot_ = true;
-  const index::Boundary start = segment_.tail().end;
-  Flight& flight = commits_.add_flight(start);
-  BuiltRun run =
-      builder_.build(context_.encoder, start.offset, segment_.room_bytes(), segment_.producers());
-  flight.shares = std::move(run.shares);
+  Flight& flight = commits_.add_flight(segment_.tail().end);
+  // Whatever is left half done, the recovery that follows a failure starts afresh.
+  Result<> submitted = without_exceptions([&] { return fill_and_submit(flight, now.wall_ns); });
   waiting_shares_ -= flight.shares.size();
-  if (run.record_count == 0) return;
-  if (const Result<> submitted = submit_write(flight, run, now.wall_ns); !submitted) {
-    commits_.note_failure(submitted.error());
-    return;
-  }
+  if (!submitted) commits_.note_failure(std::move(submitted.error()));
+}
+
+Result<> PartitionWriter::fill_and_submit(Flight& flight, std::int64_t wall_ns) {
+  BuiltRun run = builder_.build(context_.encoder, segment_.tail().end.offset, segment_.room_bytes(),
+                                segment_.producers(), flight.shares);
+  if (run.record_count == 0) return {};
+  SLUICE_TRY(submit_write(flight, run, wall_ns));
   for (const Share& share : flight.shares) {
     if (share.unchecked_records.empty()) share.append->note_part_encoded();
   }
   if (slot_ != Slot::kWantedBack) prepare_for_later_runs();
+  return {};
 }
 
 void PartitionWriter::prepare_for_later_runs() {
@@ -173,8 +231,8 @@ Result<> PartitionWriter::submit_write(Flight& flight, BuiltRun& run, std::int64
   const Packing packing =
       commits_.writes_in_flight() == 0 ? Packing::kShareLastBlock : Packing::kStartNextBlock;
   ActiveSegment::Write write =
-      SLUICE_TRY(segment_.place(run, context_.encoder, queue.buffers(), settings_.codec, packing,
-                                wall_ns, commits_.promised()->flushed_offset));
+      SLUICE_TRY(segment_.place(run, context_.encoder, queue.buffers(), codec_, packing, wall_ns,
+                                commits_.promised()->flushed_offset));
   flight.buffer = write.buffer;
   flight.buffer_position = write.run.position;
   flight.page = std::move(write.run.page);
@@ -185,8 +243,8 @@ Result<> PartitionWriter::submit_write(Flight& flight, BuiltRun& run, std::int64
   }
 
   // A lone run is flushed by its own write, which saves a round trip. Otherwise runs share a flush.
-  const bool durably =
-      settings_.durability == Durability::kSync && commits_.flight_count() == 1 && builder_.empty();
+  const bool durably = commits_.durability() == Durability::kSync && commits_.flight_count() == 1 &&
+                       builder_.empty();
   commits_.begin_write(flight);
   zeros_.submit_run(queue,
                     {.kind = durably ? io::Request::Kind::kWriteDurably : io::Request::Kind::kWrite,
@@ -206,7 +264,7 @@ Result<> PartitionWriter::submit_write(Flight& flight, BuiltRun& run, std::int64
 
 void PartitionWriter::flush_if_due() {
   if (commits_.flush_in_flight()) return;
-  if (settings_.durability == Durability::kWritten && !flush_interval_passed_ && !must_drain() &&
+  if (commits_.durability() == Durability::kWritten && !flush_interval_passed_ && !must_drain() &&
       commits_.unflushed_bytes() < kMaxUnflushedBytes / 2) {
     if (std::exchange(flush_timer_running_, true)) return;
     context_.worker.post_after(settings_.flush_interval, [weak = weak_from_this()] {
@@ -231,7 +289,9 @@ void PartitionWriter::flush_if_due() {
 
 void PartitionWriter::when_drained() {
   const bool has_work = !builder_.empty() || !settlings_.empty();
-  if (slot_ == Slot::kWantedBack && (used_slot_ || !has_work)) {
+  if (!has_work && on_paused_) {
+    begin_pause();
+  } else if (slot_ == Slot::kWantedBack && (used_slot_ || !has_work)) {
     hand_over(
         [this] {
           segment_.release();
@@ -244,7 +304,8 @@ void PartitionWriter::when_drained() {
     slot_ = Slot::kRequested;
     context_.file_slots.request(*this);
   } else if (slot_ != Slot::kRequested) {
-    begin_preparing();
+    // Otherwise the first share is waiting for a search.
+    if (!segment_.is_open() || must_drain() || builder_.first_is_ready()) begin_preparing();
   }
 }
 
@@ -254,64 +315,62 @@ void PartitionWriter::begin_preparing() {
   const bool is_awaited = !settlings_.empty();
   clock_stepped_ = false;
   const bool admit = must_admit_stray_keys();
-  std::deque<Step> steps;
-  steps.emplace_back([this, admit] { return prepare_state(admit); });
-  steps.emplace_back([this, first_bytes, seal]() -> Result<FlushTargets> {
+  const auto begin_opening = [this, first_bytes, seal]() -> Result<FlushTargets> {
     if (const auto failures = std::exchange(state_failures_, std::nullopt)) {
       SLUICE_TRY(log_->stream()->state.check_no_sync_failed_since(*failures));
     }
     return segment_.begin_opening(first_bytes, seal);
-  });
-  steps.emplace_back([this] { return segment_.name_next_segment(); });
-  steps.emplace_back(
-      [this, first_bytes, is_awaited] { return finish_preparing(first_bytes > 0, is_awaited); });
-  hand_over(std::move(steps), [this, admit, settlings = std::exchange(settlings_, {})](
-                                  const Result<>& result) mutable {
-    admitted_stray_keys_ |= admit && result;
-    on_prepared(result);
-    for (Settling& settling : settlings) settling.on_done(result);
-  });
+  };
+  auto on_handed_back =
+      [this, admit, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
+        admitted_stray_keys_ |= admit && result;
+        on_prepared(result);
+        for (Settling& settling : settlings) settling.on_done(io::sure_copy(result));
+      };
+  hand_over(
+      {{[this, admit] { return prepare_state(admit); }, begin_opening,
+        [this] { return segment_.name_next_segment(); },
+        [this, first_bytes, is_awaited] { return finish_preparing(first_bytes > 0, is_awaited); }},
+       std::move(on_handed_back)});
 }
 
-void PartitionWriter::hand_over(std::move_only_function<Result<>()> job, OnHandedBack on_done) {
-  std::deque<Step> steps;
-  steps.emplace_back([job = std::move(job)]() mutable -> Result<FlushTargets> {
+void PartitionWriter::hand_over(io::SureFunction<Result<>()> job, OnDone on_handed_back) {
+  Step step = [job = std::move(job)]() mutable -> Result<FlushTargets> {
     SLUICE_TRY(job());
     return FlushTargets();
-  });
-  hand_over(std::move(steps), std::move(on_done));
+  };
+  hand_over({{std::move(step)}, std::move(on_handed_back)});
 }
 
-void PartitionWriter::hand_over(std::deque<Step> steps, OnHandedBack on_done) {
+void PartitionWriter::hand_over(Errand errand) {
   handed_over_ = true;
-  context_.housekeeper.post([self = shared_from_this(), steps = std::move(steps),
-                             on_done = std::move(on_done)]() mutable {
-    self->take_steps(std::move(steps), std::move(on_done), {});
+  context_.housekeeper.post([self = shared_from_this(), errand = std::move(errand)]() mutable {
+    self->take_steps(std::move(errand), {});
   });
 }
 
 // `result` is that of what came before.
-void PartitionWriter::take_steps(std::deque<Step> steps, OnHandedBack on_done, Result<> result) {
-  while (result && !steps.empty()) {
-    Result<FlushTargets> targets = without_exceptions([&] { return steps.front()(); });
-    steps.pop_front();
+void PartitionWriter::take_steps(Errand errand, Result<> result) {
+  for (Step& step : errand.steps) {
+    if (!step || !result) continue;
+    Result<FlushTargets> targets = without_exceptions([&] { return std::exchange(step, {})(); });
     if (!targets) {
-      result = std::unexpected(targets.error());
+      result = std::unexpected(std::move(targets.error()));
     } else if (!targets->empty()) {
-      context_.flusher.flush(*std::move(targets),
-                             [self = shared_from_this(), steps = std::move(steps),
-                              on_done = std::move(on_done)](const Result<>& flushed) mutable {
-                               self->take_steps(std::move(steps), std::move(on_done), flushed);
-                             });
+      context_.flusher.flush(
+          *std::move(targets),
+          [self = shared_from_this(), errand = std::move(errand)](Result<> flushed) mutable {
+            self->take_steps(std::move(errand), std::move(flushed));
+          });
       return;
     }
   }
   if (!result) segment_.forget();
   if (std::exchange(state_failures_, std::nullopt)) log_->stream()->state.note_failed_sync();
   context_.worker.post([self = shared_from_this(), result = std::move(result),
-                        on_done = std::move(on_done)]() mutable {
+                        on_done = std::move(errand.on_handed_back)]() mutable {
     self->handed_over_ = false;
-    on_done(result);
+    on_done(std::move(result));
     self->pump();
   });
 }
@@ -381,6 +440,7 @@ void PartitionWriter::handle_failure() {
 void PartitionWriter::on_prepared(const Result<>& result) {
   if (result) return;
   waiting_shares_ -= builder_.fail_all(result.error());
+  conditions_.forget_keys();
   give_back_slot();
 }
 
@@ -388,8 +448,32 @@ void PartitionWriter::give_back_slot() {
   if (std::exchange(slot_, Slot::kNone) != Slot::kNone) context_.file_slots.give_back(*this);
 }
 
+// Through the housekeeper, which has then done all that it was asked to do to the files.
+void PartitionWriter::begin_pause() {
+  hand_over(
+      [this]() -> Result<> {
+        if (!segment_.is_recovered()) SLUICE_TRY(recover(AfterRecovery::kWrite));
+        segment_.release();
+        segment_.forget();
+        return {};
+      },
+      [this, on_paused = std::exchange(on_paused_, {})](Result<> result) mutable {
+        give_back_slot();
+        handed_over_ = true;
+        if (!result) end_pause();
+        on_paused(std::move(result));
+      });
+}
+
+void PartitionWriter::end_pause() {
+  handed_over_ = false;
+  for (Share& share : *held_) builder_.add(std::move(share));
+  held_.reset();
+}
+
 void PartitionWriter::finish_closing() {
   phase_ = Phase::kClosed;
+  conditions_.forget_keys();
   if (!commits_.promised()) {
     give_back_slot();
     on_closed_({});
@@ -402,9 +486,9 @@ void PartitionWriter::finish_closing() {
         if (broken_promise_) return std::unexpected(*broken_promise_);
         return {};
       },
-      [this](const Result<>& result) {
+      [this](Result<> result) {
         give_back_slot();
-        on_closed_(result);
+        on_closed_(std::move(result));
       });
 }
 

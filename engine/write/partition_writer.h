@@ -1,10 +1,10 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -19,15 +19,19 @@
 namespace sluice::engine {
 
 struct WriterSettings {
-  Durability durability = Durability::kSync;
-  std::uint32_t partition_count = 1;
   std::chrono::milliseconds flush_interval{};
-  Codec codec = Codec::kNone;
   // With less than this waiting, a busy partition gathers more rather than start another write.
   // A share of this size makes a good run by itself.
   std::size_t large_run_bytes = 0;
+  KeyHasher hash_key;
   // Called on the housekeeper when a partition has begun a new segment.
   std::function<void(std::uint32_t partition)> on_rolled;
+};
+
+// How a writer has its partition's log read, on the housekeeper.
+struct LogReading {
+  CheckIds check_ids;
+  SearchKeys search_keys;
 };
 
 // Group commit for one partition. It decides when the RunBuilder makes a run, has the ActiveSegment
@@ -39,8 +43,10 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
                               private FileSlots::Holder {
  public:
   PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContext& context,
-                  WriterSettings settings, std::shared_ptr<ProgressPublisher> publisher,
-                  CheckIds check_ids);
+                  const StreamConfig& config, WriterSettings settings,
+                  std::shared_ptr<ProgressPublisher> publisher, LogReading reading);
+
+  using OnDone = io::SureFunction<void(Result<>)>;
 
   enum class Settle {
     kFlush,
@@ -52,21 +58,29 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   const WriterSettings& settings() const { return settings_; }
   // Whether the worker has yet to begin on some share.
   bool has_backlog() const { return waiting_shares_ > 0; }
-  void set_size_limits(const StreamConfig& config);
+  void reconfigure(const StreamConfig& config);
   // Flushes what is confirmed, and calls back on the worker.
-  void settle(Settle how, std::move_only_function<void(Result<>)> on_done);
-  // Finishes the shares that came first, flushes, and calls back on the worker.
-  void close(std::move_only_function<void(Result<>)> on_closed);
+  void settle(Settle how, OnDone on_done);
+  // These two finish the shares that came first, flush, and call back on the worker.
+  // If this succeeds, the partition's files are the caller's to change until it calls resume. One
+  // caller at a time.
+  void pause(OnDone on_paused);
+  void close(OnDone on_closed);
+  // The partition now ends at `end_offset`.
+  void resume(std::uint64_t end_offset);
 
  private:
   struct Settling {
     Settle how;
-    std::move_only_function<void(Result<>)> on_done;
+    OnDone on_done;
   };
 
   // Work for the housekeeper. What it returns is flushed before the next step.
-  using Step = std::move_only_function<Result<FlushTargets>()>;
-  using OnHandedBack = std::move_only_function<void(const Result<>&)>;
+  using Step = io::SureFunction<Result<FlushTargets>()>;
+  struct Errand {
+    std::array<Step, 4> steps;  // The empty ones are passed over.
+    OnDone on_handed_back;
+  };
 
   enum class Slot { kNone, kRequested, kHeld, kWantedBack };
   enum class Phase { kOpen, kClosing, kClosed };
@@ -81,16 +95,18 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   bool may_dispatch() const;
   bool must_drain() const;
   bool must_admit_stray_keys() const;
+  void search_keys_if_needed();
   void dispatch_run();
+  Result<> fill_and_submit(Flight& flight, std::int64_t wall_ns);
   Result<> submit_write(Flight& flight, BuiltRun& run, std::int64_t wall_ns);
   void prepare_for_later_runs();
   void write_zeros_if_due();
   void flush_if_due();
 
   void when_drained();
-  void hand_over(std::deque<Step> steps, OnHandedBack on_done);
-  void hand_over(std::move_only_function<Result<>()> job, OnHandedBack on_done);
-  void take_steps(std::deque<Step> steps, OnHandedBack on_done, Result<> result);
+  void hand_over(Errand errand);
+  void hand_over(io::SureFunction<Result<>()> job, OnDone on_handed_back);
+  void take_steps(Errand errand, Result<> result);
   Result<> recover(AfterRecovery after);
   // Makes the segment ready for the first share.
   void begin_preparing();
@@ -99,15 +115,21 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   void handle_failure();
   void on_prepared(const Result<>& result);
   void give_back_slot();
+  void begin_pause();
+  void end_pause();
   void finish_closing();
+  Error closed() const;
 
   const std::shared_ptr<PartitionLog> log_;
   WorkerContext& context_;
   const WriterSettings settings_;
+  const SearchKeys search_keys_;
 
   std::atomic<std::size_t> waiting_shares_ = 0;
   std::atomic<std::size_t> unfinished_rolls_ = 0;  // Sealing and retention are yet to follow.
 
+  Codec codec_;
+  ConditionChecker conditions_;
   RunBuilder builder_;
   ZerosAhead zeros_;
   std::vector<Settling> settlings_;
@@ -121,9 +143,12 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   Slot slot_ = Slot::kNone;
   bool used_slot_ = false;
   Phase phase_ = Phase::kOpen;
-  std::move_only_function<void(Result<>)> on_closed_;
+  OnDone on_closed_;
+  OnDone on_paused_;
+  // The shares that have come since a pause was asked for. Set until it is over.
+  std::optional<std::vector<Share>> held_;
 
-  // The housekeeper has the members below while this is set.
+  // The housekeeper has the members below while this is set, unless it is paused.
   bool handed_over_ = false;
   ActiveSegment segment_;
   CommitQueue commits_;

@@ -55,7 +55,9 @@ void ProgressPublisher::tick() {
     if (!with_news_.empty()) start_ticking();
     return;
   }
-  with_news_.drain([&](const std::shared_ptr<Partition>& partition) { publish(partition); });
+  with_news_.drain([&](const std::shared_ptr<Partition>& partition) {
+    io::insist([&] { publish(partition); });
+  });
   stream_->runtime.publisher().post_after(kPublishInterval, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->tick();
   });
@@ -83,12 +85,13 @@ void ProgressPublisher::publish(const std::shared_ptr<Partition>& partition) {
 
 void ProgressPublisher::review_later(const std::shared_ptr<Partition>& partition) {
   stream_->runtime.publisher().post_after(
-      review_delay_, [weak = std::weak_ptr(partition), seal_if_it_pays = seal_if_it_pays_] {
+      review_delay_, [weak = std::weak_ptr(partition), weak_self = weak_from_this()] {
         const auto alive = weak.lock();
-        if (!alive) return;
+        const auto self = weak_self.lock();
+        if (!alive || !self) return;
         alive->is_to_review = false;
-        alive->housekeeper.post([log = alive->log, seal_if_it_pays] {
-          if (!seal_if_it_pays(log->partition())) store_index_pages(*log, Pages::kFlushed);
+        alive->housekeeper.post([log = alive->log, self] {
+          if (!self->seal_if_it_pays_(log->partition())) store_index_pages(*log, Pages::kFlushed);
         });
       });
 }
@@ -98,7 +101,8 @@ void ProgressPublisher::sync_once_quiet() {
   stream_->runtime.publisher().post_after(kQuietInterval, [weak = weak_from_this()] {
     const auto self = weak.lock();
     if (!self) return;
-    std::ignore = self->stream_->clock.read_and_anchor();  // The next roll reports a failure.
+    // The next roll reports a failure.
+    std::ignore = without_exceptions([&] { return self->stream_->clock.read_and_anchor(); });
     if (self->written_lately_) {
       self->sync_once_quiet();
       return;

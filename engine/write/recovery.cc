@@ -39,8 +39,9 @@ class Recovery {
     published_ = SLUICE_TRY(stream_.state.read(partition_));
     unclean_ = promised_ || !published_ || published_->open();
     const bool state_was_lost = !published_;
-    take_in_what_is_known();
     const SegmentListing listing = SLUICE_TRY(list_segments(context_));
+    if (published_) published_ = listing.with_cut(*published_);
+    take_in_what_is_known();
     if (!listing.logs.empty()) {
       SLUICE_TRY(load_last_segment(listing.logs.back()));
       if (unclean_) SLUICE_TRY(make_durable());
@@ -54,7 +55,7 @@ class Recovery {
     state.flushed_offset = state.confirmed_offset;
     state.flags &= ~PartitionState::kOpen;
     if (after != AfterRecovery::kLeaveClosed) state.flags |= PartitionState::kOpen;
-    if (listing.logs.empty() && state.confirmed_offset == 0 && !promised_) {
+    if (listing.logs.empty() && state.is_empty() && !promised_) {
       state.flags |= PartitionState::kKeysRouted | PartitionState::kUpgraded;
     }
     const bool taken_back = promised_ && state.confirmed_offset < promised_->tail.end.offset;
@@ -63,6 +64,11 @@ class Recovery {
     head_.epoch = state.epoch;
     head_.tail.end.offset = state.confirmed_offset;
     head_.producers = SLUICE_TRY(load_producers(context_, contents.segments.all()));
+    // What is there already may be of version 1.
+    if (!state.has(PartitionState::kListsIds) && after != AfterRecovery::kLeaveClosed) {
+      state.listed_ids_offset = head_.producers.empty() ? 0 : state.confirmed_offset;
+      state.flags |= PartitionState::kListsIds;
+    }
 
     if (last_ && after == AfterRecovery::kLeaveClosed) {
       std::ignore = store_whole_index(context_, listing.logs.back(), *contents.last_index);
@@ -91,6 +97,8 @@ class Recovery {
     if (!known.has(PartitionState::kKeysRouted)) state.flags &= ~PartitionState::kKeysRouted;
     state.deletions_epoch = std::max(state.deletions_epoch, known.deletions_epoch);
     state.deletions_end_offset = std::max(state.deletions_end_offset, known.deletions_end_offset);
+    state.compacted_offset = std::max(state.compacted_offset, known.compacted_offset);
+    state.flags |= known.flags & PartitionState::kHasGaps;
   }
 
   Result<> load_last_segment(const SegmentName& name) {
@@ -154,6 +162,7 @@ class Recovery {
       stream_.notices.add(place + " lost the confirmed records from offset " + next + " up to " +
                           std::to_string(promised_->tail.end.offset) + " in a failed flush");
     } else if (promised_) {
+      if (promised_->follows_pause) return;
       stream_.notices.add(place + " recovered from a failed write, and goes on at offset " + next);
     } else if (state_was_lost) {
       stream_.notices.add(stream_.state.path() + " was missing or damaged, and is rebuilt: " +

@@ -55,7 +55,8 @@ void Router::note_accepted(const Routes& routes) const {
 
 Routes Router::route_by_turns(const BatchData& batch) const {
   const Turns turns = turns_for(batch);
-  Routes routes{.turns = turns.count, .first_turn = turns.first};
+  Routes routes{
+      .turns = turns.count, .first_turn = turns.first, .has_keys = batch.keyed_count() > 0};
   for (std::uint32_t turn = 0, begin = 0; turn < turns.count; ++turn) {
     const auto end =
         static_cast<std::uint32_t>((turn + std::uint64_t{1}) * batch.size() / turns.count);
@@ -95,6 +96,7 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
     return Routes{.parts = {{partition_of.front(), 0, batch.size(), batch.size_bytes()}},
                   .turns = turns_taken,
                   .first_turn = turns.first,
+                  .has_keys = batch.keyed_count() > 0,
                   .has_stray_keys = has_stray_keys};
   }
 
@@ -113,6 +115,7 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   Routes routes{.order = std::vector<std::uint32_t>(batch.size()),
                 .turns = turns_taken,
                 .first_turn = turns.first,
+                .has_keys = batch.keyed_count() > 0,
                 .has_stray_keys = has_stray_keys};
   for (std::uint32_t record = 0; record < batch.size(); ++record) {
     routes.order[parts[partition_of[record]].records_end++] = record;
@@ -120,6 +123,26 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
   std::ranges::copy_if(parts, std::back_inserter(routes.parts),
                        [](const Routes::Part& part) { return part.size_bytes > 0; });
   return routes;
+}
+
+Result<> Router::check_conditions(const BatchData& batch, const Routes& routes) const {
+  if (batch.conditions().empty()) return {};
+  if (routes.parts.size() != 1 || (routes.turns > 0 && partition_count_ > 1)) {
+    return fail(ErrorCode::kInvalidArgument,
+                "a batch with conditions needs records that all go to one partition; give them one "
+                "key, or that partition's number");
+  }
+  const std::uint32_t partition = routes.parts.front().partition;
+  for (const BatchData::Condition& condition : batch.conditions()) {
+    // One who chooses partitions may have put the key in any.
+    if (!condition.key || batch.directions(0).partition) continue;
+    if (SLUICE_TRY(route_key(*condition.key)) != partition) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "a condition is on the key '" + condition.key->substr(0, limits::kMaxNameBytes) +
+                      "', which goes to another partition than the batch's records");
+    }
+  }
+  return {};
 }
 
 bool Router::is_stray(const BatchData& batch, std::uint32_t record) const {

@@ -26,6 +26,8 @@ class Router {
 
   // `producer_name` is empty for a producer that has none.
   Result<Routes> route(const BatchData& batch, std::string_view producer_name) const;
+  // Fails unless the batch's conditions are all on the one partition that it surely goes to.
+  Result<> check_conditions(const BatchData& batch, const Routes& routes) const;
   // Moves the turn on, which a batch that is refused must not.
   void note_accepted(const Routes& routes) const;
 

@@ -30,6 +30,7 @@ struct Routes {
   // The partitions that its keyless records have taken: so many in a row, from that one.
   std::uint32_t turns = 0;
   std::uint32_t first_turn = 0;
+  bool has_keys = false;
   bool has_stray_keys = false;  // Some record was sent to another partition than its key's.
 };
 

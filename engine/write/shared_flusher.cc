@@ -27,8 +27,8 @@ void flush_each(io::Runtime& runtime, FlushOutcomes& outcomes) {
     }
     queue->submit({.kind = io::Request::Kind::kSync,
                    .file = *std::move(file),
-                   .on_done = [&into = outcome](const io::Result<std::size_t>& result) {
-                     if (!result) into = std::unexpected(result.error());
+                   .on_done = [&into = outcome](io::Result<std::size_t> result) {
+                     if (!result) into = std::unexpected(std::move(result.error()));
                    }});
   }
   queue->drain();
@@ -37,31 +37,29 @@ void flush_each(io::Runtime& runtime, FlushOutcomes& outcomes) {
 }  // namespace
 
 void SharedFlusher::flush(FlushTargets targets, Then then) {
-  requests_.push_back({std::move(targets), std::move(then)});
+  Request request{std::move(targets), std::move(then)};
+  io::insist([&] { requests_.push_back(std::move(request)); });
   if (requests_.size() == 1) housekeeper_.post([this] { flush_all(); });
 }
 
 void SharedFlusher::flush_all() {
   std::vector<Request> requests = std::exchange(requests_, {});
-  FlushOutcomes outcomes;
   const Result<> attempted = without_exceptions([&]() -> Result<> {
+    FlushOutcomes outcomes;
     for (const Request& request : requests) {
       for (const FlushTarget& target : request.targets) outcomes[{target.path, target.file}];
     }
     flush_each(runtime_, outcomes);
+    for (Request& request : requests) {
+      for (const FlushTarget& target : request.targets) {
+        const io::Result<>& outcome = outcomes[{target.path, target.file}];
+        if (!outcome) request.result = std::unexpected(as_error(outcome.error()));
+      }
+    }
     return {};
   });
-  std::vector<Result<>> results(requests.size(), attempted);
-  for (std::size_t number = 0; attempted && number < requests.size(); ++number) {
-    for (const FlushTarget& target : std::exchange(requests[number].targets, {})) {
-      const io::Result<>& outcome = outcomes[{target.path, target.file}];
-      if (!outcome) results[number] = std::unexpected(as_error(outcome.error()));
-    }
-  }
-  outcomes.clear();  // So that the files can be closed.
-  for (std::size_t number = 0; number < requests.size(); ++number) {
-    requests[number].then(results[number]);
-  }
+  for (Request& request : requests) request.targets.clear();  // So that the files can be closed.
+  for (Request& request : requests) request.then(attempted ? std::move(request.result) : attempted);
 }
 
 }  // namespace sluice::engine

@@ -24,7 +24,7 @@ using FlushTargets = std::vector<FlushTarget>;
 // Threads: its housekeeper.
 class SharedFlusher {
  public:
-  using Then = std::move_only_function<void(const Result<>&)>;
+  using Then = io::SureFunction<void(Result<>)>;
 
   SharedFlusher(io::Runtime& runtime, io::Worker& housekeeper)
       : runtime_(runtime), housekeeper_(housekeeper) {}
@@ -36,6 +36,7 @@ class SharedFlusher {
   struct Request {
     FlushTargets targets;
     Then then;
+    Result<> result;
   };
 
   void flush_all();

@@ -8,6 +8,7 @@
 
 #include "engine/base/read_pacer.h"
 #include "engine/format/run_encoder.h"
+#include "engine/write/key_table.h"
 #include "engine/write/shared_flusher.h"
 #include "io/runtime.h"
 
@@ -23,7 +24,7 @@ class WriteCache {
 
   void keep(std::shared_ptr<io::Buffer> buffer) {
     size_bytes_ += buffer->size_bytes();
-    buffers_.push_back(std::move(buffer));
+    io::insist([&] { buffers_.push_back(std::move(buffer)); });
     drop_oldest();
   }
 
@@ -58,7 +59,7 @@ class FileSlots {
   explicit FileSlots(std::size_t count) : free_(count) {}
 
   void request(Holder& holder) {
-    waiting_.push_back(&holder);
+    io::insist([&] { waiting_.push_back(&holder); });
     rebalance();
   }
 
@@ -71,7 +72,7 @@ class FileSlots {
  private:
   void rebalance() {
     for (; free_ > 0 && !waiting_.empty(); --free_, waiting_.pop_front()) {
-      unasked_.push_back(waiting_.front());
+      io::insist([&] { unasked_.push_back(waiting_.front()); });
       waiting_.front()->on_slot_granted();
     }
     for (; asked_ < waiting_.size() && !unasked_.empty(); ++asked_, unasked_.pop_front()) {
@@ -91,6 +92,7 @@ struct WorkerContext {
   io::Worker& housekeeper;
   SharedFlusher& flusher;  // For the housekeeper.
   ReadPacer& read_pacer;
+  KeyTableBudget& key_table_budget;
   WriteCache cache;
   FileSlots file_slots;
   RunEncoder encoder;

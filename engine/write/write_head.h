@@ -32,6 +32,7 @@ struct Promised {
   std::optional<SegmentName> segment;
   Tail tail;
   std::uint64_t flushed_offset = 0;
+  bool follows_pause = false;  // So its recovery is no news.
 };
 
 }  // namespace sluice::engine

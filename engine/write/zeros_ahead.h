@@ -25,7 +25,7 @@ class ZerosAhead {
   // `on_done` must keep this alive. A failure only means that there are no more zeros.
   void write(io::Queue& queue, std::shared_ptr<io::File> file, io::ByteRange range,
              io::Task on_done) {
-    auto buffer = queue.buffers().acquire(range.size_bytes);
+    auto buffer = io::insist([&] { return queue.buffers().acquire(range.size_bytes); });
     if (!buffer) return;
     const std::span<char> bytes = (*buffer)->bytes().first(range.size_bytes);
     std::ranges::fill(bytes, '\0');
@@ -52,7 +52,7 @@ class ZerosAhead {
         run.kind == io::Request::Kind::kWriteDurably && run.bytes.size() <= kSmallRunBytes;
     allowed_bytes_ = is_small ? std::min(allowed_bytes_ + run.bytes.size(), kMaxStepBytes) : 0;
     if (position_ && run.position + run.bytes.size() > *position_) {
-      held_.push_back(std::move(run));
+      io::insist([&] { held_.push_back(std::move(run)); });
     } else {
       queue.submit(std::move(run));
     }

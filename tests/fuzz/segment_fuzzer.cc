@@ -25,7 +25,7 @@ void lay_out(const engine::Layout& layout, std::string_view slot, std::string_vi
       engine::encode_config(header.stream_id,
                             {.regroup = false, .compact = header.rewritten_end_offset != 0}));
   write_file(layout.file(engine::Layout::kState),
-             engine::StateFile::initial_bytes(header.stream_id, 0, {}).append(slot));
+             engine::StateFile::initial_bytes(header.stream_id, {}, {}).append(slot));
   write_file(layout.segment(0, {header.base_offset}, engine::Layout::kLogSuffix), segment);
   if (index.empty()) return;
   write_file(layout.segment(0, {header.base_offset}, engine::Layout::kIndexSuffix), index);

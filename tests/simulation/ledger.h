@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "sluice/sluice.h"
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 #include "tests/support/records.h"
 
 namespace sluice::test {

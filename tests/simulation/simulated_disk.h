@@ -9,7 +9,7 @@
 
 #include "io/disk.h"
 #include "io/queue.h"
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 #include "tests/simulation/simulated_file.h"
 
 namespace sluice::test {

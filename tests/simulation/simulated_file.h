@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 
 namespace sluice::test {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "io/runtime.h"
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 #include "tests/simulation/simulated_disk.h"
 
 namespace sluice::test {

@@ -90,9 +90,7 @@ Outcome<> run(const AlterOptions& options) {
     return wrong_call("alter was given nothing to change; see sluice alter --help");
   }
   SLUICE_TRY(check_fields(options.fields));
-  // The limit that is about to be corrected must not be applied first.
-  ReportingStream stream =
-      SLUICE_TRY(ReportingStream::for_writing(options.stream, {.hold_upkeep = true}));
+  ReportingStream stream = SLUICE_TRY(ReportingStream::for_changing(options.stream));
 
   StreamConfig config = stream->config();
   const Fields before = remembered_fields(config);

@@ -24,6 +24,7 @@ struct AppendOptions {
   Fields fields;
   std::optional<std::string> producer;
   std::optional<std::string> id_field;
+  std::optional<std::uint64_t> expected_offset;
   bool envelope = false;
   bool tombstones = false;
   std::optional<std::string> rejects;
@@ -60,6 +61,10 @@ void declare_flags(Flags& flags, AppendOptions& options) {
               "Store each record once, however often this command is run");
   flags.value("--id", kField, options.id_field,
               "The producer's increasing id (default: the position in the input)");
+  flags
+      .value("--expect-offset", kOffset, options.expected_offset,
+             "Append only if the first record gets this offset, and the rest follow it")
+      .excludes("--producer");
   flags.toggle("--envelope", options.envelope,
                "Require a valid event_id, event_type, occurred_at and data");
   flags.toggle("--tombstones", options.tombstones, "Each record says that its key is deleted");
@@ -118,8 +123,8 @@ Outcome<std::vector<InputFile>> inspect_inputs(std::vector<std::string> paths) {
 
 Outcome<ReportingStream> open_or_create(const AppendOptions& options) {
   const std::string& directory = options.stream;
-  Engine engine = SLUICE_TRY(start_engine());
-  Result<Stream> stream = engine.open(directory);
+  Engine engine = SLUICE_TRY(start_engine(GuestRights::kAdminister));
+  Result<Stream> stream = engine.open(directory, {.guest = GuestRights::kAll});
   if (!stream && stream.error().code == ErrorCode::kNotFound) {
     if (!options.envelope) SLUICE_TRY(check_time_rules_have_field(options.fields));
     stream = engine.create(directory);
@@ -161,7 +166,9 @@ Outcome<> plan_deduplication(const AppendOptions& options, const Producer& produ
   if (!options.producer) return {};
   std::vector<ProducerMark> marks = SLUICE_TRY(producer.marks());
   const bool by_position = !options.id_field;
-  if (!marks.empty() && PrefixCheck::made(marks.front()) != by_position) {
+  const auto told = std::ranges::find_if(
+      marks, [](const ProducerMark& mark) { return mark.token != ProducerMark::kLostToken; });
+  if (told != marks.end() && PrefixCheck::made(*told) != by_position) {
     return fail("producer '{}' stored its records {} --id; do the same now, or use a new name",
                 *options.producer, by_position ? "with" : "without");
   }
@@ -174,7 +181,7 @@ Outcome<> plan_deduplication(const AppendOptions& options, const Producer& produ
     return {};
   }
   // With another key, a record would meet a partition whose mark does not speak for it.
-  if (!marks.empty() && marks.front().token != PrefixCheck::token_with_id(routing)) {
+  if (told != marks.end() && told->token != PrefixCheck::token_with_id(routing)) {
     return fail(
         "producer '{}' stored its records with another --key, so its ids cannot tell what is "
         "stored; keep the key, or use a new name for records that are new",
@@ -258,6 +265,12 @@ Outcome<> run(const AppendOptions& options) {
   ReportingStream stream = SLUICE_TRY(open_or_create(options));
   const StreamConfig config = stream->config();
   const Fields fields = SLUICE_TRY(choose_fields(options, remembered_fields(config)));
+  if (options.expected_offset && config.partitions > 1 && !fields.key) {
+    return wrong_call(
+        "{} has {} partitions, each with offsets of its own, so --expect-offset needs records "
+        "whose --key takes them all to one",
+        options.stream, config.partitions);
+  }
   Producer producer = SLUICE_TRY(
       blame_arguments(stream->producer({.name = options.producer.value_or(""),
                                         .stop_after_error = true,
@@ -282,6 +295,7 @@ Outcome<> run(const AppendOptions& options) {
 
   BatchWriter writer(std::move(producer), config, fields.tags.size(),
                      {.print = options.acks, .stop_when_unread = open_ended});
+  if (options.expected_offset) writer.expect_offset(*options.expected_offset);
   Ingester ingester(*stream, writer, std::move(plan));
   Outcome<> outcome = ingester.run(inputs);
   // An empty input is a way to set the fields; one that was all rejected is not.

@@ -35,6 +35,7 @@ struct CopyRequest {
   FilterOptions filter;
   std::vector<std::uint32_t> partitions;
   std::optional<std::string> key;
+  std::vector<std::string> new_tags;
   std::string name = "copy";
   bool spread_keyless = false;
   bool history = false;
@@ -52,6 +53,8 @@ void declare_flags(Flags& flags, CopyRequest& options) {
              "The stream to append to; made with one partition if it is missing")
       .required();
   flags.value("--key", kField, options.key, "A new key, which picks the partition in DEST");
+  flags.repeated("--retag", kField, options.new_tags,
+                 "Tag the records by this field, in place of the tags that they have. Repeats");
   flags.value("--from", kFrom, options.from, "Where the first run starts (default first)");
   declare_flags(flags, options.filter);
   flags.repeated("--partition", kPartition, options.partitions,
@@ -144,11 +147,12 @@ Outcome<ReportingStream> open_destination(const ReportingStream& source,
 // What the destination remembers once it has the source's records.
 Outcome<Fields> destination_fields(const CopyRequest& options, const Fields& of_source,
                                    const Fields& remembered) {
-  Fields fields =
-      SLUICE_TRY(complete_fields({.key = options.key}, remembered, options.destination));
+  Fields fields = SLUICE_TRY(complete_fields({.tags = options.new_tags, .key = options.key},
+                                             remembered, options.destination));
   if (remembered.empty()) {
     fields = of_source;
     if (options.key) fields.key = options.key;
+    if (!options.new_tags.empty()) fields.tags = options.new_tags;
   }
   return fields;
 }
@@ -212,9 +216,10 @@ Outcome<> report_copy(const CopyRequest& options, const CopyTotals& totals, Outc
 Outcome<> run(const CopyRequest& options) {
   const auto start = std::chrono::steady_clock::now();
   CopyOptions wanted = SLUICE_TRY(to_copy_options(options));
-  SLUICE_TRY(check_fields({.key = options.key}));
+  SLUICE_TRY(check_fields({.tags = options.new_tags, .key = options.key}));
 
-  ReportingStream source = SLUICE_TRY(ReportingStream::for_reading(options.source));
+  ReportingStream source =
+      SLUICE_TRY(ReportingStream::for_reading(options.source, GuestRights::kAdminister));
   SLUICE_TRY(blame_arguments(source->reader(wanted.reading)));  // Before a destination is made.
   if (options.from) SLUICE_TRY(check_not_past_the_end(*source, *options.from, options.partitions));
   for (const std::string& warning : tag_filter_warnings(source->config(), options.filter.tags)) {
@@ -236,10 +241,12 @@ Outcome<> run(const CopyRequest& options) {
   const bool key_is_new = fields.key != of_source.key;
   const bool rekeys = fields.key && (options.key || key_is_new);
   const bool retags =
-      !fields.tags.empty() && !std::ranges::is_permutation(fields.tags, of_source.tags);
+      !options.new_tags.empty() ||
+      (!fields.tags.empty() && !std::ranges::is_permutation(fields.tags, of_source.tags));
   FieldTransform transform(rekeys ? fields.key : std::nullopt,
                            retags ? fields.tags : std::vector<std::string>(),
                            tombstone_rule(key_is_new, mirrors, *destination));
+  if (!options.new_tags.empty()) transform.drop_old_tags();
   if (rekeys || retags) wanted.transform = std::ref(transform);
   if (rekeys) {
     wanted.filter_label->append(wanted.filter_label->empty() ? "--key " : " --key ") += *fields.key;

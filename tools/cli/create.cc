@@ -19,6 +19,7 @@ struct CreateOptions {
   std::optional<std::uint32_t> partitions;
   std::vector<std::string> binding_keys;
   bool compact = false;
+  std::uint64_t first_offset = 0;
   ConfigChanges config;
 };
 
@@ -43,13 +44,16 @@ void declare_flags(Flags& flags, CreateOptions& options) {
   flags.value("--binding-keys", kList, options.binding_keys, "One partition for each of these keys")
       .excludes("--partitions");
   flags.toggle("--compact", options.compact, "Keep only the newest record of each key");
+  flags.value("--first-offset", kOffset, options.first_offset,
+              "The offset of the first record in each partition (default 0)");
   declare_flags(flags, options.config);
 }
 
 Outcome<> run(const CreateOptions& options) {
   StreamConfig config{.partitions = options.partitions.value_or(1),
                       .binding_keys = options.binding_keys,
-                      .compact = options.compact};
+                      .compact = options.compact,
+                      .first_offset = options.first_offset};
   if (!config.binding_keys.empty()) {
     config.partitions = static_cast<std::uint32_t>(config.binding_keys.size());
   }

@@ -19,6 +19,7 @@ FieldTransform::FieldTransform(const std::optional<std::string>& key_field,
 Result<bool> FieldTransform::operator()(const RecordView& record, Draft& draft) {
   const bool is_json = parser_.parse(record.body());
   if (key_) set_key(record, is_json, draft);
+  if (drops_old_tags_) draft.tags.clear();
   if (tags_ && is_json) add_tags(draft);
   if (faults_.empty()) return true;
   return std::unexpected(Error{ErrorCode::kInvalidArgument, faults_.front()});

@@ -22,6 +22,8 @@ class FieldTransform {
   FieldTransform(const std::optional<std::string>& key_field,
                  const std::vector<std::string>& tag_fields, Tombstones tombstones);
 
+  void drop_old_tags() { drops_old_tags_ = true; }
+
   Result<bool> operator()(const RecordView& record, Draft& draft);
 
   void warn_of_missing_keys() const;
@@ -36,6 +38,7 @@ class FieldTransform {
   std::optional<FieldExtractor> tags_;
   TaggedFields tagged_fields_;
   Tombstones tombstones_;
+  bool drops_old_tags_ = false;
   std::vector<std::string> faults_;
 };
 

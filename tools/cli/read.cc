@@ -35,9 +35,13 @@ namespace {
 struct ReadOptions {
   std::string stream;
   std::optional<From> from;
+  std::optional<std::uint64_t> to;
   FilterOptions filter;
   std::vector<std::uint32_t> partitions;
   std::optional<std::uint64_t> limit;
+  std::optional<std::uint64_t> last;
+  bool reverse = false;
+  Order order = Order::kInTurn;
   bool count = false;
   bool follow = false;
   std::optional<std::string> consumer;
@@ -53,13 +57,28 @@ constexpr Syntax<OutputFormat> kOutputFormat{
                                   {{"body", OutputFormat::kBody}, {"json", OutputFormat::kJson}});
     }};
 
+constexpr Syntax<Order> kOrder{"turns|time", "turns or time", [](std::string_view text) {
+                                 return choose<Order>(
+                                     text, {{"turns", Order::kInTurn}, {"time", Order::kTime}});
+                               }};
+
 void declare_flags(Flags& flags, ReadOptions& options) {
   flags.stream(options.stream);
   flags.value("--from", kFrom, options.from, "Where to start in each partition (default first)");
+  flags.value("--to", kOffset, options.to, "End before this offset, in each partition")
+      .excludes("--follow");
   declare_flags(flags, options.filter);
   declare_key_filter(flags, options.filter);
   flags.repeated("--partition", kPartition, options.partitions, "Only this partition. Repeats");
   flags.value("--limit", kCount, options.limit, "Stop after N records");
+  flags.value("--last", kCount, options.last, "Only the newest N that match, oldest first")
+      .excludes("--consumer");
+  flags.toggle("--reverse", options.reverse, "Newest first")
+      .excludes("--follow")
+      .excludes("--consumer");
+  flags
+      .value("--order", kOrder, options.order, "time merges the partitions by their records' times")
+      .excludes("--consumer");
   flags.toggle("--count", options.count, "Print only the number of records");
   flags.toggle("--follow", options.follow, "At the end, wait for more");
   flags.value("--consumer", text_syntax("NAME"), options.consumer,
@@ -71,6 +90,8 @@ void declare_flags(Flags& flags, ReadOptions& options) {
   flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
   flags.toggle("--explain", options.explain, "Read no record, but say what the filter would skip")
       .excludes("--from")
+      .excludes("--to")
+      .excludes("--last")
       .excludes("--partition")
       .excludes("--limit")
       .excludes("--consumer")
@@ -263,8 +284,18 @@ Outcome<> run(const ReadOptions& options) {
   ReaderOptions wanted{.from = options.from.value_or(From::first()),
                        .partitions = options.partitions,
                        .follow = options.follow,
-                       .skip_damaged = options.skip_damaged};
+                       .skip_damaged = options.skip_damaged,
+                       .to = options.to,
+                       .order = options.order,
+                       .reverse = options.reverse,
+                       .last = options.last};
   wanted.filter = SLUICE_TRY(make_filter(options.filter));
+  if (options.last && options.format == OutputFormat::kBody) {
+    // They are not printed, so they must not count.
+    const std::optional<std::string>& where = options.filter.where;
+    wanted.filter.where = SLUICE_TRY(blame_arguments(
+        Expression::compile((where ? "(" + *where + "\n) AND " : "") + "NOT @tombstone")));
+  }
   std::ranges::sort(wanted.partitions);
   wanted.partitions.erase(std::ranges::unique(wanted.partitions).begin(), wanted.partitions.end());
 

@@ -21,7 +21,8 @@ void warn_of_loss(const Slice& slice) {
   } else if (slice.kind() == Slice::Kind::kDamaged) {
     warn(describe(slice.loss()) + " skipped as damaged");
   } else if (slice.kind() == Slice::Kind::kRewound) {
-    warn(describe(slice.loss()) + " taken back by a power cut; others will get those offsets");
+    warn(describe(slice.loss()) +
+         " taken back by a truncation, a restore or a power cut; others will get those offsets");
   } else if (slice.kind() == Slice::Kind::kDeletionsMissed) {
     warn(fmt::format(
         "partition {}: tombstones expired before this read came to them, so keys that were read "

@@ -48,6 +48,7 @@ std::optional<From> parse_from(std::string_view text);
 
 inline constexpr auto kField = text_syntax("FIELD");
 inline constexpr Syntax<std::uint64_t> kCount{"N", "a whole number", parse_count};
+inline constexpr Syntax<std::uint64_t> kOffset{"OFFSET", "a whole number", parse_count};
 inline constexpr Syntax<std::uint32_t> kPartition{"N", "a whole number up to 65536",
                                                   parse_partition};
 inline constexpr Syntax<std::uint64_t> kSize{"SIZE", "a size such as 500MB or 2GiB",

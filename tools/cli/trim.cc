@@ -18,8 +18,6 @@ struct TrimOptions {
   std::optional<std::uint32_t> partition;
 };
 
-constexpr Syntax<std::uint64_t> kOffset{"OFFSET", "a whole number", parse_count};
-
 void declare_flags(Flags& flags, TrimOptions& options) {
   flags.stream(options.stream);
   flags.value("--before", kOffset, options.before_offset, "Also remove the records before OFFSET");
@@ -30,18 +28,12 @@ void declare_flags(Flags& flags, TrimOptions& options) {
 }
 
 Outcome<> run(const TrimOptions& options) {
-  // The background must remove nothing, so that a wrong call is harmless and the count is right.
-  ReportingStream stream =
-      SLUICE_TRY(ReportingStream::for_writing(options.stream, {.hold_upkeep = true}));
+  ReportingStream stream = SLUICE_TRY(ReportingStream::for_changing(options.stream));
   const StreamConfig config = stream->config();
   const StreamTotals before = add_up(SLUICE_TRY(stream->info()));
   if (options.before_offset) {
-    if (!options.partition && config.partitions > 1) {
-      return wrong_call("{} has {} partitions, each with offsets of its own; add --partition N",
-                        options.stream, config.partitions);
-    }
-    SLUICE_TRY(
-        blame_arguments(stream->trim(options.partition.value_or(0), *options.before_offset)));
+    const std::uint32_t partition = SLUICE_TRY(partition_of_offset(*stream, options.partition));
+    SLUICE_TRY(blame_arguments(stream->trim(partition, *options.before_offset)));
   } else if (!config.max_age && !config.max_bytes) {
     warn(fmt::format(
         "{} has no --max-age or --max-bytes; set one with sluice alter, or give --before",
@@ -53,7 +45,7 @@ Outcome<> run(const TrimOptions& options) {
   const StreamTotals left = add_up(info);
   say(fmt::format("trimmed {}: {} left, in {}; {} removed", options.stream,
                   counted(left.records, "record"), format_size(left.bytes),
-                  before.records - left.records));
+                  before.records + (left.next_offsets - before.next_offsets) - left.records));
   return {};
 }
 

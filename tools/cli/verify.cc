@@ -1,12 +1,12 @@
 #include <string>
 
 #include "cli/commands.h"
+#include "cli/long_call.h"
 #include "cli/loss_text.h"
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/output.h"
 #include "common/quantities.h"
-#include "common/stop.h"
 #include "common/stream_access.h"
 #include "common/text.h"
 #include "sluice/positions.h"
@@ -23,14 +23,9 @@ void declare_flags(Flags& flags, VerifyOptions& options) { flags.stream(options.
 Outcome<Verification> verify_with_progress(const Stream& stream) {
   // Only for the progress line: a stream too damaged to describe itself is still checked.
   const Result<StreamInfo> info = stream.info();
-  const std::string of_total = info ? " of " + format_size(add_up(*info).bytes) : "";
-  Progress progress;
-  Result<Verification> found = stream.verify([&](std::uint64_t checked_bytes) {
-    if (progress.due()) progress.show("checked " + format_size(checked_bytes) + of_total);
-    return !stop_requested();
-  });
-  if (!found && stop_requested()) return stopped("stopped by a signal before all was checked");
-  return found;
+  const std::string of_total = info ? "of " + format_size(add_up(*info).bytes) + " " : "";
+  return with_progress(of_total + "checked", " before all was checked",
+                       [&](const OnProgress& on_progress) { return stream.verify(on_progress); });
 }
 
 // They cost no record. Lesser faults of their files become the stream's notices.

@@ -27,12 +27,23 @@ BatchWriter::BatchWriter(Producer producer, const StreamConfig& config, std::siz
 Outcome<> BatchWriter::hand_over() {
   if (batch_.empty()) return {};
   confirmations_.wait_for_room();
-  const Result<> accepted = producer_.append(std::move(batch_), [this](Result<Receipt> receipt) {
-    confirmations_.record(std::move(receipt));
-  });
+  const Result<> accepted =
+      next_offset_ ? append_at_next_offset()
+                   : producer_.append(std::move(batch_), [this](Result<Receipt> receipt) {
+                       confirmations_.record(std::move(receipt));
+                     });
   if (accepted) return {};
   batch_ = Batch();
   return std::unexpected(accepted.error());
+}
+
+// One at a time: after a conflict, the offset that the next batch expects may happen to be right.
+Result<> BatchWriter::append_at_next_offset() {
+  SLUICE_TRY(batch_.expect_next_offset(*next_offset_));
+  Receipt receipt = SLUICE_TRY(producer_.append(std::move(batch_)));
+  *next_offset_ += receipt.stored();
+  confirmations_.record(std::move(receipt));
+  return {};
 }
 
 Outcome<> BatchWriter::finish() {

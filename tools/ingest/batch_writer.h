@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "common/outcome.h"
 #include "ingest/confirmations.h"
@@ -16,6 +17,9 @@ class BatchWriter {
  public:
   BatchWriter(Producer producer, const StreamConfig& config, std::size_t tag_fields,
               AckOptions acks);
+
+  // Has each batch stored only at the offset where the one before it ended, from this one on.
+  void expect_offset(std::uint64_t offset) { next_offset_ = offset; }
 
   // Add to this, and call hand_over() once it is full().
   Batch& batch() noexcept { return batch_; }
@@ -34,10 +38,13 @@ class BatchWriter {
   Confirmations::Totals totals() const { return confirmations_.totals(); }
 
  private:
+  Result<> append_at_next_offset();
+
   Confirmations confirmations_;  // Outlives the producer, whose callbacks use it.
   Producer producer_;
   Batch batch_;
   std::size_t batch_target_bytes_;
+  std::optional<std::uint64_t> next_offset_;
 };
 
 }  // namespace sluice::cli

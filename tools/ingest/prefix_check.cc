@@ -39,7 +39,8 @@ Outcome<> PrefixCheck::accept(std::uint64_t position, std::uint64_t token) {
   last_token_ = token;
   for (; !passed() && marks_[next_mark_].publishing_id <= position; ++next_mark_) {
     const ProducerMark& mark = marks_[next_mark_];
-    if (mark.publishing_id != position || mark.token != token) {
+    if (mark.publishing_id != position ||
+        (mark.token != token && mark.token != ProducerMark::kLostToken)) {
       return refuse(
           fmt::format("it differs at or before record {}, or is now checked or keyed differently",
                       mark.publishing_id));

@@ -117,12 +117,18 @@ cli::Outcome<> serve(const ServeOptions& options) {
   ::umask(::umask(S_IRWXO) | S_IRWXO);
   Server::Settings settings = SLUICE_TRY(choose_settings(options));
   std::vector<int> cpus = SLUICE_TRY(choose_cpus(options));
-  const EngineOptions engine_options{.cpus = std::move(cpus),
-                                     .read_budget_bytes = kReadBudgetBytes,
-                                     .descriptor_limit = settings.quotas.engine_descriptor_limit};
+  std::optional<Server> server;  // No stream is open, so no guest can come, until it runs.
+  const EngineOptions engine_options{
+      .cpus = std::move(cpus),
+      .read_budget_bytes = kReadBudgetBytes,
+      .descriptor_limit = settings.quotas.engine_descriptor_limit,
+      .guest_rights = GuestRights::kAll,
+      .on_guest_change = [&](const std::filesystem::path& directory, GuestChange change) {
+        server->note_guest_change(directory, change);
+      }};
   const Engine engine = SLUICE_TRY(cli::blame_arguments(Engine::start(engine_options)));
   for (const std::string& notice : engine.info().notices) cli::say(notice);
-  return Server(engine, std::move(settings)).run();
+  return server.emplace(engine, std::move(settings)).run();
 }
 
 }  // namespace sluice::server

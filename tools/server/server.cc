@@ -74,6 +74,10 @@ cli::Outcome<> Server::run() {
   return offsets_stored;
 }
 
+void Server::note_guest_change(const std::filesystem::path& directory, GuestChange change) {
+  network_->post([this, directory, change] { catalog_.take_in_guest_change(directory, change); });
+}
+
 cli::Outcome<Endpoint> Server::listen(const std::optional<std::string>& host, std::uint16_t port,
                                       const Tls* tls, const Network::OnAccept& on_accept) {
   Endpoint endpoint{host.value_or("127.0.0.1"), port};
@@ -160,6 +164,7 @@ void Server::tick() {
 
 void Server::keep_house() {
   retention_.start_round();
+  catalog_.log_new_notices();
   broker_.offsets.retry_failed();
   // The allocator keeps what a crowd of clients has freed, unless it is asked for it.
   ::malloc_trim(0);

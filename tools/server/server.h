@@ -38,6 +38,8 @@ class Server {
   Server(const Engine& engine, Settings settings);
 
   [[nodiscard]] cli::Outcome<> run();
+  // From any thread.
+  void note_guest_change(const std::filesystem::path& directory, GuestChange change);
 
  private:
   cli::Outcome<Endpoint> listen(const std::optional<std::string>& host, std::uint16_t port,

@@ -78,11 +78,24 @@ class Batch {
                       max_body_bytes);
   }
 
+  // Conditions. The batch is stored only if all of them hold when its turn comes, counting the
+  // batches that are ahead of it. Otherwise it fails with kConflict, nothing of it is stored, and
+  // its producer goes on. All its records must go to one partition, by their keys or by number.
+  // A named producer's batch that has only old ids is a resend, and is not checked again.
+  // Each fails with kLimitExceeded, and leaves the batch as it was.
+
+  // The partition's next offset is this.
+  [[nodiscard]] Result<> expect_next_offset(std::uint64_t offset);
+  // The key's last record in the partition is at `offset`, or without one, the key has no record
+  // there. A tombstone counts, and a record that was trimmed or erased does not.
+  [[nodiscard]] Result<> expect_key_at(std::string_view key, std::optional<std::uint64_t> offset);
+
   std::size_t size() const noexcept;
   bool empty() const noexcept { return size() == 0; }
   // What the records take, before repeats are left out. About 1 MiB for each partition filters and
   // writes best, or 4 MiB if records have several tags.
   std::size_t size_bytes() const noexcept;
+  // Drops its conditions too.
   void clear() noexcept;
 
  private:

@@ -21,8 +21,10 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include "c/admin.h"
 #include "c/common.h"
 #include "c/consumer.h"
+#include "c/copier.h"
 #include "c/producer.h"
 #include "c/reader.h"
 #include "c/stream.h"

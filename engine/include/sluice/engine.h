@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,6 +30,18 @@ std::string_view to_string(IoBackend backend) noexcept;
 // Such as "0.1.0".
 std::string_view version() noexcept;
 
+// What other processes may have a stream's writer do for them, if they may write its files.
+enum class GuestRights {
+  kNone = 0,
+  kAdminister = 1,  // Stream::alter, trim, apply_retention, compact and erase.
+  kAll = 2,         // Also append, and Engine::remove.
+};
+
+// What a guest has done that a host may need to hear of.
+enum class GuestChange { kAltered = 0, kRemoved = 1 };
+
+// Each file system that has streams gets its own threads and budgets, so that one which stalls
+// holds up no other. The figures here are for each.
 struct EngineOptions {
   // One worker is pinned to each. Empty means every CPU that this thread may run on, but no more
   // than the CPU quota of its cgroup, rounded up.
@@ -53,6 +66,19 @@ struct EngineOptions {
   std::size_t descriptor_limit = 0;
   // How long small writes with tags wait before they are regrouped, once there are 256 KiB of them.
   std::chrono::milliseconds regroup_delay{5000};
+  // For the last offsets of keys, where batches have conditions on them, at 30 to 60 bytes each. A
+  // key that does not fit is looked up in the log.
+  std::size_t key_table_bytes = std::size_t{64} << 20;
+  // The scrub reads each stream that is open for writing, and reports damage in Stream::notices and
+  // the metrics. This is for all of them together. 0 turns it off.
+  std::uint64_t scrub_bytes_per_second = std::uint64_t{8} << 20;
+  // Between two passes over a stream. The first begins after 10 minutes, if that is sooner.
+  std::chrono::milliseconds scrub_interval = std::chrono::hours(24);
+  // With any, each stream that is open for writing listens on a socket in its directory.
+  GuestRights guest_rights = GuestRights::kNone;
+  // Called with Stream::path on a thread of the engine's, before the guest is answered. After
+  // kRemoved the stream is closed. It must not throw, close that stream, or drop its last handle.
+  std::function<void(const std::filesystem::path&, GuestChange)> on_guest_change;
 };
 
 // What the engine chose on this host.
@@ -78,6 +104,12 @@ struct OpenOptions {
   // The caller will close the stream in a moment, so another writer that opens it meanwhile waits
   // for up to 10 s instead of failing with kInUse.
   bool briefly = false;
+  // If the stream has a writer that grants these rights, become its guest instead of failing with
+  // kInUse. The handle then reads as a read-only one does, and the writer makes its changes. If
+  // that writer goes, appends fail with kClosed, and the other calls do their work themselves.
+  GuestRights guest = GuestRights::kNone;
+  // Scrub it even though it is read-only.
+  bool scrub = false;
 };
 
 // The threads and memory that streams share. Copies share one engine, which stops when they and
@@ -100,8 +132,16 @@ class Engine {
                                     const OpenOptions& options = {}) const;
 
   // Deletes a stream and its directory. Fails with kNotFound if the directory is not a stream, and
-  // with kInUse if it has a writer. Files that are not the stream's are left, with the directory.
+  // with kInUse if it has a writer that does not grant GuestRights::kAll. Files that are not the
+  // stream's are left, with the directory.
   [[nodiscard]] Result<> remove(const std::filesystem::path& directory) const;
+
+  // Makes `directory` the stream that Stream::backup saved in `backup`, with its id, and checks
+  // every record on the way. It is no stream until it is whole. Fails with kNotFound if there is no
+  // backup, and with kAlreadyExists as create does.
+  [[nodiscard]] Result<BackupTotals> restore(const std::filesystem::path& backup,
+                                             const std::filesystem::path& directory,
+                                             const OnProgress& on_progress = {}) const;
 
   EngineInfo info() const;
 

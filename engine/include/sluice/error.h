@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <expected>
+#include <optional>
 #include <string>
 
 namespace sluice {
@@ -25,6 +28,16 @@ enum class ErrorCode {
   kProducerFailed = 16,  // An earlier append of this producer failed.
   kNoResources = 17,     // Out of memory, threads or file descriptors.
   kIdRefused = 18,       // See Refusal. The rest of the batch is confirmed.
+  kConflict = 19,        // A condition of the batch does not hold: see Error::conflict.
+};
+
+// Why a batch with conditions was not stored.
+struct Conflict {
+  // The first that does not hold, by its place among the batch's conditions, from 0.
+  std::size_t condition = 0;
+  // The partition's next offset, or that of the key's last record. Empty if the key has none.
+  std::optional<std::uint64_t> actual_offset;
+  friend bool operator==(const Conflict&, const Conflict&) = default;
 };
 
 struct Error {
@@ -33,6 +46,7 @@ struct Error {
   std::string message;
   // The errno behind the failure, or 0.
   int system_error = 0;
+  std::optional<Conflict> conflict;  // Only with kConflict.
 };
 
 // Failures are returned, never thrown.

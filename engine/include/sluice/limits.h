@@ -11,6 +11,7 @@ namespace sluice::limits {
 inline constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
 // As Batch::size_bytes() counts.
 inline constexpr std::size_t kMaxBatchBytes = std::size_t{128} << 20;
+inline constexpr std::size_t kMaxConditions = 1024;  // Of one batch.
 
 inline constexpr std::size_t kMaxTags = 64;
 inline constexpr std::size_t kMaxTagBytes = 1024;
@@ -25,6 +26,8 @@ inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr std::size_t kMaxMetadataBytes = std::size_t{64} << 10;
 inline constexpr std::size_t kMaxProducerNames = 1'000'000;  // In each partition.
 inline constexpr std::uint32_t kMaxPartitions = 65'536;
+// At which a partition may start.
+inline constexpr std::uint64_t kMaxFirstOffset = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t kMinSegmentBytes = std::uint64_t{4} << 10;
 inline constexpr std::uint64_t kMaxSegmentBytes = std::uint64_t{4} << 30;
 // Of StreamConfig::max_bytes.
@@ -37,6 +40,11 @@ inline constexpr std::size_t kMaxFilterTags = 4096;
 inline constexpr std::size_t kMaxTaggedFields = 32;
 // Consumers that share one name.
 inline constexpr std::uint32_t kMaxConsumerMembers = 1024;
+// That get threads and budgets of their own in one engine. Any more share those, and are not
+// refused.
+inline constexpr std::size_t kMaxIsolatedFileSystems = 16;
+// Connections of guests to one stream's writer. Each guest takes one, and one more during a call.
+inline constexpr std::size_t kMaxGuests = 64;
 // Of CopyOptions::name.
 inline constexpr std::size_t kMaxCopyNameBytes = 200;
 // Why a record was quarantined. A longer reason is cut to this, not refused.

@@ -42,6 +42,10 @@ struct PartitionMetrics {
   std::uint64_t segments_begun = 0;  // By appends and seals: the first, and one at each roll.
   // All that regrouping and compaction have written, not just bodies.
   std::uint64_t rewritten_bytes = 0;
+
+  std::uint64_t scrubbed_bytes = 0;  // As they are stored.
+  // That the scrub could not read. This falls again once a whole pass has found fewer.
+  std::uint64_t damaged_records = 0;
 };
 
 // One for each partition, in order. Reads a little from the disk for each consumer that lags.

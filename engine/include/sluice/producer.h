@@ -79,6 +79,10 @@ struct Receipt {
 
 // The last record that one partition stored from a named producer.
 struct ProducerMark {
+  // Only the token of a producer's last record in each write is stored. A mark that
+  // Stream::truncate has taken back to another record has this instead.
+  static constexpr std::uint64_t kLostToken = ~std::uint64_t{0};
+
   std::string name;
   std::uint32_t partition = 0;
   std::uint64_t publishing_id = 0;
@@ -111,7 +115,7 @@ class Producer {
   Producer& operator=(Producer&& other) noexcept;
   ~Producer();  // Waits for its callbacks, unless it is called from one.
 
-  // Returns once the batch is confirmed. `timeout` limits only the wait for room in the engine's
+  // Returns once the batch is confirmed. `timeout` limits only the wait for room in the
   // write budget, so that kTimedOut always means that nothing was stored.
   [[nodiscard]] Result<Receipt> append(Batch&& batch, Timeout timeout = {});
 

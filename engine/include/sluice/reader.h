@@ -59,7 +59,8 @@ struct Filter {
 };
 
 // A place between two records of a partition. Store it whole: the epoch is how Sluice notices that
-// a power cut took back records that were read (possible only with Durability::kWritten).
+// records which were read have been taken back, by Stream::truncate, by a restore, or with
+// Durability::kWritten by a power cut.
 struct Position {
   std::uint64_t stream_id = 0;
   std::uint32_t partition = 0;
@@ -78,6 +79,14 @@ struct Loss {
   friend bool operator==(const Loss&, const Loss&) = default;
 };
 
+// How a reader of several partitions takes them. Each keeps its own order.
+enum class Order {
+  kInTurn = 0,  // A slice from each, which is the fastest.
+  // Always the one whose next record has the earliest time, and of two the lower. So if times rise
+  // in each partition, they rise in the whole.
+  kTime = 1,
+};
+
 struct ReaderOptions {
   From from = From::first();
   Filter filter;
@@ -90,6 +99,15 @@ struct ReaderOptions {
   // Report damage as a Slice and go on, instead of failing with kDamaged. A read-only Stream then
   // takes blocks that it cannot read while it opens a segment for damage, for all its readers.
   bool skip_damaged = false;
+  // In each partition, it ends before this offset.
+  std::optional<std::uint64_t> to;
+  Order order = Order::kInTurn;
+  // Gives the same records newest first, with the partitions merged by time, and never follows.
+  // A position then lies before the records that were given, so `resume` takes the place of `to`.
+  bool reverse = false;
+  // Starts so that it gives only the newest N matching records that are there now, of all its
+  // partitions together, merged by time. With `resume`, it needs `reverse`.
+  std::optional<std::uint64_t> last;
 };
 
 struct ReaderStats {
@@ -104,8 +122,8 @@ struct ReaderStats {
   std::uint64_t non_json_bodies = 0;
 };
 
-// One step of a Reader: records of one partition in offset order, or news. It keeps the buffers
-// behind its records alive, even after the Reader, Stream and Engine are gone.
+// One step of a Reader: records of one partition in offset order (or its reverse), or news. It
+// keeps the buffers behind its records alive, even after the Reader, Stream and Engine are gone.
 // News has no records, so a loop that only visits records passes over a loss: look at kind().
 // Threads: never changes, so it may be copied (cheaply) to and read by any thread.
 class Slice {
@@ -139,7 +157,7 @@ class Slice {
   // Where to resume once the records up to and including `record` have been dealt with.
   Position position_after(const RecordView& record) const noexcept {
     Position after = position_;
-    after.offset = record.offset() + 1;
+    after.offset = record.offset() + (is_reversed_ ? 0 : 1);
     return after;
   }
   Loss loss() const noexcept { return loss_; }
@@ -147,13 +165,14 @@ class Slice {
  private:
   friend struct detail::Access;
   Kind kind_ = Kind::kCaughtUp;
+  bool is_reversed_ = false;
   std::span<const RecordView> records_;
   Position position_;
   Loss loss_;
   std::shared_ptr<const void> storage_;
 };
 
-// Replays confirmed records, in offset order within each partition, taking partitions in turn.
+// Replays confirmed records, in offset order within each partition.
 // It works on its caller's thread, and never waits for a writer.
 //
 // After an error the position stays put, so no record is skipped unnoticed: the records before

@@ -57,6 +57,9 @@ struct StreamConfig {
   // The host's own notes, kept with the stream.
   std::map<std::string, std::string> metadata;
 
+  // The offset at which each partition starts, when the stream is created.
+  std::uint64_t first_offset = 0;
+
   friend bool operator==(const StreamConfig&, const StreamConfig&) = default;
 };
 
@@ -68,6 +71,13 @@ struct PartitionInfo {
   // Of its segments, without indexes, trimmed writes, or space set aside for later ones.
   std::uint64_t bytes = 0;
   std::uint64_t segments = 0;
+};
+
+// The offsets from `first` up to but not including `next`.
+struct OffsetRange {
+  std::uint64_t first = 0;
+  std::uint64_t next = 0;
+  friend bool operator==(const OffsetRange&, const OffsetRange&) = default;
 };
 
 struct StreamInfo {
@@ -85,6 +95,29 @@ struct Verification {
   std::vector<Damage> damage;
   // Faults that cost no record, such as a bad index or one bad copy of two. One line each.
   std::vector<std::string> warnings;
+};
+
+// Is told how many bytes a long call has dealt with so far, and stops it (with kClosed) by
+// returning false.
+using OnProgress = std::function<bool(std::uint64_t)>;
+
+struct EraseOptions {
+  std::vector<std::uint32_t> partitions;  // Empty means all.
+  // Only counts. This works on a read-only stream too.
+  bool dry_run = false;
+  OnProgress on_progress;
+};
+
+struct BackupOptions {
+  // Copy damaged records as they are, instead of failing with kDamaged.
+  bool keep_damaged = false;
+  OnProgress on_progress;
+};
+
+struct BackupTotals {
+  std::uint64_t bytes = 0;            // Of the segments that the backup holds.
+  std::uint64_t copied_bytes = 0;     // By this call.
+  std::uint64_t damaged_records = 0;  // In the backup.
 };
 
 // A handle to an open stream. Copies share it. It closes with close(), or when the last copy and
@@ -113,6 +146,13 @@ class Stream {
   // has binding keys and this is none of them.
   [[nodiscard]] Result<std::uint32_t> route(std::string_view key) const;
 
+  // The slice holds the one record, or is empty if there is none.
+  [[nodiscard]] Result<Slice> get(std::uint32_t partition, std::uint64_t offset) const;
+  // Likewise. It may be a tombstone.
+  [[nodiscard]] Result<Slice> newest(std::string_view key) const;
+  // Reads no record, and for the stream's writer no file.
+  [[nodiscard]] Result<OffsetRange> offsets(std::uint32_t partition) const;
+
   // Of what is confirmed now.
   [[nodiscard]] Result<StreamInfo> info() const;
   // Likewise. The first call reads a little of each segment's index.
@@ -121,34 +161,61 @@ class Stream {
   // index, and no record.
   [[nodiscard]] Result<Explanation> explain(const Filter& filter) const;
 
-  // Reads and checks every stored byte, and changes no file. `on_progress` is told the bytes
-  // checked so far, and stops the check (with kClosed) by returning false. Blocks that cannot be
-  // read count as damage, as with ReaderOptions::skip_damaged.
-  [[nodiscard]] Result<Verification> verify(
-      const std::function<bool(std::uint64_t)>& on_progress = {}) const;
+  // Reads and checks every stored byte, and changes no file. Blocks that cannot be read count as
+  // damage, as with ReaderOptions::skip_damaged.
+  [[nodiscard]] Result<Verification> verify(const OnProgress& on_progress = {}) const;
+
+  // Makes `directory` a backup of all that was confirmed before this call, with the producers' ids
+  // and the consumers' positions, for Engine::restore. It works on a read-only stream, beside a
+  // writer. It copies only what an earlier backup there lacks, and reads that back to check it. If
+  // it fails or is killed, the earlier backup stays whole. Fails with kAlreadyExists if the
+  // directory holds anything else, and with kInUse while another backup is written there.
+  [[nodiscard]] Result<BackupTotals> backup(const std::filesystem::path& directory,
+                                            const BackupOptions& options = {}) const;
 
   // How many records `max_age` and `max_bytes` would remove now if this were the config.
   [[nodiscard]] Result<std::uint64_t> would_remove(const StreamConfig& config) const;
 
-  // alter, trim, apply_retention and compact fail with kReadOnly or kClosed unless this is the
-  // stream's writer.
+  // The calls from here to erase fail with kReadOnly or kClosed unless this is the stream's writer
+  // or its guest. They work beside appends and readers.
 
-  // Replaces the config, durably. `partitions`, `binding_keys` and `compact` cannot change. Appends
-  // take up a new durability or compression when the stream is next opened.
+  // Replaces the config, durably, and at once for appends. `partitions`, `binding_keys`, `compact`
+  // and `first_offset` cannot change.
   [[nodiscard]] Result<> alter(const StreamConfig& config) const;
 
   // Removes the partition's records before `before_offset`: exactly those, and for good. Their
   // space comes back segment by segment. Fails with kInvalidArgument past the partition's end.
   [[nodiscard]] Result<> trim(std::uint32_t partition, std::uint64_t before_offset) const;
 
+  // Removes the partition's records from `from_offset` on, after the batches that were accepted
+  // before this call, durably and in one step. The next record gets that offset. Producers' ids go
+  // back with it, and readers that were past it get kRewound. It copies what stays of the segment
+  // that it cuts, while that partition's appends wait. Fails with kInvalidArgument outside the
+  // partition's offsets or among records that have been compacted, and with kInUse for a guest.
+  [[nodiscard]] Result<> truncate(std::uint32_t partition, std::uint64_t from_offset) const;
+
+  // Has the next record of a partition that is new, or trimmed to its end, get this offset. To
+  // readers, the offsets between have expired. Fails with kInvalidArgument if the partition is not
+  // empty or is past that offset, and with kInUse for a guest.
+  [[nodiscard]] Result<> start_at(std::uint32_t partition, std::uint64_t offset) const;
+
   // Applies `max_age` and `max_bytes` now, without waiting for the background to.
   [[nodiscard]] Result<> apply_retention() const;
 
-  // Seals what has been appended, regroups it, merges small segments, and on a compacted stream
-  // drops what is superseded: now, at full speed, beside appends and readers. Returns how many
-  // records it dropped. `on_progress` is as for verify, with the bytes read and written.
-  [[nodiscard]] Result<std::uint64_t> compact(
-      const std::function<bool(std::uint64_t)>& on_progress = {}) const;
+  // Seals what has been appended, regroups it, merges small segments, applies a changed
+  // compression, and on a compacted stream drops what is superseded: now, and at full speed.
+  // Returns how many records it dropped.
+  [[nodiscard]] Result<std::uint64_t> compact(const OnProgress& on_progress = {}) const;
+
+  // Removes from every file the records that pass `filter` and were confirmed before this call, and
+  // returns how many. The others keep their offsets. Trimmed records that are still in a file go
+  // too, and a compacted partition is compacted, so that no older record of a key comes back. If it
+  // fails, some may be gone: call it again. Fails with kInvalidArgument for a filter that is empty.
+  [[nodiscard]] Result<std::uint64_t> erase(const Filter& filter,
+                                            const EraseOptions& options = {}) const;
+
+  // Whether another process writes the stream for this handle: see OpenOptions::guest.
+  bool is_guest() const noexcept;
 
   // Waits for the accepted batches, flushes, and lets another writer in. Later appends fail with
   // kClosed. Call it to learn whether the last flush of a kWritten stream succeeded.

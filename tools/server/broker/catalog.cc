@@ -119,7 +119,36 @@ void Catalog::look_for(std::span<const std::string> names, Task then) {
   }
 }
 
-// Nobody else can alter, delete or replace a stream that has a writer.
+void Catalog::take_in_guest_change(const fs::path& directory, GuestChange change) {
+  // In turn, since the server may be about to take in that it is the stream's writer.
+  take_turn([this, directory, change] {
+    const auto found = streams_.find(name_of_directory(directory.filename().native()));
+    if (found != streams_.end() && found->second->writable) {
+      const std::shared_ptr<ServedStream> stream = found->second;
+      stream->config = stream->handle.config();
+      if (change == GuestChange::kRemoved) {
+        unlist(stream);
+        on_gone_(*stream);
+      }
+    }
+    end_turn();
+  });
+}
+
+void Catalog::log_new_notices() {
+  for (const auto& [name, stream] : streams_) log_new_notices(*stream);
+}
+
+void Catalog::log_new_notices(ServedStream& stream) {
+  std::vector<std::string> notices = stream.handle.notices();
+  if (notices == stream.logged_notices) return;
+  for (const std::string& notice : notices) {
+    if (std::ranges::count(stream.logged_notices, notice) == 0) log_.warn(notice);
+  }
+  stream.logged_notices = std::move(notices);
+}
+
+// Others alter or delete a stream that the server writes only as its guests, which it is told of.
 bool Catalog::is_up_to_date(const std::string& name) const {
   const ServedStream* stream = nullptr;
   if (const auto found = partitions_.find(name); found != partitions_.end()) {
@@ -183,7 +212,6 @@ Result<> Catalog::adopt(const std::string& name, const Survey::Found& found) {
 void Catalog::add(const std::string& name, Stream handle,
                   std::optional<FileStamp> read_only_stamp) {
   announce_gone();  // Or clients would take it for news of this stream, if it has the same name.
-  for (const std::string& notice : handle.notices()) log_.warn(notice);
   const StreamConfig config = handle.config();
   const auto stream = std::make_shared<ServedStream>(
       ServedStream{.name = name,
@@ -194,6 +222,7 @@ void Catalog::add(const std::string& name, Stream handle,
                    .config_stamp = read_only_stamp.value_or(FileStamp()),
                    .partitions = std::vector<ServedStream::PartitionUse>(config.partitions)});
   streams_[name] = stream;
+  log_new_notices(*stream);
   for (std::uint32_t number = 0; number < config.partitions; ++number) {
     partitions_[stream->naming.partitions[number]] = {stream, number};
   }
@@ -248,9 +277,9 @@ CatalogAnswer Catalog::answer_to(const Error& error) {
 CatalogAnswer Catalog::take_over(ServedStream& stream, const Result<Stream>& writer) {
   if (!writer) return answer_to(writer.error());
   if (writer->id() != stream.handle.id()) return CatalogAnswer::kUnavailable;
-  for (const std::string& notice : writer->notices()) log_.warn(notice);
   stream.config = writer->config();
   stream.handle = *writer;
+  log_new_notices(stream);
   ++stream.handles_taken;
   stream.writable = true;
   // Or their readers would keep the old handle, and its descriptors.

@@ -49,6 +49,11 @@ class Catalog {
   void refresh(Task then);
   // The same, but only if it may matter to these partitions or super streams.
   void look_for(std::span<const std::string> names, Task then);
+  // Of a stream that the server writes.
+  void take_in_guest_change(const std::filesystem::path& directory, GuestChange change);
+  // Such as the damage that the scrub has found.
+  void log_new_notices();
+
   // As of the last look.
   std::expected<ServedPartition, CatalogAnswer> partition(const std::string& name) const;
   std::expected<std::shared_ptr<ServedStream>, CatalogAnswer> super_stream(
@@ -66,6 +71,7 @@ class Catalog {
   Result<> adopt(const std::string& name, const Survey::Found& found);
   CatalogAnswer take_over(ServedStream& stream, const Result<Stream>& writer);
   void add(const std::string& name, Stream handle, std::optional<FileStamp> read_only_stamp);
+  void log_new_notices(ServedStream& stream);
   void unlist(const std::shared_ptr<ServedStream>& stream);
   void announce_gone();
   CatalogAnswer check_new(const std::string& name, const StreamConfig& config);

@@ -8,7 +8,7 @@ namespace sluice::server {
 // How the process's descriptors and memory are shared out, so that a server that is at all its
 // limits at once can still store what it is sent.
 struct Quotas {
-  static constexpr std::size_t kDescriptorsOfStream = 2;  // Its lock and its state.
+  static constexpr std::size_t kDescriptorsOfStream = 3;  // Its lock, its state and its socket.
   // Of all clients together: the large frames that are arriving or being taken apart, and the
   // batches that the engine has yet to confirm.
   static constexpr std::size_t kLargeInputBytes = std::size_t{256} << 20;
@@ -21,7 +21,7 @@ struct Quotas {
     const std::size_t reserved = std::min(limit / 4, std::max<std::size_t>(384, limit / 16));
     const std::size_t of_segments = limit / 8;
     return {.streams = limit / 8,
-            .served_streams = limit / 4,
+            .served_streams = limit / 6,
             .connections = limit / 4,
             .subscriptions = std::min(limit / 4, kMaxSubscriptions),
             .shared_descriptors = limit - of_segments - reserved,

@@ -39,6 +39,7 @@ struct ServedStream {
   StreamConfig config;
   FileStamp config_stamp;
   Clock::time_point next_retention_check;
+  std::vector<std::string> logged_notices;
   std::vector<PartitionUse> partitions;
   std::set<Subscription*> subscriptions;             // Each enters and removes itself.
   std::map<std::string, std::weak_ptr<Feed>> feeds;  // By what they send.

@@ -85,9 +85,10 @@ Result<Survey> Survey::take(const Engine& engine, const fs::path& served, const 
   for (const std::string& directory : directories) {
     const bool is_new = !known.contains(directory);
     const FileStamp stamp = stamp_of_stream(served / directory);
-    Result<Stream> stream = is_new && streams >= max_streams
-                                ? std::unexpected(too_many)
-                                : engine.open(served / directory, {.read_only = true});
+    Result<Stream> stream =
+        is_new && streams >= max_streams
+            ? std::unexpected(too_many)
+            : engine.open(served / directory, {.read_only = true, .scrub = true});
     if (is_new && stream) ++streams;
     survey.found.push_back({directory, stamp, std::move(stream)});
   }

@@ -86,6 +86,10 @@ void add_partition(Page& page, const Labels& labels, const PartitionInfo& info,
                labels, counts.chunks_skipped);
   page.counter("sluice_bloom_false_positives_total", "Stored chunks that filters read in vain.",
                labels, counts.bloom_false_positives);
+  page.counter("sluice_scrubbed_bytes_total", "Stored bytes that the scrub has checked.", labels,
+               counts.scrubbed_bytes);
+  page.gauge("sluice_damaged_records", "Records that the scrub could not read.", labels,
+             counts.damaged_records);
 }
 
 void add_consumer(Page& page, const Labels& labels, const ConsumerInfo& consumer) {

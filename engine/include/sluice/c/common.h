@@ -15,6 +15,8 @@ typedef struct sluice_batch sluice_batch;
 typedef struct sluice_producer sluice_producer;
 typedef struct sluice_reader sluice_reader;
 typedef struct sluice_consumer sluice_consumer;
+typedef struct sluice_consumer_hold sluice_consumer_hold;
+typedef struct sluice_copier sluice_copier;
 
 // Any bytes, with no terminator. `data` may be NULL if `size` is 0.
 typedef struct sluice_bytes {
@@ -50,16 +52,35 @@ enum {
   SLUICE_IN_CALLBACK = 15,      // A call that waits was made from a producer's callback.
   SLUICE_PRODUCER_FAILED = 16,  // An earlier append of this producer failed.
   SLUICE_NO_RESOURCES = 17,     // Out of memory, threads or file descriptors.
-  SLUICE_ID_REFUSED = 18        // See sluice_refusal. The rest of the batch is confirmed.
+  SLUICE_ID_REFUSED = 18,       // See sluice_refusal. The rest of the batch is confirmed.
+  SLUICE_CONFLICT = 19          // A condition of the batch does not hold.
 };
+
+// Stands for "the key has no record", where an offset is asked for or given.
+#define SLUICE_NO_OFFSET UINT64_MAX
 
 typedef struct sluice_error {
   int32_t code;          // Later releases may add codes.
   int32_t system_error;  // The errno behind it, or 0.
   const char* message;   // One line of UTF-8 that names the cause and what to do.
+  // With SLUICE_CONFLICT: the first condition that does not hold, by its place in the batch, and
+  // the partition's next offset or that of the key's last record.
+  size_t condition;
+  uint64_t actual_offset;
 } sluice_error;
 
 void sluice_error_free(sluice_error* error);
+
+// Is told how many bytes a long call has dealt with so far, on the caller's thread. It returns 1 to
+// go on, or else the call fails with SLUICE_CLOSED. It may be NULL.
+typedef int (*sluice_progress_callback)(void* context, uint64_t bytes);
+
+typedef struct sluice_texts {
+  const char* const* texts;
+  size_t count;
+} sluice_texts;
+
+void sluice_texts_free(sluice_texts* texts);
 
 #ifdef __cplusplus
 }

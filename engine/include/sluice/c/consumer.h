@@ -65,6 +65,11 @@ sluice_error* sluice_consumer_try_next(sluice_consumer* consumer, sluice_slice**
 sluice_error* sluice_consumer_descriptor(sluice_consumer* consumer, int* descriptor);
 sluice_error* sluice_consumer_get_stats(const sluice_consumer* consumer,
                                         sluice_reader_stats* stats);
+sluice_error* sluice_consumer_get_hints(const sluice_consumer* consumer,
+                                        sluice_texts** unmatched_names, sluice_texts** type_hints);
+// Those that this member is active on, in order. Fills in at most `capacity`, and counts them all.
+sluice_error* sluice_consumer_partitions(const sluice_consumer* consumer, uint32_t* partitions,
+                                         size_t capacity, size_t* count);
 
 // Survives a crash of the process at once, and a power cut once the member has left. Fails with
 // SLUICE_IN_USE if the partition is another member's now, and past what was delivered.
@@ -105,6 +110,21 @@ void sluice_consumer_list_free(sluice_consumer_list* list);
 sluice_error* sluice_stream_stored_position(const sluice_stream* stream, const char* name,
                                             uint32_t partition, sluice_position* position,
                                             int* found);
+
+// For a host that reads under a consumer's name with a reader of its own. While the hold lasts, the
+// name shows as active in that partition, and cannot be reset or deleted.
+sluice_error* sluice_consumer_hold_take(const sluice_stream* stream, const char* name,
+                                        uint32_t partition, sluice_consumer_hold** hold);
+void sluice_consumer_hold_free(sluice_consumer_hold* hold);
+
+enum {
+  // Store even while a consumer has the name. Its next store replaces this one.
+  SLUICE_STORE_WHILE_RUNNING = 1,
+  SLUICE_STORE_OFFSET_ONLY = 2  // Take the present stream id and epoch, in place of the position's.
+};
+// As sluice_stream_store_position. `flags` are SLUICE_STORE_*.
+sluice_error* sluice_stream_store_position_with(sluice_stream* stream, const char* name,
+                                                const sluice_position* position, uint32_t flags);
 
 // These three fail with SLUICE_IN_USE while a consumer has the name.
 

@@ -34,7 +34,9 @@ enum {
   // Each of these says that its field is given. A value other than 0 is refused without it.
   SLUICE_RECORD_HAS_TIME = 4,
   SLUICE_RECORD_HAS_PUBLISHING_ID = 8,
-  SLUICE_RECORD_HAS_PARTITION = 16
+  SLUICE_RECORD_HAS_PARTITION = 16,
+  // It has the publishing id and the partition of the record before it, and is stored if that is.
+  SLUICE_RECORD_SHARES_ID = 32
 };
 
 typedef struct sluice_record {
@@ -71,6 +73,13 @@ typedef size_t (*sluice_body_writer)(void* context, char* body, size_t max_body_
 sluice_error* sluice_batch_add_in_place(sluice_batch* batch, const sluice_record* record,
                                         size_t max_body_bytes, sluice_body_writer write_body,
                                         void* context);
+// Conditions. The batch is stored only if all hold when its turn comes, counting the batches ahead
+// of it. Otherwise it fails with SLUICE_CONFLICT, nothing of it is stored, and its producer goes
+// on. All its records must go to one partition.
+sluice_error* sluice_batch_expect_next_offset(sluice_batch* batch, uint64_t offset);
+// The key's last record is at `offset`, or with SLUICE_NO_OFFSET, it has none.
+sluice_error* sluice_batch_expect_key_at(sluice_batch* batch, const char* key, size_t key_size,
+                                         uint64_t offset);
 // These take NULL for an empty batch. About 1 MiB for each partition filters and writes best, or
 // 4 MiB if records have several tags.
 size_t sluice_batch_size(const sluice_batch* batch);
@@ -177,6 +186,9 @@ sluice_error* sluice_producer_append_async(sluice_producer* producer, sluice_bat
 sluice_error* sluice_producer_try_append(sluice_producer* producer, sluice_batch* batch,
                                          sluice_confirm_callback on_confirm,
                                          sluice_room_callback on_room, void* context);
+// Groups, compresses and checksums a large batch on this thread, which leaves little for its append
+// to do. It is never needed, and a change to the batch undoes it.
+sluice_error* sluice_producer_prepare(const sluice_producer* producer, sluice_batch* batch);
 // Waits until no batch is on its way and their callbacks have returned. Their errors go to those.
 sluice_error* sluice_producer_wait(sluice_producer* producer);
 

@@ -11,7 +11,7 @@ extern "C" {
 // ---- Slices: the steps of a reader or consumer. Any number of callers at once. ------------------
 
 // A place between two records of a partition. Store it whole. To resume after one record of a
-// slice, take the slice's position with that record's offset plus 1.
+// slice, take the slice's position with that record's offset plus 1, or in reverse, without the 1.
 typedef struct sluice_position {
   uint64_t stream_id;
   uint32_t partition;
@@ -91,7 +91,12 @@ enum {
   SLUICE_READ_UNTAGGED = 4,      // Records with no tag pass too; on its own, only they pass.
   // Each of these says that its field is given. A value other than 0 is refused without it.
   SLUICE_READ_HAS_SINCE = 8,
-  SLUICE_READ_HAS_UNTIL = 16
+  SLUICE_READ_HAS_UNTIL = 16,
+  SLUICE_READ_HAS_TO = 32,
+  SLUICE_READ_HAS_LAST = 64,
+  SLUICE_READ_BY_TIME = 128,  // Merge the partitions by time. Each keeps its own order.
+  // Newest first, merged by time, and without following. `resume` then takes the place of `to`.
+  SLUICE_READ_REVERSE = 256
 };
 
 typedef struct sluice_reader_options {
@@ -115,6 +120,9 @@ typedef struct sluice_reader_options {
   const char* where;  // SQL, such as "region = 'APAC' AND data.amount > 100".
   const sluice_bytes* keys;
   size_t key_count;
+
+  uint64_t to;    // In each partition, it ends before this offset.
+  uint64_t last;  // Start so as to give only the newest N matching records, merged by time.
 } sluice_reader_options;
 
 typedef struct sluice_reader_stats {
@@ -144,6 +152,24 @@ sluice_error* sluice_reader_try_next(sluice_reader* reader, sluice_slice** slice
 // For poll or epoll. The reader owns it: do not read or close it.
 sluice_error* sluice_reader_descriptor(sluice_reader* reader, int* descriptor);
 sluice_error* sluice_reader_get_stats(const sluice_reader* reader, sluice_reader_stats* stats);
+// Likely slips in `where`: the names that no record so far has had, and a sentence for each that
+// has held only types which it has no use for. Either pointer may be NULL.
+sluice_error* sluice_reader_get_hints(const sluice_reader* reader, sluice_texts** unmatched_names,
+                                      sluice_texts** type_hints);
+// Checks a `where` by itself, and lists the headers and body fields that it names.
+sluice_error* sluice_expression_names(const char* where, sluice_texts** names);
+
+// ---- Look-ups. Any number of callers at once. ---------------------------------------------------
+
+// The slice holds the one record, or has a record_count of 0 if there is none.
+sluice_error* sluice_stream_get(const sluice_stream* stream, uint32_t partition, uint64_t offset,
+                                sluice_slice** slice);
+// Likewise. It may be a tombstone.
+sluice_error* sluice_stream_newest(const sluice_stream* stream, const char* key, size_t key_size,
+                                   sluice_slice** slice);
+// Where a reader with this `from` would start now. A time that no record has reached is the end.
+sluice_error* sluice_stream_find_position(const sluice_stream* stream, uint32_t partition,
+                                          const sluice_from* from, sluice_position* position);
 
 #ifdef __cplusplus
 }

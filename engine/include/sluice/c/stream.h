@@ -12,6 +12,18 @@ extern "C" {
 
 enum { SLUICE_BACKEND_AUTO = 0, SLUICE_BACKEND_IO_URING = 1, SLUICE_BACKEND_POSIX = 2 };
 
+// What other processes may have a stream's writer do for them, if they may write its files.
+enum {
+  SLUICE_GUESTS_NONE = 0,
+  SLUICE_GUESTS_ADMINISTER = 1,  // Alter, trim, apply retention, compact and erase.
+  SLUICE_GUESTS_ALL = 2          // Also append, and remove the stream.
+};
+enum { SLUICE_GUEST_ALTERED = 0, SLUICE_GUEST_REMOVED = 1 };
+// Called on a thread of the engine's, before the guest is answered. After SLUICE_GUEST_REMOVED the
+// stream is closed. It must not close or free that stream.
+typedef void (*sluice_guest_callback)(void* context, const char* directory, uint32_t change);
+
+// Each file system that has streams gets its own threads and budgets. The figures are for each.
 typedef struct sluice_engine_options {
   size_t struct_size;
   // One worker is pinned to each. Default: all that this thread may run on, but no more than the
@@ -27,7 +39,13 @@ typedef struct sluice_engine_options {
   uint64_t compaction_memory_bytes;   // 64 MiB.
   // About half of this many descriptors are kept open. Default, and at most: RLIMIT_NOFILE.
   uint64_t descriptor_limit;
-  int64_t regroup_delay_ms;  // How long small writes with tags wait to be regrouped: 5,000.
+  int64_t regroup_delay_ms;        // How long small writes with tags wait to be regrouped: 5,000.
+  int64_t key_table_bytes;         // For conditions on keys: 64 MiB.
+  int64_t scrub_bytes_per_second;  // In the background, for all streams: 8 MiB.
+  int64_t scrub_interval_ms;       // Between two passes over a stream: 24 hours.
+  uint32_t guest_rights;           // SLUICE_GUESTS_*
+  sluice_guest_callback on_guest_change;
+  void* guest_context;
 } sluice_engine_options;
 
 typedef struct sluice_engine_info {
@@ -67,7 +85,12 @@ enum {
   SLUICE_OPEN_HOLD_UPKEEP = 2,
   // The caller will close the stream in a moment, so another writer that opens it meanwhile waits
   // for up to 10 s instead of failing with SLUICE_IN_USE.
-  SLUICE_OPEN_BRIEFLY = 4
+  SLUICE_OPEN_BRIEFLY = 4,
+  // If the stream has a writer that grants SLUICE_GUESTS_ADMINISTER, or SLUICE_GUESTS_ALL, have it
+  // make this handle's changes instead of failing with SLUICE_IN_USE.
+  SLUICE_OPEN_GUEST_ADMINISTER = 8,
+  SLUICE_OPEN_GUEST_ALL = 16,
+  SLUICE_OPEN_SCRUB = 32  // Scrub it even though it is read-only.
 };
 
 typedef struct sluice_metadata {
@@ -90,6 +113,7 @@ typedef struct sluice_stream_config {
   int64_t tombstone_grace_ns;       // How long compaction keeps a tombstone: 24 hours.
   const sluice_metadata* metadata;  // The host's own notes, each with another name.
   size_t metadata_count;
+  uint64_t first_offset;  // At which each partition starts, when the stream is created.
 } sluice_stream_config;
 
 typedef struct sluice_partition_info {
@@ -99,6 +123,9 @@ typedef struct sluice_partition_info {
   uint64_t bytes;
   uint64_t segments;
 } sluice_partition_info;
+
+// The token of a mark that a truncation has taken back to a record whose token was not stored.
+#define SLUICE_LOST_TOKEN UINT64_MAX
 
 // The last record that one partition stored from a named producer.
 typedef struct sluice_producer_mark {
@@ -117,6 +144,8 @@ typedef struct sluice_stream_info {
   size_t producer_count;
   const char* const* notices;  // Recoveries, fallbacks and faults, for the host's log.
   size_t notice_count;
+  const char* directory;  // As it was given.
+  int is_guest;           // 1 if another process writes the stream for this handle.
 } sluice_stream_info;
 
 // Makes `directory` with its parents, and opens it for writing. Fails with SLUICE_ALREADY_EXISTS
@@ -131,7 +160,12 @@ sluice_error* sluice_stream_open(const sluice_engine* engine, const char* direct
 sluice_error* sluice_stream_open_or_create(const sluice_engine* engine, const char* directory,
                                            const sluice_stream_config* config,
                                            sluice_stream** stream);
-// Deletes a stream. Fails with SLUICE_NOT_FOUND, or with SLUICE_IN_USE if it has a writer.
+// Both in one. With a NULL `if_missing`, it creates nothing.
+sluice_error* sluice_stream_open_with(const sluice_engine* engine, const char* directory,
+                                      uint32_t flags, const sluice_stream_config* if_missing,
+                                      sluice_stream** stream);
+// Deletes a stream. Fails with SLUICE_NOT_FOUND, or with SLUICE_IN_USE if it has a writer that does
+// not grant SLUICE_GUESTS_ALL.
 sluice_error* sluice_stream_remove(const sluice_engine* engine, const char* directory);
 // Waits for the accepted batches, flushes, and lets another writer in. Later appends fail with
 // SLUICE_CLOSED. The handle still has to be freed.
@@ -142,6 +176,10 @@ void sluice_stream_free(sluice_stream* stream);
 sluice_error* sluice_stream_describe(const sluice_stream* stream, sluice_stream_info** info);
 void sluice_stream_info_free(sluice_stream_info* info);
 
+// The partition has the offsets from `first` up to but not including `next`. It reads no record.
+sluice_error* sluice_stream_offsets(const sluice_stream* stream, uint32_t partition,
+                                    uint64_t* first, uint64_t* next);
+
 // Where a record with this key goes. Fails if the stream has binding keys and this is none of them.
 sluice_error* sluice_stream_route(const sluice_stream* stream, const char* key, size_t key_size,
                                   uint32_t* partition);
@@ -150,10 +188,11 @@ sluice_error* sluice_stream_route(const sluice_stream* stream, const char* key, 
 sluice_error* sluice_stream_would_remove(const sluice_stream* stream,
                                          const sluice_stream_config* config, uint64_t* records);
 
-// These four fail with SLUICE_READ_ONLY unless the stream is open for writing.
+// These four, and those of c/admin.h that change records, fail with SLUICE_READ_ONLY on a read-only
+// stream.
 
 // Replaces the whole config, durably; fields that are later than the caller's struct stay as they
-// are. The partitions, binding keys and SLUICE_STREAM_COMPACT cannot change.
+// are. The partitions, binding keys, first offset and SLUICE_STREAM_COMPACT cannot change.
 sluice_error* sluice_stream_alter(sluice_stream* stream, const sluice_stream_config* config);
 // Removes the partition's records before `before_offset`, for good. Fails past its end.
 sluice_error* sluice_stream_trim(sluice_stream* stream, uint32_t partition, uint64_t before_offset);

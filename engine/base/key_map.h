@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -33,7 +34,8 @@ class KeyMap {
       : slots_(std::max<std::uint64_t>(
             std::min(max_keys + max_keys / 2, max_memory_bytes / sizeof(Slot)), kMinSlots)) {}
 
-  // Offsets come in ascending order. False, changing nothing, if there is no room for a new key.
+  // A key's offsets come in ascending order. False, changing nothing, if there is no room for a new
+  // key.
   bool note(KeyHash key, std::uint64_t offset) {
     Slot& slot = slots_[find(key)];
     if (slot.next_offset == 0) {
@@ -44,9 +46,21 @@ class KeyMap {
     return true;
   }
 
+  std::optional<std::uint64_t> offset_of(KeyHash key) const {
+    const std::uint64_t next_offset = slots_[find(key)].next_offset;
+    return next_offset == 0 ? std::nullopt : std::optional(next_offset - 1);
+  }
   bool has_newer(KeyHash key, std::uint64_t offset) const {
     return slots_[find(key)].next_offset > offset + 1;
   }
+
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const Slot& slot : slots_) {
+      if (slot.next_offset != 0) visit(slot.key, slot.next_offset - 1);
+    }
+  }
+  std::size_t memory_bytes() const { return slots_.size() * sizeof(Slot); }
 
  private:
   static constexpr std::size_t kMinSlots = 10;

@@ -1,0 +1,19 @@
+// Questions that one short read answers. All of them block.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "engine/read/replay.h"
+
+namespace sluice::engine {
+
+// The first slice that has records, tells of damage that is skipped, or says that there is no more.
+Result<Slice> first_records(Replay& replay);
+
+// The offset at which a reader of one partition would start. Empty if that is at its end.
+Result<std::optional<std::uint64_t>> find_start(const std::shared_ptr<StreamLog>& log,
+                                                ReadPool& pool, const ReaderOptions& options);
+
+}  // namespace sluice::engine

@@ -1,0 +1,200 @@
+// What a Caretaker does when a caller asks, on that caller's thread.
+#include <algorithm>
+#include <numeric>
+#include <string>
+
+#include "engine/maintain/matches.h"
+#include "engine/maintain/retention.h"
+#include "engine/maintain/truncation.h"
+#include "engine/stream/caretaker.h"
+#include "engine/stream/wait_for_all.h"
+
+namespace sluice::engine {
+namespace {
+
+// Nothing can be told of what such a file holds.
+Result<> check_no_unreadable_segment(const SegmentContext& context) {
+  for (const std::string& file :
+       context.stream->disk.list(context.directory()).value_or(std::vector<std::string>())) {
+    if (!SegmentName::parse(file, Layout::kUnreadableSuffix)) continue;
+    return fail(ErrorCode::kDamaged, context.path(file) +
+                                         " cannot be read, and may hold records that are to be "
+                                         "erased; delete it, and erase again");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> Caretaker::trim(std::uint32_t number, std::uint64_t before_offset) {
+  if (number >= writers_.size()) return log_->no_such_partition(number);
+  PartitionLog& log = partition(number);
+  const PartitionState state = SLUICE_TRY(log.state());
+  if (before_offset > state.confirmed_offset) {
+    return fail(ErrorCode::kInvalidArgument, "cannot trim partition " + std::to_string(number) +
+                                                 " of " + log_->context().layout.directory() +
+                                                 " before offset " + std::to_string(before_offset) +
+                                                 ": it ends at " +
+                                                 std::to_string(state.confirmed_offset));
+  }
+  if (before_offset > state.flushed_offset)
+    SLUICE_TRY(settle_and_wait({&number, 1}, Settle::kFlush));
+  const auto advance = [&]() -> Result<> {
+    SLUICE_TRY(trim_partition(log, before_offset));
+    return free_trimmed_blocks_if_tight(log);
+  };
+  SLUICE_TRY(exclusively(advance));
+  const Snapshot after = SLUICE_TRY(log.snapshot());
+  const PartitionState& trimmed = after.state;
+  if (trimmed.first_offset < before_offset) {
+    return fail(ErrorCode::kIo, "a flush of " + log_->context().layout.partition(number) +
+                                    " failed, and took back records that were to be trimmed");
+  }
+  // A log that is trimmed often would otherwise start a segment each time.
+  constexpr std::uint64_t kWorthSealingBytes = std::uint64_t{1} << 20;
+  const auto& last = after.last_index;
+  const bool emptied = last && trimmed.first_offset == trimmed.confirmed_offset &&
+                       last->end().position - last->start().position >=
+                           std::min(kWorthSealingBytes, config().segment_bytes / 2);
+  return emptied ? seal_trimmed({&number, 1}) : Result<>();
+}
+
+Result<> Caretaker::apply_retention() {
+  const StreamConfig limits = config();
+  std::vector<std::uint32_t> numbers;
+  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
+    const PartitionState state = SLUICE_TRY(partition(number).state());
+    if (state.flushed_offset < state.confirmed_offset) numbers.push_back(number);
+  }
+  SLUICE_TRY(settle_and_wait(numbers, Settle::kFlush));
+  numbers.clear();
+  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
+    const auto apply = [&]() -> Result<> {
+      if (SLUICE_TRY(apply_limits(number, limits))) numbers.push_back(number);
+      return free_trimmed_blocks_if_tight(partition(number));
+    };
+    SLUICE_TRY(exclusively(apply));
+  }
+  return seal_trimmed(numbers);
+}
+
+Result<> Caretaker::truncate(std::uint32_t number, std::uint64_t from_offset) {
+  return while_paused(number, [&] {
+    return truncate_partition(log_, core_.read_pool(), number, from_offset,
+                              codec_for(config().compression));
+  });
+}
+
+Result<> Caretaker::start_at(std::uint32_t number, std::uint64_t offset) {
+  SLUICE_TRY(while_paused(number, [&] { return start_partition_at(partition(number), offset); }));
+  return seal_trimmed({&number, 1});
+}
+
+Result<> Caretaker::while_paused(std::uint32_t number, const std::function<Result<>()>& change) {
+  if (number >= writers_.size()) return log_->no_such_partition(number);
+  const std::scoped_lock one_at_a_time(request_mutex_);
+  PartitionWriter& writer = *writers_[number];
+  SLUICE_TRY(wait_for_all(core_.runtime(), 1, [&](std::size_t /*each*/, auto on_paused) {
+    writer.pause(std::move(on_paused));
+  }));
+  Result<> changed = without_exceptions([&] {
+    return exclusively([&] {
+      if (job_ && job_->partition() == number) job_.reset();
+      return change();
+    });
+  });
+  writer.resume(partition(number).known_snapshot()->state.confirmed_offset);
+  consider_rewrite(number);
+  return changed;
+}
+
+Result<std::uint64_t> Caretaker::compact(const OnProgress& on_progress) {
+  std::vector<std::uint32_t> all(writers_.size());
+  std::iota(all.begin(), all.end(), 0);
+  ProgressMeter progress(on_progress, "compaction", log_->context().layout.directory());
+  return seal_and_rewrite(all, std::nullopt, progress);
+}
+
+Result<std::uint64_t> Caretaker::erase(const Filter& filter,
+                                       std::span<const std::uint32_t> partitions,
+                                       const OnProgress& on_progress) {
+  ProgressMeter progress(on_progress, "erasure", log_->context().layout.directory());
+  std::vector<std::uint32_t> to_rewrite;
+  for (const std::uint32_t number : partitions) {
+    Matches matches = SLUICE_TRY(Matches::start(log_, core_.read_pool(), number, filter));
+    const bool has_matches = SLUICE_TRY(matches.any());
+    SLUICE_TRY(progress.add(matches.bytes_read()));
+    // This deletes the files that an earlier failure has left.
+    SLUICE_TRY(exclusively([&] { return trim_to_size(partition(number), std::nullopt); }));
+    const Snapshot snapshot = SLUICE_TRY(partition(number).snapshot());
+    if (has_matches || (!snapshot.segments.empty() &&
+                        snapshot.segments[0].base_offset() < snapshot.state.first_offset)) {
+      to_rewrite.push_back(number);
+    }
+  }
+  const std::uint64_t erased = SLUICE_TRY(seal_and_rewrite(to_rewrite, filter, progress));
+  for (const std::uint32_t number : partitions) {
+    SLUICE_TRY(check_no_unreadable_segment(*partition(number).context()));
+  }
+  return erased;
+}
+
+Result<std::uint64_t> Caretaker::seal_and_rewrite(std::span<const std::uint32_t> partitions,
+                                                  const std::optional<Filter>& erasure,
+                                                  ProgressMeter& progress) {
+  const std::scoped_lock one_at_a_time(request_mutex_);
+  const auto hand_job_to = [&](bool caller) {
+    const std::scoped_lock lock(step_mutex_);
+    if (job_) consider_rewrite(job_->partition());
+    job_.reset();
+    job_is_callers_ = caller;
+  };
+  hand_job_to(/*caller=*/true);
+  auto removed = without_exceptions([&]() -> Result<std::uint64_t> {
+    std::vector<std::uint32_t> unsealed;
+    for (const std::uint32_t number : partitions) {
+      const PartitionState state = SLUICE_TRY(partition(number).state());
+      if (state.confirmed_offset > state.segment_base) unsealed.push_back(number);
+    }
+    SLUICE_TRY(settle_and_wait(unsealed, Settle::kSeal));
+    std::uint64_t records = 0;
+    for (const std::uint32_t number : partitions) {
+      records += SLUICE_TRY(rewrite_now(number, erasure, progress));
+    }
+    return records;
+  });
+  hand_job_to(/*caller=*/false);
+  return removed;
+}
+
+Result<std::uint64_t> Caretaker::rewrite_now(std::uint32_t number,
+                                             const std::optional<Filter>& erasure,
+                                             ProgressMeter& progress) {
+  SLUICE_TRY(exclusively([&] {
+    make_job(number, config(), RewriteJob::Effort::kAll);
+    if (erasure) job_->erase(*erasure);
+    return Result<>();
+  }));
+  std::uint64_t records = 0;
+  for (bool more = true; more;) {
+    std::uint64_t step_bytes = 0;
+    const auto step = [&]() -> Result<> {
+      const std::uint64_t bytes_before = job_->io_bytes();
+      more = SLUICE_TRY(job_->step());
+      step_bytes = job_->io_bytes() - bytes_before;
+      records = erasure ? job_->records_erased() : job_->records_dropped();
+      if (!more) job_.reset();
+      return {};
+    };
+    SLUICE_TRY(exclusively(step));
+    SLUICE_TRY(progress.add(step_bytes));
+  }
+  // The job passed over trimmed records, which would come back if a failure left the trim
+  // unflushed.
+  if (SLUICE_TRY(partition(number).state()).first_offset > 0) {
+    SLUICE_TRY(exclusively([&] { return trim_partition(partition(number), 0); }));
+  }
+  return records;
+}
+
+}  // namespace sluice::engine
