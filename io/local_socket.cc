@@ -1,10 +1,14 @@
 #include "io/local_socket.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdint>
@@ -38,10 +42,24 @@ class SocketPlace {
   sockaddr_un address_{.sun_family = AF_UNIX};
 };
 
+// With an access control list, the mode's bits for the group are only a mask for its entries.
+bool give_access_list_of(const std::string& path, const std::string& model) {
+  constexpr const char* kName = "system.posix_acl_access";
+  std::string list(XATTR_SIZE_MAX, '\0');
+  const ssize_t size_bytes = ::getxattr(model.c_str(), kName, list.data(), list.size());
+  if (size_bytes > 0) {
+    return ::lsetxattr(path.c_str(), kName, list.data(), static_cast<std::size_t>(size_bytes), 0) ==
+           0;
+  }
+  const auto there_is_none = [] { return errno == ENODATA || errno == ENOTSUP; };
+  return there_is_none() && (::lremovexattr(path.c_str(), kName) == 0 || there_is_none());
+}
+
 // To connect takes permission to write the socket.
 bool give_access_of(const SocketPlace& place, const std::string& model) {
   struct stat status{};
-  if (::fstatat(place.directory(), model.c_str(), &status, 0) != 0) return false;
+  if (::stat(model.c_str(), &status) != 0 || !give_access_list_of(place.path(), model))
+    return false;
   const auto give_to = [&](uid_t owner) {
     return ::fchownat(place.directory(), place.name(), owner, status.st_gid, AT_SYMLINK_NOFOLLOW) ==
            0;
@@ -76,10 +94,22 @@ Result<std::string> LocalSocket::receive() const {
   SLUICE_TRY(receive_bytes(size.data(), size.size()));
   const auto size_bytes = load<std::uint32_t>(size.data());
   if (size_bytes > kMaxMessageBytes) return fail(EMSGSIZE, "receive a message");
-  std::string message(size_bytes, '\0');
-  SLUICE_TRY(receive_bytes(message.data(), message.size()));
+  // It takes memory only as its bytes come.
+  constexpr std::size_t kStepBytes = std::size_t{1} << 20;
+  std::string message;
+  for (std::size_t done_bytes = 0; done_bytes < size_bytes; done_bytes = message.size()) {
+    message.resize(std::min<std::size_t>(size_bytes, done_bytes + kStepBytes));
+    SLUICE_TRY(receive_bytes(message.data() + done_bytes, message.size() - done_bytes));
+  }
   return message;
 }
+
+bool LocalSocket::await_input(std::chrono::milliseconds timeout) const {
+  pollfd wanted{.fd = descriptor_.number(), .events = POLLIN};
+  return ::poll(&wanted, 1, static_cast<int>(timeout.count())) > 0;
+}
+
+void LocalSocket::stop_sending() const { ::shutdown(descriptor_.number(), SHUT_WR); }
 
 void LocalSocket::stop_receiving() const { ::shutdown(descriptor_.number(), SHUT_RD); }
 
@@ -114,7 +144,8 @@ Result<Descriptor> listen_locally(const std::string& directory, std::string_view
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   // Nobody can connect before listen().
   if (socket.valid() && ::bind(socket.number(), place.address(), sizeof(sockaddr_un)) == 0 &&
-      give_access_of(place, std::string(model)) && ::listen(socket.number(), SOMAXCONN) == 0) {
+      give_access_of(place, directory + '/' + std::string(model)) &&
+      ::listen(socket.number(), SOMAXCONN) == 0) {
     return socket;
   }
   return fail(errno, "listen on", place.path());

@@ -1,6 +1,7 @@
 // Messages between the processes of one machine, through a socket in a directory. All of it blocks.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ class LocalSocket {
   Result<> send(std::string_view message) const;
   // Fails with ECONNRESET once the other end has gone.
   Result<std::string> receive() const;
+  // False if nothing has come in that time.
+  bool await_input(std::chrono::milliseconds timeout) const;
+  void stop_sending() const;
   // What has arrived can still be received, and answered.
   void stop_receiving() const;
   // The other end finds it gone, though the descriptor stays.

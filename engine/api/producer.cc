@@ -39,7 +39,7 @@ class ProducerHandle {
 
   ~ProducerHandle() {
     core_->stop_offering_room();
-    std::ignore = without_exceptions([&] { return wait(); });
+    std::ignore = io::insist([&] { return wait(); });  // Its callbacks may use what goes next.
     guest_ ? guest_->remove_producer(*core_) : stream_->writer->remove_producer(*core_);
     if (has_encoded_) stream_->core->encoders().release_idle_memory();
   }

@@ -87,10 +87,14 @@ Result<std::uint32_t> Stream::route(std::string_view key) const {
 
 Result<Slice> Stream::get(std::uint32_t partition, std::uint64_t offset) const {
   return state_->open->core->blocking("get", [&] {
-    return first_match(*state_->open, {.from = From::offset(offset),
-                                       .partitions = {partition},
-                                       .follow = false,
-                                       .to = offset + 1});
+    while (true) {
+      Result<Slice> slice = first_match(*state_->open, {.from = From::offset(offset),
+                                                        .partitions = {partition},
+                                                        .follow = false,
+                                                        .to = offset + 1});
+      // A truncation may have taken the reader back meanwhile.
+      if (!slice || slice->empty() || slice->begin()->offset() == offset) return slice;
+    }
   });
 }
 
@@ -147,7 +151,8 @@ Result<std::uint64_t> Stream::would_remove(const StreamConfig& config) const {
   });
 }
 
-Result<> Stream::alter(const StreamConfig& config) const {
+Result<> Stream::alter(const StreamConfig& config,
+                       const std::optional<StreamConfig>& expected) const {
   engine::OpenStream& open = *state_->open;
   const engine::StreamContext& context = open.log->context();
   const auto replace_config = [&]() -> Result<> {
@@ -160,15 +165,22 @@ Result<> Stream::alter(const StreamConfig& config) const {
                   "copy it to a new stream");
     }
     if (open.guest) {
-      SLUICE_TRY(through_writer(
-          open, {.kind = Kind::kAlter, .config = engine::encode_config(context.id, wanted)}));
+      const Result<std::uint64_t> altered = through_writer(
+          open, {.kind = Kind::kAlter,
+                 .config = engine::encode_config(context.id, wanted),
+                 .expected_config = engine::encode_config(context.id, expected.value_or(current))});
+      if (!altered && altered.error().code == ErrorCode::kConflict) {
+        open.take_config(SLUICE_TRY(read_config(context.disk, context.layout)).config);
+      }
+      SLUICE_TRY(altered);
+    } else if (expected && current != *expected && current != wanted) {
+      return fail(ErrorCode::kConflict, "another caller has altered " + context.layout.directory() +
+                                            " meanwhile; try again");
     } else {
       SLUICE_TRY(write_config(context.disk, context.layout, context.id, wanted));
       open.writer->reconfigure(wanted);
     }
-    open.max_record_bytes = wanted.max_record_bytes;
-    const std::scoped_lock lock(open.config_mutex);
-    open.config = wanted;
+    open.take_config(wanted);
     return {};
   };
   return open.core->blocking("alter", [&]() -> Result<> {

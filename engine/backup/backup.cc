@@ -61,6 +61,12 @@ Result<bool> begins_as(OpenSegment& segment, const SavedSegment& saved) {
   return is_linked;
 }
 
+std::unexpected<Error> damaged(std::uint64_t records, const std::string& finding) {
+  return fail(ErrorCode::kDamaged,
+              std::to_string(records) + " of the records of " + finding +
+                  "; verify the stream, and if it is damaged, restore it or keep the damage");
+}
+
 class Backup {
  public:
   Backup(StreamLog& log, const Layout& layout, const BackupOptions& options)
@@ -149,6 +155,10 @@ class Backup {
       const Snapshot snapshot = SLUICE_TRY(log.certain_snapshot(PartitionLog::Look::kNow));
       Result<std::optional<SavedPartition>> saved = save_snapshot(log, snapshot);
       if (saved && *saved) {
+        if ((*saved)->missing_records() > 0 && !options_.keep_damaged) {
+          return damaged((*saved)->missing_records(),
+                         log.context()->directory() + " are in no file");
+        }
         manifest_.partitions.push_back(**std::move(saved));
         return {};
       }
@@ -189,6 +199,10 @@ class Backup {
     }
     saved.state.confirmed_offset =
         std::max(saved.state.confirmed_offset, saved.segments.back().end.offset);
+    // The records that came meanwhile may have stray keys.
+    if (!SLUICE_TRY(log.state(PartitionLog::Look::kNow)).has(PartitionState::kKeysRouted)) {
+      saved.state.flags &= ~PartitionState::kKeysRouted;
+    }
     SLUICE_TRY(disk_.sync_directory(layout_.partition(log.partition())));
     return saved;
   }
@@ -202,9 +216,11 @@ class Backup {
     SavedSegment saved{source.name, manifest_.number,
                        source.header ? source.header->generation : index::Generation{}};
     if (const auto known = at_hand_.find(source.name);
-        known != at_hand_.end() && SLUICE_TRY(begins_as(segment, known->second)) &&
+        known != at_hand_.end() &&
         disk_.size_bytes(path_of(known->second)).value_or(0) >= known->second.end.position) {
-      saved = known->second;
+      // An earlier copy is better than what has lost even its header.
+      if (!source.header && known->second.end.offset == wanted.next) return known->second;
+      if (SLUICE_TRY(begins_as(segment, known->second))) saved = known->second;
     }
     // The last segment may have grown since the snapshot.
     const index::Boundary end = segment.index()->end();
@@ -219,13 +235,13 @@ class Backup {
     auto written = SLUICE_TRY(disk_.open(path, io::Access::kRead, io::Caching::kDirect));
     const SegmentFile copy =
         SLUICE_TRY(SegmentFile::from(context, source.name, std::move(written)));
-    saved.damaged_records = SLUICE_TRY(count_unreadable(
+    const Unreadable unreadable = SLUICE_TRY(count_unreadable(
         copy, saved.end.position == 0 ? copy.start() : saved.end, wanted, nullptr, progress_));
+    saved.damaged_records = unreadable.records;
+    saved.has_stray_bytes |= unreadable.has_stray_bytes;
     if (saved.damaged_records > 0 && !options_.keep_damaged) {
-      return fail(ErrorCode::kDamaged,
-                  std::to_string(saved.damaged_records) + " of the records of " +
-                      source.file->path() + " cannot be read from its copy, " + path +
-                      "; verify the stream, and if it is damaged, restore it or keep the damage");
+      return damaged(saved.damaged_records,
+                     source.file->path() + " cannot be read from its copy, " + path);
     }
     saved.end = end;
     return at_hand_[source.name] = saved;

@@ -16,7 +16,7 @@ struct Fields<SavedSegment> {
   static auto of(auto& each) {
     return std::tie(each.name.base_offset, each.name.revision, each.name.end_offset,
                     each.name.is_cut, each.backup_number, each.generation, each.end,
-                    each.damaged_records);
+                    each.damaged_records, each.has_stray_bytes);
   }
 };
 template <>
@@ -45,6 +45,7 @@ constexpr std::uint64_t kMaxManifestBytes = std::uint64_t{2} << 30;
 BackupTotals Manifest::totals() const {
   BackupTotals totals;
   for (const SavedPartition& partition : partitions) {
+    totals.damaged_records += partition.missing_records();
     for (const SavedSegment& segment : partition.segments) {
       totals.bytes += segment.end.position;
       totals.damaged_records += segment.damaged_records;

@@ -28,9 +28,17 @@ struct SavedSegment {
   index::Generation generation{};
   index::Boundary end;
   std::uint64_t damaged_records = 0;
+  bool has_stray_bytes = false;  // See ScanOutcome.
 };
 
 struct SavedPartition {
+  // Those before its first segment, whose files were lost.
+  std::uint64_t missing_records() const {
+    const std::uint64_t offset =
+        segments.empty() ? state.confirmed_offset : segments.front().name.base_offset;
+    return offset > state.first_offset ? offset - state.first_offset : 0;
+  }
+
   PartitionState state;
   std::string producers_file;  // Empty if its segments need none.
   std::vector<SavedSegment> segments;

@@ -1,5 +1,7 @@
 #include "engine/backup/restore.h"
 
+#include <algorithm>
+#include <chrono>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,9 +15,15 @@
 namespace sluice::engine {
 namespace {
 
-// The stream may have gone on through more epochs since its backup. Readers with positions from
-// those are rewound only by a later one.
-constexpr std::uint32_t kEpochsPassedOver = std::uint32_t{1} << 16;
+// A position from after the backup is rewound only by a later epoch. The stream may have gone
+// through more, and so may one that was restored before, so this counts seconds too.
+std::uint32_t epoch_after(std::uint32_t saved_epoch, Time now) {
+  constexpr std::uint32_t kPassedOver = std::uint32_t{1} << 16;
+  constexpr std::chrono::sys_days kOrigin = std::chrono::year(2026) / 1 / 1;
+  const std::int64_t seconds = std::chrono::floor<std::chrono::seconds>(now - kOrigin).count();
+  return std::max(saved_epoch + kPassedOver,
+                  static_cast<std::uint32_t>(std::clamp<std::int64_t>(seconds, 0, INT32_MAX)));
+}
 
 Result<> restore_segment(const SegmentContext& context, const Layout& backup,
                          const SavedSegment& saved, OffsetRange wanted, ProgressMeter& progress) {
@@ -23,15 +31,22 @@ Result<> restore_segment(const SegmentContext& context, const Layout& backup,
   const auto source =
       SLUICE_TRY(disk.open(backup.partition_file(context.partition, saved.file_name()),
                            io::Access::kRead, io::Caching::kDirect));
+  const auto damaged = [&](const std::string& finding) {
+    return fail(ErrorCode::kDamaged,
+                source->path() + " is damaged: " + finding + "; use another backup");
+  };
+  if (SLUICE_TRY(source->size_bytes()) < saved.end.position) return damaged("it is cut short");
   SLUICE_TRY(copy_bytes(disk, *source, BadBlocks::kFail, context.path(saved.name), 0,
                         saved.end.position, progress));
   const SegmentFile copy = SLUICE_TRY(SegmentFile::open(context, saved.name));
   const auto index = context.make_index(saved.generation, copy.start());
-  if (const std::uint64_t records =
-          SLUICE_TRY(count_unreadable(copy, copy.start(), wanted, index.get(), progress));
-      records > saved.damaged_records) {
-    return fail(ErrorCode::kDamaged, source->path() + " is damaged: " + std::to_string(records) +
-                                         " of its records cannot be read; use another backup");
+  const Unreadable unreadable =
+      SLUICE_TRY(count_unreadable(copy, copy.start(), wanted, index.get(), progress));
+  if (unreadable.records > saved.damaged_records) {
+    return damaged(std::to_string(unreadable.records) + " of its records cannot be read");
+  }
+  if (unreadable.has_stray_bytes && !saved.has_stray_bytes) {
+    return damaged("its records are intact, but its producers' ids may not be");
   }
   if (!copy.header) return {};
   const auto index_file = SLUICE_TRY(disk.open(context.path(saved.name, Layout::kIndexSuffix),
@@ -47,7 +62,7 @@ Result<PartitionState> restore_partition(const SegmentContext& context, const La
   PartitionState state = saved.state;
   state.flushed_offset = state.confirmed_offset;
   state.flags &= ~PartitionState::kOpen;
-  state.epoch += kEpochsPassedOver;
+  state.note_cut(epoch_after(state.epoch, context.stream->runtime.now()));
   if (saved.segments.empty()) return state;
   io::Disk& disk = context.stream->disk;
   SLUICE_TRY(make_directory_if_missing(disk, context.directory()));

@@ -35,9 +35,9 @@ Result<> copy_bytes(io::Disk& disk, io::File& source, BadBlocks bad_blocks, cons
   return {};
 }
 
-Result<std::uint64_t> count_unreadable(const SegmentFile& copy, index::Boundary from,
-                                       OffsetRange wanted, index::SegmentIndex* index,
-                                       ProgressMeter& progress) {
+Result<Unreadable> count_unreadable(const SegmentFile& copy, index::Boundary from,
+                                    OffsetRange wanted, index::SegmentIndex* index,
+                                    ProgressMeter& progress) {
   std::uint64_t records = 0;
   std::uint64_t offset = std::max(from.offset, wanted.first);
   const auto lose_up_to = [&](std::uint64_t end_offset) {
@@ -53,9 +53,10 @@ Result<std::uint64_t> count_unreadable(const SegmentFile& copy, index::Boundary 
     if (index) index->append(page);
     return progress.add(0);
   };
-  SLUICE_TRY(scan_segment(copy, from, {wanted.next, wanted.next}, take_run));
+  const ScanOutcome scan =
+      SLUICE_TRY(scan_segment(copy, from, {wanted.next, wanted.next}, take_run));
   lose_up_to(wanted.next);
-  return records;
+  return Unreadable{records, scan.stray_bytes};
 }
 
 }  // namespace sluice::engine

@@ -16,10 +16,15 @@ Result<> copy_bytes(io::Disk& disk, io::File& source, BadBlocks bad_blocks, cons
                     std::uint64_t from_position, std::uint64_t end_position,
                     ProgressMeter& progress);
 
+struct Unreadable {
+  std::uint64_t records = 0;
+  bool has_stray_bytes = false;
+};
+
 // Reads the runs of a copy from the device, from `from` on, and adds them to `index` if there is
 // one. Returns how many of the records in `wanted` that they should have cannot be read.
-Result<std::uint64_t> count_unreadable(const SegmentFile& copy, index::Boundary from,
-                                       OffsetRange wanted, index::SegmentIndex* index,
-                                       ProgressMeter& progress);
+Result<Unreadable> count_unreadable(const SegmentFile& copy, index::Boundary from,
+                                    OffsetRange wanted, index::SegmentIndex* index,
+                                    ProgressMeter& progress);
 
 }  // namespace sluice::engine

@@ -60,13 +60,14 @@ class FieldWriter {
 // The bytes are not trusted. A std::string_view that it takes points into them.
 class FieldReader {
  public:
-  explicit FieldReader(std::string_view bytes) : reader_(bytes) {}
+  explicit FieldReader(std::string_view bytes, std::uint32_t max_list_size = UINT32_MAX)
+      : reader_(bytes), max_list_size_(max_list_size) {}
 
   // False once any is missing.
   template <typename... Values>
   bool take(Values&... values) {
     (take_one(values), ...);
-    return reader_.ok();
+    return reader_.ok() && !is_too_long_;
   }
   bool empty() const { return reader_.empty(); }
 
@@ -91,12 +92,15 @@ class FieldReader {
   template <typename T>
   void take_one(std::vector<T>& values) {
     values.clear();
-    for (auto left = reader_.take<std::uint32_t>(); left > 0 && reader_.ok(); --left) {
-      take(values.emplace_back());
+    auto left = reader_.take<std::uint32_t>();
+    is_too_long_ |= left > max_list_size_;
+    while (left-- > 0 && take(values.emplace_back())) {
     }
   }
 
   io::ByteReader reader_;
+  const std::uint32_t max_list_size_;
+  bool is_too_long_ = false;
 };
 
 }  // namespace sluice::engine

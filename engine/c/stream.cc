@@ -198,6 +198,14 @@ sluice_error* sluice_stream_alter(sluice_stream* stream, const sluice_stream_con
       [&] { value_of(stream_of(stream).alter(altered_config(stream_of(stream), config))); });
 }
 
+sluice_error* sluice_stream_alter_if(sluice_stream* stream, const sluice_stream_config* config,
+                                     const sluice_stream_config* expected) {
+  return guarded([&] {
+    const Stream& open = stream_of(stream);
+    value_of(open.alter(altered_config(open, config), altered_config(open, expected)));
+  });
+}
+
 sluice_error* sluice_stream_trim(sluice_stream* stream, uint32_t partition,
                                  uint64_t before_offset) {
   return guarded([&] { value_of(stream_of(stream).trim(partition, before_offset)); });

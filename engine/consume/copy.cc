@@ -111,7 +111,7 @@ Result<> Copy::resume() {
       }
     }
     const Bookmark start = SLUICE_TRY(find_start(partition, !marks.empty()));
-    lane.sent = lane.saved = start.position;
+    lane.sent = lane.saved = SLUICE_TRY(back_to_what_was_cut(start, lane));
     lane.from_hash = start.tries;
   }
   std::vector<Position> starts;
@@ -267,6 +267,24 @@ Result<Bookmark> Copy::find_start(std::uint32_t partition, bool has_copied) cons
   return Bookmark{saved->position, saved->tries, filter_};
 }
 
+// A truncation of the destination takes back the copy's ids there, but not its checkpoint.
+Result<Position> Copy::back_to_what_was_cut(const Bookmark& start, const Lane& lane) const {
+  Position position = start.position;
+  const std::uint64_t first_offset =
+      SLUICE_TRY(locate(source_, position.partition, From::first())).offset;
+  for (const auto& log : open_of(destination_).log->partitions()) {
+    if (SLUICE_TRY(log->state(PartitionLog::Look::kNot)).last_cut_epoch == 0) continue;
+    std::uint64_t offset = position.offset;
+    if (const auto id = lane.stored_ids.find(log->partition()); id != lane.stored_ids.end()) {
+      offset = std::max(id->second + 1, first_offset);
+    } else if (start.tries == hash_of_start(options_.reading.from)) {
+      offset = SLUICE_TRY(locate(source_, position.partition, options_.reading.from)).offset;
+    }
+    position.offset = std::min(position.offset, offset);
+  }
+  return position;
+}
+
 Result<> Copy::accept_lost_checkpoint(const std::string& path) const {
   using Kind = detail::Access::FromKind;
   const Kind kind = detail::Access::parts(options_.reading.from).first;
@@ -281,11 +299,12 @@ Result<> Copy::accept_lost_checkpoint(const std::string& path) const {
 }
 
 std::unexpected<Error> Copy::diverged(std::uint32_t partition, std::uint64_t offset) const {
-  return fail(ErrorCode::kDamaged,
-              context_of(source_).layout.directory() +
-                  " no longer has the record that was copied from offset " +
-                  std::to_string(offset) + " of partition " + std::to_string(partition) +
-                  ": a power cut took it back, or a backup was restored; copy to a new stream");
+  return fail(ErrorCode::kDamaged, context_of(source_).layout.directory() +
+                                       " no longer has the record that was copied from offset " +
+                                       std::to_string(offset) + " of partition " +
+                                       std::to_string(partition) +
+                                       ": a truncation or a power cut took it back, or a backup "
+                                       "was restored; copy to a new stream");
 }
 
 Result<Slice> Copy::next(std::chrono::nanoseconds timeout) {

@@ -89,6 +89,7 @@ class Copy {
   Result<> check_no_rival(std::span<const std::uint32_t> partitions) const;
   Result<> check_source_holds(std::uint32_t partition, const ProducerMark& mark) const;
   Result<Bookmark> find_start(std::uint32_t partition, bool has_copied) const;
+  Result<Position> back_to_what_was_cut(const Bookmark& start, const Lane& lane) const;
   Result<> accept_lost_checkpoint(const std::string& path) const;
   std::unexpected<Error> diverged(std::uint32_t partition, std::uint64_t offset) const;
 

@@ -299,8 +299,19 @@ Result<> Member::write(Lease& lease, const Position& position, std::uint32_t tri
 
 Result<> Member::store_processed(Lease& lease) {
   if (lease.processed == lease.stored.position) return {};
-  const bool same_record = lease.processed.offset == lease.stored.position.offset;
-  return write(lease, lease.processed, same_record ? lease.stored.tries : 0);
+  return write(lease, lease.processed, SLUICE_TRY(tries_at(lease, lease.processed)));
+}
+
+// A truncation may have given the offset to another record.
+Result<std::uint32_t> Member::tries_at(const Lease& lease, const Position& position) const {
+  const Position& tried = lease.stored.position;
+  if (tried.offset != position.offset || lease.stored.tries == 0) return 0;
+  if (tried.epoch == position.epoch) return lease.stored.tries;
+  const auto find = [&](const Snapshot& now) {
+    return find_parting(now, {tried.offset + 1, tried.epoch});
+  };
+  const std::uint64_t parting = SLUICE_TRY(log_of(stream_, tried.partition).with_snapshot(find));
+  return parting > tried.offset ? lease.stored.tries : 0;
 }
 
 Result<> Member::store_all_processed() {
@@ -347,7 +358,7 @@ Result<bool> Member::try_record(Lease& lease, const Position& before, const Reco
                 "process needs a handler, and ConsumerOptions::quarantine");
   }
   const Quarantine& quarantine = *options_.quarantine;
-  std::uint32_t tries = lease.stored.position.offset == before.offset ? lease.stored.tries : 0;
+  std::uint32_t tries = SLUICE_TRY(tries_at(lease, before));
   const bool tried_out_before = tries >= quarantine.max_tries;
   if (!tried_out_before) {
     SLUICE_TRY(write(lease, before, ++tries));

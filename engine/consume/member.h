@@ -69,6 +69,7 @@ class Member {
   void note_processed(Lease& lease, const Position& position);
   Result<> write(Lease& lease, const Position& position, std::uint32_t tries);
   Result<> store_processed(Lease& lease);
+  Result<std::uint32_t> tries_at(const Lease& lease, const Position& position) const;
   Result<> store_all_processed();
 
   // False if the record has to come again.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 
 #include "engine/directory/segment_name.h"
@@ -42,14 +41,19 @@ struct PartitionState {
   std::uint64_t compacted_offset = 0;      // Records below this may have superseded others.
   // Below this, named producers may have records whose runs do not list their ids.
   std::uint64_t listed_ids_offset = 0;
-  std::array<std::uint64_t, 4> reserved{};
+  // For readers that come back once the runs which would tell them of a cut are trimmed.
+  std::uint64_t last_cut_offset = 0;
+  std::uint64_t earlier_cut_offset = 0;  // The lowest of the cuts that it did not undercut.
+  std::uint32_t last_cut_epoch = 0;      // That it began, or 0.
+  std::uint32_t earlier_cut_epoch = 0;   // The highest of those.
+  std::uint64_t reserved = 0;
 
   // Of a partition that has had no record yet.
   static PartitionState starting_at(std::uint64_t offset) { return {offset, offset, offset}; }
   // What is safe to assume where the stored one is lost.
   static PartitionState lost() { return {.flags = kOpen | kHasGaps | kWasCut}; }
 
-  // Takes in a truncation, after which `last` is the last segment. Its header has the new epoch.
+  // Takes in a truncation, after which `last` is the last segment.
   void cut_to(const SegmentName& last) {
     confirmed_offset = flushed_offset = std::max(last.base_offset, last.end_offset);
     segment_base = last.base_offset;
@@ -57,13 +61,26 @@ struct PartitionState {
     listed_ids_offset = std::min(listed_ids_offset, confirmed_offset);
     revision = last.revision;
     flags |= kWasCut;
+    note_cut(epoch + 1);
+  }
+
+  // Whatever followed `confirmed_offset` before this epoch has been taken back.
+  void note_cut(std::uint32_t new_epoch) {
+    if (last_cut_epoch != 0 && last_cut_offset < confirmed_offset) {
+      if (earlier_cut_epoch == 0 || last_cut_offset < earlier_cut_offset)
+        earlier_cut_offset = last_cut_offset;
+      earlier_cut_epoch = last_cut_epoch;
+    }
+    last_cut_offset = confirmed_offset;
+    epoch = last_cut_epoch = new_epoch;
   }
 
   bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
   bool open() const { return has(kOpen); }
   bool is_empty() const { return first_offset == confirmed_offset; }
   bool needs_second_half() const {
-    return deletions_epoch != 0 || compacted_offset != 0 || listed_ids_offset != 0;
+    return deletions_epoch != 0 || compacted_offset != 0 || listed_ids_offset != 0 ||
+           last_cut_epoch != 0;
   }
   // Whether the same files hold the same offsets, but for what has been appended.
   bool same_history(const PartitionState& other) const {

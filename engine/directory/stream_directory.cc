@@ -160,11 +160,12 @@ Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream
                       encode_config(stream_id, config), io::Caching::kCached);
 }
 
-Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout) {
+Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                 std::optional<WriterLock> lock) {
   io::Disk& disk = runtime.disk();
   const bool half_deleted = SLUICE_TRY(holds_config(disk, layout.file(Layout::kDeleted)));
   if (!half_deleted) SLUICE_TRY(read_config(disk, layout));
-  const WriterLock lock = SLUICE_TRY(WriterLock::acquire(runtime, layout));
+  if (!lock) lock.emplace(SLUICE_TRY(WriterLock::acquire(runtime, layout)));
   if (!half_deleted) {
     SLUICE_TRY(disk.rename(layout.file(Layout::kConfig), layout.file(Layout::kDeleted)));
     SLUICE_TRY(disk.sync_directory(layout.directory()));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "engine/directory/layout.h"
 #include "engine/directory/writer_lock.h"
@@ -20,6 +21,8 @@ Result<StoredConfig> read_config(io::Disk& disk, const Layout& layout);
 Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream_id,
                       const StreamConfig& config);
 
-Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout);
+// Takes the lock, unless it is given.
+Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                 std::optional<WriterLock> lock = {});
 
 }  // namespace sluice::engine

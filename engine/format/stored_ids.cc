@@ -9,6 +9,7 @@ void IdList::add(const IdSpan& span, std::uint64_t its_token) {
   if (!spans.empty() && spans.back().last_id() + 1 == span.first_id &&
       spans.back().first_offset + spans.back().count == span.first_offset) {
     spans.back().count += span.count;
+    spans.back().sharers = span.sharers;
   } else {
     spans.push_back(span);
   }
@@ -25,6 +26,7 @@ void encode_run_ids(const RunIds& ids, std::uint64_t run_first_offset, std::stri
       io::append_varint(spans, span.skipped);
       io::append_varint(spans, span.first_offset - next_offset);
       io::append_varint(spans, span.count - 1);
+      io::append_varint(spans, span.sharers);
       next_id = span.first_id + span.count;
       next_offset = span.first_offset + span.count;
     }
@@ -49,6 +51,7 @@ bool parse_run_ids(std::string_view payload, std::uint64_t run_first_offset, Run
       span.first_id = lowest_known_id + span.skipped;
       span.first_offset = next_offset + io::take_varint(spans);
       span.count = io::take_varint(spans) + 1;
+      span.sharers = io::take_varint(spans);
       next_id = span.first_id + span.count;
       next_offset = span.first_offset + span.count;
     }

@@ -20,8 +20,11 @@ struct IdSpan {
   std::uint64_t count = 1;
   // So many ids just below `first_id` are known never to have been stored.
   std::uint64_t skipped = 0;
+  // So many records follow the last one, and share its id.
+  std::uint64_t sharers = 0;
 
   std::uint64_t lowest_known_id() const { return first_id - skipped; }
+  std::uint64_t end_offset() const { return first_offset + count + sharers; }
   std::uint64_t last_id() const { return first_id + (count - 1); }
 };
 

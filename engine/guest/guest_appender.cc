@@ -1,5 +1,6 @@
 #include "engine/guest/guest_appender.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "io/thread.h"
@@ -122,7 +123,7 @@ void GuestAppender::run() {
   while (true) {
     has_jobs_.wait(lock, [&] { return !jobs_.empty() || closing_; });
     if (jobs_.empty()) break;
-    for (std::size_t left = jobs_.size(); left > 0; --left) {
+    for (std::size_t left = std::min(jobs_.size(), kMaxUncollectedBatches); left > 0; --left) {
       io::Task job = std::move(jobs_.front());
       jobs_.pop_front();
       lock.unlock();

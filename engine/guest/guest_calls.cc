@@ -8,8 +8,10 @@ namespace sluice::engine {
 namespace {
 
 Result<std::uint64_t> ask(WriterLine& line, const AdminCall& call, ProgressMeter& progress) {
-  SLUICE_TRY(line.send(FieldWriter().put(Call::kAdminister, call)));
+  // If this fails, so does what follows.
+  std::ignore = line.send(FieldWriter().put(Call::kAdminister, call));
   for (std::uint64_t bytes_before = 0;;) {
+    while (!line.await_answer(std::chrono::milliseconds(100))) SLUICE_TRY(progress.add(0));
     bool is_progress = false;
     std::uint64_t count = 0;
     SLUICE_TRY(line.receive(is_progress, count));
@@ -23,16 +25,20 @@ Result<std::uint64_t> ask(WriterLine& line, const AdminCall& call, ProgressMeter
 Result<std::uint64_t> call_writer(const StreamContext& stream, const OpenAsWriter& open_as_writer,
                                   const AdminCall& call, const OnProgress& on_progress) {
   const std::string& directory = stream.layout.directory();
-  ProgressMeter progress(
-      on_progress, call.kind == AdminCall::Kind::kErase ? "erasure" : "compaction", directory);
+  const std::string work = call.kind == AdminCall::Kind::kErase ? "erasure" : "compaction";
+  ProgressMeter progress(on_progress, work, directory);
   const auto replaced = [&] { return fail(ErrorCode::kNotFound, directory + " has been deleted"); };
   for (int tries = 1;; ++tries) {
     if (auto line = WriterLine::connect(stream.layout, GuestRights::kAdminister)) {
       if (line->stream_id() != stream.id) return replaced();
       Result<std::uint64_t> count = ask(*line, call, progress);
-      if (count || count.error().code != ErrorCode::kClosed || progress.was_stopped() ||
-          tries >= kLockTries) {
-        return count;
+      const bool has_gone = !count && !progress.was_stopped() &&
+                            (line->is_broken() || count.error().code == ErrorCode::kClosed);
+      if (!has_gone || tries >= kLockTries) return count;
+      // Its count would be wrong, and as the writer it would keep out a server that restarts.
+      if (call.kind == AdminCall::Kind::kErase || call.kind == AdminCall::Kind::kCompact) {
+        return fail(ErrorCode::kClosed, "the writer of " + directory + " stopped before the " +
+                                            work + " was done; repeat it");
       }
     } else if (line.error().code != ErrorCode::kInUse) {
       return std::unexpected(line.error());

@@ -10,8 +10,8 @@ namespace sluice::engine {
 
 using OpenAsWriter = std::function<Result<Stream>()>;
 
-// Has the stream's writer make the call. Each may be repeated, so if that writer goes first, it is
-// made again: through the next one, or as the writer itself.
+// Has the stream's writer make the call. If there is none, or it goes during a short call, the
+// call is made through the next one, or as the writer itself.
 Result<std::uint64_t> call_writer(const StreamContext& stream, const OpenAsWriter& open_as_writer,
                                   const AdminCall& call, const OnProgress& on_progress);
 

@@ -57,10 +57,11 @@ Result<std::uint64_t> make_call(const Stream& writer, const AdminCall& call,
     SLUICE_TRY(writer.apply_retention());
   } else if (call.kind == Kind::kTrim && call.partitions.size() == 1) {
     SLUICE_TRY(writer.trim(call.partitions.front(), call.offset));
-  } else if (const auto stored = parse_config(call.config); stored && call.kind == Kind::kAlter) {
-    SLUICE_TRY(writer.alter(stored->config));
   } else {
-    return garbled_message();
+    const auto wanted = parse_config(call.config);
+    const auto expected = parse_config(call.expected_config);
+    if (call.kind != Kind::kAlter || !wanted || !expected) return garbled_message();
+    SLUICE_TRY(writer.alter(wanted->config, expected->config));
   }
   return 0;
 }

@@ -26,17 +26,19 @@ struct Greeting {
 
 enum class Call : std::uint8_t {
   // An AdminCall. Answers with true and the bytes done so far, any number of times, and then with
-  // false
-  // and the count of records.
+  // false and the count of records.
   kAdminister,
   kRemove,
   // Each of these has the guest's number for a producer.
   kAddProducer,   // With its ProducerOptions.
   kDropProducer,  // No answer.
   kMarks,
-  kAppend,  // With a batch. Its Receipt comes with the next kCollect.
+  kAppend,  // With a batch. Its Receipt comes at the next kCollect, or when the talk ends.
   kCollect,
 };
+
+// Before a kCollect.
+inline constexpr std::size_t kMaxUncollectedBatches = 4096;
 
 // A call to Stream that administers it.
 struct AdminCall {
@@ -44,6 +46,7 @@ struct AdminCall {
 
   Kind kind = Kind::kApplyRetention;
   std::string config;  // As it is stored.
+  std::string expected_config;
   std::vector<std::uint32_t> partitions;
   std::uint64_t offset = 0;
   Filter filter;                     // Without its `where`.
@@ -73,9 +76,9 @@ template <>
 struct Fields<AdminCall> {
   static auto of(auto& call) {
     auto& filter = call.filter;
-    return std::tie(call.kind, call.config, call.partitions, call.offset, filter.any_tag,
-                    filter.all_tags, filter.untagged, filter.since, filter.until, filter.keys,
-                    call.where);
+    return std::tie(call.kind, call.config, call.expected_config, call.partitions, call.offset,
+                    filter.any_tag, filter.all_tags, filter.untagged, filter.since, filter.until,
+                    filter.keys, call.where);
   }
 };
 template <>

@@ -22,8 +22,9 @@ class Visit {
   Result<> run() {
     SLUICE_TRY(answer(Greeting{.rights = host_.rights, .stream_id = host_.stream.id()}));
     while (true) {
-      const std::string bytes = SLUICE_TRY(socket_.receive());
-      FieldReader message(bytes);
+      const io::Result<std::string> bytes = socket_.receive();
+      if (!bytes) return collect();
+      FieldReader message(*bytes, /*max_list_size=*/limits::kMaxPartitions);
       Call call{};
       if (!message.take(call)) return garbled_message();
       if (call == Call::kAdminister) {
@@ -85,6 +86,7 @@ class Visit {
     const auto found = producers_.find(number);
     if (found == producers_.end()) return garbled_message();
     if (call == Call::kAppend) {
+      if (outcomes_.size() == kMaxUncollectedBatches) return garbled_message();
       append(found->second, message);
     } else if (call == Call::kMarks) {
       const auto marks = found->second.producer.marks();
@@ -98,6 +100,11 @@ class Visit {
   Result<> add_producer(std::uint64_t number, FieldReader& message) {
     ProducerOptions options{.refusals_in_receipt = true};
     if (!message.take(options)) return garbled_message();
+    if (producers_.size() == limits::kMaxGuestProducers) {
+      return refuse(over_limit("the count of a guest's producers", producers_.size() + 1,
+                               limits::kMaxGuestProducers)
+                        .error());
+    }
     Result<Producer> producer = host_.stream.producer(options);
     if (!producer) return refuse(producer.error());
     producers_.insert_or_assign(
@@ -107,6 +114,7 @@ class Visit {
   }
 
   void append(GuestProducer& guest, FieldReader& message) {
+    if (outcomes_.empty()) losses_before_ = *host_.losses;
     Result<Receipt>& outcome = outcomes_.emplace_back();
     const auto hand_over = [&]() -> Result<> {
       if (guest.stop) return std::unexpected(*guest.stop);
@@ -120,10 +128,24 @@ class Visit {
     }
   }
 
+  // A guest has no other way to learn that its records are durable.
+  Result<> flush() const {
+    SLUICE_TRY(host_.flush());
+    if (*host_.losses == losses_before_) return {};
+    return fail(ErrorCode::kIo, "a flush of " + host_.stream.path().string() +
+                                    " failed, so the batch may or may not be stored");
+  }
+
   Result<> collect() {
+    if (outcomes_.empty()) return {};
     for (auto& [number, guest] : producers_) SLUICE_TRY(guest.producer.wait());
+    const Result<> flushed = flush();
+    for (auto& [number, guest] : producers_) {
+      if (!flushed && guest.stops_after_error) guest.stop = flushed.error();
+    }
     for (; !outcomes_.empty(); outcomes_.pop_front()) {
-      const Result<Receipt>& outcome = outcomes_.front();
+      Result<Receipt>& outcome = outcomes_.front();
+      if (outcome && !flushed) outcome = std::unexpected(flushed.error());
       SLUICE_TRY(outcome ? answer(outcome->partitions) : refuse(outcome.error()));
     }
     return {};
@@ -131,6 +153,7 @@ class Visit {
 
   const io::LocalSocket& socket_;
   const Hospitality& host_;
+  unsigned losses_before_ = 0;
   std::deque<Result<Receipt>> outcomes_;  // Outlives the producers, whose callbacks fill it in.
   std::map<std::uint64_t, GuestProducer> producers_;
 };

@@ -11,18 +11,22 @@
 
 namespace sluice::engine {
 
-// A guest's connection to a stream's writer. Once that has gone, every call fails with kClosed.
+// A guest's connection to a stream's writer. Once that has gone, every call fails with kIo.
 // Threads: one caller at a time.
 class WriterLine {
  public:
-  // Fails with kInUse unless a writer is there, and grants these rights.
+  // Fails with kInUse unless a writer is there, and grants these rights, and with kTimedOut if it
+  // does not answer.
   static Result<WriterLine> connect(const Layout& layout, GuestRights rights);
 
   std::uint64_t stream_id() const { return stream_id_; }
   bool is_broken() const { return is_broken_; }
 
   Result<> send(const FieldWriter& message);
-  // Takes the next answer.
+  bool await_answer(std::chrono::milliseconds timeout) const {
+    return socket_.await_input(timeout);
+  }
+  // Takes the next answer, even after a send has failed.
   template <typename... Values>
   Result<> receive(Values&... values) {
     if (is_broken_) return hang_up();
@@ -41,6 +45,8 @@ class WriterLine {
  private:
   WriterLine(io::LocalSocket socket, std::string directory)
       : socket_(std::move(socket)), directory_(std::move(directory)) {}
+
+  std::unexpected<Error> writer_has_gone() const;
 
   io::LocalSocket socket_;
   std::string directory_;

@@ -26,9 +26,11 @@ Result<std::optional<RecordId>> IdFeed::id_at(std::uint64_t offset) {
   if (spans_.empty() || offset < spans_.front().span.first_offset) return std::nullopt;
   const auto& [producer, span, token] = spans_.front();
   const std::uint64_t place = offset - span.first_offset;
-  return RecordId{producer,
-                  {span.first_id + place, offset, 1, place == 0 ? span.skipped : 0},
-                  place + 1 == span.count ? token : ProducerMark::kLostToken};
+  const bool is_last = place + 1 == span.count;
+  return RecordId{
+      producer,
+      {span.first_id + place, offset, 1, place == 0 ? span.skipped : 0, is_last ? span.sharers : 0},
+      is_last ? token : ProducerMark::kLostToken};
 }
 
 }  // namespace sluice::engine

@@ -237,7 +237,10 @@ Result<> RewriteJob::begin_copy(const Input& input) {
   }
   output_.end_offset = input.end_offset;
 
-  copy_ = SLUICE_TRY(SegmentCopy::start(*input.segment, input.end_offset, *builder_));
+  // No cut can reach what is compacted or trimmed.
+  const std::uint64_t all_ids_offset = config_.compact ? input.end_offset : log_.first_offset();
+  copy_ =
+      SLUICE_TRY(SegmentCopy::start(*input.segment, input.end_offset, all_ids_offset, *builder_));
   if (erasure_) to_erase_ = SLUICE_TRY(matches_in(input));
   phase_ = Phase::kCopy;
   return read(input.base_offset, input.end_offset);

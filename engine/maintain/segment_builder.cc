@@ -17,6 +17,7 @@ namespace {
 constexpr std::size_t kRewrittenRunBytes = std::size_t{1} << 20;
 // Each further tag splits the groups of those before it, so they need room.
 constexpr std::size_t kSeveralTagsRunBytes = std::size_t{12} << 20;
+constexpr std::size_t kMaxLoneIds = 65'536;  // In one run.
 constexpr std::size_t kMaxWriteBytes = std::size_t{1280} << 10;
 constexpr std::uint64_t kMaxRunOffsets = std::numeric_limits<std::uint32_t>::max();
 // Far more than any segment has stood for, so a name or a header that claims it is wrong.
@@ -95,12 +96,32 @@ Result<> SegmentBuilder::begin_epoch(std::uint64_t offset, std::uint32_t epoch) 
   return {};
 }
 
-Result<> SegmentBuilder::add(const RecordView& record, const std::optional<RecordId>& id) {
-  if (staged_.size() >= (most_tags_ > 1 ? kSeveralTagsRunBytes : kRewrittenRunBytes) ||
-      record.offset() - tail_.end.offset >= kMaxRunOffsets) {
-    SLUICE_TRY(write_runs_up_to(record.offset()));
+// Records that share an id stay in one run, so that a truncation among them is noticed.
+Result<> SegmentBuilder::make_room(std::uint64_t offset) {
+  const bool is_full =
+      staged_.size() >= (most_tags_ > 1 ? kSeveralTagsRunBytes : kRewrittenRunBytes) ||
+      lone_ids_ >= kMaxLoneIds;
+  if ((is_full && offset >= last_id_end_offset_) || offset - tail_.end.offset >= kMaxRunOffsets) {
+    return write_runs_up_to(offset);
   }
-  if (id) ids_[id->producer].add(id->span, id->token);
+  return {};
+}
+
+void SegmentBuilder::note_id(const RecordId& id) {
+  ids_[id.producer].add(id.span, id.token);
+  last_id_end_offset_ = id.span.end_offset();
+}
+
+Result<> SegmentBuilder::add_id_alone(const RecordId& id) {
+  SLUICE_TRY(make_room(id.span.first_offset));
+  note_id(id);
+  ++lone_ids_;
+  return {};
+}
+
+Result<> SegmentBuilder::add(const RecordView& record, const std::optional<RecordId>& id) {
+  SLUICE_TRY(make_room(record.offset()));
+  if (id) note_id(*id);
   append_time_ns_ = record.append_time().time_since_epoch().count();
   const std::size_t position = staged_.size();
   const auto stored =
@@ -181,6 +202,7 @@ Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
   encoder_.clear();
   staged_.clear();
   records_.clear();
+  lone_ids_ = 0;
   index_->append(run.page);
   if (index_->has_page_to_store(tail_.end.offset))
     SLUICE_TRY(index_->store(*index_file_, tail_.end.offset));

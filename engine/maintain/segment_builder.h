@@ -26,10 +26,11 @@ class SegmentBuilder {
   SegmentBuilder& operator=(const SegmentBuilder&) = delete;
   ~SegmentBuilder();
 
-  // These two in offset order. A run never spans epochs, since positions depend on where each
+  // These three in offset order. A run never spans epochs, since positions depend on where each
   // began.
   Result<> begin_epoch(std::uint64_t offset, std::uint32_t epoch);
   Result<> add(const RecordView& record, const std::optional<RecordId>& id);
+  Result<> add_id_alone(const RecordId& id);
 
   // A run waits to be written until the next is made, unless these write it before that. A confirm
   // has to wait for all that the device has been given, so small pieces with pauses cost it least.
@@ -70,6 +71,8 @@ class SegmentBuilder {
 
   Result<> prepare_header(std::uint64_t base_offset, std::optional<ProducerTable> producers);
   Result<> take_marks_of_sealed(const Snapshot& snapshot);
+  Result<> make_room(std::uint64_t offset);
+  void note_id(const RecordId& id);
   Result<> write_runs_up_to(std::uint64_t end_offset);
   filter::FieldSet find_tagged_fields();
   Result<> write_run(std::uint32_t offset_count);
@@ -93,6 +96,8 @@ class SegmentBuilder {
   std::string staged_;
   std::vector<Staged> records_;
   RunIds ids_;
+  std::size_t lone_ids_ = 0;
+  std::uint64_t last_id_end_offset_ = 0;
   std::size_t most_tags_ = 0;
   filter::FieldSet fields_seen_;
   TagBuffer tags_;

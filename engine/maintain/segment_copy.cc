@@ -1,13 +1,14 @@
 #include "engine/maintain/segment_copy.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace sluice::engine {
 
 Result<SegmentCopy> SegmentCopy::start(Segment& segment, std::uint64_t end_offset,
-                                       SegmentBuilder& builder) {
+                                       std::uint64_t all_ids_offset, SegmentBuilder& builder) {
   const auto open = SLUICE_TRY(segment.open());
-  SegmentCopy copy(open, builder);
+  SegmentCopy copy(open, {std::max(all_ids_offset, segment.base_offset()), end_offset}, builder);
   const auto note_epoch = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
     if (copy.epochs_.empty() || copy.epochs_.back().second != run.epoch) {
       copy.epochs_.emplace_back(run.first_offset, run.epoch);
@@ -23,12 +24,25 @@ Result<SegmentCopy> SegmentCopy::start(Segment& segment, std::uint64_t end_offse
 }
 
 Result<> SegmentCopy::add(const RecordView& record) {
+  if (all_ids_.first < record.offset()) SLUICE_TRY(pass_ids_up_to(record.offset()));
+  all_ids_.first = std::max(all_ids_.first, record.offset() + 1);
   if (!epochs_.empty()) SLUICE_TRY(pass_epochs_up_to(record.offset()));
   return builder_->add(record, SLUICE_TRY(ids_.id_at(record.offset())));
 }
 
 Result<> SegmentCopy::finish() {
+  SLUICE_TRY(pass_ids_up_to(all_ids_.next));
   return pass_epochs_up_to(std::numeric_limits<std::uint64_t>::max());
+}
+
+Result<> SegmentCopy::pass_ids_up_to(std::uint64_t offset) {
+  for (; all_ids_.first < offset; ++all_ids_.first) {
+    const std::optional<RecordId> id = SLUICE_TRY(ids_.id_at(all_ids_.first));
+    if (!id) continue;
+    SLUICE_TRY(pass_epochs_up_to(all_ids_.first));
+    SLUICE_TRY(builder_->add_id_alone(*id));
+  }
+  return {};
 }
 
 Result<> SegmentCopy::pass_epochs_up_to(std::uint64_t offset) {

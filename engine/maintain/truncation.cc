@@ -16,6 +16,11 @@ std::string name_of(const PartitionLog& log) {
   return "partition " + std::to_string(log.partition()) + " of " + log.stream()->layout.directory();
 }
 
+std::uint64_t lowest_cut(const PartitionLog& log, const PartitionState& state) {
+  if (!log.stream()->is_compacted) return state.first_offset;
+  return std::max({state.first_offset, state.compacted_offset, state.rewritten_offset});
+}
+
 Result<> check_cut(const PartitionLog& log, const PartitionState& state, std::uint64_t offset) {
   const auto refuse = [&](const std::string& why) {
     return fail(ErrorCode::kInvalidArgument, "cannot truncate " + name_of(log) + " from offset " +
@@ -27,8 +32,7 @@ Result<> check_cut(const PartitionLog& log, const PartitionState& state, std::ui
   if (offset < state.first_offset) {
     return refuse("it begins at " + std::to_string(state.first_offset));
   }
-  if (const std::uint64_t compacted = std::max(state.compacted_offset, state.rewritten_offset);
-      log.stream()->is_compacted && offset < compacted) {
+  if (const std::uint64_t compacted = lowest_cut(log, state); offset < compacted) {
     return refuse("it is compacted up to " + std::to_string(compacted) +
                   ", so what those records replaced is gone");
   }
@@ -59,7 +63,8 @@ Result<> truncate_partition(const std::shared_ptr<StreamLog>& stream, ReadPool& 
   const auto builder =
       SLUICE_TRY(SegmentBuilder::start(log, base_offset, codec, std::move(producers)));
   if (base_offset < from_offset) {
-    SegmentCopy copy = SLUICE_TRY(SegmentCopy::start(*segment, from_offset, *builder));
+    SegmentCopy copy = SLUICE_TRY(
+        SegmentCopy::start(*segment, from_offset, lowest_cut(log, snapshot.state), *builder));
     const auto replay = SLUICE_TRY(Replay::start_own(
         stream, pool,
         {.from = From::offset(base_offset), .partitions = {partition}, .to = from_offset}));

@@ -8,7 +8,8 @@
 namespace sluice::engine {
 
 // What the snapshot's table of producers was before the record at `offset`. Fails with kDamaged if
-// the ids of the records from there on cannot all be read.
+// the ids of the records from there on cannot all be read, and with kInvalidArgument among records
+// that share an id.
 Result<ProducerTable> roll_back_marks(const Snapshot& snapshot, ProducerTable producers,
                                       std::uint64_t offset);
 

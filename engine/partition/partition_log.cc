@@ -180,7 +180,6 @@ void PartitionLog::cut(const SegmentName& name, const SegmentHeader& header,
   });
   current_.last_index = std::move(index);
   current_.state.cut_to(name);
-  current_.state.epoch = header.epoch;
   flushed_offset_ = current_.state.flushed_offset;
   producers_ = std::move(producers);
   cached_writes_.clear();

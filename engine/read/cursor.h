@@ -56,6 +56,7 @@ class Cursor {
   std::uint64_t start_offset = 0;
   std::uint64_t stop_offset = std::numeric_limits<std::uint64_t>::max();
   int pinpoints_left = 0;  // Windows that may read just its first records out of a grouped run.
+  std::optional<io::Duration> next_look;  // For changes to its files, as an uptime.
   bool has_skipped_early_segments = false;
   bool in_rotation = false;
   bool suspended = false;

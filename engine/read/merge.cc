@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <memory>
 #include <ranges>
 #include <string>
@@ -52,6 +53,37 @@ Slice copy_first(const Slice& slice, bool is_reversed, std::size_t& room_bytes) 
   return slice_of(own, slice.position(), is_reversed);
 }
 
+// In a grouped run, intact records lie among the lost ones. So a loss is told before the first
+// record that is below its end.
+std::deque<Result<Slice>> turned_round(const std::deque<Result<Slice>>& forward,
+                                       std::uint64_t end_offset) {
+  std::multimap<std::uint64_t, Slice, std::greater<>> news;
+  for (const Result<Slice>& slice : forward) {
+    if (!slice->empty() || slice->kind() == Slice::Kind::kProgress) continue;
+    const std::uint64_t top_offset = std::min(slice->loss().end_offset, end_offset);
+    Position position = slice->position();
+    position.offset =
+        slice->kind() == Slice::Kind::kExpired ? slice->loss().first_offset : top_offset;
+    news.emplace(top_offset, Access::news(slice->kind(), position, slice->loss()));
+  }
+  std::deque<Result<Slice>> backward;
+  for (const Result<Slice>& slice : forward | std::views::reverse) {
+    for (auto record = slice->records().rbegin(); record != slice->records().rend();) {
+      for (; !news.empty() && news.begin()->first > record->offset(); news.erase(news.begin())) {
+        backward.emplace_back(news.begin()->second);
+      }
+      const auto end = std::find_if(record, slice->records().rend(), [&](const RecordView& each) {
+        return !news.empty() && each.offset() < news.begin()->first;
+      });
+      const auto own =
+          std::make_shared<OwnRecords>(OwnRecords{{std::exchange(record, end), end}, *slice});
+      backward.emplace_back(slice_of(own, slice->position(), /*is_reversed=*/true));
+    }
+  }
+  for (const auto& [top_offset, each] : news) backward.emplace_back(each);
+  return backward;
+}
+
 }  // namespace
 
 Merge::Merge(Replay& replay, const ReaderOptions& options, std::uint64_t stream_id,
@@ -75,12 +107,22 @@ Merge::Merge(Replay& replay, const ReaderOptions& options, std::uint64_t stream_
 
 Result<Slice> Merge::next(Replay::Wait wait) {
   if (records_left_ == 0) return Slice();
-  if (hungry_.empty() && heads_.empty()) wake_idle_lanes();
+  do {
+    if (hungry_.empty() && heads_.empty()) wake_idle_lanes();
+    if (std::optional<Slice> news = SLUICE_TRY(feed_hungry_lanes(wait))) return *std::move(news);
+    has_just_looked_ = false;
+  } while (heads_.empty() && !resting_.empty());
+  return heads_.empty() ? Slice() : take_records();
+}
+
+Result<std::optional<Slice>> Merge::feed_hungry_lanes(Replay::Wait wait) {
   while (!hungry_.empty()) {
     const std::size_t number = hungry_.front();
     Lane& lane = lanes_[number];
     std::deque<Result<Slice>>& slices = lane.ready.slices;
-    if (slices.empty() || lane.back.stretch) {
+    if (slices.empty() && std::exchange(lane.is_spent, false)) {
+      resting_.push_back(number);
+    } else if (slices.empty() || lane.back.stretch) {
       const Progress progress = SLUICE_TRY(refill(number, wait));
       if (progress == Progress::kPending) return Access::news(Slice::Kind::kPending, {});
       if (progress == Progress::kRead) continue;
@@ -94,8 +136,7 @@ Result<Slice> Merge::next(Replay::Wait wait) {
     }
     hungry_.pop_front();
   }
-  has_just_looked_ = false;
-  return heads_.empty() ? Slice() : take_records();
+  return std::nullopt;
 }
 
 Merge::Rank Merge::rank_of(std::size_t number, const RecordView& record) const {
@@ -105,6 +146,8 @@ Merge::Rank Merge::rank_of(std::size_t number, const RecordView& record) const {
 
 void Merge::wake_idle_lanes() {
   has_just_looked_ = true;
+  hungry_.insert(hungry_.end(), resting_.begin(), resting_.end());
+  resting_.clear();
   for (const std::size_t number : replay_.take_idle_cursors()) {
     if (!std::exchange(lanes_[number].is_in_use, true)) hungry_.push_back(number);
   }
@@ -117,6 +160,11 @@ Result<Replay::Progress> Merge::refill(std::size_t number, Replay::Wait wait) {
   Replay::Findings& ready = lanes_[number].ready;
   ready.held_bytes = 0;
   const Progress progress = SLUICE_TRY(replay_.read_window(number, wait, ready));
+  const Cursor& cursor = replay_.cursors()[number];
+  lanes_[number].is_spent =
+      progress == Progress::kRead && ready.slices.size() == 1 && ready.slices.front() &&
+      ready.slices.front()->kind() == Slice::Kind::kProgress &&
+      cursor.decoded.offset >= cursor.log().known_snapshot()->state.confirmed_offset;
   shrink(number);
   return progress;
 }
@@ -127,8 +175,8 @@ Result<Replay::Progress> Merge::refill_backward(std::size_t number, Replay::Wait
   if (!back.stretch) {
     if (SLUICE_TRY(tell_of_rewind(number))) return Progress::kRead;
     if (back.unread.first >= back.unread.next) return Progress::kAtEnd;
-    back.stretch =
-        SLUICE_TRY(replay_.aim_at_last_stretch(number, back.unread, back.pinpoints_left-- > 0));
+    back.stretch = SLUICE_TRY(replay_.aim_at_last_stretch(number, back.unread, back.target_bytes,
+                                                          back.pinpoints_left-- > 0));
     ready.held_bytes = 0;
   }
   const Progress progress = SLUICE_TRY(replay_.read_window(number, wait, ready));
@@ -178,21 +226,8 @@ void Merge::turn_round(std::size_t number) {
   const OffsetRange stretch = *std::exchange(back.stretch, std::nullopt);
   // In a new epoch, these may not be the records that came before those which were given.
   if (replay_.cursors()[number].log().known_snapshot()->state.epoch != back.epoch) return;
-  std::deque<Result<Slice>> backward;
-  for (const Result<Slice>& slice : forward | std::views::reverse) {
-    if (!slice->empty()) {
-      const auto own = std::make_shared<OwnRecords>(
-          OwnRecords{{slice->records().rbegin(), slice->records().rend()}, *slice});
-      backward.emplace_back(slice_of(own, slice->position(), /*is_reversed=*/true));
-    } else if (slice->kind() != Slice::Kind::kProgress) {
-      Position position = slice->position();
-      position.offset = slice->kind() == Slice::Kind::kExpired ? slice->loss().first_offset
-                                                               : slice->loss().end_offset;
-      backward.emplace_back(Access::news(slice->kind(), position, slice->loss()));
-    }
-  }
+  slices = turned_round(forward, stretch.next);
   back.unread.next = stretch.first;
-  slices = std::move(backward);
   if (slices.empty())
     slices.emplace_back(Access::news(Slice::Kind::kProgress, position_of(number)));
   shrink(number);

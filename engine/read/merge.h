@@ -34,13 +34,15 @@ class Merge {
     std::uint64_t top_offset = 0;  // Where it began, in this epoch.
     std::uint32_t epoch = 0;
     int pinpoints_left = 0;
+    std::size_t target_bytes = 1;
     std::optional<OffsetRange> stretch;  // That is being read.
     std::optional<Error> damage;         // As it was first met, before it was narrowed down.
   };
 
   struct Lane {
     Replay::Findings ready;
-    bool is_in_use = true;  // It is in `hungry_` or `heads_`.
+    bool is_in_use = true;  // It is in `hungry_`, `resting_` or `heads_`.
+    bool is_spent = false;  // Its last window came to the end, and held no record.
     Backlog back;
   };
 
@@ -49,6 +51,8 @@ class Merge {
   using Head = std::pair<Rank, std::size_t>;
 
   Rank rank_of(std::size_t number, const RecordView& record) const;
+  // Empty once every lane's next record is known, or that it has none.
+  Result<std::optional<Slice>> feed_hungry_lanes(Replay::Wait wait);
   void wake_idle_lanes();
   Result<Progress> refill(std::size_t number, Replay::Wait wait);
   Result<Progress> refill_backward(std::size_t number, Replay::Wait wait);
@@ -67,6 +71,8 @@ class Merge {
 
   std::vector<Lane> lanes_;
   std::deque<std::size_t> hungry_;  // Lanes whose next record is not known.
+  // Spent lanes wait here, or a busy partition without matches would hold up the rest for good.
+  std::vector<std::size_t> resting_;
   std::priority_queue<Head, std::vector<Head>, std::greater<>> heads_;
   bool has_just_looked_ = false;  // At the lanes that were at their ends.
 };

@@ -20,6 +20,10 @@ std::uint64_t last_offset(const index::RunEntry& run, const index::ChunkEntry& c
   return run.first_offset + chunk.last_delta;
 }
 
+std::size_t plain_bytes(const index::ChunkEntry& chunk) {
+  return std::size_t{chunk.plain_blocks} * index::ChunkEntry::kPlainBlockBytes;
+}
+
 // As Planner::find_last_stretch, within one page. Offsets that no run covers count as wanted, so
 // that their loss is reported.
 OffsetRange last_stretch_in(const SelectedPage& selected, OffsetRange within,
@@ -42,7 +46,8 @@ OffsetRange last_stretch_in(const SelectedPage& selected, OffsetRange within,
     for (std::size_t left = chunks.size(); left-- > 0;) {
       const std::uint64_t first_offset = run.first_offset + chunks[left].first_delta;
       if (selected.wanted[page.chunks_begin(number) + left] != 0 && first_offset < stretch.first) {
-        group_bytes += std::max<std::size_t>(chunks[left].size_bytes, 1);
+        group_bytes += std::max<std::size_t>(
+            {chunks[left].size_bytes, plain_bytes(chunks[left]) / kMaxInflation, 1});
       }
       if (!run.interleaved() && reach(first_offset, std::exchange(group_bytes, 0))) return stretch;
     }
@@ -283,7 +288,7 @@ void Planner::add_chunk(const index::RunEntry& run, const index::ChunkEntry& ent
   PlannedChunk& chunk =
       window.chunks.emplace_back(PlannedChunk{entry, run.first_offset, run.epoch, wanted_for_tags});
   if (entry.lost()) return;
-  window.plain_bytes += std::size_t{entry.plain_blocks} * index::ChunkEntry::kPlainBlockBytes;
+  window.plain_bytes += plain_bytes(entry);
   const std::uint64_t position = run.position + entry.position_in_run;
 
   const CachedWrite write = log_->cached_write(run.first_offset);
@@ -366,6 +371,12 @@ Result<std::uint64_t> find_parting(const Snapshot& snapshot, Place place) {
     const auto open = SLUICE_TRY(segment->open());
     SLUICE_TRY(open->for_each_run(segment->base_offset(), parting, is_later, note_run));
     if (parting > segment->base_offset()) break;
+  }
+  const PartitionState& state = snapshot.state;
+  if (state.last_cut_epoch > place.epoch) parting = std::min(parting, state.last_cut_offset);
+  // This may be too low, so it counts only if no run is left to tell.
+  if (state.earlier_cut_epoch > place.epoch && parting <= state.first_offset) {
+    parting = std::min(parting, state.earlier_cut_offset);
   }
   return parting;
 }

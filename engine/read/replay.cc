@@ -101,11 +101,17 @@ Result<std::unique_ptr<Replay>> Replay::start_at_last(std::shared_ptr<StreamLog>
     ends.push_back(cursor.stop_offset);
     options.resume.push_back(back->position(cursor, cursor.stop_offset));
   }
+  std::vector<Position> with_losses = options.resume;
   for (Slice slice; !(slice = SLUICE_TRY(back->next())).caught_up();) {
     if (slice.empty() && slice.kind() != Slice::Kind::kDamaged) continue;
-    std::uint64_t& start = options.resume[*back->cursor_of(slice.partition())].offset;
-    start = std::min(start, slice.empty() ? slice.loss().first_offset : slice.position().offset);
+    const std::size_t number = *back->cursor_of(slice.partition());
+    std::uint64_t& start = options.resume[number].offset;
+    start = std::min(start, slice.position().offset - (slice.empty() ? 1 : 0));
+    std::uint64_t& lowest = with_losses[number].offset;
+    lowest = std::min(lowest, slice.empty() ? slice.loss().first_offset : start);
   }
+  // Otherwise a loss may reach down among records that are not wanted.
+  if (back->stats_.records_matched < *options.last) options.resume = std::move(with_losses);
   options.from = From::first();
   options.order = Order::kTime;
   options.reverse = false;

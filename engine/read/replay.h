@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -66,9 +67,9 @@ class Replay {
   Result<Progress> read_window(std::size_t cursor, Wait wait, Findings& into);
   // Has the cursor read just these offsets.
   void aim(std::size_t number, OffsetRange stretch);
-  // See Planner::find_last_stretch.
+  // See Planner::find_last_stretch. It raises `target_bytes` for the next time.
   Result<OffsetRange> aim_at_last_stretch(std::size_t number, OffsetRange within,
-                                          bool may_pinpoint);
+                                          std::size_t& target_bytes, bool may_pinpoint);
   // Those that were at their end, and may have more now.
   std::vector<std::size_t> take_idle_cursors();
 
@@ -116,6 +117,9 @@ class Replay {
   void count_records(const Slice& slice);
 
   void drop_windows();
+  std::size_t grown(std::size_t window_bytes) const {
+    return std::clamp(4 * window_bytes, kSmallWindowBytes, max_window_bytes_);
+  }
 
   const std::shared_ptr<StreamLog> log_;
   ReadPool& pool_;

@@ -19,6 +19,8 @@ using Look = PartitionLog::Look;
 
 // While some partitions are busy, the others are looked at again after this many windows.
 constexpr std::size_t kRejoinInterval = 8;
+// How long an observer may go on reading a file that an erasure or a truncation has replaced.
+constexpr std::chrono::milliseconds kLookInterval{100};
 
 }  // namespace
 
@@ -62,7 +64,7 @@ Result<Replay::Progress> Replay::read_window(std::size_t cursor, Wait wait, Find
 }
 
 Result<OffsetRange> Replay::aim_at_last_stretch(std::size_t number, OffsetRange within,
-                                                bool may_pinpoint) {
+                                                std::size_t& target_bytes, bool may_pinpoint) {
   const BlockingReadMeter meter(stats_);
   Cursor& cursor = cursors_[number];
   const auto find = [&](const Snapshot& snapshot) -> Result<OffsetRange> {
@@ -75,10 +77,11 @@ Result<OffsetRange> Replay::aim_at_last_stretch(std::size_t number, OffsetRange 
         std::min({within.next, plan_.query.end_offset, snapshot.state.confirmed_offset});
     if (first_offset >= next_offset) return OffsetRange{within.first, within.first};
     return planner_.find_last_stretch(cursor.log(), snapshot, number, {first_offset, next_offset},
-                                      window_bytes_, may_pinpoint);
+                                      target_bytes, may_pinpoint);
   };
   const OffsetRange stretch = SLUICE_TRY(cursor.log().with_snapshot(find));
   aim(number, stretch);
+  target_bytes = grown(target_bytes);
   return stretch;
 }
 
@@ -153,7 +156,11 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
   const auto segment = known.stretch_at(from.offset).segment;
   const bool at_end = from.offset >= known.state.confirmed_offset;
   const bool is_between_segments = segment && segment->base_offset() == from.offset;
-  if (const bool looks = at_end ? follow_ : is_between_segments; looks || known.lacks_last()) {
+  const io::Duration now = log_->context().runtime.uptime().elapsed;
+  const bool is_due = now >= cursor.next_look.value_or(now + kLookInterval);
+  if (is_due || !cursor.next_look) cursor.next_look = now + kLookInterval;
+  if (const bool looks = at_end ? follow_ : is_between_segments || is_due;
+      looks || known.lacks_last()) {
     known = SLUICE_TRY(snapshot_at(from, log, looks ? Look::kIfTold : Look::kNot));
   }
   const Snapshot& snapshot = window.planned_from.emplace(std::move(known));
@@ -211,6 +218,7 @@ Result<bool> Replay::plan_news(Cursor& cursor, Window& window) {
     }
   }
   if (rewound) {
+    cursor.start_offset = std::min(cursor.start_offset, offset);
     cursor.planned.epoch = from.epoch = state.epoch;
     return tell(Slice::Kind::kRewound, {partition, offset, from.offset, from.offset - offset},
                 offset);
@@ -299,7 +307,7 @@ std::size_t Replay::finish_oldest_window() {
   }
   if (!window.chunks.empty()) {
     depth_ = std::min(2 * depth_, max_depth_);
-    window_bytes_ = std::clamp(4 * window_bytes_, kSmallWindowBytes, max_window_bytes_);
+    window_bytes_ = grown(window_bytes_);
   }
   pool_.give_back(window.read_bytes);
   windows_.pop_front();

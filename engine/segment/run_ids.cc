@@ -8,10 +8,10 @@
 namespace sluice::engine {
 namespace {
 
-// They are in the chunk that follows the run's records.
+// They are in the chunk that follows the run's records, or its empty chunk.
 Result<RunIds> ids_of_run(FileWindow& window, ChunkSeed seed, const index::RunEntry& run,
                           std::span<const index::ChunkEntry> chunks) {
-  std::uint64_t position = run.position;
+  std::uint64_t position = run.position + (chunks.empty() ? chunk_bytes(0) : 0);
   for (const index::ChunkEntry& chunk : chunks) {
     position = std::max(position, run.position + chunk.position_in_run + chunk.size_bytes);
   }

@@ -41,6 +41,9 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // Has the partition rewritten in the background, where that pays.
   void consider_rewrite(std::uint32_t number);
 
+  // Of all that is confirmed.
+  Result<> flush();
+
   // As Stream's.
   Result<> trim(std::uint32_t number, std::uint64_t before_offset);
   Result<> apply_retention();

@@ -59,15 +59,19 @@ Result<> Caretaker::trim(std::uint32_t number, std::uint64_t before_offset) {
   return emptied ? seal_trimmed({&number, 1}) : Result<>();
 }
 
-Result<> Caretaker::apply_retention() {
-  const StreamConfig limits = config();
+Result<> Caretaker::flush() {
   std::vector<std::uint32_t> numbers;
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
     const PartitionState state = SLUICE_TRY(partition(number).state());
     if (state.flushed_offset < state.confirmed_offset) numbers.push_back(number);
   }
-  SLUICE_TRY(settle_and_wait(numbers, Settle::kFlush));
-  numbers.clear();
+  return settle_and_wait(numbers, Settle::kFlush);
+}
+
+Result<> Caretaker::apply_retention() {
+  const StreamConfig limits = config();
+  SLUICE_TRY(flush());
+  std::vector<std::uint32_t> numbers;
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
     const auto apply = [&]() -> Result<> {
       if (SLUICE_TRY(apply_limits(number, limits))) numbers.push_back(number);
@@ -134,7 +138,11 @@ Result<std::uint64_t> Caretaker::erase(const Filter& filter,
   }
   const std::uint64_t erased = SLUICE_TRY(seal_and_rewrite(to_rewrite, filter, progress));
   for (const std::uint32_t number : partitions) {
-    SLUICE_TRY(check_no_unreadable_segment(*partition(number).context()));
+    if (SLUICE_TRY(partition(number).snapshot()).segments.empty()) continue;
+    const SegmentContext& context = *partition(number).context();
+    // Or a power cut could bring back the files that were deleted.
+    SLUICE_TRY(context.stream->disk.sync_directory(context.directory()));
+    SLUICE_TRY(check_no_unreadable_segment(context));
   }
   return erased;
 }

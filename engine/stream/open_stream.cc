@@ -24,13 +24,16 @@ void OpenStream::admit_guests(std::unique_ptr<Reception> the_reception,
   reception = std::move(the_reception);
   const StreamContext& context = log->context();
   const auto close_and_remove = [this, &context] {
-    std::ignore = stop_writing();
-    return remove_stream_directory(context.runtime, context.layout);
+    stop_serving();
+    std::optional<WriterLock> lock;
+    std::ignore = writer->close(&lock);
+    return remove_stream_directory(context.runtime, context.layout, std::move(lock));
   };
   // The guests have gone before this does.
   const std::shared_ptr<OpenStream> unowned(std::shared_ptr<void>(), this);
   const Result<> opened = reception->open({detail::Access::make_shared<Stream>(path, unowned),
                                            core->options().guest_rights, close_and_remove,
+                                           [this] { return writer->flush(); }, context.losses,
                                            core->options().on_guest_change});
   if (!opened) {
     log->context().notices.add(
@@ -49,17 +52,23 @@ Result<> OpenStream::check_writable() const {
       directory + " is in use by a writer, which does not do that for a guest; stop it first");
 }
 
+void OpenStream::take_config(StreamConfig new_config) {
+  const std::scoped_lock lock(config_mutex);
+  max_record_bytes = new_config.max_record_bytes;
+  config = std::move(new_config);
+}
+
 Result<> OpenStream::close() {
-  Result<> closed = stop_writing();
+  stop_serving();
+  Result<> closed = writer ? writer->close() : Result<>();
   if (reception) reception->see_guests_out();
   if (guest && guest->appender) guest->appender->close();
   return closed;
 }
 
-Result<> OpenStream::stop_writing() {
+void OpenStream::stop_serving() {
   core->scrubber().remove(log);
   if (reception) reception->stop_listening();
-  return writer ? writer->close() : Result<>();
 }
 
 Result<Reader> make_reader(const OpenStream& stream, const ReaderOptions& options) {

@@ -38,6 +38,7 @@ struct OpenStream {
   void admit_guests(std::unique_ptr<Reception> the_reception, const std::filesystem::path& path);
   // Fails unless this is the stream's writer.
   Result<> check_writable() const;
+  void take_config(StreamConfig new_config);
   Result<> close();
 
   const std::shared_ptr<Core> core;
@@ -52,7 +53,7 @@ struct OpenStream {
   StreamConfig config;
 
  private:
-  Result<> stop_writing();
+  void stop_serving();
 };
 
 // Stream::reader, without its check that the caller may wait.

@@ -191,7 +191,12 @@ Result<> StreamWriter::while_open(const std::function<Result<>()>& change) {
   return change();
 }
 
-Result<> StreamWriter::close() {
+Result<> StreamWriter::flush() {
+  const Result<> flushed = caretaker_->flush();
+  return !flushed && closing_ ? close() : flushed;
+}
+
+Result<> StreamWriter::close(std::optional<WriterLock>* keep_lock) {
   const std::scoped_lock lock(close_mutex_);
   if (closing_.exchange(true)) return close_result_;
   caretaker_->stop();
@@ -205,6 +210,7 @@ Result<> StreamWriter::close() {
   stream.state.end_writing();
   // The next writer may delete them, and the space must then come back.
   for (const auto& partition : log_.partitions()) partition->close_idle_files();
+  if (keep_lock) keep_lock->emplace(*std::move(lock_));
   lock_.reset();
   log_.wake_all_readers();
   return close_result_;

@@ -45,8 +45,10 @@ class StreamWriter {
   // Runs `change` while the stream is still this process's to change.
   Result<> while_open(const std::function<Result<>()>& change);
 
-  // Every call returns the first one's result.
-  Result<> close();
+  // Of all that is confirmed.
+  Result<> flush();
+  // Every call returns the first one's result. That one can have the lock, instead of freeing it.
+  Result<> close(std::optional<WriterLock>* keep_lock = nullptr);
 
  private:
   StreamWriter(Core& core, StreamLog& log, WriterLock lock)

@@ -264,6 +264,7 @@ Result<std::string> ActiveSegment::encode_start(const Snapshot& snapshot, Segmen
     return encode_segment_start(header, head.producers);
   }
   if (!head.producers_file_offset || snapshot.last_index->summary().has_notes()) {
+    log_->publish_confirms();  // A backup must not find ids there whose records it cannot see.
     SLUICE_TRY(write_producers_file(*log_->context(), header.base_offset, head.producers));
     head.producers_file_offset = header.base_offset;
   }

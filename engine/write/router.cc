@@ -1,6 +1,7 @@
 #include "engine/write/router.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -127,7 +128,12 @@ Result<Routes> Router::route(const BatchData& batch, std::string_view producer_n
 
 Result<> Router::check_conditions(const BatchData& batch, const Routes& routes) const {
   if (batch.conditions().empty()) return {};
-  if (routes.parts.size() != 1 || (routes.turns > 0 && partition_count_ > 1)) {
+  const auto is_placed = [&](std::uint32_t record) {
+    return partition_count_ == 1 || batch.directions(record).partition ||
+           StoredRecord(&batch.stored(record).front()).key();
+  };
+  if (routes.parts.size() != 1 ||
+      !std::ranges::all_of(std::views::iota(0U, batch.size()), is_placed)) {
     return fail(ErrorCode::kInvalidArgument,
                 "a batch with conditions needs records that all go to one partition; give them one "
                 "key, or that partition's number");

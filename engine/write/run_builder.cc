@@ -48,6 +48,7 @@ void store_new_ids(Share& share, Gathering& run) {
     const std::uint64_t offset = run.next_offset();
     if (directions.shares_id && last_stored == record - 1) {
       ids->token = directions.token;
+      ++ids->spans.back().sharers;
     } else if (!mark || id > mark->publishing_id) {
       if (!ids) ids = &run.ids[producer.name];
       ids->add({id, offset, 1, mark ? id - mark->publishing_id - 1 : id}, directions.token);

@@ -4,8 +4,8 @@ target_compile_definitions(c_test_support PUBLIC _GNU_SOURCE)
 target_compile_options(c_test_support PUBLIC -O0)
 target_link_libraries(c_test_support PUBLIC Threads::Threads)
 
-set(sources boundary_test.c consumer_test.c producer_test.c reader_test.c refusal_test.c
-            stream_test.c survey_test.c upkeep_test.c)
+set(sources boundary_test.c consumer_test.c edit_test.c producer_test.c reader_test.c
+            refusal_test.c stream_test.c survey_test.c upkeep_test.c)
 add_executable(c_api_tests main.c ${sources})
 target_link_libraries(c_api_tests PRIVATE c_test_support sluice::c)
 

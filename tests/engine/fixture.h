@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
@@ -38,6 +39,41 @@ inline std::vector<Slice> slices_of(Reader& reader) {
     slices.push_back(slice);
   }
   return slices;
+}
+
+// One record, whose body is its key.
+inline Batch keyed(const std::string& key) {
+  Batch batch;
+  ok(batch.add({.body = key, .key = key}));
+  return batch;
+}
+
+inline Strings bodies_in_order(const Stream& stream, const ReaderOptions& options) {
+  Strings bodies;
+  for (const OwnedRecord& record : ok(read_in_order(stream, options)))
+    bodies.push_back(record.body);
+  return bodies;
+}
+
+// Whether any file below the directory has these bytes.
+inline bool is_in_a_file(const std::filesystem::path& directory, std::string_view bytes) {
+  return std::ranges::any_of(files_in(directory), [&](const std::filesystem::path& file) {
+    return read_file(file).contains(bytes);
+  });
+}
+
+// Flips a bit of the first segment that has these bytes.
+inline void damage_record(const std::filesystem::path& directory, std::string_view body,
+                          std::string_view suffix = ".log") {
+  for (const std::filesystem::path& file : files_in(directory, suffix)) {
+    const std::size_t position = read_file(file).find(body);
+    if (position == std::string::npos) continue;
+    std::fstream(file, std::ios::in | std::ios::out | std::ios::binary)
+        .seekp(static_cast<std::streamoff>(position))
+        .put(static_cast<char>(body[0] ^ 1));
+    return;
+  }
+  throw std::runtime_error("no segment has that record");
 }
 
 inline Time at_ns(std::int64_t nanoseconds) { return Time(std::chrono::nanoseconds(nanoseconds)); }

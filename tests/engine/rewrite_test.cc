@@ -240,5 +240,28 @@ TEST_F(Compaction, FailsAtDamageAndDropsNothingOnItsAccount) {
   EXPECT_EQ(replayed.damaged.size(), 1U);
 }
 
+class ChangedCodec : public WithSteeredEngine {};
+
+TEST_F(ChangedCodec, IsAppliedByCompactOnce) {
+  const Stream stream = create({.segment_bytes = 256 << 10});
+  append_live(stream, 4, 1000);
+  ok(stream.compact());
+  const std::vector<OwnedRecord> records = read_all(stream);
+  const auto bytes_with = [&](Compression compression) {
+    StreamConfig config = stream.config();
+    config.compression = compression;
+    ok(stream.alter(config));
+    ok(stream.compact());
+    EXPECT_EQ(read_all(stream), records);
+    return first_partition(stream).bytes;
+  };
+  const std::uint64_t plain_bytes = first_partition(stream).bytes;
+  EXPECT_LT(bytes_with(Compression::kZstd), plain_bytes / 3);
+  const std::uint64_t rewritten_bytes = ok(metrics(stream)).at(0).rewritten_bytes;
+  bytes_with(Compression::kZstd);
+  EXPECT_EQ(ok(metrics(stream)).at(0).rewritten_bytes, rewritten_bytes);
+  EXPECT_GT(bytes_with(Compression::kNone), plain_bytes * 9 / 10);
+}
+
 }  // namespace
 }  // namespace sluice::test

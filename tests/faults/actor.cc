@@ -1,9 +1,12 @@
-// The other process of process_test.cc. It tells what it does on its standard output.
+// The other process of process_test.cc and race_test.cc. It tells what it does on its standard
+// output.
 //
 //   fault_actor write STREAM io_uring|posix PAUSE_US BATCHES
 //       appends numbered records, and holds the stream until it is killed
 //   fault_actor observe STREAM
 //       follows them, without write permission, until the stream is deleted
+//   fault_actor race STREAM KEY_TABLE_BYTES
+//       has 16 threads append commands to 100 keys, each on a condition, until it is killed
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -14,6 +17,7 @@
 #include <csignal>
 #include <iostream>
 #include <numeric>
+#include <random>
 #include <string>
 #include <thread>
 #include <vector>
@@ -58,6 +62,35 @@ std::uint64_t resume_offset(const Producer& producer, std::uint32_t partitions) 
   while (true) ::pause();
 }
 
+// A command is 1 to 3 records, each "COMMAND RECORDS_LEFT AFTER", where AFTER is the offset of the
+// key's last record as the thread read it, or -1. It says "COMMAND" at a confirm, or "conflict".
+[[noreturn]] void race(const Stream& stream) {
+  std::mt19937_64 random(std::random_device{}());
+  Producer producer = ok(stream.producer());
+  while (true) {
+    const std::string key = std::to_string(random() % 100);
+    const std::string command = std::to_string(random());
+    const Slice last = ok(stream.newest(key));
+    const auto after = last.empty() ? std::nullopt : std::optional(last.begin()->offset());
+    Batch batch;
+    ok(batch.expect_key_at(key, after));
+    for (std::uint64_t left = 1 + random() % 3; left-- > 0;) {
+      ok(batch.add({.body = command + ' ' + std::to_string(left) + ' ' +
+                            (after ? std::to_string(*after) : "-1"),
+                    .key = key}));
+    }
+    const Result<Receipt> receipt = producer.append(std::move(batch));
+    if (!receipt && receipt.error().code != ErrorCode::kConflict) ok(receipt);
+    say(receipt ? command : "conflict");
+  }
+}
+
+[[noreturn]] void keep_racing(const std::string& path, std::size_t key_table_bytes) {
+  const Stream stream = ok(ok(Engine::start({.key_table_bytes = key_table_bytes})).open(path));
+  for (int thread = 1; thread < 16; ++thread) std::thread(race, stream).detach();
+  race(stream);
+}
+
 // Neither may know less than the follower has read.
 void check_info_and_verify(const Stream& stream, const std::vector<std::uint64_t>& next_offsets) {
   const StreamInfo info = ok(stream.info());
@@ -98,8 +131,9 @@ void observe(const std::string& path) {
 int main(int argc, char** argv) try {
   using namespace sluice::test;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
+  check_call(::prctl(PR_SET_PDEATHSIG, SIGKILL), "ask to die with the test");
+  if (arguments.at(0) == "race") keep_racing(arguments.at(1), std::stoul(arguments.at(2)));
   if (arguments.at(0) == "write") {
-    check_call(::prctl(PR_SET_PDEATHSIG, SIGKILL), "ask to die with the test");
     keep_writing(
         arguments.at(1),
         arguments.at(2) == "posix" ? sluice::IoBackend::kPosix : sluice::IoBackend::kIoUring,

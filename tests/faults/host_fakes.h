@@ -15,6 +15,31 @@
 
 namespace sluice::test {
 
+class WrappedFile : public io::File {
+ public:
+  WrappedFile(std::shared_ptr<io::File> real, std::size_t block_bytes)
+      : File(real->path(), block_bytes), real_(std::move(real)) {}
+
+  std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
+    return real_->read_some(position, into);
+  }
+  std::int64_t write_some(std::uint64_t position, std::string_view bytes) override {
+    return real_->write_some(position, bytes);
+  }
+  io::Result<> sync() override { return real_->sync(); }
+  io::Result<std::uint64_t> size_bytes() override { return real_->size_bytes(); }
+  io::Result<> truncate(std::uint64_t size_bytes) override { return real_->truncate(size_bytes); }
+  io::Result<> allocate(io::ByteRange range) override { return real_->allocate(range); }
+  io::Result<bool> try_lock(io::ByteRange range) override { return real_->try_lock(range); }
+  io::Result<> unlock(io::ByteRange range) override { return real_->unlock(range); }
+  io::Result<std::optional<io::ByteRange>> find_lock(io::ByteRange range) override {
+    return real_->find_lock(range);
+  }
+
+ private:
+  std::shared_ptr<io::File> real_;
+};
+
 // The real file system, but direct I/O is refused unless it is in blocks of the given size, and
 // reading the bad byte fails. For the posix back end.
 class FussyDisk final : public io::LinuxDisk {
@@ -43,27 +68,18 @@ class FussyDisk final : public io::LinuxDisk {
   }
 
  private:
-  class StrictFile final : public io::File {
+  class StrictFile final : public WrappedFile {
    public:
     StrictFile(std::shared_ptr<io::File> real, std::size_t block_bytes,
                std::optional<BadByte> bad_byte)
-        : File(real->path(), block_bytes), real_(std::move(real)), bad_byte_(std::move(bad_byte)) {}
+        : WrappedFile(std::move(real), block_bytes), bad_byte_(std::move(bad_byte)) {}
 
     std::int64_t read_some(std::uint64_t position, std::span<char> into) override {
       if (bad_byte_ && bad_byte_->spoils(position, into.size())) return -EIO;
-      return aligned(position, into) ? real_->read_some(position, into) : -EINVAL;
+      return aligned(position, into) ? WrappedFile::read_some(position, into) : -EINVAL;
     }
     std::int64_t write_some(std::uint64_t position, std::string_view bytes) override {
-      return aligned(position, bytes) ? real_->write_some(position, bytes) : -EINVAL;
-    }
-    io::Result<> sync() override { return real_->sync(); }
-    io::Result<std::uint64_t> size_bytes() override { return real_->size_bytes(); }
-    io::Result<> truncate(std::uint64_t size_bytes) override { return real_->truncate(size_bytes); }
-    io::Result<> allocate(io::ByteRange range) override { return real_->allocate(range); }
-    io::Result<bool> try_lock(io::ByteRange range) override { return real_->try_lock(range); }
-    io::Result<> unlock(io::ByteRange range) override { return real_->unlock(range); }
-    io::Result<std::optional<io::ByteRange>> find_lock(io::ByteRange range) override {
-      return real_->find_lock(range);
+      return aligned(position, bytes) ? WrappedFile::write_some(position, bytes) : -EINVAL;
     }
 
    private:
@@ -72,7 +88,6 @@ class FussyDisk final : public io::LinuxDisk {
       return (position | address | bytes.size()) % alignment_bytes() == 0;
     }
 
-    std::shared_ptr<io::File> real_;
     std::optional<BadByte> bad_byte_;
   };
 

@@ -14,20 +14,22 @@ sluiceTest("with as many streams, connections and subscriptions as it allows, it
   for (const number of range(0, 512)) assert.equal(await first.create(`s${number}`), 1);
   assert.equal(await first.create("one more"), 17);
   const clients = [first];
-  while (clients.length < 1024) clients.push(await s.raw());
-  await assert.rejects(s.raw(), /closed/);
+  // Of the 3,200 descriptors that are shared, each stream has 3, and each client with its subscription 2.
+  const count = (3200 - 3 * 512) / 2;
+  while (clients.length < count) clients.push(await s.raw());
   for (const [number, raw] of clients.entries()) {
     assert.equal(await raw.subscribe(0, `s${number % 512}`), 1);
     assert.equal(await raw.declare(0, `s${number % 512}`, `p${number}`), 1);
   }
   assert.equal(await first.subscribe(1, "s0"), 17);
+  await assert.rejects(s.raw(), /closed/);
 
   const answers = await Promise.all(clients.map((raw) => raw.publish(0, [{ id: 0, message: data("x") }])));
-  assert.deepEqual(answers, Array(1024).fill({ 0: 1 }));
+  assert.deepEqual(answers, Array(count).fill({ 0: 1 }));
   await Promise.all(clients.map((raw) => raw.receive(2)));
   for (const [number, raw] of clients.entries()) raw.storeOffset(`s${number % 512}`, `c${number}`, 1);
   const offsets = await Promise.all(clients.map((raw, number) => raw.storedOffset(`s${number % 512}`, `c${number}`)));
-  assert.deepEqual(offsets, Array(1024).fill(1));
+  assert.deepEqual(offsets, Array(count).fill(1));
   assert.deepEqual(await s.server.metric("sluice_unreadable_streams"), [0]);
   assert.doesNotMatch(s.server.log, /Too many open files/);
 }, null);

@@ -87,7 +87,9 @@ sluiceTest("a stream keeps its own writer until a client publishes", async (s) =
   assert.equal(await raw.declare(0, "fed"), 1);
   await raw.publish(0, [{ id: 0, message: data("published") }]);
   assert.deepEqual(await received.bodies(2), ["piped", "published"]);
-  assert.match(trySluice(["append", directory], "{}\n").stderr, new RegExp(`${s.server.child.pid}`));
+  sluice(["append", directory], "{}\n");
+  assert.deepEqual(await received.bodies(3), ["piped", "published", "{}"]);
+  assert.match(trySluice(["truncate", directory, "--from", "0"]).stderr, new RegExp(`${s.server.child.pid}`));
 });
 
 sluiceTest("a stream that another process replaces is served anew", async (s) => {

@@ -3,7 +3,7 @@
 const assert = require("node:assert/strict");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { sluiceTest, eventually, range } = require("./support/harness");
-const { data } = require("./support/raw");
+const { Key, data } = require("./support/raw");
 const { sluice } = require("./support/server");
 
 const count = (directory) => Number(sluice(["read", directory, "--count"]));
@@ -55,4 +55,26 @@ sluiceTest("a limit that was corrected while the server was down is never applie
   await raw.publish(0, [{ id: 0, message: data("x") }]);
   await raw.subscribe(0, "typo");
   assert.deepEqual((await raw.receive(3)).map(({ offset }) => offset), [0, 1, 2]);
+});
+
+sluiceTest("the command administers, appends to and deletes a stream that the server writes", async (s) => {
+  const stream = await s.stream();
+  const [raw, directory] = [await s.raw(), s.server.path(stream)];
+  const publish = async (id) => assert.deepEqual(await raw.publish(0, [{ id, message: data("x") }]), { [id]: 1 });
+  await raw.declare(0, stream);
+  await publish(0);
+  sluice(["append", directory, "--key", "k"], '{"k":"gone"}\n{"k":"kept"}\n');
+  sluice(["alter", directory, "--max-age", "2h"]);
+  assert.equal(await raw.create(stream, { "max-age": "2h" }), 5);
+  sluice(["trim", directory, "--before", "1"]);
+  sluice(["erase", directory, "--key", "gone"]);
+  sluice(["compact", directory]);
+  await publish(1);
+  await raw.subscribe(0, stream);
+  assert.deepEqual((await raw.receive(2)).map(({ offset }) => offset), [2, 3]);
+
+  sluice(["delete", directory, "--yes"]);
+  await raw.next(Key.metadataUpdate);
+  assert.equal(await raw.create(stream), 1);
+  assert.equal(count(directory), 0);
 });

@@ -1,4 +1,5 @@
 add_library(sluice_simulation STATIC
+  edit_schedule.cc
   ledger.cc
   schedule.cc
   simulated_disk.cc

@@ -6,7 +6,6 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,11 +15,6 @@
 #include "tests/support/records.h"
 
 namespace sluice::test {
-
-// Throws if a promise is broken.
-inline void require(bool kept, const std::string& promise) {
-  if (!kept) throw std::runtime_error(promise);
-}
 
 // What a stream was given and what it promised, to hold against what it has.
 class Ledger {

@@ -9,8 +9,8 @@
 
 #include "io/disk.h"
 #include "io/queue.h"
-#include "tests/support/dice.h"
 #include "tests/simulation/simulated_file.h"
+#include "tests/support/dice.h"
 
 namespace sluice::test {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "io/runtime.h"
-#include "tests/support/dice.h"
 #include "tests/simulation/simulated_disk.h"
+#include "tests/support/dice.h"
 
 namespace sluice::test {
 

@@ -9,7 +9,9 @@
 #include <iostream>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 
+#include "tests/simulation/edit_schedule.h"
 #include "tests/simulation/schedule.h"
 #include "tests/support/sanitized.h"
 
@@ -33,33 +35,45 @@ void print_replay_hint(int signal_number) {
 }
 
 // The first broken promise, or nothing.
-std::string failure_of(std::uint64_t seed, Cheat cheat, Coverage& coverage) {
+template <typename Seen>
+std::string failure_of(std::uint64_t seed, Cheat cheat, Seen& coverage) {
   replay_hint =
       "replay it with SLUICE_FIRST_SEED=" + std::to_string(seed) + " SLUICE_SCHEDULES=1\n";
   for (const int signal_number : {SIGABRT, SIGSEGV}) {
     std::ignore = std::signal(signal_number, print_replay_hint);
   }
   try {
-    run_schedule(seed, cheat, coverage);
+    if constexpr (std::is_same_v<Seen, EditCounts>) {
+      run_edit_schedule(seed, cheat, coverage);
+    } else {
+      run_schedule(seed, cheat, coverage);
+    }
     return {};
   } catch (const std::runtime_error& error) {
     return std::string(error.what()) + "; " + replay_hint;
   }
 }
 
-class Crashes : public testing::TestWithParam<std::uint64_t> {};
-
-TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
+// Runs one shard of the schedules, and returns how many there are in all.
+template <typename Seen>
+std::uint64_t run_shard(std::uint64_t shard, std::uint64_t usual_count, Seen& seen) {
   const std::uint64_t first = setting("SLUICE_FIRST_SEED", 1);
-  const std::uint64_t count = setting("SLUICE_SCHEDULES", kSanitized ? 80 : 2000);
-  Coverage seen;
+  const std::uint64_t count =
+      setting("SLUICE_SCHEDULES", kSanitized ? usual_count / 25 : usual_count);
   int failures = 0;
-  for (std::uint64_t seed = first + GetParam(); seed < first + count && failures < 5;
-       seed += kShards) {
+  for (std::uint64_t seed = first + shard; seed < first + count && failures < 5; seed += kShards) {
     const std::string failure = failure_of(seed, Cheat::kNone, seen);
     EXPECT_EQ(failure, "");
     failures += failure.empty() ? 0 : 1;
   }
+  return count;
+}
+
+class Crashes : public testing::TestWithParam<std::uint64_t> {};
+
+TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
+  Coverage seen;
+  const std::uint64_t count = run_shard(GetParam(), 2000, seen);
   std::cout << seen.power_cuts << " power cuts, " << seen.kills << " kills ("
             << seen.stops_while_opening << " while opening), " << seen.torn_tails << " torn tails, "
             << seen.overlapping_writes << " overlapping writes, " << seen.confirms << " confirms, "
@@ -79,6 +93,22 @@ TEST_P(Crashes, LoseNothingConfirmedAndInventNothing) {
             0U);
 }
 
+TEST_P(Crashes, LeaveEachEditWholeOrNotMade) {
+  EditCounts seen;
+  const std::uint64_t count = run_shard(GetParam(), 1000, seen);
+  std::cout << seen.conditions_met << " conditions met, " << seen.conflicts << " conflicts, "
+            << seen.truncations << " truncations (" << seen.refused_truncations << " refused), "
+            << seen.starts << " starts, " << seen.records_erased << " records erased, "
+            << seen.ordered_reads << " ordered reads, " << seen.rewinds << " rewinds, "
+            << seen.backups << " backups, " << seen.restores << " restores, " << seen.repeats
+            << " changes repeated\n";
+  if (count < 1000) return;
+  EXPECT_GT(std::min({seen.conditions_met, seen.conflicts, seen.truncations,
+                      seen.refused_truncations, seen.starts, seen.records_erased,
+                      seen.ordered_reads, seen.rewinds, seen.backups, seen.restores, seen.repeats}),
+            0U);
+}
+
 INSTANTIATE_TEST_SUITE_P(Simulation, Crashes, testing::Range<std::uint64_t>(0, kShards));
 
 TEST(Simulation, ASeedReplaysExactly) {
@@ -91,11 +121,15 @@ TEST(Simulation, ASeedReplaysExactly) {
 TEST(Simulation, NoticesFlushesThatDoNotHappen) {
   for (const Cheat cheat : {Cheat::kIgnoresFileFlushes, Cheat::kIgnoresDirectoryFlushes}) {
     Coverage ignored;
+    EditCounts ignored_edits;
     int failures = 0;
+    int failed_edits = 0;
     for (std::uint64_t seed = 1; seed <= 20; ++seed) {
       failures += failure_of(seed, cheat, ignored).empty() ? 0 : 1;
+      failed_edits += failure_of(seed, cheat, ignored_edits).empty() ? 0 : 1;
     }
     EXPECT_GE(failures, 10);
+    EXPECT_GE(failed_edits, 10);
   }
 }
 

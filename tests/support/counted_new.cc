@@ -5,9 +5,18 @@
 
 namespace {
 
+bool is_refused() noexcept {
+  using namespace sluice::test;
+  static std::atomic<std::size_t> turn = 0;
+  const std::size_t period = refusal_period;
+  if (period == 0 || is_spared_refusals || turn++ % period >= 2) return refuse_allocations;
+  ++refusal_count;
+  return true;
+}
+
 void* allocate(std::size_t size_bytes) noexcept {
   sluice::test::allocation_count.fetch_add(1, std::memory_order_relaxed);
-  return sluice::test::refuse_allocations ? nullptr : std::malloc(size_bytes == 0 ? 1 : size_bytes);
+  return is_refused() ? nullptr : std::malloc(size_bytes == 0 ? 1 : size_bytes);
 }
 
 }  // namespace

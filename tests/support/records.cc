@@ -59,6 +59,19 @@ Replayed replay(const Stream& stream, const ReaderOptions& options) {
   return reader ? replay(*reader) : Replayed{.error = reader.error()};
 }
 
+Result<std::vector<OwnedRecord>> read_in_order(const Stream& stream, ReaderOptions options) {
+  options.follow = false;
+  Result<Reader> reader = stream.reader(options);
+  if (!reader) return std::unexpected(reader.error());
+  std::vector<OwnedRecord> records;
+  while (true) {
+    const Result<Slice> slice = reader->next();
+    if (!slice) return std::unexpected(slice.error());
+    if (slice->caught_up()) return records;
+    for (const RecordView& view : *slice) records.push_back(own(slice->partition(), view));
+  }
+}
+
 std::vector<OwnedRecord> read_all(const Stream& stream, const ReaderOptions& options) {
   Replayed replayed = replay(stream, options);
   if (replayed.error) throw std::runtime_error(replayed.error->message);

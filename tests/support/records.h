@@ -27,6 +27,11 @@ Error error_of(const Result<T>& result) {
   return result.error();
 }
 
+// Throws if a promise is broken.
+inline void require(bool kept, const std::string& promise) {
+  if (!kept) throw std::runtime_error(promise);
+}
+
 // A record that owns its bytes.
 struct OwnedRecord {
   std::uint32_t partition = 0;
@@ -63,6 +68,9 @@ struct Replayed {
 
 Replayed replay(Reader& reader);
 Replayed replay(const Stream& stream, const ReaderOptions& options = {});
+
+// In the order that the reader gives them, across partitions. It passes over news.
+Result<std::vector<OwnedRecord>> read_in_order(const Stream& stream, ReaderOptions options);
 
 // These throw if the replay fails or reports damage.
 std::vector<OwnedRecord> read_all(const Stream& stream, const ReaderOptions& options = {});

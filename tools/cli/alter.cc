@@ -108,6 +108,8 @@ Outcome<> run(const AlterOptions& options) {
   } else {
     say(fmt::format("altered {}: new records get {}, and stored ones stay as they are",
                     options.stream, after.empty() ? "no fields" : as_flags(after)));
+    if (stream->is_guest())
+      say("an append or copy that is running keeps its fields until it is started again");
   }
   return {};
 }

@@ -149,14 +149,18 @@ Outcome<Fields> choose_fields(const AppendOptions& options, const Fields& rememb
   return fields;
 }
 
-Outcome<> remember(const Stream& stream, Fields fields) {
-  if (fields.empty()) return {};
-  const StreamConfig before = stream.config();
+// Unless another command has changed the fields since this one found `found`.
+Outcome<> remember(const Stream& stream, Fields fields, const Fields& found) {
   // Another input may write its times another way: that changes nothing for later ones.
-  if (const Fields old = remembered_fields(before); old.time) fields.time_rules = old.time_rules;
-  StreamConfig after = before;
-  SLUICE_TRY(remember_fields(stream, fields, after));
-  if (after != before) SLUICE_TRY(stream.alter(after));
+  if (found.time) fields.time_rules = found.time_rules;
+  while (!fields.empty()) {
+    const StreamConfig before = stream.config();
+    StreamConfig after = before;
+    SLUICE_TRY(remember_fields(stream, fields, after));
+    if (after == before || remembered_fields(before) != found) break;
+    const Result<> altered = stream.alter(after, before);
+    if (altered || altered.error().code != ErrorCode::kConflict) return altered;
+  }
   return {};
 }
 
@@ -221,7 +225,8 @@ std::string summary(const AppendOptions& options, const Counts& counts) {
   return text;
 }
 
-Outcome<> report(const AppendOptions& options, const Counts& counts, Outcome<> outcome) {
+Outcome<> report(const AppendOptions& options, const Counts& counts, bool is_guest,
+                 Outcome<> outcome) {
   if (options.json) {
     Outcome<> printed = print(fmt::format(R"({{"appended":{},"duplicates":{},"rejected":{}}})"
                                           "\n",
@@ -231,11 +236,13 @@ Outcome<> report(const AppendOptions& options, const Counts& counts, Outcome<> o
     say(summary(options, counts));
   }
   if (!outcome) {
+    // The writer may have died between storing a batch and saying so.
+    const char* const known = is_guest ? "confirmed" : "stored";
     outcome.error().message +=
         counts.appended == 0
-            ? ". No record was stored"
-            : fmt::format(". {} before that {} stored", counted(counts.appended, "record"),
-                          counts.appended == 1 ? "was" : "were");
+            ? fmt::format(". No record was {}", known)
+            : fmt::format(". {} before that {} {}", counted(counts.appended, "record"),
+                          counts.appended == 1 ? "was" : "were", known);
   }
   return outcome;
 }
@@ -264,7 +271,11 @@ Outcome<> run(const AppendOptions& options) {
 
   ReportingStream stream = SLUICE_TRY(open_or_create(options));
   const StreamConfig config = stream->config();
-  const Fields fields = SLUICE_TRY(choose_fields(options, remembered_fields(config)));
+  const Fields found = remembered_fields(config);
+  const Fields fields = SLUICE_TRY(choose_fields(options, found));
+  auto remember_once = [&, is_done = false]() mutable {
+    return std::exchange(is_done, true) ? Outcome<>() : remember(*stream, fields, found);
+  };
   if (options.expected_offset && config.partitions > 1 && !fields.key) {
     return wrong_call(
         "{} has {} partitions, each with offsets of its own, so --expect-offset needs records "
@@ -287,7 +298,7 @@ Outcome<> run(const AppendOptions& options) {
                      .tombstones = options.tombstones,
                      .stop_ends_last_input = open_ended,
                      .rejects = rejects,
-                     .before_first_record = [&] { return remember(*stream, fields); }};
+                     .before_first_record = std::ref(remember_once)};
   SLUICE_TRY(plan_deduplication(options, producer, config.partitions, plan));
   if (options.files.empty() && ::isatty(STDIN_FILENO) == 1) {
     say("reading records from the terminal; end with Ctrl-D");
@@ -299,14 +310,14 @@ Outcome<> run(const AppendOptions& options) {
   Ingester ingester(*stream, writer, std::move(plan));
   Outcome<> outcome = ingester.run(inputs);
   // An empty input is a way to set the fields; one that was all rejected is not.
-  if (outcome && ingester.appender().rejected() == 0) outcome = remember(*stream, fields);
+  if (outcome && ingester.appender().rejected() == 0) outcome = remember_once();
   outcome = finish(std::move(outcome), writer, rejects, stream);
 
   const Counts counts{.appended = writer.totals().stored,
                       .duplicates = writer.totals().duplicates + ingester.appender().skipped(),
                       .rejected = ingester.appender().rejected()};
   if (outcome || counts.appended > 0) warn_of_missing_fields(ingester.extractor(), options);
-  return report(options, counts, std::move(outcome));
+  return report(options, counts, stream->is_guest(), std::move(outcome));
 }
 
 }  // namespace

@@ -251,12 +251,16 @@ Outcome<> run(const CopyRequest& options) {
   if (rekeys) {
     wanted.filter_label->append(wanted.filter_label->empty() ? "--key " : " --key ") += *fields.key;
   }
+  for (const std::string& field : options.new_tags) {
+    wanted.filter_label->append(wanted.filter_label->empty() ? "--retag " : " --retag ") += field;
+  }
   Copier copier =
       SLUICE_TRY(blame_arguments(name_flags(Copier::start(*source, *destination, wanted))));
-  StreamConfig config = destination->config();
+  const StreamConfig before = destination->config();
+  StreamConfig config = before;
   SLUICE_TRY(remember_fields(*destination, fields, config));
   if (!retags) inherit_late_tags(source->config(), config);
-  if (config != destination->config()) SLUICE_TRY(destination->alter(config));
+  if (config != before) SLUICE_TRY(destination->alter(config, before));
 
   // Each step is taken whatever happened before it, so that what was read is stored and counted.
   Outcome<> outcome = copy_records(options, source, copier, mirrors);
@@ -264,7 +268,7 @@ Outcome<> run(const CopyRequest& options) {
   Outcome<> closed = destination.close();
   if (outcome) outcome = finished ? std::move(closed) : std::move(finished);
   source.print_new_notices();
-  transform.warn_of_missing_keys();
+  transform.warn_of_missing_fields();
   outcome = report_copy(options, copier.totals(), std::move(outcome));
   if (!options.stats) return outcome;
   return end_with_stats(std::move(outcome), copier.stats(), source.engine().info(), start);

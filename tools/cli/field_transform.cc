@@ -21,6 +21,7 @@ Result<bool> FieldTransform::operator()(const RecordView& record, Draft& draft) 
   if (key_) set_key(record, is_json, draft);
   if (drops_old_tags_) draft.tags.clear();
   if (tags_ && is_json) add_tags(draft);
+  left_without_tags_ += drops_old_tags_ && draft.tags.empty() ? 1 : 0;
   if (faults_.empty()) return true;
   return std::unexpected(Error{ErrorCode::kInvalidArgument, faults_.front()});
 }
@@ -60,7 +61,12 @@ void FieldTransform::add_tags(Draft& draft) {
   draft.tags.insert(draft.tags.begin(), added.begin(), added.end());
 }
 
-void FieldTransform::warn_of_missing_keys() const {
+void FieldTransform::warn_of_missing_fields() const {
+  if (left_without_tags_ > 0) {
+    warn(fmt::format(
+        "--retag: {} had no such field, and got no tag, so a reader that filters by tag misses {}",
+        counted(left_without_tags_, "record"), left_without_tags_ == 1 ? "it" : "them"));
+  }
   if (!key_) return;
   if (const std::uint64_t missing = key_field().records_without; missing > 0) {
     warn(fmt::format("{}: {} had no such field, and got no key", key_field().flag(),

@@ -26,7 +26,7 @@ class FieldTransform {
 
   Result<bool> operator()(const RecordView& record, Draft& draft);
 
-  void warn_of_missing_keys() const;
+  void warn_of_missing_fields() const;
 
  private:
   void set_key(const RecordView& record, bool is_json, Draft& draft);
@@ -39,6 +39,7 @@ class FieldTransform {
   TaggedFields tagged_fields_;
   Tombstones tombstones_;
   bool drops_old_tags_ = false;
+  std::uint64_t left_without_tags_ = 0;
   std::vector<std::string> faults_;
 };
 

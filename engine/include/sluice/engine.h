@@ -105,8 +105,9 @@ struct OpenOptions {
   // for up to 10 s instead of failing with kInUse.
   bool briefly = false;
   // If the stream has a writer that grants these rights, become its guest instead of failing with
-  // kInUse. The handle then reads as a read-only one does, and the writer makes its changes. If
-  // that writer goes, appends fail with kClosed, and the other calls do their work themselves.
+  // kInUse. The handle then reads as a read-only one does, and the writer makes its changes. Its
+  // appends are flushed before their confirms. If that writer goes, appends fail, and so does a
+  // compaction or erasure under way; later calls to administer it do their work themselves.
   GuestRights guest = GuestRights::kNone;
   // Scrub it even though it is read-only.
   bool scrub = false;

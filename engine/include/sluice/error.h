@@ -28,7 +28,7 @@ enum class ErrorCode {
   kProducerFailed = 16,  // An earlier append of this producer failed.
   kNoResources = 17,     // Out of memory, threads or file descriptors.
   kIdRefused = 18,       // See Refusal. The rest of the batch is confirmed.
-  kConflict = 19,        // A condition of the batch does not hold: see Error::conflict.
+  kConflict = 19,        // A condition of a batch, or of Stream::alter, does not hold.
 };
 
 // Why a batch with conditions was not stored.
@@ -46,7 +46,7 @@ struct Error {
   std::string message;
   // The errno behind the failure, or 0.
   int system_error = 0;
-  std::optional<Conflict> conflict;  // Only with kConflict.
+  std::optional<Conflict> conflict;  // Only with a batch's kConflict.
 };
 
 // Failures are returned, never thrown.

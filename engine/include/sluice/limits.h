@@ -45,6 +45,7 @@ inline constexpr std::uint32_t kMaxConsumerMembers = 1024;
 inline constexpr std::size_t kMaxIsolatedFileSystems = 16;
 // Connections of guests to one stream's writer. Each guest takes one, and one more during a call.
 inline constexpr std::size_t kMaxGuests = 64;
+inline constexpr std::size_t kMaxGuestProducers = 1024;  // Of one guest.
 // Of CopyOptions::name.
 inline constexpr std::size_t kMaxCopyNameBytes = 200;
 // Why a record was quarantined. A longer reason is cut to this, not refused.

@@ -165,7 +165,7 @@ class Stream {
   // damage, as with ReaderOptions::skip_damaged.
   [[nodiscard]] Result<Verification> verify(const OnProgress& on_progress = {}) const;
 
-  // Makes `directory` a backup of all that was confirmed before this call, with the producers' ids
+  // Makes `directory` a backup of all that a reader made now would get, with the producers' ids
   // and the consumers' positions, for Engine::restore. It works on a read-only stream, beside a
   // writer. It copies only what an earlier backup there lacks, and reads that back to check it. If
   // it fails or is killed, the earlier backup stays whole. Fails with kAlreadyExists if the
@@ -180,8 +180,10 @@ class Stream {
   // or its guest. They work beside appends and readers.
 
   // Replaces the config, durably, and at once for appends. `partitions`, `binding_keys`, `compact`
-  // and `first_offset` cannot change.
-  [[nodiscard]] Result<> alter(const StreamConfig& config) const;
+  // and `first_offset` cannot change. Fails with kConflict unless the config is still `expected`,
+  // or for a guest that gives none, what config() says. That then has the new one.
+  [[nodiscard]] Result<> alter(const StreamConfig& config,
+                               const std::optional<StreamConfig>& expected = {}) const;
 
   // Removes the partition's records before `before_offset`: exactly those, and for good. Their
   // space comes back segment by segment. Fails with kInvalidArgument past the partition's end.
@@ -191,7 +193,8 @@ class Stream {
   // before this call, durably and in one step. The next record gets that offset. Producers' ids go
   // back with it, and readers that were past it get kRewound. It copies what stays of the segment
   // that it cuts, while that partition's appends wait. Fails with kInvalidArgument outside the
-  // partition's offsets or among records that have been compacted, and with kInUse for a guest.
+  // partition's offsets or among records that have been compacted or share a publishing id, and
+  // with kInUse for a guest.
   [[nodiscard]] Result<> truncate(std::uint32_t partition, std::uint64_t from_offset) const;
 
   // Has the next record of a partition that is new, or trimmed to its end, get this offset. To

@@ -17,6 +17,7 @@ struct Fields {
   std::vector<std::string> headers;
 
   bool empty() const { return tags.empty() && !key && !time && headers.empty(); }
+  friend bool operator==(const Fields&, const Fields&) = default;
 };
 
 }  // namespace sluice::cli

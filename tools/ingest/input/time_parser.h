@@ -29,6 +29,7 @@ struct TimeRules {
   std::string format;
 
   bool empty() const { return !unit && format.empty(); }
+  friend bool operator==(const TimeRules&, const TimeRules&) = default;
 };
 
 // The error quotes the value, and gives the cause and the way out.

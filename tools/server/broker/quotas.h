@@ -21,7 +21,7 @@ struct Quotas {
     const std::size_t reserved = std::min(limit / 4, std::max<std::size_t>(384, limit / 16));
     const std::size_t of_segments = limit / 8;
     return {.streams = limit / 8,
-            .served_streams = limit / 6,
+            .served_streams = limit / 4,
             .connections = limit / 4,
             .subscriptions = std::min(limit / 4, kMaxSubscriptions),
             .shared_descriptors = limit - of_segments - reserved,

@@ -194,6 +194,9 @@ sluice_error* sluice_stream_would_remove(const sluice_stream* stream,
 // Replaces the whole config, durably; fields that are later than the caller's struct stay as they
 // are. The partitions, binding keys, first offset and SLUICE_STREAM_COMPACT cannot change.
 sluice_error* sluice_stream_alter(sluice_stream* stream, const sluice_stream_config* config);
+// Likewise, but fails with SLUICE_CONFLICT unless the config is still `expected`.
+sluice_error* sluice_stream_alter_if(sluice_stream* stream, const sluice_stream_config* config,
+                                     const sluice_stream_config* expected);
 // Removes the partition's records before `before_offset`, for good. Fails past its end.
 sluice_error* sluice_stream_trim(sluice_stream* stream, uint32_t partition, uint64_t before_offset);
 // Applies max_age_ns and max_bytes now, without waiting for the background to.
