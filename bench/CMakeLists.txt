@@ -25,7 +25,12 @@ add_executable(sluice-records generate_records.cc)
 # Traffic for them that the command does not make.
 add_executable(sluice-trickle trickle.cc)
 add_executable(sluice-confirm-times confirm_times.cc)
-foreach(program sluice-trickle sluice-confirm-times)
+
+find_package(SQLite3 REQUIRED)
+add_executable(sluice-event-store event_store.cc)
+target_link_libraries(sluice-event-store PRIVATE SQLite::SQLite3)
+
+foreach(program sluice-trickle sluice-confirm-times sluice-event-store)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${program} PRIVATE sluice::sluice)
 endforeach()

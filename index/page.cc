@@ -13,8 +13,10 @@ constexpr std::uint64_t kFullPageBytes = std::uint64_t{32} << 10;
 // Bounds what must be scanned when the newest page is not on disk.
 constexpr std::uint64_t kFullPageLogBytes = std::uint64_t{8} << 20;
 constexpr std::uint64_t kFullLargePageLogBytes = 2 * kFullPageLogBytes;
-// Small runs wait to be regrouped, and gain nothing from a large page.
-constexpr std::size_t kFullLargePageRuns = 256;
+// Small runs with tags wait to be regrouped, and gain nothing from a large page. Those with only
+// keys stay until their segment is full.
+constexpr std::size_t kFullTaggedPageRuns = 256;
+constexpr std::size_t kFullKeyedPageRuns = 1024;
 // Far beyond any real file, and far from overflow.
 constexpr std::uint64_t kMaxPosition = std::uint64_t{1} << 48;
 constexpr std::uint32_t kMaxChunkBytes = std::uint32_t{1} << 27;
@@ -144,21 +146,22 @@ void Page::append(const Page& later) {
   narrow_tagged_fields(later.summary_, later.tagged_fields_);
   census_.merge(later.census_);
   offset_map_.append(later.offset_map_);  // The last step that allocates.
-  copy_runs(later, 0, Postings::kCopy);
+  copy_runs(later, 0, std::nullopt);
   terms_added_ += later.terms_added_;
   notes_ += later.notes_;
   summary_.extend(later.summary_);
 }
 
-void Page::assign_from(const Page& whole, std::uint64_t offset, Postings postings) {
+void Page::assign_from(const Page& whole, std::uint64_t offset, std::span<const Term> terms) {
   const std::size_t first_run = whole.run_at(offset);
   reset({.offset = first_run == 0 ? whole.start_.offset : whole.runs_[first_run - 1].end_offset()});
-  copy_runs(whole, first_run, postings);
+  copy_runs(whole, first_run, terms);
   tagged_fields_ = whole.tagged_fields_;
   summary_ = whole.summary_;
 }
 
-void Page::copy_runs(const Page& from, std::size_t first_run, Postings postings) {
+void Page::copy_runs(const Page& from, std::size_t first_run,
+                     std::optional<std::span<const Term>> terms) {
   const auto first_chunk = static_cast<std::uint32_t>(from.chunks_begin(first_run));
   const std::uint32_t first_block = from.filter_bounds_[first_chunk];
   const Counts before = counts();
@@ -178,15 +181,23 @@ void Page::copy_runs(const Page& from, std::size_t first_run, Postings postings)
     ranges_.push_back(range);
   }
 
-  has_postings_ &= from.has_postings_ && postings == Postings::kCopy;
+  has_postings_ &= from.has_postings_ && (!terms || !terms->empty());
   if (!has_postings_) return;
   std::span<const Posting> wanted = from.postings_;
   if (first_chunk >= from.loaded_chunks_) {
     wanted = wanted.subspan(from.loaded_postings_);
     wanted = {std::ranges::lower_bound(wanted, first_chunk, {}, &Posting::chunk), wanted.end()};
   }
-  for (Posting posting : wanted) {
-    if (posting.chunk < first_chunk) continue;
+  const std::uint32_t lowest = terms ? std::to_underlying(terms->front()) : 0;
+  const std::uint32_t spread = (terms ? std::to_underlying(terms->back()) : ~0U) - lowest;
+  const auto is_near = [=](Posting each) {
+    return std::to_underlying(each.term) - lowest <= spread;
+  };
+  for (auto next = wanted.begin();
+       (next = std::find_if(next, wanted.end(), is_near)) != wanted.end();) {
+    Posting posting = *next++;
+    if (posting.chunk < first_chunk || (terms && !std::ranges::binary_search(*terms, posting.term)))
+      continue;
     if (posting.chunk != Posting::kManyChunks) posting.chunk += before.chunks - first_chunk;
     postings_.push_back(posting);
   }
@@ -281,7 +292,8 @@ bool Page::full(std::size_t limit_bytes) const {
     return counts().body_bytes() >= kFullPageBytes || log_bytes >= kFullPageLogBytes;
   }
   return memory_bytes() >= std::max<std::size_t>(limit_bytes, kFullPageBytes) ||
-         log_bytes >= kFullLargePageLogBytes || runs_.size() >= kFullLargePageRuns ||
+         log_bytes >= kFullLargePageLogBytes ||
+         runs_.size() >= (summary_.has_tags() ? kFullTaggedPageRuns : kFullKeyedPageRuns) ||
          notes_.size() >= kFullPageBytes;
 }
 

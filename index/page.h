@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -34,9 +35,6 @@ class Page {
     std::uint64_t stretches_bytes() const { return map_stretches * sizeof(OffsetMap::Stretch); }
   };
 
-  // What a reader may leave out when it copies a page.
-  enum class Postings { kLeaveOut, kCopy };
-
   // A page's memory, unless that is shared with many others.
   static constexpr std::size_t kLargestBytes = std::size_t{1} << 20;
 
@@ -60,8 +58,9 @@ class Page {
 
   // `later` starts where this page ends. If memory runs out, it can be called again.
   void append(const Page& later);
-  // Becomes the runs of `whole` that end after `offset`, without notes, census or offset map.
-  void assign_from(const Page& whole, std::uint64_t offset, Postings postings = Postings::kCopy);
+  // Becomes the runs of `whole` that end after `offset`, without notes, census or offset map, and
+  // with the postings of only these terms, which ascend.
+  void assign_from(const Page& whole, std::uint64_t offset, std::span<const Term> terms = {});
 
   void write_body(std::string& to) const;
   // False, leaving the page empty, unless the body is consistent with itself and the rest.
@@ -105,7 +104,9 @@ class Page {
   std::span<const Posting> postings() const { return postings_; }
 
  private:
-  void copy_runs(const Page& from, std::size_t first_run, Postings postings);
+  // Without `terms`, with all their postings.
+  void copy_runs(const Page& from, std::size_t first_run,
+                 std::optional<std::span<const Term>> terms);
   void narrow_tagged_fields(const Summary& added, const filter::FieldSet& its_fields);
   bool consistent() const;
 

@@ -82,9 +82,11 @@ PostingBlocks encode_postings(std::vector<Posting> postings, std::uint32_t chunk
 }
 
 bool decode_postings(std::string_view block, Term first_term, std::uint32_t chunk_count,
-                     std::vector<Posting>& into) {
+                     std::span<const Term> terms, std::vector<Posting>& into) {
   const std::uint64_t slots = std::uint64_t{chunk_count} + 1;
   std::uint64_t number = std::to_underlying(first_term) * slots;
+  auto wanted = std::ranges::lower_bound(terms, first_term);
+  std::uint64_t wanted_from = 0;  // Saves a division for each that is passed over.
   io::ByteReader reader(block);
   while (!reader.empty()) {
     const std::uint64_t step = io::take_varint(reader);
@@ -92,9 +94,16 @@ bool decode_postings(std::string_view block, Term first_term, std::uint32_t chun
     if (step > slots << kTermBits) return false;
     number += step - 1;
     if (number >= slots << kTermBits) return false;
+    if (number < wanted_from) continue;
+    const Term term{static_cast<std::uint32_t>(number / slots)};
+    if (!terms.empty()) {
+      wanted = std::lower_bound(wanted, terms.end(), term);
+      if (wanted == terms.end()) break;
+      wanted_from = std::to_underlying(*wanted) * slots;
+      if (*wanted != term) continue;
+    }
     const auto chunk = static_cast<std::uint32_t>(number % slots);
-    into.push_back({Term{static_cast<std::uint32_t>(number / slots)},
-                    chunk == chunk_count ? Posting::kManyChunks : chunk});
+    into.push_back({term, chunk == chunk_count ? Posting::kManyChunks : chunk});
   }
   return reader.ok();
 }

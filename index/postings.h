@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -43,8 +44,9 @@ struct PostingBlocks {
 
 // The postings of each term come in the order of their chunks.
 PostingBlocks encode_postings(std::vector<Posting> postings, std::uint32_t chunk_count);
-// Adds those of one block. False if it is malformed.
+// Adds those of one block that have one of `terms`, which ascend, or without any, all. False if it
+// is malformed.
 bool decode_postings(std::string_view block, Term first_term, std::uint32_t chunk_count,
-                     std::vector<Posting>& into);
+                     std::span<const Term> terms, std::vector<Posting>& into);
 
 }  // namespace sluice::index

@@ -17,11 +17,11 @@ void add_to(std::span<std::uint8_t> possible, const Mask& more) {
   for (std::size_t number = 0; number < possible.size(); ++number) possible[number] |= more[number];
 }
 
-bool wants_none(std::span<const std::uint8_t> wanted) { return std::ranges::count(wanted, 1) == 0; }
-
 }  // namespace
 
-Pruner::Pruner(const filter::Predicate& predicate) : root_(compile(predicate)) {}
+Pruner::Pruner(const filter::Predicate& predicate) : root_(compile(predicate)) {
+  std::ranges::sort(key_terms_);
+}
 
 Pruner::Node Pruner::compile(const filter::Predicate& predicate) {
   Node node{.kind = predicate.kind,
@@ -41,7 +41,9 @@ Pruner::Node Pruner::compile(const filter::Predicate& predicate) {
   }
   if (node.kind == Kind::kTombstone) node.terms = {kTombstoneTerm};
   std::ranges::sort(node.terms);
-  has_keys_ |= node.kind == Kind::kKey || node.kind == Kind::kTombstone;
+  if (node.kind == Kind::kKey || node.kind == Kind::kTombstone) {
+    key_terms_.insert(key_terms_.end(), node.terms.begin(), node.terms.end());
+  }
   return node;
 }
 
@@ -97,7 +99,7 @@ unsigned Pruner::narrow(const Node& node, const Evidence& page, std::span<std::u
     case Kind::kAll: {
       unsigned kinds = 0;
       for (const Node& operand : node.operands) {
-        if (!wants_none(wanted)) kinds |= narrow(operand, page, wanted);
+        if (next_wanted(wanted, 0) < wanted.size()) kinds |= narrow(operand, page, wanted);
       }
       return kinds;
     }
@@ -163,12 +165,11 @@ bool Pruner::narrow_by_postings(const Node& node, const Evidence& page,
   if (page.summary.has_old_entries() || !page.postings || !page.postings(node.terms, postings)) {
     return false;
   }
-  Mask possible(wanted.size());
-  for (const Posting posting : postings) {
-    if (posting.chunk >= possible.size()) return true;  // kManyChunks.
-    possible[posting.chunk] = 1;
-  }
-  keep_only(wanted, possible);
+  const auto is_of_many = [&](Posting each) { return each.chunk >= wanted.size(); };
+  if (std::ranges::any_of(postings, is_of_many)) return true;
+  std::erase_if(postings, [&](Posting each) { return wanted[each.chunk] == 0; });
+  std::ranges::fill(wanted, std::uint8_t{0});
+  for (const Posting posting : postings) wanted[posting.chunk] = 1;
   return true;
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "filter/field_set.h"
@@ -11,6 +14,12 @@
 #include "index/stored_page.h"
 
 namespace sluice::index {
+
+// The first chunk from number `from` on that is wanted, or the count of chunks.
+inline std::size_t next_wanted(std::span<const std::uint8_t> wanted, std::size_t from) {
+  const std::string_view bytes(reinterpret_cast<const char*>(wanted.data()), wanted.size());
+  return std::min(bytes.find('\1', from), wanted.size());
+}
 
 // Answers a Predicate for each chunk of a page, as far as the index can. Where it cannot, the chunk
 // stays wanted.
@@ -25,7 +34,8 @@ class Pruner {
   explicit Pruner(const filter::Predicate& predicate);
 
   bool is_idle() const { return root_.kind == Kind::kAll && root_.operands.empty(); }
-  bool needs_postings() const { return has_keys_; }
+  // Those that only postings can tell of. They ascend.
+  std::span<const Term> key_terms() const { return key_terms_; }
 
   // False if offsets and times alone rule out all from `first_offset` to the summary's end.
   bool admits(std::uint64_t first_offset, const Summary& summary) const;
@@ -69,7 +79,7 @@ class Pruner {
   static bool narrow_by_ranges(const Node& node, const Page& page, std::span<std::uint8_t> wanted);
   static void narrow_by_entries(const Node& node, const Page& page, std::span<std::uint8_t> wanted);
 
-  bool has_keys_ = false;
+  std::vector<Term> key_terms_;
   Node root_;
   unsigned kinds_used_ = 0;
   filter::FieldSet fields_used_;

@@ -121,13 +121,13 @@ io::Result<> SegmentIndex::store_all(io::File& file) {
 
 std::optional<SegmentIndex::Found> SegmentIndex::look_up(std::uint64_t offset,
                                                          const TimeBounds& times, Page& into,
-                                                         Page::Postings postings) const {
+                                                         std::span<const Term> terms) const {
   const std::scoped_lock lock(mutex_);
   const auto stored = std::ranges::upper_bound(stored_, offset, {}, stored_end_offset_of);
   if (stored != stored_.end()) return Found{(*stored)->start, (*stored)->summary, *stored};
   const auto page = std::ranges::upper_bound(recent_, offset, {}, end_offset_of);
   if (page == recent_.end()) return std::nullopt;
-  if (times.admits(page->summary())) into.assign_from(*page, offset, postings);
+  if (times.admits(page->summary())) into.assign_from(*page, offset, terms);
   return Found{page->start(), page->summary(), nullptr};
 }
 

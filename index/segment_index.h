@@ -55,9 +55,9 @@ class SegmentIndex {
   io::Result<> store_all(io::File& file);
 
   // The first page that ends after `offset`. If it is in memory and `times` admits it, its runs
-  // from `offset` on are copied to `into`.
+  // from `offset` on are copied to `into`, with the postings of `terms`.
   std::optional<Found> look_up(std::uint64_t offset, const TimeBounds& times, Page& into,
-                               Page::Postings postings = Page::Postings::kLeaveOut) const;
+                               std::span<const Term> terms = {}) const;
   // Where that page starts, or the end if there is none.
   std::uint64_t page_start_at(std::uint64_t offset) const;
   // Empty unless a page in memory can tell.

@@ -95,7 +95,8 @@ std::pair<std::size_t, std::size_t> blocks_for(const StoredPage& page, Term term
 
 // Of the blocks from number `first` up to `end`.
 io::Result<bool> read_posting_blocks(io::File& file, const StoredPage& page, std::size_t first,
-                                     std::size_t end, std::vector<Posting>& into) {
+                                     std::size_t end, std::span<const Term> terms,
+                                     std::vector<Posting>& into) {
   const std::uint64_t from = first * kBlockContentBytes;
   const std::uint64_t to = std::min<std::uint64_t>(end * kBlockContentBytes, page.posting_bytes);
   const auto bytes = SLUICE_TRY(parts_of(page).postings.read(file, {from, to - from}));
@@ -103,7 +104,7 @@ io::Result<bool> read_posting_blocks(io::File& file, const StoredPage& page, std
   for (std::size_t block = first; block < end; ++block) {
     if (!decode_postings(std::string_view(*bytes).substr((block - first) * kBlockContentBytes,
                                                          kBlockContentBytes),
-                         page.first_terms[block], page.counts.chunks, into)) {
+                         page.first_terms[block], page.counts.chunks, terms, into)) {
       return false;
     }
   }
@@ -228,7 +229,7 @@ io::Result<bool> StoredPage::read_entries(io::File& file, Page& into) const {
 io::Result<bool> StoredPage::read_whole(io::File& file, Page& into) const {
   std::vector<Posting> postings;
   if (!SLUICE_TRY(read_body(file, into)) || !SLUICE_TRY(read_census(file, into.census())) ||
-      !SLUICE_TRY(read_posting_blocks(file, *this, 0, first_terms.size(), postings))) {
+      !SLUICE_TRY(read_posting_blocks(file, *this, 0, first_terms.size(), {}, postings))) {
     return false;
   }
   into.set_postings(std::move(postings));
@@ -282,18 +283,15 @@ io::Result<bool> StoredPage::read_census(io::File& file, Census& into) const {
 
 io::Result<bool> StoredPage::read_postings(io::File& file, std::span<const Term> terms,
                                            std::vector<Posting>& into) const {
-  std::vector<Posting> nearby;
   std::size_t read_up_to = 0;
   for (const Term term : terms) {
     const auto [from, end] = blocks_for(*this, term);
     const std::size_t first = std::max(from, std::exchange(read_up_to, end));
     if (first < read_up_to &&
-        !SLUICE_TRY(read_posting_blocks(file, *this, first, read_up_to, nearby))) {
+        !SLUICE_TRY(read_posting_blocks(file, *this, first, read_up_to, terms, into))) {
       return false;
     }
   }
-  std::ranges::copy_if(nearby, std::back_inserter(into),
-                       [&](Posting each) { return std::ranges::binary_search(terms, each.term); });
   return true;
 }
 

@@ -1,5 +1,6 @@
 #include "io/linux_disk.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/resource.h>
@@ -213,14 +214,18 @@ Result<std::uint64_t> LinuxDisk::size_bytes(const std::string& path) {
   return status.st_size;
 }
 
+// Not std::filesystem's, which ends the process if memory runs out.
 Result<std::vector<std::string>> LinuxDisk::list(const std::string& directory) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(::opendir(directory.c_str()), ::closedir);
   std::vector<std::string> names;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().filename().string());
+  while (entries) {
+    errno = 0;
+    const dirent* const entry = ::readdir(entries.get());  // NOLINT(concurrency-mt-unsafe)
+    if (entry == nullptr) break;
+    if (const std::string_view name = entry->d_name; name != "." && name != "..")
+      names.emplace_back(name);
   }
-  if (error) return fail(error.value(), "list", directory);
+  if (errno != 0) return fail(errno, "list", directory);
   return names;
 }
 

@@ -75,5 +75,5 @@ int main(int argc, char** argv) try {
   return 1;
 } catch (const std::logic_error&) {  // From stol.
   std::cerr << "an amount is not a whole number\n";
-  return 2;
+  return 1;
 }

@@ -30,7 +30,7 @@ Result<std::uint64_t> count_in_partition(const Snapshot& snapshot, index::Query&
     const auto open = SLUICE_TRY(segment->open());
     std::uint64_t offset = std::max(snapshot.state.first_offset, segment->base_offset());
     while (const auto found =
-               open->index()->look_up(offset, {}, selected.page, index::Page::Postings::kCopy)) {
+               open->index()->look_up(offset, {}, selected.page, query.pruner.key_terms())) {
       if (SLUICE_TRY(
               selected.select(*segment, *open, *found, query, SelectedPage::Need::kWantedChunks))) {
         count += count_wanted(selected, offset);

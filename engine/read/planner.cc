@@ -147,9 +147,7 @@ Result<bool> Planner::load_page(Segment& segment, KeptPage& selected) {
   }
   selected.stored_in.reset();
   const auto found = window.segment->index()->look_up(
-      window.end_offset, window.from.seek.value_or(query_.times), page,
-      query_.pruner.needs_postings() ? index::Page::Postings::kCopy
-                                     : index::Page::Postings::kLeaveOut);
+      window.end_offset, window.from.seek.value_or(query_.times), page, query_.pruner.key_terms());
   if (!found) {
     stop_at_gap(end_offset_);
     return false;
@@ -185,6 +183,8 @@ void Planner::plan_page(const SelectedPage& selected) {
     const std::uint64_t first_offset = page.runs()[number].first_offset;
     if (first_offset > window_->end_offset) {
       stop_at_gap(first_offset);
+    } else if (page.chunks_of(number).empty()) {
+      window_->end_offset = std::min(page.runs()[number].end_offset(), end_offset_);
     } else if (!pinpoint(selected, number)) {
       plan_run(selected, number);
     }
@@ -279,7 +279,6 @@ void Planner::plan_run(const SelectedPage& selected, std::size_t run_number) {
     // What to read after this depends on where the start turns out to be.
     stopped_ |= holds_start;
   }
-  if (chunks.empty()) window.end_offset = std::min(run.end_offset(), end_offset_);
 }
 
 void Planner::add_chunk(const index::RunEntry& run, const index::ChunkEntry& entry,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -17,9 +18,13 @@ namespace sluice::engine {
 // Threads: any but a worker.
 class ReadPool {
  public:
-  ReadPool(io::Runtime& runtime, std::size_t budget_bytes, const ReadPacer& pacer)
-      : runtime_(runtime), budget_bytes_(budget_bytes), pacer_(pacer) {
-    idle_.reserve(kMaxIdleQueues);
+  ReadPool(io::Runtime& runtime, std::size_t budget_bytes, std::size_t descriptor_limit,
+           const ReadPacer& pacer)
+      : runtime_(runtime),
+        budget_bytes_(budget_bytes),
+        max_idle_queues_(std::clamp(descriptor_limit / 64, kQueuesWithBuffers, kMaxIdleQueues)),
+        pacer_(pacer) {
+    idle_.reserve(max_idle_queues_);
   }
 
   const ReadPacer& pacer() const { return pacer_; }
@@ -37,9 +42,12 @@ class ReadPool {
   // The queue is idle.
   void return_queue(std::unique_ptr<io::Queue> queue) {
     std::ignore = queue->announce_to(nullptr);
-    queue->buffers().shrink_to(kIdleBufferBytes);
-    const std::scoped_lock lock(mutex_);
-    if (idle_.size() < kMaxIdleQueues) idle_.push_back(std::move(queue));
+    std::unique_lock lock(mutex_);
+    const bool is_among_few = idle_.size() < kQueuesWithBuffers;
+    lock.unlock();
+    queue->buffers().shrink_to(is_among_few ? kIdleBufferBytes : kSmallIdleBufferBytes);
+    lock.lock();
+    if (idle_.size() < max_idle_queues_) idle_.push_back(std::move(queue));
   }
 
   // The budget only limits reading ahead, so a reader never waits for it.
@@ -48,11 +56,15 @@ class ReadPool {
   void give_back(std::size_t bytes) { used_bytes_ -= bytes; }
 
  private:
-  static constexpr std::size_t kMaxIdleQueues = 8;
+  // Making a queue costs more than a look-up does, and many threads may be making those.
+  static constexpr std::size_t kMaxIdleQueues = 64;
+  static constexpr std::size_t kQueuesWithBuffers = 8;
   static constexpr std::size_t kIdleBufferBytes = std::size_t{4} << 20;
+  static constexpr std::size_t kSmallIdleBufferBytes = std::size_t{256} << 10;
 
   io::Runtime& runtime_;
   const std::size_t budget_bytes_;
+  const std::size_t max_idle_queues_;
   const ReadPacer& pacer_;
   std::atomic<std::size_t> used_bytes_ = 0;
   std::mutex mutex_;

@@ -18,6 +18,7 @@ using Look = PartitionLog::Look;
 
 // The offset map tells only which few records may be the first at a time.
 constexpr int kPinpointsOfSeek = 3;
+constexpr std::size_t kFirstDepthForKeys = 4;
 
 Result<std::vector<std::uint32_t>> chosen_partitions(const StreamLog& log,
                                                      const ReaderOptions& options) {
@@ -59,6 +60,11 @@ Result<std::unique_ptr<Replay>> Replay::start(std::shared_ptr<StreamLog> log, Re
   }
   std::unique_ptr<Replay> replay(
       new Replay(std::move(log), pool, options, std::move(plan), partitions.size()));
+  // A key's records are few and far apart, so they are best fetched together.
+  if (!options.filter.keys.empty()) {
+    replay->depth_ = kFirstDepthForKeys;
+    replay->window_bytes_ = kSmallWindowBytes;
+  }
   const BlockingReadMeter meter(replay->stats_);
   for (const std::uint32_t partition : partitions)
     SLUICE_TRY(replay->add_cursor(partition, options));
@@ -83,7 +89,7 @@ Result<std::unique_ptr<Replay>> Replay::start_own(std::shared_ptr<StreamLog> log
   options.follow = false;
   std::unique_ptr<Replay> replay = SLUICE_TRY(start(std::move(log), pool, options));
   replay->counted_ = false;
-  replay->max_depth_ = 1;
+  replay->depth_ = replay->max_depth_ = 1;
   return replay;
 }
 

@@ -47,7 +47,7 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
       !stored.is_version_1() && !stored.summary.has_loss()) {
     std::vector<std::uint8_t> by_outline(stored.counts.chunks, 1);
     query.pruner.narrow(stored, read_postings, by_outline);
-    if (std::ranges::count(by_outline, 1) == 0) return false;
+    if (index::next_wanted(by_outline, 0) == by_outline.size()) return false;
     if (SLUICE_TRY(read_few_entries(*file, stored, by_outline))) return true;
   }
   const bool has_entries = !prunes && file && SLUICE_TRY(stored.read_entries(*file, page));
@@ -75,8 +75,9 @@ index::Directory SelectedPage::Horizon::advance(OpenSegment& open, const index::
 Result<bool> SelectedPage::read_few_entries(io::File& file, const index::StoredPage& stored,
                                             std::span<const std::uint8_t> by_outline) {
   std::vector<std::uint32_t> numbers;
-  for (std::uint32_t number = 0; number < by_outline.size(); ++number) {
-    if (by_outline[number] != 0) numbers.push_back(number);
+  for (std::size_t number = 0;
+       (number = index::next_wanted(by_outline, number)) < by_outline.size(); ++number) {
+    numbers.push_back(static_cast<std::uint32_t>(number));
   }
   if (numbers.size() > kMaxEntriesReadAlone || numbers.size() == by_outline.size() ||
       !SLUICE_TRY(stored.read_some_chunks(file, numbers, page))) {

@@ -19,7 +19,7 @@ Core::Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
       write_budget_(options.write_budget_bytes),
       encoders_(options.write_budget_bytes),
       read_pacer_(*runtime),
-      read_pool_(*runtime, options.read_budget_bytes, read_pacer_),
+      read_pool_(*runtime, options.read_budget_bytes, descriptor_limit, read_pacer_),
       key_table_budget_(options.key_table_bytes),
       scrubber_(*runtime, read_pool_, options_),
       runtime_(std::move(runtime)) {

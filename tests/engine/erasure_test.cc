@@ -104,7 +104,9 @@ TEST_F(Erasure, SoonReachesAReaderInAnotherProcessThatIsWithinTheSegment) {
   ok(reader.next());
   ok(stream.erase(customer));
   clock.advance(std::chrono::seconds(1));
-  EXPECT_EQ(std::ranges::count(replay(reader).records, std::optional(customer.keys[0]), &OwnedRecord::key), 0);
+  EXPECT_EQ(std::ranges::count(replay(reader).records, std::optional(customer.keys[0]),
+                               &OwnedRecord::key),
+            0);
 }
 
 }  // namespace

@@ -165,6 +165,7 @@ TEST_F(LookUps, TheLastFewOfManyPartitionsTakeLittleOfEach) {
   const Stream stream = create({.partitions = 16, .durability = Durability::kWritten});
   const Strings bodies(5000, std::string(200, 'x'));
   for (int count = 0; count < 32; ++count) append(stream, bodies);
+  ok(stream.close());
   Reader reader = ok(open_cold().reader({.last = 10}));
   EXPECT_EQ(replay(reader).records.size(), 10U);
   EXPECT_LT(reader.stats().bytes_read, 2U << 20);
