@@ -127,12 +127,12 @@ TEST_F(Backups, OfAStreamThatHasLostAFileKeepTheLastGoodOne) {
 TEST_F(Backups, ASecondRestoreRewindsTheReadersOfTheFirst) {
   ok(create().backup(backup));
   engine = start_steered(clock, Background::kOff);
-  std::optional<Position> position;
+  std::vector<Position> resume;
   for (int count = 0; count < 2; ++count) {
     const Stream restored = restore();
     append(restored, {"new"});
-    if (position) EXPECT_EQ(replay(restored, {.resume = {*position}}).rewound.size(), 1U);
-    position = ok(find_position(restored, 0, From::next()));
+    EXPECT_EQ(replay(restored, {.resume = resume}).rewound.size(), resume.size());
+    resume = {ok(find_position(restored, 0, From::next()))};
     clock.advance(std::chrono::minutes(1));
   }
 }

@@ -73,7 +73,7 @@ sluiceTest("the command administers, appends to and deletes a stream that the se
   await raw.subscribe(0, stream);
   assert.deepEqual((await raw.receive(2)).map(({ offset }) => offset), [2, 3]);
 
-  sluice(["delete", directory, "--yes"]);
+  sluice(["delete", directory]);
   await raw.next(Key.metadataUpdate);
   assert.equal(await raw.create(stream), 1);
   assert.equal(count(directory), 0);
