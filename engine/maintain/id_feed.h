@@ -26,6 +26,10 @@ class IdFeed {
 
   // For offsets in rising order. The result is valid until the next call.
   Result<std::optional<RecordId>> id_at(std::uint64_t offset);
+  // After a call that found none: no offset before this has one.
+  std::uint64_t next_possible_offset() const {
+    return spans_.empty() ? read_up_to_ : spans_.front().span.first_offset;
+  }
 
  private:
   struct NamedSpan {

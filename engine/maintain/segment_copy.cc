@@ -36,11 +36,13 @@ Result<> SegmentCopy::finish() {
 }
 
 Result<> SegmentCopy::pass_ids_up_to(std::uint64_t offset) {
-  for (; all_ids_.first < offset; ++all_ids_.first) {
-    const std::optional<RecordId> id = SLUICE_TRY(ids_.id_at(all_ids_.first));
-    if (!id) continue;
-    SLUICE_TRY(pass_epochs_up_to(all_ids_.first));
-    SLUICE_TRY(builder_->add_id_alone(*id));
+  while (all_ids_.first < offset) {
+    if (const std::optional<RecordId> id = SLUICE_TRY(ids_.id_at(all_ids_.first++))) {
+      SLUICE_TRY(pass_epochs_up_to(id->span.first_offset));
+      SLUICE_TRY(builder_->add_id_alone(*id));
+    } else {
+      all_ids_.first = std::max(all_ids_.first, ids_.next_possible_offset());
+    }
   }
   return {};
 }

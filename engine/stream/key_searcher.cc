@@ -31,8 +31,10 @@ void search_keys(const std::shared_ptr<StreamLog>& log, ReadPool& pool, std::uin
                  KeySearch& search) noexcept {
   for (auto& [key, answer] : search.answers) {
     answer = without_exceptions([&]() -> Result<std::optional<std::uint64_t>> {
+      // Without its type's name, g++ 12 destroys the filter twice if what follows throws.
       const auto replay = SLUICE_TRY(Replay::start_own(
-          log, pool, {.filter = {.keys = {key}}, .partitions = {partition}, .reverse = true}));
+          log, pool,
+          {.filter = Filter{.keys = {key}}, .partitions = {partition}, .reverse = true}));
       const Slice slice = SLUICE_TRY(first_records(*replay));
       return slice.empty() ? std::nullopt : std::optional(slice.begin()->offset());
     });

@@ -257,6 +257,7 @@ TEST_F(ChangedCodec, IsAppliedByCompactOnce) {
   };
   const std::uint64_t plain_bytes = first_partition(stream).bytes;
   EXPECT_LT(bytes_with(Compression::kZstd), plain_bytes / 3);
+  ok(stream.compact());  // The segments are now small enough to merge.
   const std::uint64_t rewritten_bytes = ok(metrics(stream)).at(0).rewritten_bytes;
   bytes_with(Compression::kZstd);
   EXPECT_EQ(ok(metrics(stream)).at(0).rewritten_bytes, rewritten_bytes);

@@ -26,7 +26,7 @@ sluiceTest("with as many streams, connections and subscriptions as it allows, it
 
   const answers = await Promise.all(clients.map((raw) => raw.publish(0, [{ id: 0, message: data("x") }])));
   assert.deepEqual(answers, Array(count).fill({ 0: 1 }));
-  await Promise.all(clients.map((raw) => raw.receive(2)));
+  await Promise.all(clients.map((raw, number) => raw.receive(number % 512 < count - 512 ? 2 : 1)));
   for (const [number, raw] of clients.entries()) raw.storeOffset(`s${number % 512}`, `c${number}`, 1);
   const offsets = await Promise.all(clients.map((raw, number) => raw.storedOffset(`s${number % 512}`, `c${number}`)));
   assert.deepEqual(offsets, Array(count).fill(1));
