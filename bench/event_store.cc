@@ -9,15 +9,14 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <exception>
 #include <filesystem>
 #include <fstream>
+#include <iomanip>
 #include <iostream>
 #include <limits>
 #include <memory>
 #include <mutex>
-#include <numeric>
 #include <optional>
 #include <random>
 #include <span>
@@ -230,7 +229,7 @@ std::vector<Figure> measure(const fs::path& directory, std::size_t aggregates,
   std::optional<Store> store(std::in_place, directory, partitions);
   std::vector<std::atomic<Version>> versions(aggregates);
   std::vector<std::size_t> order(aggregates);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::generate(order, [next = std::size_t{0}]() mutable { return next++; });
   for (std::size_t round = 0; round < kFirstEvents; ++round) {
     std::ranges::shuffle(order, std::mt19937_64(round));
     for (std::size_t done = 0; done < aggregates; done += kFillStep) {
@@ -271,11 +270,13 @@ void compare(const fs::path& directory, std::size_t aggregates, std::uint32_t pa
   const std::vector<Figure> theirs =
       measure<SqliteStore>(directory / "sqlite", aggregates, partitions);
   fs::remove(directory);
-  std::printf("| | Sluice | SQLite %s | ratio |\n| --- | --- | --- | --- |\n",
-              sqlite3_libversion());
+  std::cout << "| | Sluice | SQLite " << sqlite3_libversion()
+            << " | ratio |\n| --- | --- | --- | --- |\n"
+            << std::fixed;
   for (std::size_t row = 0; row < ours.size(); ++row) {
-    std::printf("| %s | %.0f | %.0f | %.2f |\n", ours[row].name, ours[row].value, theirs[row].value,
-                ours[row].value / theirs[row].value);
+    std::cout << "| " << ours[row].name << " | " << std::setprecision(0) << ours[row].value << " | "
+              << theirs[row].value << " | " << std::setprecision(2)
+              << ours[row].value / theirs[row].value << " |\n";
   }
 }
 

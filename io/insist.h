@@ -15,6 +15,7 @@ namespace sluice::io {
 
 // Repeats `step` for as long as it runs out of memory, so it must then be safe to repeat.
 template <typename Step>
+// NOLINTNEXTLINE(bugprone-exception-escape): any other exception is a bug.
 auto insist(Step&& step) noexcept -> decltype(step()) {
   while (true) {
     try {

@@ -22,6 +22,7 @@ class Mailbox {
   }
 
   void push(T item) noexcept {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): insist handles it.
     Node* const node = insist([&] { return new Node{std::move(item), newest_.load()}; });
     while (!newest_.compare_exchange_weak(node->next, node)) {
     }

@@ -129,4 +129,7 @@ int main(int argc, char** argv) try {
 } catch (const std::bad_expected_access<sluice::Error>& failure) {  // From value().
   std::cerr << failure.error().message << '\n';
   return 1;
+} catch (const std::exception& failure) {
+  std::cerr << failure.what() << '\n';
+  return 1;
 }

@@ -110,7 +110,7 @@ Engine make_engine(std::unique_ptr<io::Runtime> runtime, const EngineOptions& op
                                      nullptr, std::move(describe));
 }
 
-Result<Engine> start_engine(std::shared_ptr<io::Disk> disk, const EngineOptions& options) {
+Result<Engine> start_engine(const std::shared_ptr<io::Disk>& disk, const EngineOptions& options) {
   SLUICE_TRY(check_options(options));
   const io::Backend backend = SLUICE_TRY(choose_backend(options.io_backend));
   auto runtime = SLUICE_TRY(start_runtime(disk, backend, options.cpus));

@@ -175,7 +175,7 @@ class ProducerHandle {
   }
 
   EncodedParts encode(const BatchData& data, const Routes& routes) {
-    if (guest_ || !data.conditions().empty() || runtime().on_own_thread()) return {};
+    if (guest_ != nullptr || !data.conditions().empty() || runtime().on_own_thread()) return {};
     const std::size_t large_run_bytes = stream_->writer->settings().large_run_bytes;
     if (data.size_bytes() < large_run_bytes) return {};
     has_encoded_ = true;

@@ -41,7 +41,7 @@ Engine make_engine(std::unique_ptr<io::Runtime> runtime, const EngineOptions& op
                    std::size_t descriptor_limit, std::function<EngineInfo()> describe);
 
 // Engine::start, on any disk.
-Result<Engine> start_engine(std::shared_ptr<io::Disk> disk, const EngineOptions& options);
+Result<Engine> start_engine(const std::shared_ptr<io::Disk>& disk, const EngineOptions& options);
 
 Producer make_producer(std::shared_ptr<OpenStream> stream, std::shared_ptr<ProducerCore> core);
 

@@ -37,8 +37,8 @@ Result<std::uint64_t> call_writer(const StreamContext& stream, const OpenAsWrite
       if (!has_gone || tries >= kLockTries) return count;
       // Its count would be wrong, and as the writer it would keep out a server that restarts.
       if (call.kind == AdminCall::Kind::kErase || call.kind == AdminCall::Kind::kCompact) {
-        return fail(ErrorCode::kClosed, "the writer of " + directory + " stopped before the " +
-                                            work + " was done; repeat it");
+        std::string message = "the writer of " + directory + " stopped before the ";
+        return fail(ErrorCode::kClosed, message.append(work).append(" was done; repeat it"));
       }
     } else if (line.error().code != ErrorCode::kInUse) {
       return std::unexpected(line.error());

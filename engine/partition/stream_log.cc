@@ -1,7 +1,6 @@
 #include "engine/partition/stream_log.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace sluice::engine {
@@ -35,8 +34,7 @@ Result<std::vector<std::uint32_t>> StreamLog::select_partitions(
     std::span<const std::uint32_t> wanted) const {
   std::vector<std::uint32_t> numbers(wanted.begin(), wanted.end());
   if (numbers.empty()) {
-    numbers.resize(partitions_.size());
-    std::iota(numbers.begin(), numbers.end(), 0);
+    for (std::uint32_t number = 0; number < partitions_.size(); ++number) numbers.push_back(number);
   }
   std::ranges::sort(numbers);
   if (numbers.back() >= partitions_.size()) return no_such_partition(numbers.back());

@@ -36,7 +36,7 @@ Slice copy_first(const Slice& slice, bool is_reversed, std::size_t& room_bytes) 
   for (const RecordView& record : slice) {
     const std::size_t before_bytes = own->bytes.size();
     positions.push_back(before_bytes);
-    StoredRecord::before_body(record.body().data(), Access::locator(record))
+    StoredRecord::before_body(record.body().begin(), Access::locator(record))
         .copy_with_append_time(record.append_time().time_since_epoch().count(), own->bytes);
     room_bytes -= std::min(room_bytes, own->bytes.size() - before_bytes + sizeof record);
     if (room_bytes == 0) break;

@@ -46,8 +46,9 @@ OffsetRange last_stretch_in(const SelectedPage& selected, OffsetRange within,
     for (std::size_t left = chunks.size(); left-- > 0;) {
       const std::uint64_t first_offset = run.first_offset + chunks[left].first_delta;
       if (selected.wanted[page.chunks_begin(number) + left] != 0 && first_offset < stretch.first) {
-        group_bytes += std::max<std::size_t>(
-            {chunks[left].size_bytes, plain_bytes(chunks[left]) / kMaxInflation, 1});
+        const std::size_t deflated_bytes = plain_bytes(chunks[left]) / kMaxInflation;
+        const std::size_t stored_bytes = chunks[left].size_bytes;
+        group_bytes += std::max({stored_bytes, deflated_bytes, std::size_t{1}});
       }
       if (!run.interleaved() && reach(first_offset, std::exchange(group_bytes, 0))) return stretch;
     }

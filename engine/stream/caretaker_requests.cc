@@ -1,6 +1,5 @@
 // What a Caretaker does when a caller asks, on that caller's thread.
 #include <algorithm>
-#include <numeric>
 #include <string>
 
 #include "engine/maintain/matches.h"
@@ -114,7 +113,7 @@ Result<> Caretaker::while_paused(std::uint32_t number, const std::function<Resul
 
 Result<std::uint64_t> Caretaker::compact(const OnProgress& on_progress) {
   std::vector<std::uint32_t> all(writers_.size());
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::generate(all, [next = 0U]() mutable { return next++; });
   ProgressMeter progress(on_progress, "compaction", log_->context().layout.directory());
   return seal_and_rewrite(all, std::nullopt, progress);
 }

@@ -132,7 +132,8 @@ struct Share {
   std::size_t size_bytes() const { return append->routes().parts[part].size_bytes; }
   // A conflict may have been with records that have now failed.
   void finish(const Error* error = nullptr) const {
-    const bool is_rejected = rejection && !(error && rejection->code == ErrorCode::kConflict);
+    const bool is_rejected =
+        rejection && (error == nullptr || rejection->code != ErrorCode::kConflict);
     append->finish_part(is_rejected ? &*rejection : error);
   }
 

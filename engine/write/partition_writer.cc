@@ -60,7 +60,10 @@ void PartitionWriter::append(Share share) {
 void PartitionWriter::settle(Settle how, OnDone on_done) {
   context_.worker.post(
       [self = shared_from_this(), settling = Settling{how, std::move(on_done)}]() mutable {
-        if (self->phase_ != Phase::kOpen) return settling.on_done(std::unexpected(self->closed()));
+        if (self->phase_ != Phase::kOpen) {
+          settling.on_done(std::unexpected(self->closed()));
+          return;
+        }
         io::insist([&] { self->settlings_.push_back(std::move(settling)); });
         self->pump();
       });
@@ -68,7 +71,10 @@ void PartitionWriter::settle(Settle how, OnDone on_done) {
 
 void PartitionWriter::pause(OnDone on_paused) {
   context_.worker.post([self = shared_from_this(), on_paused = std::move(on_paused)]() mutable {
-    if (self->phase_ != Phase::kOpen) return on_paused(std::unexpected(self->closed()));
+    if (self->phase_ != Phase::kOpen) {
+      on_paused(std::unexpected(self->closed()));
+      return;
+    }
     self->held_.emplace();
     self->on_paused_ = std::move(on_paused);
     self->pump();

@@ -59,7 +59,8 @@ void SharedFlusher::flush_all() {
     return {};
   });
   for (Request& request : requests) request.targets.clear();  // So that the files can be closed.
-  for (Request& request : requests) request.then(attempted ? std::move(request.result) : attempted);
+  for (Request& request : requests)
+    request.then(attempted ? std::move(request.result) : Result<>(attempted));
 }
 
 }  // namespace sluice::engine

@@ -130,8 +130,8 @@ TEST(a_guest_appends_to_and_removes_a_stream_that_has_a_writer) {
 }
 
 static int shout_vowels(void* context, const sluice_record_view* source, sluice_record* draft,
-                        char* reason,
-                        size_t reason_capacity) {  // NOLINT(readability-non-const-parameter)
+                        char* reason,  // NOLINT(readability-non-const-parameter)
+                        size_t reason_capacity) {
   (void)context, (void)reason, (void)reason_capacity;
   if (same(source->body, "b")) return SLUICE_TRANSFORM_SKIP;
   if (same(source->body, "a")) draft->body = text("A");

@@ -74,9 +74,9 @@ TEST_F(LookUps, PagesBackwardFromStoredPositionsMissAndRepeatNothing) {
   const Stream stream = create_mixed();
   const Strings expected = bodies_in_order(stream, {.reverse = true});
   Strings found;
-  std::vector<Position> resume;
+  std::vector<Position> resume(3);
   for (std::uint32_t partition = 0; partition < 3; ++partition) {
-    resume.push_back(ok(find_position(stream, partition, From::next())));
+    resume[partition] = ok(find_position(stream, partition, From::next()));
   }
   for (int page = 0; page < 4; ++page) {
     Reader reader = ok(stream.reader({.resume = resume, .reverse = true, .last = 2}));

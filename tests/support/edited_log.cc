@@ -72,7 +72,8 @@ bool EditedLog::allows(std::span<const OwnedRecord> found,
                        const std::set<std::uint64_t>& going) const {
   std::map<std::string, bool> has_newest;  // Of the keys that have a later record.
   auto actual = found.rbegin();
-  for (auto record = records.rbegin(); record != records.rend(); ++record) {
+  for (auto record = records.end(); record != records.begin();) {
+    --record;
     const bool is_there = actual != found.rend() && is_same_record(*actual, *record);
     if (is_there) ++actual;
     const auto [newest, is_newest] = has_newest.emplace(*record->key, is_there);

@@ -70,7 +70,7 @@ Result<> Editor::act() {
   const std::uint64_t choice = dice_.below(100);
   if (choice < 40) return append(partition);
   if (choice < 52) {
-    const std::uint64_t depth = dice_.pick<std::uint64_t>({2, max_records_, 20 * max_records_});
+    const auto depth = dice_.pick<std::uint64_t>({2, max_records_, 20 * max_records_});
     return truncate(partition,
                     offsets.next - dice_.below(std::min(depth, offsets.next - offsets.first) + 1));
   }

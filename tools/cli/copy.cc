@@ -213,6 +213,18 @@ Outcome<> report_copy(const CopyRequest& options, const CopyTotals& totals, Outc
   return outcome;
 }
 
+Outcome<> check_source(const CopyRequest& options, const Stream& source,
+                       const ReaderOptions& reading) {
+  SLUICE_TRY(blame_arguments(source.reader(reading)));
+  if (options.from) SLUICE_TRY(check_not_past_the_end(source, *options.from, options.partitions));
+  for (const std::string& warning : tag_filter_warnings(source.config(), options.filter.tags)) {
+    warn(warning);
+  }
+  if (!options.prune || (source.config().compact && !options.history)) return {};
+  return wrong_call("{} is not compacted, so it deletes no keys; leave out --prune",
+                    options.source);
+}
+
 Outcome<> run(const CopyRequest& options) {
   const auto start = std::chrono::steady_clock::now();
   CopyOptions wanted = SLUICE_TRY(to_copy_options(options));
@@ -220,17 +232,9 @@ Outcome<> run(const CopyRequest& options) {
 
   ReportingStream source =
       SLUICE_TRY(ReportingStream::for_reading(options.source, GuestRights::kAdminister));
-  SLUICE_TRY(blame_arguments(source->reader(wanted.reading)));  // Before a destination is made.
-  if (options.from) SLUICE_TRY(check_not_past_the_end(*source, *options.from, options.partitions));
-  for (const std::string& warning : tag_filter_warnings(source->config(), options.filter.tags)) {
-    warn(warning);
-  }
+  SLUICE_TRY(check_source(options, *source, wanted.reading));  // Before a destination is made.
   const Fields of_source = remembered_fields(source->config());
   const bool mirrors = source->config().compact && !options.history;
-  if (options.prune && !mirrors) {
-    return wrong_call("{} is not compacted, so it deletes no keys; leave out --prune",
-                      options.source);
-  }
   if (mirrors) SLUICE_TRY(check_can_mirror(options, options.key, of_source));
   ReportingStream destination = SLUICE_TRY(open_destination(source, options.destination, mirrors));
   const Fields fields =
