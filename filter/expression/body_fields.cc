@@ -6,10 +6,12 @@
 #include <bit>
 #include <new>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "filter/expression/characters.h"
 #include "filter/expression/surrogates.h"
+#include "io/support/element_step.h"
 
 namespace sluice::filter::sql {
 namespace {
@@ -25,13 +27,16 @@ constexpr std::size_t kMinCapacityBytes = 4096;
 struct Field {
   std::string_view part;
   std::vector<Field*> children;
+  // By index. The element 0 of "a" is its sibling "a[0]", which a key can spell out too.
+  std::vector<std::pair<std::uint32_t, Field*>> elements;
   bool wanted = false;
   std::size_t wanted_below = 0;
 
   // A serial number over all bodies, so that nothing has to be cleared between them.
   std::uint64_t found_at = 0;
-  std::size_t found_depth = 0;  // How many objects lie around the value.
+  std::size_t found_depth = 0;  // How many objects and arrays lie around the value.
   Value value;
+  std::string_view written;  // Only with Spelling::kKept, and not for a string.
 };
 
 Field* find_child(const Field& parent, std::string_view part) noexcept {
@@ -61,9 +66,13 @@ std::optional<Field*> find_by_raw_key(const Field& parent, const char* raw) noex
   return nullptr;
 }
 
-// A number, true, false or null. Unlike simdjson, this takes numbers of any size.
-std::optional<Value> parse_atom(std::string_view token) noexcept {
+std::string_view without_last_spaces(std::string_view token) noexcept {
   while (!token.empty() && is_space(token.back())) token.remove_suffix(1);
+  return token;
+}
+
+// A number, true, false or null. Unlike simdjson, this takes numbers of any size.
+[[gnu::always_inline]] inline std::optional<Value> parse_atom(std::string_view token) noexcept {
   if (token == "true") return true;
   if (token == "false") return false;
   if (token == "null") return Unknown();
@@ -74,7 +83,7 @@ std::optional<Value> parse_atom(std::string_view token) noexcept {
 
 class BodyFields::Scanner {
  public:
-  explicit Scanner(std::span<const Name> names) {
+  Scanner(std::span<const Name> names, Spelling spelling) : spelling_(spelling) {
     for (const Name& name : names) field_of_name_.push_back(&add(name.path));
   }
 
@@ -96,6 +105,10 @@ class BodyFields::Scanner {
     return field.found_at > body_start_ ? &field.value : nullptr;
   }
 
+  std::string_view written(std::size_t name_index) const noexcept {
+    return field_of_name_[name_index]->written;
+  }
+
  private:
   static bool may_be_object(std::string_view body) noexcept {
     return !body.empty() && (body.front() == '{' || is_space(body.front()));
@@ -105,6 +118,7 @@ class BodyFields::Scanner {
     if (const Field* known = find_by_key(root_, path); known && known->wanted) return *known;
     Field* field = &root_;
     for (std::size_t at = 0; at <= path.size(); at += field->part.size() + 1) {
+      ++field->wanted_below;
       field = &add_child(*field, path.substr(at, path.find('.', at) - at));
     }
     field->wanted = true;
@@ -112,9 +126,14 @@ class BodyFields::Scanner {
   }
 
   Field& add_child(Field& parent, std::string_view part) {
-    ++parent.wanted_below;
     if (Field* child = find_child(parent, part)) return *child;
-    return *parent.children.emplace_back(&fields_.emplace_front(Field{.part = part}));
+    Field& child = *parent.children.emplace_back(&fields_.emplace_front(Field{.part = part}));
+    const std::size_t bracket = std::min(part.rfind('['), part.size());
+    const auto step = io::element_step(part.substr(bracket));
+    if (step && bracket + step->size_bytes == part.size()) {
+      add_child(parent, part.substr(0, bracket)).elements.emplace_back(step->index, &child);
+    }
+    return child;
   }
 
   Status scan(std::string_view body) noexcept {
@@ -165,16 +184,59 @@ class BodyFields::Scanner {
     return true;
   }
 
-  bool read_value(json::value& value, Field& field, bool keep, std::size_t depth) noexcept {
+  [[gnu::noinline]] bool read_array(json::array& array, const Field& parent,
+                                    std::size_t depth) noexcept {
+    std::size_t unsettled = parent.elements.size();
+    std::uint32_t index = 0;
+    for (auto result : array) {
+      json::value element;
+      if (std::move(result).get(element) != simdjson::SUCCESS) return false;
+      const auto match =
+          std::ranges::find(parent.elements, index++, &std::pair<std::uint32_t, Field*>::first);
+      if (match == parent.elements.end()) continue;
+      Field& field = *match->second;
+      const bool counts = field.wanted && field.found_at <= body_start_;
+      if (counts) {
+        field.found_at = ++finds_;
+        field.found_depth = depth;
+      }
+      if (!read_value(element, field, counts, depth)) return false;
+      if (--unsettled == 0) break;
+    }
+    return true;
+  }
+
+  template <typename Inner>
+  [[gnu::always_inline]] bool read_container(json::value& value, Field& field, bool keep,
+                                             std::size_t depth) noexcept {
+    constexpr bool kIsArray = std::is_same_v<Inner, json::array>;
+    if (keep) field.value = Container();
+    const bool enters = kIsArray ? !field.elements.empty() : !field.children.empty();
+    const bool spells = keep && spelling_ == Spelling::kKept;
+    if (!enters && !spells) return true;
+    Inner inner;
+    if (value.get(inner) != simdjson::SUCCESS) return false;
+    if (spells) {
+      if (inner.raw_json().get(field.written) != simdjson::SUCCESS) return false;
+      field.written = field.written.substr(0, field.written.find_last_of("]}") + 1);
+      if (!enters) return true;
+      if (inner.reset().error() != simdjson::SUCCESS) return false;
+    }
+    if constexpr (kIsArray) {
+      return read_array(inner, field, depth + 1);
+    } else {
+      return read_object(inner, field, depth + 1);
+    }
+  }
+
+  [[gnu::always_inline]] bool read_value(json::value& value, Field& field, bool keep,
+                                         std::size_t depth) noexcept {
     json::json_type type{};
     if (value.type().get(type) != simdjson::SUCCESS) return false;
-    if (type == json::json_type::object || type == json::json_type::array) {
-      if (keep) field.value = Container();
-      if (type == json::json_type::array || field.children.empty()) return true;
-      json::object object;
-      return value.get_object().get(object) == simdjson::SUCCESS &&
-             read_object(object, field, depth + 1);
-    }
+    if (type == json::json_type::object)
+      return read_container<json::object>(value, field, keep, depth);
+    if (type == json::json_type::array)
+      return read_container<json::array>(value, field, keep, depth);
     if (!keep) return true;
     if (type == json::json_type::string) {
       std::string_view text;
@@ -182,11 +244,14 @@ class BodyFields::Scanner {
       field.value = text;
       return true;
     }
-    const std::optional<Value> atom = parse_atom(value.raw_json_token());
+    const std::string_view token = without_last_spaces(value.raw_json_token());
+    field.written = token;
+    const std::optional<Value> atom = parse_atom(token);
     if (atom) field.value = *atom;
     return atom.has_value();
   }
 
+  const Spelling spelling_;
   json::parser parser_;
   Field root_;
   std::forward_list<Field> fields_;
@@ -196,7 +261,8 @@ class BodyFields::Scanner {
   std::string mended_body_;
 };
 
-BodyFields::BodyFields(std::span<const Name> names) : scanner_(std::make_unique<Scanner>(names)) {}
+BodyFields::BodyFields(std::span<const Name> names, Spelling spelling)
+    : scanner_(std::make_unique<Scanner>(names, spelling)) {}
 
 BodyFields::~BodyFields() = default;
 
@@ -204,6 +270,10 @@ BodyFields::Status BodyFields::read(std::string_view body) noexcept { return sca
 
 const Value* BodyFields::find(std::size_t name_index) const noexcept {
   return scanner_->find(name_index);
+}
+
+std::string_view BodyFields::written(std::size_t name_index) const noexcept {
+  return scanner_->written(name_index);
 }
 
 }  // namespace sluice::filter::sql

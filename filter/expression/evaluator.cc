@@ -141,6 +141,8 @@ class Evaluator::State {
         const std::optional<std::string_view> key = record_->key();
         return key ? Value(*key) : Value();
       }
+      case Operation::kBody:
+        return record_->body();
       case Operation::kOffset:
         return Integer{record_->offset()};
       case Operation::kTimeMs:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "filter/expression/characters.h"
+#include "io/support/element_step.h"
 
 namespace sluice::filter::sql {
 namespace {
@@ -13,6 +14,11 @@ constexpr bool is_digit(char byte) noexcept { return byte >= '0' && byte <= '9';
 
 constexpr char to_lower(char byte) noexcept {
   return byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte - 'A' + 'a') : byte;
+}
+
+bool is_logical_operator(std::string_view spelling) {
+  const Token word{.spelling = spelling};
+  return word.is("not") || word.is("and") || word.is("or");
 }
 
 class Lexer {
@@ -140,6 +146,11 @@ class Lexer {
         if (part.empty()) return malformed("a name after the dot");
       } else if (!take_bracketed(part)) {
         return malformed(at_end() ? "a name with a closing ]" : "a name with no control character");
+      }
+      while (const auto step = io::element_step(rest())) {
+        if (is_logical_operator(scanned())) break;  // As in NOT[0], where 0 is a name.
+        part += rest().substr(0, step->size_bytes);
+        position_ += step->size_bytes;
       }
       token.path.push_back(std::move(part));
     } while (take("."));

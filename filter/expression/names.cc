@@ -34,4 +34,8 @@ Name bind_name(const std::vector<std::string>& path, std::string_view spelling) 
   return name;
 }
 
+std::size_t count_path_parts(std::string_view path) {
+  return 1 + std::ranges::count(path, '.') + std::ranges::count(path, '[');
+}
+
 }  // namespace sluice::filter::sql

@@ -41,6 +41,7 @@ constexpr auto kProductOperators = std::to_array<Spelling<Arithmetic>>({
 });
 constexpr auto kAttributes = std::to_array<Spelling<Operation>>({
     {"@key", Operation::kKey},
+    {"@body", Operation::kBody},
     {"@offset", Operation::kOffset},
     {"@time", Operation::kTimeMs},
     {"@time_ns", Operation::kTimeNs},
@@ -94,7 +95,8 @@ bool is_time(const Node& node) {
 bool has_only_other_type(const Node& attribute, const Node& other) {
   if (!is_literal(other)) return false;
   const Types type = type_of(other.literal);
-  if (attribute.operation == Operation::kKey) return type != type_of(std::string_view());
+  if (attribute.operation == Operation::kKey || attribute.operation == Operation::kBody)
+    return type != type_of(std::string_view());
   if (attribute.operation == Operation::kOffset) return type != type_of(0.0);
   return attribute.operation == Operation::kTombstone && type != type_of(true);
 }
@@ -277,8 +279,8 @@ class Parser {
               "@append_time_ns), not in another unit or as the digits of a date");
     if (has_only_other_type(left, right) || has_only_other_type(right, left))
       fail_at(first,
-              "@key to be compared with a string, @offset with a number, and @tombstone with TRUE "
-              "or FALSE");
+              "@body or @key to be compared with a string, @offset with a number, and @tombstone "
+              "with TRUE or FALSE");
   }
 
   void parse_in(Node& test) {
@@ -356,7 +358,7 @@ class Parser {
         return parse_word(token);
       case TokenKind::kAttribute:
         return fail_at(token, token.is("@tags") ? kTagsUsage
-                                                : "@key, @offset, @tags, @time, @time_ns, "
+                                                : "@body, @key, @offset, @tags, @time, @time_ns, "
                                                   "@append_time, @append_time_ns or @tombstone");
       default:
         return fail_at(token, "a value");
@@ -374,7 +376,7 @@ class Parser {
       return {.operation = Operation::kNowMs};
     }
     Name name = bind_name(token.path, token.spelling);
-    if (std::cmp_greater_equal(std::ranges::count(name.path, '.'), kMaxExpressionDepth))
+    if (count_path_parts(name.path) > kMaxExpressionDepth)
       return fail_at(token, "a path of at most " + std::to_string(kMaxExpressionDepth) + " parts");
     return {.operation = Operation::kName, .index = index_of(std::move(name))};
   }

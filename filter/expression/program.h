@@ -18,6 +18,7 @@ enum class Operation : std::uint8_t {
   kLiteral,
   kName,
   kKey,
+  kBody,
   kOffset,
   kTimeMs,
   kTimeNs,

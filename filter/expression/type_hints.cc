@@ -15,7 +15,7 @@ constexpr Types kContainers{0b1000};
 Types type_of_node(const Node& node) {
   if (node.operation == Operation::kLiteral) return type_of(node.literal);
   if (node.operation == Operation::kName) return {};
-  if (node.operation == Operation::kKey) return kStrings;
+  if (node.operation == Operation::kKey || node.operation == Operation::kBody) return kStrings;
   return is_condition(node.operation) ? kBooleans : kNumbers;
 }
 
@@ -58,7 +58,7 @@ std::string_view way_out(Types held) {
   if ((held & kStrings).any()) return "compare it with a string, in quotes";
   if ((held & kNumbers).any()) return "compare it with a number, without quotes";
   if ((held & kBooleans).any()) return "compare it with TRUE or FALSE";
-  return "name a field inside an object, or tag an array and use IN @tags";
+  return "name a field or an element inside it, or tag an array and use IN @tags";
 }
 
 }  // namespace

@@ -57,6 +57,18 @@ TEST(Grammar, ReadsLiterals) {
                       R"('\' = 0x5C)", "1" + repeat("0", 50) + " = 1E50"});
 }
 
+TEST(Grammar, HasPathsIntoArraysAndTheBody) {
+  const RecordParts record{
+      .body = R"({"a":[5,[6,7],{"b":[8]}],"my list":[1],"c":[1],"c[0]":2,"0":true,"o":{"0":1}})"};
+  expect_all("true",
+             {"a[0] = 5", "a[1][1] = 7", "a[2].b[0] = 8 AND a[0] = 5", "[my list][0] = 1",
+              "c[0] = 2", "a[3] IS NULL", "o[0] IS NULL", "a[1] IS NOT NULL", "TRUE AND[0]",
+              "@body LIKE '%my list%'", "@body <> ''"},
+             record);
+  EXPECT_TRUE(outcome("a[01] = 1").contains("expected"));
+  EXPECT_TRUE(outcome("a" + repeat("[0]", 100) + " = 1").contains("at most 100 parts"));
+}
+
 TEST(Logic, HasThreeValues) {
   expect_all("true", {"TRUE OR x", "x OR TRUE", "x IS NULL", "x + 1 IS NULL", "1 IN (x, 1)"});
   expect_all("false",
@@ -342,14 +354,15 @@ TEST(Refusal, SaysWhereAndWhatWasExpected) {
            {"x LIKE 'a!' ESCAPE '!'", 7, "a pattern that does not end in its escape"},
            {"x LIKE 'a' ESCAPE '!!'", 18, "one character"},
            {"x LIKE 'a' ESCAPE ''", 18, "one character"},
-           {"@size > 1", 0, "@key, @offset"},
+           {"@size > 1", 0, "@body, @key, @offset"},
            {"@time > 1704067200", 8, "a time in milliseconds"},
            {"@time < 1704067200.5", 8, "a time in milliseconds"},
            {"@time BETWEEN 0 AND 1704067200000000", 20, "a time in milliseconds"},
            {"@time_ns > 1704067200000", 11, "a time in milliseconds"},
            {"20240101 < @append_time", 11, "a time in milliseconds"},
-           {"@key = 7", 7, "@key to be compared with a string"},
-           {"@offset IN (1, '2')", 15, "@key to be compared with a string, @offset with a number"},
+           {"@key = 7", 7, "@body or @key to be compared with a string"},
+           {"@offset IN (1, '2')", 15,
+            "@body or @key to be compared with a string, @offset with a number"},
            {"@tags = 'a'", 6, "'tag' IN @tags"},
            {"'a' = @tags", 6, "'tag' IN @tags"},
            {"@time > '2024-01-01'", 8, "a time to be compared with a number"},
