@@ -1,14 +1,20 @@
+find_package(simdjson REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET liblz4 libzstd)
 
 add_library(sluice STATIC
+  api/arrow.cc
   api/batch.cc
   api/engine.cc
   api/expression.cc
+  api/fields.cc
   api/opener.cc
   api/producer.cc
   api/reader.cc
   api/record.cc
   api/stream.cc
+  arrow/column_builder.cc
+  arrow/field_columns.cc
+  arrow/table_reader.cc
   backup/backup.cc
   backup/manifest.cc
   backup/restore.cc
@@ -109,7 +115,7 @@ add_library(sluice::static ALIAS sluice)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_include_directories(sluice PUBLIC ${public_headers})
 target_compile_features(sluice PUBLIC cxx_std_23)
-set(dependencies sluice_index sluice_expression PkgConfig::codecs)
+set(dependencies sluice_index sluice_expression PkgConfig::codecs simdjson::simdjson)
 target_link_libraries(sluice PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
 add_subdirectory(consume)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
@@ -117,6 +123,7 @@ target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
 # The C API, on the public C++ headers alone.
 add_library(sluice_c_api OBJECT
   c/admin.cc
+  c/arrow.cc
   c/boundary.cc
   c/consumer.cc
   c/copier.cc

@@ -147,6 +147,7 @@ SLUICE_GROWING_STRUCT(sluice_reader_stats, non_json_bodies);
 SLUICE_GROWING_STRUCT(sluice_consumer_options, quarantine_directory);
 SLUICE_GROWING_STRUCT(sluice_copy_options, context);
 SLUICE_GROWING_STRUCT(sluice_backup_totals, damaged_records);
+SLUICE_GROWING_STRUCT(sluice_arrow_options, field_count);
 
 // Copies the caller's struct over `known`. A longer one is taken if it uses no later field.
 void read_sized(const void* given, std::size_t first_size_bytes, std::span<std::byte> known,

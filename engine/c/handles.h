@@ -33,6 +33,15 @@ inline const Slice& slice_of(const sluice_slice* slice) {
   return static_cast<const OwnedSlice&>(required(slice, "slice")).slice;
 }
 
+inline const RecordView& record_at(const sluice_slice* slice, std::size_t index) {
+  const std::span<const RecordView> records = slice_of(slice).records();
+  if (index >= records.size()) {
+    refuse("index", "is " + std::to_string(index) + ", and the slice's record_count is " +
+                        std::to_string(records.size()));
+  }
+  return records[index];
+}
+
 inline Time time_of(std::int64_t time_ns) { return Time(std::chrono::nanoseconds(time_ns)); }
 
 inline Position from_c(const sluice_position& position) {

@@ -15,15 +15,6 @@ static_assert(same_kind(SLUICE_SLICE_RECORDS, Slice::Kind::kRecords) &&
               same_kind(SLUICE_SLICE_REWOUND, Slice::Kind::kRewound) &&
               same_kind(SLUICE_SLICE_DELETIONS_MISSED, Slice::Kind::kDeletionsMissed));
 
-const RecordView& record_at(const sluice_slice* slice, std::size_t index) {
-  const std::span<const RecordView> records = slice_of(slice).records();
-  if (index >= records.size()) {
-    refuse("index", "is " + std::to_string(index) + ", and the slice's record_count is " +
-                        std::to_string(records.size()));
-  }
-  return records[index];
-}
-
 struct HeaderMaker {
   sluice_header operator()(bool value) const {
     return {.name = name, .type = SLUICE_HEADER_BOOL, .integer = value ? 1 : 0};

@@ -201,3 +201,34 @@ TEST(expired_and_damaged_records_are_reported) {
   sluice_reader_free(reader);
   sluice_stream_free(stream);
 }
+
+TEST(a_read_is_a_table_and_has_fields) {
+  sluice_batch* batch = batch_of("");
+  OK(sluice_batch_add(batch, SIZED(sluice_record, .body = text("{\"a\":[7]}"))));
+  append_and_free(test_stream, batch);
+
+  const sluice_column field = {"a[0]", SLUICE_COLUMN_AUTO};
+  struct ArrowArrayStream table;
+  struct ArrowArray rows;
+  FAILS(SLUICE_INVALID_ARGUMENT, "no part",
+        sluice_stream_export_arrow(test_stream, NULL,
+                                   SIZED(sluice_arrow_options, .parts = &field, .part_count = 1),
+                                   &table));
+  OK(sluice_stream_export_arrow(
+      test_stream, NULL, SIZED(sluice_arrow_options, .fields = &field, .field_count = 1), &table));
+  CHECK(table.get_next(&table, &rows) == 0 && rows.length == 1 && rows.n_children == 7);
+  CHECK(*(const int64_t*)rows.children[6]->buffers[1] == 7);
+  table.release(&table);
+  rows.release(&rows);
+
+  const sluice_bytes path = text("a");
+  sluice_field_finder* finder;
+  sluice_slice* slice;
+  sluice_field_value value;
+  OK(sluice_field_finder_new(&path, 1, &finder));
+  OK(sluice_stream_get(test_stream, 0, 0, &slice));
+  OK(sluice_field_finder_find(finder, slice, 0, &value));
+  CHECK(value.type == SLUICE_FIELD_JSON && same(value.text, "[7]"));
+  sluice_slice_free(slice);
+  sluice_field_finder_free(finder);
+}

@@ -22,6 +22,7 @@
 
 // IWYU pragma: begin_exports
 #include "c/admin.h"
+#include "c/arrow.h"
 #include "c/common.h"
 #include "c/consumer.h"
 #include "c/copier.h"

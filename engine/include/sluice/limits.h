@@ -38,6 +38,10 @@ inline constexpr std::chrono::hours kMaxAge{24 * 36'525};
 inline constexpr std::size_t kMaxFilterTags = 4096;
 // The index keeps track of this many fields of tags, and passes over any more.
 inline constexpr std::size_t kMaxTaggedFields = 32;
+// Of one FieldFinder, or one export to Arrow.
+inline constexpr std::size_t kMaxFields = 4096;
+// By which an export to Arrow chooses the type of a field. Later ones are not refused for it.
+inline constexpr std::size_t kInferenceRecords = 10'000;
 // Consumers that share one name.
 inline constexpr std::uint32_t kMaxConsumerMembers = 1024;
 // That get threads and budgets of their own in one engine. Any more share those, and are not

@@ -11,12 +11,14 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include "sluice/arrow.h"
 #include "sluice/batch.h"
 #include "sluice/consumer.h"
 #include "sluice/copier.h"
 #include "sluice/engine.h"
 #include "sluice/error.h"
 #include "sluice/expression.h"
+#include "sluice/fields.h"
 #include "sluice/limits.h"
 #include "sluice/metrics.h"
 #include "sluice/positions.h"
