@@ -7,14 +7,14 @@ readonly build_packages=(
   g++ cmake make ninja-build pkgconf
   liburing-dev libxxhash-dev libhwy-dev libsimdjson-dev liblz4-dev libzstd-dev
   libcli11-dev libfmt-dev libhowardhinnant-date-dev libmimalloc-dev zlib1g-dev
-  libabsl-dev libicu-dev
+  libabsl-dev libicu-dev libcsv-dev libre2-dev python3-dev pybind11-dev
   libasio-dev libssl-dev libsnappy-dev libdeflate-dev prometheus-cpp-dev
   libboost-dev libisal-dev libsystemd-dev
   libgtest-dev libgmock-dev libseccomp-dev libsqlite3-dev libbenchmark-dev time python3
 )
 
 # Debian's npm conflicts with a Node.js from elsewhere, which has its own.
-test_packages=(openssl ca-certificates groff-base)
+test_packages=(openssl ca-certificates groff-base python3-pytest)
 command -v npm >/dev/null || test_packages+=(nodejs npm)
 
 # For the dev, asan and tsan presets.

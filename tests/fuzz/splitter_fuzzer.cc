@@ -44,9 +44,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (data[0] % 8 == 4) layout.arrays = sluice::cli::ArrayUse::kPages;
   if (data[0] % 8 == 5) layout.records_at = "a";
   if (data[0] % 8 == 6) layout.records_at = "a.a";
-  sluice::cli::test::check(
-      {reinterpret_cast<const char*>(data) + 2, size - 2},
-      {.lines = data[0] % 8 == 7, .layout = layout, .max_record_bytes = 1U + data[0] / 8U * 8U},
-      1U + data[1] % 16U);
+  std::optional<sluice::cli::CsvLayout> csv;
+  if (data[0] % 8 == 2 || data[0] % 8 == 3) csv.emplace().no_quotes = data[0] % 8 == 2;
+  sluice::cli::test::check({reinterpret_cast<const char*>(data) + 2, size - 2},
+                           {.lines = data[0] % 8 == 7,
+                            .layout = layout,
+                            .csv = csv,
+                            .max_record_bytes = 1U + data[0] / 8U * 8U},
+                           1U + data[1] % 16U);
   return 0;
 }

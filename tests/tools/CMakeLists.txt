@@ -20,5 +20,7 @@ sluice_add_tests(command_tests
   SOURCES command_test.cc consumer_command_test.cc copy_command_test.cc block_pipeline_test.cc
     edit_command_test.cc man_page_test.cc perf_test.cc upkeep_command_test.cc ../faults/confinement.cc
   LIBRARIES sluice-cli-support sluice-perf sluice-test-process)
+sluice_add_tests(file_tests SOURCES csv_test.cc follow_test.cc output_test.cc
+  LIBRARIES sluice-cli-support sluice-test-process)
 sluice_add_tests(index_command_tests SOURCES index_command_test.cc tag_promise_test.cc
   LIBRARIES sluice-cli-support sluice-test-process)

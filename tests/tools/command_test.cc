@@ -222,7 +222,7 @@ TEST_F(Command, RejectsCanBeMendedAndAppended) {
                      "--until", "2026-11-08"})
                 .out,
             "3\n");
-  expect_failure(attempt({"append", "--rejects", rejects}, "a,b\n1,2\n"), 1, {"looks like CSV"});
+  expect_failure(attempt({"append", "--rejects", rejects}, "plain text\n"), 1, {"is not JSON"});
 }
 
 TEST_F(Command, BindingKeysRouteAndAnUnboundKeyIsABadRecord) {
@@ -258,7 +258,7 @@ TEST_F(Command, APartitionThatLaggedCatchesUpOnlyOnceTheWholeInputIsChecked) {
     std::uint32_t position = 0;
     for (const std::string& line : lines_of(numbered(1, 100))) {
       const std::uint32_t partition = position++ % 2;
-      const std::uint64_t token = check.token_for(position, line);
+      const std::uint64_t token = check.token_for(position, {.text = line});
       ASSERT_TRUE(check.accept(position, token));
       if (partition == 1 && position > 10) continue;
       ASSERT_TRUE(batch.add(

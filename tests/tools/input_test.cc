@@ -270,10 +270,10 @@ TEST(InputForms, LinesTakesAnyText) {
 TEST(InputRefusals, NameTheLineTheCauseAndTheWayOut) {
   const std::string packed = gzip("{}\n{}\n");
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"id,name\n1,a\n", "line 1: 'id,name' is not JSON, and looks like CSV"},
-      {"\"id\";\"name\"\n", "looks like CSV"},
+      {"id,name\n1,a\n", "line 1: 'id,name' is not JSON; for a table give --format csv"},
+      {"\"id\";\"name\"\n", "--format csv"},
       {"id,name\n", "--format lines"},
-      {"<?xml version=\"1.0\"?>\n", "is not JSON: convert the file to JSON Lines"},
+      {"<?xml version=\"1.0\"?>\n", "store each line as text with --format lines"},
       {"[2026-11-07 08:30] started\n", "--format lines"},
       {utf16(u"{\"a\":1}\n", false), "UTF-16 without a byte-order mark"},
       {"// made today, by hand\n{}\n", "no comments or Markdown fences: remove such lines"},

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ingest/input/csv_splitter.h"
 #include "ingest/input/decoding.h"
 #include "ingest/input/splitter.h"
 
@@ -45,6 +46,7 @@ struct Split {
 struct SplitOptions {
   bool lines = false;
   JsonLayout layout;
+  std::optional<CsvLayout> csv;
   std::size_t max_record_bytes = std::size_t{1} << 20;
   std::size_t read_bytes = std::size_t{1} << 20;
 };
@@ -52,9 +54,16 @@ struct SplitOptions {
 inline Outcome<> split_into(Split& result, std::string_view bytes, const SplitOptions& options) {
   JsonParser parser;
   InputBuffer input = SLUICE_TRY(decode(std::make_unique<MemorySource>(bytes, options.read_bytes)));
-  const auto splitter = options.lines ? split_lines(std::move(input), options.max_record_bytes)
-                                      : split_json(std::move(input), options.max_record_bytes,
-                                                   parser, options.layout);
+  std::unique_ptr<Splitter> splitter;
+  if (options.csv) {
+    const CsvSample sample = SLUICE_TRY(take_csv_sample(input));
+    splitter =
+        SLUICE_TRY(split_csv(std::move(input), sample, options.max_record_bytes, *options.csv, {}));
+  } else if (options.lines) {
+    splitter = split_lines(std::move(input), options.max_record_bytes);
+  } else {
+    splitter = split_json(std::move(input), options.max_record_bytes, parser, options.layout);
+  }
   for (;;) {
     const Piece piece = SLUICE_TRY(splitter->next());
     if (piece.kind == Piece::Kind::kEnd) return {};

@@ -2,13 +2,14 @@
 
 #include "cli/commands.h"
 #include "cli/config_flags.h"
-#include "cli/remembered_fields.h"
+#include "cli/filter_options.h"
 #include "common/config_changes.h"
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/stream_access.h"
 #include "common/text.h"
 #include "ingest/input/fields.h"
+#include "ingest/input/remembered_fields.h"
 
 namespace sluice::cli {
 namespace {

@@ -3,113 +3,32 @@
 #include <string>
 #include <vector>
 
+#include "cli/append_options.h"
 #include "cli/commands.h"
-#include "cli/remembered_fields.h"
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/output.h"
 #include "common/stream_access.h"
 #include "common/text.h"
-#include "ingest/ingester.h"
+#include "ingest/follow/follower.h"
 #include "ingest/input/envelope.h"
-#include "ingest/input/fields.h"
-#include "ingest/input/input_format.h"
+#include "ingest/input/remembered_fields.h"
+#include "ingest/load.h"
 
 namespace sluice::cli {
 namespace {
 
-struct AppendOptions {
-  std::string stream;
-  std::vector<std::string> files;  // None, or "-", is standard input.
-  Fields fields;
-  std::optional<std::string> producer;
-  std::optional<std::string> id_field;
-  std::optional<std::uint64_t> expected_offset;
-  bool envelope = false;
-  bool tombstones = false;
-  std::optional<std::string> rejects;
-  InputFormat format = InputFormat::kJson;
-  JsonLayout layout;
-  std::optional<PartialLine> partial_line;
-  bool acks = false;
-  bool json = false;
-};
-
-constexpr Syntax<InputFormat> kInputFormat{
-    "json|lines", "json or lines", [](std::string_view text) {
-      return choose<InputFormat>(text,
-                                 {{"json", InputFormat::kJson}, {"lines", InputFormat::kLines}});
-    }};
-
-constexpr Syntax<ArrayUse> kArrayUse{
-    "pages|rows", "pages or rows", [](std::string_view text) {
-      return choose<ArrayUse>(text, {{"pages", ArrayUse::kPages}, {"rows", ArrayUse::kRows}});
-    }};
-constexpr Syntax<PartialLine> kPartialLine{
-    "keep|skip", "keep or skip", [](std::string_view text) {
-      return choose<PartialLine>(text,
-                                 {{"keep", PartialLine::kKeep}, {"skip", PartialLine::kSkip}});
-    }};
-
-void declare_flags(Flags& flags, AppendOptions& options) {
-  flags.stream(options.stream);
-  flags.repeated("FILE", text_syntax(""), options.files,
-                 "JSON Lines, an array or indented documents, plain, gzip or zstd\n"
-                 "(default, or -: standard input)");
-  declare_flags(flags, options.fields);
-  flags.value("--producer", text_syntax("NAME"), options.producer,
-              "Store each record once, however often this command is run");
-  flags.value("--id", kField, options.id_field,
-              "The producer's increasing id (default: the position in the input)");
-  flags
-      .value("--expect-offset", kOffset, options.expected_offset,
-             "Append only if the first record gets this offset, and the rest follow it")
-      .excludes("--producer");
-  flags.toggle("--envelope", options.envelope,
-               "Require a valid event_id, event_type, occurred_at and data");
-  flags.toggle("--tombstones", options.tombstones, "Each record says that its key is deleted");
-  flags.value("--rejects", text_syntax("FILE"), options.rejects,
-              "Add bad records to FILE with their reasons, and go on");
-  flags.value("--format", kInputFormat, options.format, "lines takes any text, one record a line");
-  flags.value("--records-at", kField, options.layout.records_at,
-              "The records are the elements of this array in each document");
-  flags.value("--arrays", kArrayUse, options.layout.arrays,
-              "A top-level array is a page of records, or is one record (default: pages, if it\n"
-              "holds objects or is the whole input)");
-  flags.value("--partial-line", kPartialLine, options.partial_line,
-              "Store a last line that has no line end, or leave it for a later run");
-  flags.toggle("--acks", options.acks, "Print PARTITION FIRST_OFFSET LAST_OFFSET for each confirm");
-  flags.toggle("--json", options.json, "End with the counts as JSON on standard output");
-}
-
-struct Counts {
-  std::uint64_t appended = 0;
-  std::uint64_t duplicates = 0;
-  std::uint64_t rejected = 0;
-};
-
-Outcome<> check_call(const AppendOptions& options) {
-  if (options.id_field && !options.producer) {
-    return wrong_call("--id numbers the records of a named producer; add --producer NAME");
+Outcome<std::optional<LinePattern>> compile_pattern(const AppendOptions& options) {
+  if (!options.pattern) return std::nullopt;
+  LinePattern pattern = SLUICE_TRY(LinePattern::compile(*options.pattern));
+  const std::vector<std::string> groups = pattern.group_names();
+  const FieldExtractor given(options.fields, options.id_field, false);
+  for (const FieldExtractor::Field& field : given.fields()) {
+    if (std::ranges::count(groups, field.path) > 0) continue;
+    return wrong_call("{}: --pattern has no group (?P<{}>...){}", field.flag(), field.path,
+                      groups.empty() ? "" : "; it has " + join(groups, ", "));
   }
-  if (options.format == InputFormat::kLines &&
-      (!options.fields.empty() || options.id_field || options.envelope)) {
-    return wrong_call(
-        "--format lines has no fields for --tag, --key, --time, --header, --id or --envelope; "
-        "leave them out, or append JSON");
-  }
-  if (options.format == InputFormat::kLines && options.tombstones) {
-    return wrong_call("a tombstone needs a key, and --format lines has no fields; append JSON");
-  }
-  const JsonLayout& layout = options.layout;
-  if (options.format == InputFormat::kLines && (layout.arrays || layout.records_at)) {
-    return wrong_call(
-        "--arrays and --records-at describe JSON; leave them out with --format lines");
-  }
-  if (layout.arrays && layout.records_at) {
-    return wrong_call("--records-at already says where the records are; leave --arrays out");
-  }
-  return check_fields(options.fields);
+  return pattern;
 }
 
 Outcome<std::vector<InputFile>> inspect_inputs(std::vector<std::string> paths) {
@@ -134,8 +53,10 @@ Outcome<ReportingStream> open_or_create(const AppendOptions& options) {
   return ReportingStream(std::move(engine), *std::move(stream));
 }
 
-Outcome<Fields> choose_fields(const AppendOptions& options, const Fields& remembered) {
-  if (options.format == InputFormat::kLines) {
+Outcome<Fields> choose_fields(const AppendOptions& options, InputFormat format,
+                              const Fields& remembered) {
+  if (format == InputFormat::kRecords) return Fields{};
+  if (format == InputFormat::kLines && !options.pattern) {
     if (!remembered.empty()) {
       warn(fmt::format("lines have no fields, so these records go without the stream's {}",
                        as_flags(remembered)));
@@ -149,62 +70,16 @@ Outcome<Fields> choose_fields(const AppendOptions& options, const Fields& rememb
   return fields;
 }
 
-// Unless another command has changed the fields since this one found `found`.
-Outcome<> remember(const Stream& stream, Fields fields, const Fields& found) {
-  // Another input may write its times another way: that changes nothing for later ones.
-  if (found.time) fields.time_rules = found.time_rules;
-  while (!fields.empty()) {
-    const StreamConfig before = stream.config();
-    StreamConfig after = before;
-    SLUICE_TRY(remember_fields(stream, fields, after));
-    if (after == before || remembered_fields(before) != found) break;
-    const Result<> altered = stream.alter(after, before);
-    if (altered || altered.error().code != ErrorCode::kConflict) return altered;
-  }
-  return {};
-}
-
-// Positions and --id values are different numberings: one would silently skip the other's records.
-Outcome<> plan_deduplication(const AppendOptions& options, const Producer& producer,
-                             std::uint32_t partitions, IngestOptions& plan) {
-  if (!options.producer) return {};
-  std::vector<ProducerMark> marks = SLUICE_TRY(producer.marks());
-  const bool by_position = !options.id_field;
-  const auto told = std::ranges::find_if(
-      marks, [](const ProducerMark& mark) { return mark.token != ProducerMark::kLostToken; });
-  if (told != marks.end() && PrefixCheck::made(*told) != by_position) {
-    return fail("producer '{}' stored its records {} --id; do the same now, or use a new name",
-                *options.producer, by_position ? "with" : "without");
-  }
-  const std::string routing = partitions > 1 ? plan.fields.key.value_or("") : "";
-  if (by_position) {
-    // A key's path has no line end, so no other call gives the same text.
-    plan.prefix_check.emplace(std::move(marks), partitions,
-                              options.tombstones ? routing + "\ntombstones" : routing);
-    plan.first_turn = PrefixCheck::first_turn(*options.producer);
-    return {};
-  }
-  // With another key, a record would meet a partition whose mark does not speak for it.
-  if (told != marks.end() && told->token != PrefixCheck::token_with_id(routing)) {
-    return fail(
-        "producer '{}' stored its records with another --key, so its ids cannot tell what is "
-        "stored; keep the key, or use a new name for records that are new",
-        *options.producer);
-  }
-  plan.resend_check.emplace(*options.producer, marks, partitions);
-  return {};
-}
-
-void warn_of_missing_fields(const FieldExtractor& extractor, const AppendOptions& options) {
+void warn_of_missing_fields(const LoadTotals& totals, const AppendOptions& options) {
   using Role = FieldExtractor::Field::Role;
-  for (const FieldExtractor::Field& field : extractor.fields()) {
+  for (const FieldExtractor::Field& field : totals.fields) {
     const std::uint64_t missing = field.records_without;
     if (missing == 0) continue;
     if (options.tombstones && field.role != Role::kKey) {
       if (field.role != Role::kTag) continue;
       warn(fmt::format("{}: {} had none, so a reader that filters by it will miss the deletion",
                        field.flag(), counted(missing, "tombstone")));
-    } else if (missing == extractor.records_seen()) {
+    } else if (missing == totals.records_seen) {
       warn(fmt::format(
           "{}: no record had this field; if it is misspelled, correct it with sluice alter {}",
           field.flag(), shell_word(options.stream)));
@@ -215,7 +90,7 @@ void warn_of_missing_fields(const FieldExtractor& extractor, const AppendOptions
   }
 }
 
-std::string summary(const AppendOptions& options, const Counts& counts) {
+std::string summary(const AppendOptions& options, const LoadTotals& counts) {
   std::string text =
       fmt::format("appended {} to {}", counted(counts.appended, "record"), options.stream);
   if (counts.duplicates > 0) text += ", skipped " + counted(counts.duplicates, "duplicate");
@@ -225,7 +100,7 @@ std::string summary(const AppendOptions& options, const Counts& counts) {
   return text;
 }
 
-Outcome<> report(const AppendOptions& options, const Counts& counts, bool is_guest,
+Outcome<> report(const AppendOptions& options, const LoadTotals& counts, bool is_guest,
                  Outcome<> outcome) {
   if (options.json) {
     Outcome<> printed = print(fmt::format(R"({{"appended":{},"duplicates":{},"rejected":{}}})"
@@ -247,34 +122,39 @@ Outcome<> report(const AppendOptions& options, const Counts& counts, bool is_gue
   return outcome;
 }
 
-// Runs every step whatever happened before it, so that what was read is stored and counted.
-Outcome<> finish(Outcome<> ingested, BatchWriter& writer, RejectsFile* rejects,
-                 ReportingStream& stream) {
-  if (rejects) rejects->end_record();
-  Outcome<> rejects_kept = rejects ? rejects->sync() : Outcome<>();
-  Outcome<> written = writer.finish();
-  Outcome<> closed = stream.close();
-  SLUICE_TRY(std::move(written));  // If it failed, that is what stopped the input.
-  SLUICE_TRY(std::move(ingested));
-  SLUICE_TRY(std::move(rejects_kept));
-  return closed;
+Outcome<> load_as_one(const Stream& stream, const LoadPlan& plan, const AppendOptions& options,
+                      std::span<const InputFile> inputs, LoadTotals& totals) {
+  const std::unique_ptr<Load> load = SLUICE_TRY(Load::start(stream, plan, options.producer));
+  if (options.files.empty() && ::isatty(STDIN_FILENO) == 1) {
+    say("reading records from the terminal; end with Ctrl-D");
+  }
+  Outcome<> outcome = load->finish(load->ingester().run(inputs));
+  totals = load->totals();
+  return outcome;
 }
 
 Outcome<> run(const AppendOptions& options) {
-  SLUICE_TRY(check_call(options));
-  const std::vector<InputFile> inputs = SLUICE_TRY(inspect_inputs(options.files));
-  std::optional<RejectsFile> rejects_file;
-  if (options.rejects) {
-    rejects_file = SLUICE_TRY(RejectsFile::open(*options.rejects, inputs, options.producer));
+  const InputFormat format = SLUICE_TRY(check_call(options));
+  const std::optional<LinePattern> pattern = SLUICE_TRY(compile_pattern(options));
+  const bool file_by_file = options.follow || options.each_file;
+  const FileSet file_set{.patterns = options.files, .follows = options.follow};
+  std::vector<InputFile> inputs;
+  if (file_by_file) {
+    SLUICE_TRY(check_file_set(file_set));
+  } else {
+    inputs = SLUICE_TRY(inspect_inputs(options.files));
   }
-  RejectsFile* const rejects = rejects_file ? &*rejects_file : nullptr;
+  std::optional<RejectsFile> rejects;
+  if (options.rejects) {
+    rejects = SLUICE_TRY(RejectsFile::open(*options.rejects, inputs, options.producer));
+  }
 
   ReportingStream stream = SLUICE_TRY(open_or_create(options));
   const StreamConfig config = stream->config();
   const Fields found = remembered_fields(config);
-  const Fields fields = SLUICE_TRY(choose_fields(options, found));
+  const Fields fields = SLUICE_TRY(choose_fields(options, format, found));
   auto remember_once = [&, is_done = false]() mutable {
-    return std::exchange(is_done, true) ? Outcome<>() : remember(*stream, fields, found);
+    return std::exchange(is_done, true) ? Outcome<>() : remember_for_append(*stream, fields, found);
   };
   if (options.expected_offset && config.partitions > 1 && !fields.key) {
     return wrong_call(
@@ -282,49 +162,43 @@ Outcome<> run(const AppendOptions& options) {
         "whose --key takes them all to one",
         options.stream, config.partitions);
   }
-  Producer producer = SLUICE_TRY(
-      blame_arguments(stream->producer({.name = options.producer.value_or(""),
-                                        .stop_after_error = true,
-                                        .compare_duplicates = options.id_field.has_value(),
-                                        .refusals_in_receipt = true})));
+  if (options.producer) SLUICE_TRY(check_producer_kind(*stream, *options.producer, file_by_file));
   // A pipe may never end, so a stop is its normal ending. A file that is left unread is a failure.
-  const bool open_ended = !inputs.back().size_bytes;
-  IngestOptions plan{.format = options.format,
-                     .layout = options.layout,
-                     .partial_line = options.partial_line,
-                     .fields = fields,
-                     .id_field = options.id_field,
-                     .envelope = options.envelope,
-                     .tombstones = options.tombstones,
-                     .stop_ends_last_input = open_ended,
-                     .rejects = rejects,
-                     .before_first_record = std::ref(remember_once)};
-  SLUICE_TRY(plan_deduplication(options, producer, config.partitions, plan));
-  if (options.files.empty() && ::isatty(STDIN_FILENO) == 1) {
-    say("reading records from the terminal; end with Ctrl-D");
-  }
+  const bool open_ended = file_by_file ? options.follow : !inputs.back().size_bytes;
+  LoadPlan plan{.acks = {.print = options.acks, .stop_when_unread = open_ended},
+                .expected_offset = options.expected_offset};
+  plan.ingest = IngestOptions{.format = format,
+                              .encoding = options.encoding,
+                              .layout = options.layout,
+                              .csv = options.csv,
+                              .pattern = pattern,
+                              .unmatched = options.unmatched,
+                              .partial_line = options.partial_line,
+                              .fields = fields,
+                              .id_field = options.id_field,
+                              .envelope = options.envelope,
+                              .tombstones = options.tombstones,
+                              .stop_ends_last_input = open_ended,
+                              .shows_progress = !options.follow,
+                              .rejects = rejects ? &*rejects : nullptr,
+                              .before_first_record = std::ref(remember_once)};
 
-  BatchWriter writer(std::move(producer), config, fields.tags.size(),
-                     {.print = options.acks, .stop_when_unread = open_ended});
-  if (options.expected_offset) writer.expect_offset(*options.expected_offset);
-  Ingester ingester(*stream, writer, std::move(plan));
-  Outcome<> outcome = ingester.run(inputs);
+  LoadTotals totals;
+  Outcome<> outcome = file_by_file
+                          ? load_each_file(*stream, plan, options.producer, file_set, totals)
+                          : load_as_one(*stream, plan, options, inputs, totals);
   // An empty input is a way to set the fields; one that was all rejected is not.
-  if (outcome && ingester.appender().rejected() == 0) outcome = remember_once();
-  outcome = finish(std::move(outcome), writer, rejects, stream);
-
-  const Counts counts{.appended = writer.totals().stored,
-                      .duplicates = writer.totals().duplicates + ingester.appender().skipped(),
-                      .rejected = ingester.appender().rejected()};
-  if (outcome || counts.appended > 0) warn_of_missing_fields(ingester.extractor(), options);
-  return report(options, counts, stream->is_guest(), std::move(outcome));
+  if (outcome && totals.rejected == 0) outcome = remember_once();
+  if (Outcome<> closed = stream.close(); outcome) outcome = std::move(closed);
+  if (outcome || totals.appended > 0) warn_of_missing_fields(totals, options);
+  return report(options, totals, stream->is_guest(), std::move(outcome));
 }
 
 }  // namespace
 
 Command append_command() {
   return make_command<AppendOptions>(
-      "append", "Append JSON records, making the stream if it is missing",
+      "append", "Append JSON, CSV or lines of text, making the stream if it is missing",
       "events cases.jsonl --tag data.region --key case_id --time occurred_at", declare_flags, run);
 }
 

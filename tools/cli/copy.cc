@@ -13,7 +13,6 @@
 #include "cli/field_transform.h"
 #include "cli/filter_options.h"
 #include "cli/read_report.h"
-#include "cli/remembered_fields.h"
 #include "cli/resuming.h"
 #include "common/console.h"
 #include "common/outcome.h"
@@ -21,6 +20,7 @@
 #include "common/stop.h"
 #include "common/stream_access.h"
 #include "common/text.h"
+#include "ingest/input/remembered_fields.h"
 #include "io/support/privacy.h"
 #include "sluice/copier.h"
 #include "sluice/reader.h"
@@ -217,9 +217,7 @@ Outcome<> check_source(const CopyRequest& options, const Stream& source,
                        const ReaderOptions& reading) {
   SLUICE_TRY(blame_arguments(source.reader(reading)));
   if (options.from) SLUICE_TRY(check_not_past_the_end(source, *options.from, options.partitions));
-  for (const std::string& warning : tag_filter_warnings(source.config(), options.filter.tags)) {
-    warn(warning);
-  }
+  warn_of_tag_filter(source.config(), options.filter);
   if (!options.prune || (source.config().compact && !options.history)) return {};
   return wrong_call("{} is not compacted, so it deletes no keys; leave out --prune",
                     options.source);

@@ -6,7 +6,6 @@
 #include "cli/filter_options.h"
 #include "cli/long_call.h"
 #include "cli/read_report.h"
-#include "cli/remembered_fields.h"
 #include "common/console.h"
 #include "common/outcome.h"
 #include "common/output.h"
@@ -67,9 +66,7 @@ Outcome<> run(const EraseRequest& options) {
   ReportingStream stream =
       SLUICE_TRY(options.dry_run ? ReportingStream::for_reading(options.stream)
                                  : ReportingStream::for_changing(options.stream));
-  for (const std::string& warning : tag_filter_warnings(stream->config(), options.filter.tags)) {
-    warn(warning);
-  }
+  warn_of_tag_filter(stream->config(), options.filter);
   const std::uint64_t matches = SLUICE_TRY(count_matches(options, *stream, filter));
   if (options.dry_run) return report(options, matches);
   if (matches > 0 && !options.yes && can_ask() &&

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "cli/remembered_fields.h"
 #include "common/console.h"
 #include "common/output.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "ingest/input/remembered_fields.h"
 
 namespace sluice::cli {
 namespace {

@@ -1,9 +1,13 @@
 #include "cli/filter_options.h"
 
+#include <algorithm>
 #include <set>
 
+#include "common/console.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "ingest/input/remembered_fields.h"
+#include "server/broker/naming.h"
 
 namespace sluice::cli {
 namespace {
@@ -12,6 +16,31 @@ constexpr Syntax<TimeUnit> kTimeUnitSyntax{"s|ms|us|ns", "s, ms, us or ns", pars
 constexpr Syntax<std::string> kTimeFormatSyntax{
     "PATTERN", "a pattern of %Y %y %m %b %d %j %a %H %I %p %M %S and a last %z, such as '%d/%m/%Y'",
     parse_time_format};
+constexpr Syntax<std::string> kGrepSyntax{
+    "TEXT", "text that is not empty, with no tab or other control character",
+    [](std::string_view text) {
+      const auto is_control = [](unsigned char byte) { return byte < ' ' || byte == 0x7F; };
+      return text.empty() || std::ranges::any_of(text, is_control)
+                 ? std::nullopt
+                 : std::optional<std::string>(text);
+    }};
+
+std::string condition_for_grep(const std::vector<std::string>& texts) {
+  std::set<std::string> spellings;
+  for (const std::string& text : texts) {
+    spellings.insert({text, escaped_for_json(text), escaped_for_ascii_json(text)});
+  }
+  std::vector<std::string> tests;
+  for (const std::string& text : spellings) {
+    std::string pattern;
+    for (const char byte : text) {
+      if (byte == '%' || byte == '_' || byte == '!') pattern += '!';
+      pattern.append(byte == '\'' ? 2 : 1, byte);
+    }
+    tests.push_back(fmt::format("@body LIKE '%{}%' ESCAPE '!'", pattern));
+  }
+  return join(tests, " OR ");
+}
 
 }  // namespace
 
@@ -20,6 +49,15 @@ void declare_flags(Flags& flags, TimeRules& rules) {
               "The unit of epoch numbers (default: by their size)");
   flags.value("--time-format", kTimeFormatSyntax, rules.format,
               "How times are written, such as '%d/%m/%Y %H:%M'");
+}
+
+void declare_flags(Flags& flags, Fields& fields) {
+  flags.repeated("--tag", kField, fields.tags,
+                 "Tag records FIELD:value. Repeats; the first one filters fastest");
+  flags.value("--key", kField, fields.key, "The key, which picks the partition");
+  flags.value("--time", kField, fields.time, "The record's time, as text or an epoch number");
+  declare_flags(flags, fields.time_rules);
+  flags.repeated("--header", kField, fields.headers, "Copy the field into a typed header. Repeats");
 }
 
 void declare_flags(Flags& flags, FilterOptions& filter) {
@@ -33,6 +71,9 @@ void declare_flags(Flags& flags, FilterOptions& filter) {
   flags.toggle("--untagged", filter.untagged, "Also records with no tag; alone, only those");
   flags.value("--where", text_syntax("EXPR"), filter.where,
               "A SQL condition on headers and JSON fields: \"region = 'APAC' AND data.n > 100\"");
+  flags.repeated(
+      "--grep", kGrepSyntax, filter.greps,
+      "Records whose body holds any of these texts, as typed or as JSON has it. Repeats");
 }
 
 void declare_key_filter(Flags& flags, FilterOptions& filter) {
@@ -68,7 +109,22 @@ Outcome<Filter> make_filter(const FilterOptions& options) {
     if (!where) return wrong_call("--where: {}", where.error().message);
     filter.where = *where;
   }
+  if (!options.greps.empty()) SLUICE_TRY(add_condition(filter, condition_for_grep(options.greps)));
   return filter;
+}
+
+Outcome<> add_condition(Filter& filter, const std::string& condition) {
+  const Result<Expression> both = Expression::compile(
+      filter.where ? fmt::format("({}) AND ({})", filter.where->text(), condition) : condition);
+  if (!both) return wrong_call("the filter is too long: {}", both.error().message);
+  filter.where = *both;
+  return {};
+}
+
+void warn_of_tag_filter(const StreamConfig& config, const FilterOptions& options) {
+  // Clients' filter values are tags of any form.
+  if (config.metadata.contains(server::kArgumentsEntry)) return;
+  for (const std::string& warning : tag_filter_warnings(config, options.tags)) warn(warning);
 }
 
 std::string as_flags(const FilterOptions& options) {
@@ -82,6 +138,9 @@ std::string as_flags(const FilterOptions& options) {
     flags.push_back("--key " + shell_word(key));
   }
   if (options.where) flags.push_back("--where " + *options.where);
+  for (const std::string& text : std::set(options.greps.begin(), options.greps.end())) {
+    flags.push_back("--grep " + shell_word(text));
+  }
   if (options.since) flags.push_back("--since " + *options.since);
   if (options.until) flags.push_back("--until " + *options.until);
   const TimeRules& rules = options.time_rules;

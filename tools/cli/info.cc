@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "cli/remembered_fields.h"
 #include "cli/survey_report.h"
 #include "common/config_changes.h"
 #include "common/console.h"
@@ -15,6 +14,7 @@
 #include "common/stream_access.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "ingest/input/remembered_fields.h"
 #include "sluice/positions.h"
 
 namespace sluice::cli {

@@ -16,8 +16,8 @@
 #include "cli/explain.h"
 #include "cli/filter_options.h"
 #include "cli/read_report.h"
+#include "cli/record_command.h"
 #include "cli/record_printer.h"
-#include "cli/remembered_fields.h"
 #include "cli/resuming.h"
 #include "common/console.h"
 #include "common/outcome.h"
@@ -45,16 +45,27 @@ struct ReadOptions {
   bool count = false;
   bool follow = false;
   std::optional<std::string> consumer;
+  std::optional<std::string> exec;
+  std::optional<std::string> quarantine;
+  std::uint32_t max_tries = 3;
   bool skip_damaged = false;
   OutputFormat format = OutputFormat::kBody;
+  std::vector<std::string> fields;
   bool stats = false;
   bool explain = false;
 };
 
 constexpr Syntax<OutputFormat> kOutputFormat{
-    "body|json", "body or json", [](std::string_view text) {
-      return choose<OutputFormat>(text,
-                                  {{"body", OutputFormat::kBody}, {"json", OutputFormat::kJson}});
+    "body|json|csv", "body, json or csv", [](std::string_view text) {
+      return choose<OutputFormat>(text, {{"body", OutputFormat::kBody},
+                                         {"json", OutputFormat::kJson},
+                                         {"csv", OutputFormat::kCsv}});
+    }};
+
+constexpr Syntax<std::uint32_t> kTries{
+    "N", "a whole number from 1 to 1000", [](std::string_view text) {
+      const std::uint64_t tries = parse_count(text).value_or(0);
+      return tries >= 1 && tries <= 1000 ? std::optional<std::uint32_t>(tries) : std::nullopt;
     }};
 
 constexpr Syntax<Order> kOrder{"turns|time", "turns or time", [](std::string_view text) {
@@ -84,9 +95,25 @@ void declare_flags(Flags& flags, ReadOptions& options) {
   flags.value("--consumer", text_syntax("NAME"), options.consumer,
               "Resume after NAME's stored offsets, and store them; --from resets them.\n"
               "Processes with one name share the partitions");
+  flags
+      .value("--exec", text_syntax("COMMAND"), options.exec,
+             "Run it with sh for each record, on its standard input, and pass the record only\n"
+             "if it succeeds")
+      .needs("--consumer");
+  flags
+      .value("--quarantine", text_syntax("STREAM"), options.quarantine,
+             "Put a record whose command keeps failing there, and go on")
+      .needs("--exec");
+  flags.value("--max-tries", kTries, options.max_tries, "Before the quarantine (default 3)")
+      .needs("--quarantine");
   flags.toggle("--skip-damaged", options.skip_damaged, "Warn of damaged records, and go on");
   flags.value("--format", kOutputFormat, options.format,
               "json adds the partition, offset, time, key, tags and headers, and shows tombstones");
+  flags
+      .value("--fields", kNameList, options.fields,
+             "Print only these, as a JSON object or as CSV: paths such as items[0].sku, and\n"
+             "@partition, @offset, @time, @append_time, @key, @tags, @body and @tombstone")
+      .excludes("--count");
   flags.toggle("--stats", options.stats, "End with what was read, as JSON on standard error");
   flags.toggle("--explain", options.explain, "Read no record, but say what the filter would skip")
       .excludes("--from")
@@ -104,21 +131,25 @@ constexpr int kPipeBytes = 1 << 20;
 template <typename Source>
 class Printout {
  public:
-  Printout(const ReadOptions& options, ReportingStream& stream, Source& reader)
+  Printout(const ReadOptions& options, ReportingStream& stream, Source& reader,
+           RecordPrinter& printer)
       : options_(options),
         stream_(stream),
         reader_(reader),
         limit_(options.limit.value_or(std::numeric_limits<std::uint64_t>::max())),
-        printer_(options.format, ::isatty(STDOUT_FILENO) == 1),
+        printer_(printer),
         // Records on a terminal are progress enough, and would be drawn over.
-        progress_(!options.follow && (options.count || ::isatty(STDOUT_FILENO) == 0)) {}
+        progress_(!options.follow && !options.exec &&
+                  (options.count || ::isatty(STDOUT_FILENO) == 0)) {}
 
   Outcome<> run() {
+    if (!options_.count && !options_.exec) output_.buffer() = printer_.heading();
     Outcome<> replayed = take_slices();
     if (replayed && options_.count) output_.buffer() += fmt::format("{}\n", records_);
     // The records before a fault of the stream are still printed.
     if (!output_failed_) SLUICE_TRY(output_.flush());
     if (replayed) hint();
+    if (replayed) printer_.warn_of_missing_fields();
     return replayed;
   }
 
@@ -161,7 +192,8 @@ class Printout {
 
     warn_of_loss(slice);
     if constexpr (std::is_same_v<Source, Consumer>) {
-      return consume(slice);
+      if (options_.quarantine) return execute_or_quarantine(slice);
+      return options_.exec ? execute(slice) : consume(slice);
     } else {
       return print_records(slice);
     }
@@ -185,12 +217,62 @@ class Printout {
     return handed_over;
   }
 
+  std::expected<void, CommandFailure> run_command(const Slice& slice, const RecordView& record) {
+    if (!printer_.shows(record)) return {};
+    std::string input = printer_.heading();
+    if (Result<> printed = printer_.append(input, slice.partition(), record); !printed) {
+      return std::unexpected(CommandFailure{std::move(printed).error().message});
+    }
+    auto done = run_for_record(*options_.exec, input, slice.partition(), record);
+    if (done) ++records_;
+    return done;
+  }
+
+  static std::string describe(const Slice& slice, const RecordView& record,
+                              const CommandFailure& failure) {
+    return fmt::format("partition {}, offset {}: {}", slice.partition(), record.offset(),
+                       failure.reason);
+  }
+
+  Outcome<> execute(const Slice& slice) {
+    for (const RecordView& record : slice) {
+      if (records_ == limit_ || stop_requested()) return {};
+      if (const auto done = run_command(slice, record); !done) {
+        return fail(
+            "{}; the next run begins with that record{}", describe(slice, record, done.error()),
+            done.error().may_be_the_records ? ", and --quarantine STREAM sets such records aside"
+                                            : "");
+      }
+      SLUICE_TRY(reader_.store(slice.position_after(record)));
+    }
+    return reader_.store(slice.position());
+  }
+
+  // The slice has one record, so that a stop and the limit are seen after each.
+  Outcome<> execute_or_quarantine(const Slice& slice) {
+    Outcome<> outcome;
+    SLUICE_TRY(
+        reader_.process(slice, [&](const RecordView& record) -> std::expected<void, std::string> {
+          const auto done = run_command(slice, record);
+          if (done) return {};
+          if (done.error().may_be_the_records) {
+            warn(describe(slice, record, done.error()));
+          } else {
+            outcome = fail("{}, as it would for any record; check --exec",
+                           describe(slice, record, done.error()));
+          }
+          return std::unexpected(done.error().reason);
+        }));
+    return outcome;
+  }
+
   Outcome<> print_records(const Slice& slice) {
     for (const RecordView& record : slice) {
       if (records_ == limit_) break;
       if (printer_.shows(record)) {
         ++records_;
-        if (!options_.count) printer_.append(output_.buffer(), slice.partition(), record);
+        if (!options_.count)
+          SLUICE_TRY(printer_.append(output_.buffer(), slice.partition(), record));
       }
       if constexpr (std::is_same_v<Source, Consumer>) line_ends_.push_back(output_.end_position());
       SLUICE_TRY(output_.flush_if_full());
@@ -221,7 +303,7 @@ class Printout {
   ReportingStream& stream_;
   Source& reader_;
   std::uint64_t limit_;
-  RecordPrinter printer_;
+  RecordPrinter& printer_;
   Output output_;
   Progress progress_;
   std::uint64_t records_ = 0;
@@ -230,8 +312,8 @@ class Printout {
   bool hinted_ = false;
 };
 
-Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream,
-                                const ReaderOptions& wanted) {
+Outcome<Consumer> join_consumer(const ReadOptions& options, const Engine& engine,
+                                const Stream& stream, const ReaderOptions& wanted) {
   const std::string& name = *options.consumer;
   SLUICE_TRY(blame_arguments(stream.reader(wanted)));
   if (options.from) {
@@ -242,26 +324,29 @@ Outcome<Consumer> join_consumer(const ReadOptions& options, const Stream& stream
     }
     SLUICE_TRY(blame_arguments(reset));
   }
-  Result<Consumer> consumer = Consumer::join(stream, {.name = name,
-                                                      .reading = wanted,
-                                                      .filter_label = as_flags(options.filter),
-                                                      .auto_store = std::nullopt,
-                                                      .until_moves = until_moves(options.filter)});
-  if (!consumer && consumer.error().code == ErrorCode::kInvalidArgument) {
-    consumer.error().message += " with --from";  // Only its filter is left to be wrong.
+  ConsumerOptions joining{.name = name,
+                          .reading = wanted,
+                          .filter_label = as_flags(options.filter),
+                          .auto_store = std::nullopt,
+                          .until_moves = until_moves(options.filter)};
+  if (options.quarantine) {
+    joining.auto_store = AutoStore{.every_records = 1};
+    joining.quarantine = Quarantine{engine, *options.quarantine, options.max_tries};
+  }
+  Result<Consumer> consumer = Consumer::join(stream, joining);
+  if (!consumer && consumer.error().message.ends_with("reset its position")) {
+    consumer.error().message += " with --from";
   }
   return blame_arguments(std::move(consumer));
 }
 
 template <typename Source>
 Outcome<> print_all(const ReadOptions& options, ReportingStream& stream, Source& source,
-                    std::chrono::steady_clock::time_point start) {
-  for (const std::string& warning : tag_filter_warnings(stream->config(), options.filter.tags)) {
-    warn(warning);
-  }
+                    RecordPrinter& printer, std::chrono::steady_clock::time_point start) {
+  warn_of_tag_filter(stream->config(), options.filter);
   ::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, kPipeBytes);  // A hint, and only for a pipe.
 
-  Printout printout(options, stream, source);
+  Printout printout(options, stream, source, printer);
   Outcome<> replayed = printout.run();
   if constexpr (std::is_same_v<Source, Consumer>) {
     if (replayed && !options.follow && options.limit != 0 && source.partitions().empty()) {
@@ -290,11 +375,15 @@ Outcome<> run(const ReadOptions& options) {
                        .reverse = options.reverse,
                        .last = options.last};
   wanted.filter = SLUICE_TRY(make_filter(options.filter));
-  if (options.last && options.format == OutputFormat::kBody) {
-    // They are not printed, so they must not count.
-    const std::optional<std::string>& where = options.filter.where;
-    wanted.filter.where = SLUICE_TRY(blame_arguments(
-        Expression::compile((where ? "(" + *where + "\n) AND " : "") + "NOT @tombstone")));
+  std::optional<FieldPrinter> fields;
+  if (const bool as_csv = options.format == OutputFormat::kCsv; as_csv || !options.fields.empty()) {
+    fields = SLUICE_TRY(FieldPrinter::make(options.fields, as_csv));
+  }
+  RecordPrinter printer(options.format, std::move(fields),
+                        !options.exec && ::isatty(STDOUT_FILENO) == 1);
+  // What is not printed must not count.
+  if (options.last && !printer.shows_tombstones()) {
+    SLUICE_TRY(add_condition(wanted.filter, "NOT @tombstone"));
   }
   std::ranges::sort(wanted.partitions);
   wanted.partitions.erase(std::ranges::unique(wanted.partitions).begin(), wanted.partitions.end());
@@ -302,11 +391,11 @@ Outcome<> run(const ReadOptions& options) {
   ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
   if (options.explain) return explain(stream, options.filter, wanted.filter, options.format);
   if (options.consumer) {
-    Consumer consumer = SLUICE_TRY(join_consumer(options, *stream, wanted));
-    return print_all(options, stream, consumer, start);
+    Consumer consumer = SLUICE_TRY(join_consumer(options, stream.engine(), *stream, wanted));
+    return print_all(options, stream, consumer, printer, start);
   }
   Reader reader = SLUICE_TRY(blame_arguments(stream->reader(wanted)));
-  return print_all(options, stream, reader, start);
+  return print_all(options, stream, reader, printer, start);
 }
 
 }  // namespace

@@ -3,49 +3,20 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <chrono>
 #include <cmath>
 
 #include "common/text.h"
+#include "common/time_text.h"
+#include "ingest/input/value_scanner.h"
 #include "server/message/stored_message.h"
 
 namespace sluice::cli {
 namespace {
 
-namespace chrono = std::chrono;
-
 template <typename Number>
 void append_number(std::string& out, Number number) {
   std::array<char, 32> digits{};
   out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
-}
-
-void append_padded(std::string& out, char before, std::int64_t number, std::size_t digits) {
-  std::array<char, 10> text{before};
-  for (std::size_t at = digits; at > 0; --at, number /= 10) {
-    text[at] = static_cast<char>('0' + number % 10);
-  }
-  out.append(text.data(), digits + 1);
-}
-
-// RFC 3339 in UTC, with the fewest of 0, 3, 6 or 9 decimals that lose nothing.
-void append_time(std::string& out, Time time) {
-  const auto second = chrono::floor<chrono::seconds>(time);
-  const auto day = chrono::floor<chrono::days>(second);
-  const chrono::year_month_day date(day);
-  const chrono::hh_mm_ss clock(second - day);
-  append_padded(out, '"', static_cast<int>(date.year()), 4);
-  append_padded(out, '-', static_cast<unsigned>(date.month()), 2);
-  append_padded(out, '-', static_cast<unsigned>(date.day()), 2);
-  append_padded(out, 'T', clock.hours().count(), 2);
-  append_padded(out, ':', clock.minutes().count(), 2);
-  append_padded(out, ':', clock.seconds().count(), 2);
-  constexpr std::int64_t kSecondNs = 1'000'000'000;
-  std::int64_t fraction = (time.time_since_epoch().count() % kSecondNs + kSecondNs) % kSecondNs;
-  std::size_t decimals = 9;
-  for (; decimals > 0 && fraction % 1000 == 0; decimals -= 3) fraction /= 1000;
-  if (decimals > 0) append_padded(out, '.', fraction, decimals);
-  out += "Z\"";
 }
 
 struct HeaderValuePrinter {
@@ -90,10 +61,11 @@ void append_key(std::string& out, std::optional<std::string_view> key) {
 
 }  // namespace
 
-std::string format_time(Time time) {
-  std::string quoted;
-  append_time(quoted, time);
-  return quoted.substr(1, quoted.size() - 2);
+std::string RecordPrinter::heading() const {
+  if (format_ != OutputFormat::kCsv) return {};
+  std::string line = fields_->csv_header();
+  if (for_terminal_) make_printable(line, 0);
+  return line + '\n';
 }
 
 // Tabs and line ends only lay text out, so they stay.
@@ -114,7 +86,7 @@ void RecordPrinter::append_json(std::string& out, std::uint32_t partition,
   out += R"(,"offset":)";
   append_number(out, record.offset());
   out += R"(,"time":)";
-  append_time(out, record.time());
+  append_json_time(out, record.time());
   append_key(out, record.key());
   out += R"(,"tags":[)";
   for (const std::string_view tag : record.tags()) {
@@ -124,6 +96,7 @@ void RecordPrinter::append_json(std::string& out, std::uint32_t partition,
   out += ']';
   append_headers(out, record);
   if (record.tombstone()) out += R"(,"tombstone":true)";
+  if (record.encoding() == Encoding::kAmqp10) out += R"(,"encoding":"amqp10")";
   append_body(out, record.body());
   out += '}';
 }
@@ -153,8 +126,12 @@ void RecordPrinter::append_headers(std::string& out, const RecordView& record) {
 
 void RecordPrinter::append_body(std::string& out, std::string_view body) {
   if (parser_.parse(body)) {
-    out += R"(,"body":)";
-    out += body.contains('\n') || body.contains('\r') ? parser_.minified() : body;
+    // Or it would pass for text without the quotes.
+    if (parser_.root().type == JsonValue::Type::kString) out += R"(,"body_is_json":true)";
+    const bool is_exact = !body.contains('\n') && !body.contains('\r') &&
+                          !is_json_space(body.front()) && !is_json_space(body.back());
+    if (!is_exact) append_json_string(out.append(R"(,"body_text":)"), body);
+    out.append(R"(,"body":)").append(is_exact ? body : parser_.minified());
   } else if (is_utf8(body)) {
     out += R"(,"body":)";
     append_json_string(out, body);

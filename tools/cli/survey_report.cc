@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "cli/record_printer.h"
 #include "common/console.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "common/time_text.h"
 
 namespace sluice::cli {
 namespace {

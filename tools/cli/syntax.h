@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "common/quantities.h"
 #include "sluice/reader.h"
@@ -45,7 +46,11 @@ std::optional<T> choose(std::string_view text,
 
 std::optional<std::uint32_t> parse_partition(std::string_view text);
 std::optional<From> parse_from(std::string_view text);
+// Set apart by commas, with any spaces around them.
+std::optional<std::vector<std::string>> parse_name_list(std::string_view text);
 
+inline constexpr Syntax<std::vector<std::string>> kNameList{
+    "A,B,...", "names with commas between them", parse_name_list};
 inline constexpr auto kField = text_syntax("FIELD");
 inline constexpr Syntax<std::uint64_t> kCount{"N", "a whole number", parse_count};
 inline constexpr Syntax<std::uint64_t> kOffset{"OFFSET", "a whole number", parse_count};

@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
+#include <unicode/unistr.h>
 #include <unicode/utf8.h>
 
 #include <algorithm>
@@ -109,6 +110,20 @@ void append_json_string(std::string& out, std::string_view bytes) {
 std::string json_string(std::string_view bytes) {
   std::string text;
   append_json_string(text, bytes);
+  return text;
+}
+
+std::string escaped_for_json(std::string_view bytes) {
+  const std::string quoted = json_string(bytes);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+std::string escaped_for_ascii_json(std::string_view bytes) {
+  const auto units = icu::UnicodeString::fromUTF8(escaped_for_json(bytes));
+  std::string text;
+  for (const unsigned unit : std::u16string_view(units.getBuffer(), units.length())) {
+    text += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+  }
   return text;
 }
 

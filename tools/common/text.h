@@ -27,6 +27,10 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 void append_json_string(std::string& out, std::string_view bytes);
 std::string json_string(std::string_view bytes);
 
+// The inside of that string, and the same with all but ASCII escaped, as Python writes it.
+std::string escaped_for_json(std::string_view bytes);
+std::string escaped_for_ascii_json(std::string_view bytes);
+
 // Appends a JSON string that holds `bytes` in base64.
 void append_json_base64(std::string& out, std::string_view bytes);
 

@@ -25,16 +25,22 @@ std::optional<std::uint64_t> total_size_bytes(std::span<const InputFile> inputs)
 }  // namespace
 
 Ingester::Ingester(const Stream& stream, BatchWriter& writer, IngestOptions options)
-    : max_record_bytes_(stream.config().max_record_bytes),
-      options_(std::move(options)),
-      extractor_(options_.fields, options_.id_field, options_.envelope),
-      appender_(stream, writer, options_, extractor_),
-      blocks_(stream, writer, options_, appender_) {}
+    : options_(std::move(options)),
+      interpreter_(options_, stream.config().max_record_bytes),
+      appender_(stream, writer, options_, interpreter_.extractor()),
+      blocks_(stream, writer, options_, appender_),
+      progress_(options_.shows_progress) {}
 
 Outcome<> Ingester::run(std::span<const InputFile> inputs) {
   total_bytes_ = total_size_bytes(inputs);
   for (const InputFile& input : inputs) {
-    Outcome<> done = ingest(input);
+    Outcome<> done = ingest(input, [&](InputSource::PauseHandler on_pause) {
+      return FileSource::open(input.path, std::move(on_pause));
+    });
+    // --rejects is for bad records. An input that is not JSON at all is still a failure.
+    if (done && seen_.valid_records == 0 && !seen_.foreign_reason.empty()) {
+      done = fail("{}", seen_.foreign_reason);
+    }
     if (done) continue;
     if (done.error().kind == Failure::Kind::kStopped && options_.stop_ends_last_input &&
         &input == &inputs.back()) {
@@ -45,41 +51,53 @@ Outcome<> Ingester::run(std::span<const InputFile> inputs) {
     done.error().message.insert(0, input.name + ": ");
     return done;
   }
-  if (options_.prefix_check) return options_.prefix_check->finish(appender_.records());
-  return {};
+  return appender_.check_length();
 }
 
-Outcome<> Ingester::ingest(const InputFile& input) {
+Outcome<> Ingester::run_one(const InputFile& input, const OpenSource& open) {
+  total_bytes_ = input.size_bytes;
+  SLUICE_TRY(ingest(input, open));
+  return appender_.check_length();
+}
+
+Ingester::Mismatch Ingester::mismatch() const {
+  const std::optional<PrefixCheck>& check = options_.prefix_check;
+  if (!check || !check->has_refused()) return Mismatch::kNone;
+  const bool may_be_a_copy = check->was_too_short() || seen_.ends_in_partial_line;
+  return may_be_a_copy && !options_.checks_for_a_copy ? Mismatch::kMayBeACopy
+                                                      : Mismatch::kOtherInput;
+}
+
+Outcome<> Ingester::ingest(const InputFile& input, const OpenSource& open) {
   seen_ = {};
   appender_.begin_input(input.name);
   blocks_.begin_input();
-  auto file = SLUICE_TRY(FileSource::open(input.path, [this] {
-    return blocks_.is_reading() ? fail("the input has paused") : appender_.pause();
-  }));
+  auto file = SLUICE_TRY(open(
+      [this] { return blocks_.is_reading() ? fail("the input has paused") : appender_.pause(); }));
   // Damage can unpack into valid records, and a stored record cannot be taken back.
   if (auto preview = file->preview()) {
     SLUICE_TRY(check_compressed(std::move(preview), [&](std::uint64_t bytes) {
       if (progress_.due()) progress_.show("checked " + format_size(bytes));
     }));
   }
-  const FileSource& source = *file;  // The splitter comes to own it.
-  InputBuffer text = SLUICE_TRY(decode(std::move(file)));
-  const auto splitter =
-      options_.format == InputFormat::kJson
-          ? split_json(std::move(text), max_record_bytes_, parser_, options_.layout)
-          : split_lines(std::move(text), max_record_bytes_);
+  const InputSource& source = *file;  // The splitter comes to own it.
+  const auto splitter = SLUICE_TRY(
+      interpreter_.split(std::move(file), [this](std::uint64_t lines, bool next_is_partial) {
+        if (next_is_partial && options_.partial_line != PartialLine::kKeep &&
+            (options_.partial_line || options_.prefix_check))
+          return true;
+        const std::uint64_t position = appender_.records() + lines;
+        return position == options_.known_records ||
+               (options_.prefix_check && options_.prefix_check->has_mark_at(position));
+      }));
   Outcome<> taken = take_pieces(*splitter, source, input);
   finished_bytes_ += source.bytes_read();
   hint_at_wrapped_records(input);
   SLUICE_TRY(appender_.settle());  // Its records came before whatever ended the input.
-  SLUICE_TRY(std::move(taken));
-  // --rejects is for bad records. An input that is not JSON at all is still a failure.
-  if (seen_.valid_records == 0 && !seen_.foreign_reason.empty())
-    return fail("{}", seen_.foreign_reason);
-  return {};
+  return taken;
 }
 
-Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source,
+Outcome<> Ingester::take_pieces(Splitter& splitter, const InputSource& source,
                                 const InputFile& input) {
   for (;;) {
     if (InputBuffer* const lines = splitter.plain_lines(); lines && blocks_.suits(*lines)) {
@@ -90,8 +108,15 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source,
       }));
     }
     const Piece piece = SLUICE_TRY(splitter.next());
+    seen_.ends_in_partial_line |= piece.may_be_partial;
+    // A copy may have been made while a line that is stored was half written.
+    if (piece.may_be_partial && options_.checks_for_a_copy && !options_.prefix_check->passed()) {
+      return {};
+    }
     if (piece.may_be_partial && options_.partial_line == PartialLine::kSkip) {
-      say(fmt::format("{}: left out line {}, which has no line end", input.name, piece.line));
+      say(fmt::format(
+          "{}: left out line {}, which has no line end; if it is whole, give --partial-line keep",
+          input.name, piece.line));
       return {};
     }
     if (piece.kind == Piece::Kind::kEnd) return {};
@@ -103,7 +128,7 @@ Outcome<> Ingester::take_pieces(Splitter& splitter, const FileSource& source,
 Outcome<> Ingester::take_piece(const Piece& piece, const InputFile& input) {
   switch (piece.kind) {
     case Piece::Kind::kRecord:
-      return take_record(piece);
+      return take_record(piece, input);
     case Piece::Kind::kForeign:
       seen_.foreign_reason = fmt::format("line {}: {}", piece.line, piece.reason);
       [[fallthrough]];
@@ -112,7 +137,9 @@ Outcome<> Ingester::take_piece(const Piece& piece, const InputFile& input) {
     case Piece::Kind::kBadText:
       return appender_.take_bad_text(piece);
     case Piece::Kind::kNotice:
-      say(fmt::format("{}: line {}: {}", input.name, piece.line, piece.reason));
+      if (appender_.records() < options_.known_records) break;
+      say(fmt::format("{}: {}{}", input.name,
+                      piece.line > 0 ? fmt::format("line {}: ", piece.line) : "", piece.reason));
       break;
     case Piece::Kind::kEnd:
       break;
@@ -120,7 +147,7 @@ Outcome<> Ingester::take_piece(const Piece& piece, const InputFile& input) {
   return {};
 }
 
-Outcome<> Ingester::take_record(const Piece& piece) {
+Outcome<> Ingester::take_record(const Piece& piece, const InputFile& input) {
   // Once half a line is stored, the grown input is not the one that the producer began.
   const std::optional<PrefixCheck>& check = options_.prefix_check;
   if (piece.may_be_partial && !options_.partial_line && check && check->passed()) {
@@ -129,12 +156,20 @@ Outcome<> Ingester::take_record(const Piece& piece) {
         "for a later run, or --partial-line keep if it is whole",
         piece.line);
   }
-  const Attributes& attributes = extractor_.extract(parser_, appender_.faults());
-  if (++seen_.valid_records == 1 && options_.format == InputFormat::kJson &&
-      !options_.layout.records_at) {
-    const bool has_a_field =
-        appender_.faults().empty() && attributes.missing_fields.size() < extractor_.fields().size();
-    if (!has_a_field) seen_.wrapped = parser_.wrapped_array();
+  const Attributes& attributes = interpreter_.attributes_of(piece, appender_.faults());
+  const bool is_json = !piece.values && (options_.format == InputFormat::kJson ||
+                                         options_.format == InputFormat::kJsonOrCsv);
+  if (++seen_.valid_records == 1 && is_json && !options_.layout.records_at) {
+    const bool has_a_field = appender_.faults().empty() &&
+                             attributes.missing_fields.size() < extractor().fields().size();
+    if (!looks_like_a_printed_record(piece.text)) {
+      if (!has_a_field) seen_.wrapped = interpreter_.parser().wrapped_array();
+    } else if (options_.format == InputFormat::kJsonOrCsv) {
+      warn(
+          fmt::format("{}: this looks like the output of read --format json, and each line is "
+                      "stored as a body; --format records takes the records out of it",
+                      input.name));
+    }
   }
   return appender_.take_record(piece, attributes);
 }
@@ -142,7 +177,7 @@ Outcome<> Ingester::take_record(const Piece& piece) {
 // Many a true record holds an array of objects, so more than that has to point to a wrapper.
 void Ingester::hint_at_wrapped_records(const InputFile& input) {
   if (!seen_.wrapped) return;
-  const bool suspect = seen_.valid_records == 1 || !extractor_.fields().empty();
+  const bool suspect = seen_.valid_records == 1 || !extractor().fields().empty();
   if (seen_.wrapped->has_siblings && (!suspect || seen_.wrapped->elements <= 1)) return;
   if (std::exchange(hinted_, true)) return;
   warn(fmt::format(

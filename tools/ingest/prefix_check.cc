@@ -35,6 +35,21 @@ std::uint64_t PrefixCheck::token_after(std::uint64_t token, std::uint64_t positi
   return XXH3_64bits(link.data(), sizeof link) | 1;
 }
 
+std::uint64_t PrefixCheck::token_for(std::uint64_t position, const Piece& piece) const {
+  std::string_view rest = piece.row.value_or(piece.text);
+  std::uint64_t token = last_token_;
+  for (std::uint64_t at = position + 1 - piece.positions; at < position; ++at) {
+    const std::size_t line_bytes = rest.find('\n');
+    token = token_after(token, at, rest.substr(0, line_bytes));
+    rest.remove_prefix(line_bytes + 1);
+  }
+  return token_after(token, position, rest);
+}
+
+bool PrefixCheck::has_mark_at(std::uint64_t position) const {
+  return std::ranges::binary_search(marks_, position, {}, &ProducerMark::publishing_id);
+}
+
 Outcome<> PrefixCheck::accept(std::uint64_t position, std::uint64_t token) {
   last_token_ = token;
   for (; !passed() && marks_[next_mark_].publishing_id <= position; ++next_mark_) {
@@ -49,17 +64,20 @@ Outcome<> PrefixCheck::accept(std::uint64_t position, std::uint64_t token) {
   return {};
 }
 
-Outcome<> PrefixCheck::finish(std::uint64_t records) const {
+Outcome<> PrefixCheck::finish(std::uint64_t records) {
   if (passed()) return {};
+  was_too_short_ |= !has_refused_;
   return refuse(fmt::format("it has {}, and the last one stored was number {}",
                             counted(records, "record"), marks_.back().publishing_id));
 }
 
-std::unexpected<Failure> PrefixCheck::refuse(std::string_view cause) const {
+std::unexpected<Failure> PrefixCheck::refuse(std::string_view cause) {
+  has_refused_ = true;
   return fail(
       "the input does not begin with what producer '{}' already stored: {}; give it the same "
-      "input from its start, use a new --producer name for a new input, and append mended records "
-      "without --producer",
+      "input from its start, use a new --producer name for a new input (with --each-file, for "
+      "files "
+      "that grow or rotate), and append mended records without --producer",
       marks_.front().name, cause);
 }
 

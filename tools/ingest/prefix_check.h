@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/outcome.h"
+#include "ingest/input/splitter.h"
 #include "sluice/producer.h"
 
 namespace sluice::cli {
@@ -29,10 +30,9 @@ class PrefixCheck {
   // the marks would no longer tell which records are stored.
   PrefixCheck(std::vector<ProducerMark> marks, std::uint32_t partitions, std::string_view routing);
 
-  // The token that this record has, if it turns out to be the next good one.
-  std::uint64_t token_for(std::uint64_t position, std::string_view body) const {
-    return token_after(last_token_, position, body);
-  }
+  // The token that this record has, if it turns out to be the next good one. `position` is its
+  // last.
+  std::uint64_t token_for(std::uint64_t position, const Piece& piece) const;
   static std::uint64_t token_after(std::uint64_t token, std::uint64_t position,
                                    std::string_view body);
   std::uint64_t last_token() const noexcept { return last_token_; }
@@ -45,12 +45,23 @@ class PrefixCheck {
     return position <= last_stored_[partition];
   }
 
+  bool has_mark_at(std::uint64_t position) const;
+  std::uint64_t stored_positions() const {
+    return marks_.empty() ? 0 : marks_.back().publishing_id;
+  }
+
   // Fails if the input, which has ended after `records`, was too short.
-  [[nodiscard]] Outcome<> finish(std::uint64_t records) const;
+  [[nodiscard]] Outcome<> finish(std::uint64_t records);
+  // Whether that or accept() has failed.
+  bool has_refused() const noexcept { return has_refused_; }
+  // Whether finish() has, so that the input differs in no mark that it reaches.
+  bool was_too_short() const noexcept { return was_too_short_; }
 
  private:
-  std::unexpected<Failure> refuse(std::string_view cause) const;
+  std::unexpected<Failure> refuse(std::string_view cause);
 
+  bool has_refused_ = false;
+  bool was_too_short_ = false;
   std::vector<ProducerMark> marks_;         // By publishing id.
   std::vector<std::uint64_t> last_stored_;  // By partition.
   std::size_t next_mark_ = 0;

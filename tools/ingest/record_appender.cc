@@ -13,25 +13,30 @@ RecordAppender::RecordAppender(const Stream& stream, BatchWriter& writer, Ingest
       options_(options),
       extractor_(extractor),
       rules_(stream, options),
-      held_extractor_(extractor) {}
+      held_interpreter_(options, stream.config().max_record_bytes) {}
 
 Outcome<> RecordAppender::take_record(const Piece& piece, const Attributes& attributes) {
-  ++position_;
+  position_ += piece.positions;
   bad_record_continues_ = false;
   if (auto fault = rules_.key_fault(attributes)) faults_.push_back(*std::move(fault));
   if (attributes.id) check_id(attributes);
   if (!faults_.empty()) return reject(piece);
-  extractor_.count(attributes);
-
   std::optional<PrefixCheck>& check = options_.prefix_check;
+  if (position_ > options_.known_records) {
+    extractor_.count(attributes);
+  } else if (!check) {
+    return {};
+  }
+
   if (check && !check->passed()) return take_stored_or_lagging(piece, attributes);
   if (attributes.id) {
     if (options_.resend_check->must_hold(*attributes.id)) return take_resent(piece, attributes);
     SLUICE_TRY(settle());
   }
   SLUICE_TRY(announce_first_record());
-  const std::uint64_t token = check ? check->token_for(position_, piece.text) : 0;
-  if (!add_to(writer_.batch(), rules_.make_record(piece.text, attributes, position_, token),
+  const std::uint64_t token = check ? check->token_for(position_, piece) : 0;
+  if (!add_to(writer_.batch(),
+              rules_.make_record(piece.text, attributes, position_, token, piece.lines_after_head),
               attributes)) {
     return reject(piece);
   }
@@ -43,18 +48,20 @@ Outcome<> RecordAppender::take_bad_record(const Piece& piece) {
   ++position_;
   faults_.emplace_back(piece.reason);
   SLUICE_TRY(reject(piece));
-  bad_record_continues_ = piece.continues;
+  bad_record_continues_ = piece.continues && !bad_record_is_known_;
   return {};
 }
 
 Outcome<> RecordAppender::take_bad_text(const Piece& piece) {
+  if (bad_record_is_known_) return {};
   bad_record_continues_ = piece.continues;
   return options_.rejects->add_text(piece.text);
 }
 
 bool RecordAppender::takes_blocks() const {
+  if (options_.format == InputFormat::kRecords || position_ < options_.known_records) return false;
   if (options_.prefix_check) return options_.prefix_check->passed();
-  const std::optional<ResendCheck>& check = options_.resend_check;
+  const std::shared_ptr<ResendCheck>& check = options_.resend_check;
   return !check || (last_id_ && check->empty() && !check->must_hold(*last_id_));
 }
 
@@ -96,8 +103,9 @@ bool RecordAppender::add_to(Batch& batch, const Record& record, const Attributes
 // A record at or before the producer's furthest mark. Nothing is appended until that is checked.
 Outcome<> RecordAppender::take_stored_or_lagging(const Piece& piece, const Attributes& attributes) {
   PrefixCheck& check = *options_.prefix_check;
-  const std::uint64_t token = check.token_for(position_, piece.text);
-  const Record record = rules_.make_record(piece.text, attributes, position_, token);
+  const std::uint64_t token = check.token_for(position_, piece);
+  const Record record =
+      rules_.make_record(piece.text, attributes, position_, token, piece.lines_after_head);
   trial_batch_.clear();
   if (!add_to(trial_batch_, record, attributes)) return reject(piece);
   SLUICE_TRY(check.accept(position_, token));
@@ -105,12 +113,24 @@ Outcome<> RecordAppender::take_stored_or_lagging(const Piece& piece, const Attri
   const std::uint32_t partition = SLUICE_TRY(record.key ? stream_.route(*record.key)
                                                         : Result<std::uint32_t>(*record.partition));
   if (check.is_stored(position_, partition)) {
-    ++skipped_;
+    if (position_ > options_.known_records) ++skipped_;
+    if (options_.checks_for_a_copy) SLUICE_TRY(copy_check_.add(record, piece));
+    if (copy_check_.held_bytes() >= writer_.batch_target_bytes()) SLUICE_TRY(check_length());
   } else {
-    SLUICE_TRY(lagging_.push({position_, token, piece.text}));
+    SLUICE_TRY(lagging_.push({position_, token, piece.text, piece.head, piece.lines_after_head}));
   }
   if (!check.passed()) return {};
   return lagging_.drain([this](const Spool::Entry& entry) { return release(entry); });
+}
+
+Outcome<> RecordAppender::check_length() {
+  std::optional<PrefixCheck>& check = options_.prefix_check;
+  if (!check || check->passed()) return {};
+  if (options_.checks_for_a_copy && !check->has_refused() &&
+      SLUICE_TRY(copy_check_.is_copy(writer_))) {
+    return {};
+  }
+  return check->finish(position_);
 }
 
 Outcome<> RecordAppender::take_resent(const Piece& piece, const Attributes& attributes) {
@@ -152,15 +172,12 @@ Outcome<> RecordAppender::carry_out(const ResendCheck::Held& held) {
 }
 
 Outcome<> RecordAppender::release(const Spool::Entry& entry) {
-  if (options_.format == InputFormat::kJson && !held_parser_.parse(entry.body)) {
-    return fail("record {}, which was held back: {}", entry.publishing_id, held_parser_.fault());
-  }
-  std::vector<std::string> no_faults;
-  const Attributes& attributes = held_extractor_.extract(held_parser_, no_faults);
+  const Attributes& attributes =
+      *SLUICE_TRY(held_interpreter_.attributes_of_held(entry.body, entry.head));
   SLUICE_TRY(announce_first_record());
-  SLUICE_TRY(writer_.batch().add(
-      rules_.make_record(entry.body, attributes, entry.publishing_id, entry.token), attributes.tags,
-      attributes.headers));
+  SLUICE_TRY(writer_.batch().add(rules_.make_record(entry.body, attributes, entry.publishing_id,
+                                                    entry.token, entry.lines_after_head),
+                                 attributes.tags, attributes.headers));
   return writer_.full() ? hand_over() : Outcome<>();
 }
 
@@ -181,10 +198,19 @@ Outcome<> RecordAppender::hand_over() {
 
 Outcome<> RecordAppender::pause() {
   SLUICE_TRY(settle());
+  if (options_.may_be_a_copy && position_ > 0) SLUICE_TRY(check_length());
   return hand_over();
 }
 
 Outcome<> RecordAppender::reject(const Piece& piece) {
+  // A reject is on the disk before any later record, so one below a mark has been set aside.
+  bad_record_is_known_ =
+      position_ <= options_.known_records ||
+      (options_.may_be_a_copy && position_ < options_.prefix_check->stored_positions());
+  if (bad_record_is_known_) {
+    faults_.clear();
+    return {};
+  }
   SLUICE_TRY(settle());  // An earlier record may be bad too.
   return set_aside(piece, std::exchange(faults_, {}),
                    piece.kind == Piece::Kind::kForeign

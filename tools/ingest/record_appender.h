@@ -10,9 +10,11 @@
 #include "common/outcome.h"
 #include "ingest/batch_writer.h"
 #include "ingest/block_parser.h"
+#include "ingest/copy_check.h"
 #include "ingest/ingest_options.h"
 #include "ingest/input/field_extractor.h"
 #include "ingest/input/splitter.h"
+#include "ingest/interpreter.h"
 #include "ingest/record_rules.h"
 #include "ingest/spool.h"
 #include "sluice/stream.h"
@@ -49,6 +51,9 @@ class RecordAppender {
   // Passes on all that has been taken, since no more may come for a long time.
   [[nodiscard]] Outcome<> pause();
 
+  // Fails if the input so far is shorter than what its producer has stored, and is no copy of that.
+  [[nodiscard]] Outcome<> check_length();
+
   // Good and bad.
   std::uint64_t records() const noexcept { return position_; }
   std::uint64_t rejected() const noexcept { return rejected_; }
@@ -74,15 +79,16 @@ class RecordAppender {
   FieldExtractor& extractor_;
   RecordRules rules_;
   // For records that were held back. The caller's are busy with a later one.
-  JsonParser held_parser_;
-  FieldExtractor held_extractor_;
+  Interpreter held_interpreter_;
   Spool lagging_;
   Batch trial_batch_;
+  CopyCheck copy_check_;
   std::vector<std::string> faults_;
   std::string_view input_name_;
   std::uint64_t position_ = 0;  // Of the current record among all, good or bad, from 1.
   std::optional<std::uint64_t> last_id_;
   bool bad_record_continues_ = false;
+  bool bad_record_is_known_ = false;
   std::uint64_t rejected_ = 0;
   std::uint64_t skipped_ = 0;
 };

@@ -21,9 +21,11 @@ class RecordRules {
   // The engine would refuse the whole batch for one record whose key is missing or has no
   // partition.
   std::optional<std::string> key_fault(const Attributes& attributes) const;
-  // It lasts until the next call. `position` and `token` are those of a PrefixCheck.
+  // It lasts until the next call. `position` and `token` are those of a PrefixCheck. The parts
+  // of a joined record go where its head does, so that one mark speaks for them however they are
+  // cut.
   Record make_record(std::string_view body, const Attributes& attributes, std::uint64_t position,
-                     std::uint64_t token);
+                     std::uint64_t token, std::uint64_t lines_after_head = 0);
 
  private:
   const Stream& stream_;

@@ -27,6 +27,8 @@ class RejectsFile {
                                                  std::span<const InputFile> inputs,
                                                  const std::optional<std::string>& producer);
 
+  int descriptor() const noexcept { return descriptor_.number(); }
+
   void begin_record(std::string_view input_name, std::uint64_t line,
                     std::span<const std::string> reasons);
   [[nodiscard]] Outcome<> add_text(std::string_view text);

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "common/outcome.h"
@@ -17,6 +18,8 @@ class Spool {
     std::uint64_t publishing_id = 0;
     std::uint64_t token = 0;
     std::string_view body;
+    std::optional<std::string_view> head;  // These two are a Piece's.
+    std::uint64_t lines_after_head = 0;
   };
 
   [[nodiscard]] Outcome<> push(const Entry& entry);

@@ -38,6 +38,10 @@ class Converter : public ByteSource {
     }
   }
 
+  Outcome<bool> is_quiet_until(Deadline deadline) final {
+    return input_.data().empty() ? input_.is_quiet_until(deadline) : false;
+  }
+
  protected:
   struct Step {
     std::size_t consumed_bytes = 0;
@@ -64,7 +68,7 @@ class Converter : public ByteSource {
   }
 
   InputBuffer input_;
-  std::string_view name_;
+  std::string name_;
   std::string fault_;
   bool at_boundary_ = true;
 };
@@ -130,18 +134,23 @@ class ZstdConverter final : public Converter {
 
 class UnicodeConverter final : public Converter {
  public:
-  UnicodeConverter(InputBuffer input, const char* encoding)
+  enum class OnInvalid { kReplace, kFail };
+
+  UnicodeConverter(InputBuffer input, const char* encoding, OnInvalid on_invalid)
       : Converter(std::move(input), encoding) {
     UErrorCode status = U_ZERO_ERROR;
     from_.adoptInstead(ucnv_open(encoding, &status));
     to_utf8_.adoptInstead(ucnv_open("UTF-8", &status));
+    if (on_invalid == OnInvalid::kFail) {
+      ucnv_setToUCallBack(from_.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
+                          &status);
+    }
     if (status > U_ZERO_ERROR) {
       set_fault(fmt::format("this system cannot convert {}; save the file as UTF-8", encoding));
     }
   }
 
  private:
-  // A code that is no character, such as half a surrogate pair, becomes U+FFFD.
   Step convert_intact(std::string_view from, std::span<char> into) override {
     const char* in = from.data();
     char* out = into.data();
@@ -149,8 +158,10 @@ class UnicodeConverter final : public Converter {
     ucnv_convertEx(to_utf8_.getAlias(), from_.getAlias(), &out, out + into.size(), &in,
                    in + from.size(), pivot_.data(), &pivot_read_, &pivot_written_,
                    pivot_.data() + pivot_.size(), /*reset=*/0, /*flush=*/0, &status);
-    if (status > U_ZERO_ERROR && status != U_BUFFER_OVERFLOW_ERROR)
-      set_damaged(u_errorName(status));
+    if (status > U_ZERO_ERROR && status != U_BUFFER_OVERFLOW_ERROR) {
+      set_fault(fmt::format("it is not all in the encoding that was named ({}); check --encoding",
+                            u_errorName(status)));
+    }
     status = U_ZERO_ERROR;
     set_at_boundary(ucnv_toUCountPending(from_.getAlias(), &status) == 0);
     return {static_cast<std::size_t>(in - from.data()),
@@ -174,8 +185,8 @@ constexpr auto kUnreadFormats = std::to_array<Signature>({
     {"\xFD\x37zXZ", "xz data; pipe it through xz -dc"},
     {"BZh?1AY&SY", "bzip2 data; pipe it through bzip2 -dc"},
     {"\x04\x22\x4D\x18", "LZ4 data; pipe it through lz4 -dc"},
-    {"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or export it as JSON Lines"},
-    {"PAR1\x15", "a Parquet file; export it as JSON Lines"},
+    {"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"},
+    {"PAR1\x15", "a Parquet file; export it as CSV or JSON Lines"},
     {"\x1F\x8B", "compressed twice; pipe it through gzip -dc or zstd -dc"},
     {"\x28\xB5\x2F\xFD", "compressed twice; pipe it through gzip -dc or zstd -dc"},
 });
@@ -209,11 +220,19 @@ Outcome<InputBuffer> decompress(InputBuffer input) {
 
 }  // namespace
 
+bool is_compressed(std::string_view start) { return is_gzip(start) || is_zstd(start); }
+
+bool is_known_encoding(const std::string& name) {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer converter(ucnv_open(name.c_str(), &status));
+  return !name.empty() && status <= U_ZERO_ERROR;
+}
+
 Outcome<> check_compressed(std::unique_ptr<ByteSource> source,
                            const std::function<void(std::uint64_t)>& on_progress) {
   InputBuffer input(std::move(source));
   const std::string_view start = SLUICE_TRY(peek_signature(input));
-  if (!is_gzip(start) && !is_zstd(start)) return {};
+  if (!is_compressed(start)) return {};
   InputBuffer text = SLUICE_TRY(decompress(std::move(input)));
   while (SLUICE_TRY(text.fill())) {
     text.consume(text.data().size());
@@ -222,7 +241,8 @@ Outcome<> check_compressed(std::unique_ptr<ByteSource> source,
   return {};
 }
 
-Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source) {
+Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source, const std::string& unmarked) {
+  using OnInvalid = UnicodeConverter::OnInvalid;
   InputBuffer input = SLUICE_TRY(decompress(InputBuffer(std::move(source))));
   const std::string_view start = SLUICE_TRY(peek_signature(input));
   for (const Signature& format : kUnreadFormats) {
@@ -233,10 +253,16 @@ Outcome<InputBuffer> decode(std::unique_ptr<ByteSource> source) {
   const char* const encoding = ucnv_detectUnicodeSignature(
       start.data(), static_cast<std::int32_t>(start.size()), &mark_bytes, &status);
   // The mark of UTF-7 is ordinary ASCII, with which a line of base64 may begin.
-  if (!encoding || encoding == "UTF-7"sv) return input;
+  if (!encoding || encoding == "UTF-7"sv) {
+    if (unmarked.empty() || ucnv_compareNames(unmarked.c_str(), "UTF-8") == 0) return input;
+    return InputBuffer(
+        std::make_unique<UnicodeConverter>(std::move(input), unmarked.c_str(), OnInvalid::kFail));
+  }
   input.consume(mark_bytes);
   if (encoding == "UTF-8"sv) return input;
-  return InputBuffer(std::make_unique<UnicodeConverter>(std::move(input), encoding));
+  // Half a surrogate pair, as a text that was cut leaves it, becomes U+FFFD.
+  return InputBuffer(
+      std::make_unique<UnicodeConverter>(std::move(input), encoding, OnInvalid::kReplace));
 }
 
 }  // namespace sluice::cli

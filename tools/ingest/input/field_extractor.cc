@@ -47,7 +47,6 @@ void append_scalar(std::string& out, const JsonValue& value) {
   out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value.integer).ptr);
 }
 
-// A number that no header can hold keeps its digits as text. Expressions know to read the field.
 HeaderValue number_header(std::string_view text) {
   if (const std::optional<std::uint64_t> large = parse_count(text)) return Unsigned{*large};
   double number = 0;
@@ -59,6 +58,12 @@ HeaderValue number_header(std::string_view text) {
 }
 
 }  // namespace
+
+HeaderValue header_of(const JsonValue& scalar) {
+  if (scalar.type == Type::kBoolean) return scalar.text == "true";
+  if (scalar.type == Type::kInteger) return scalar.integer;
+  return scalar.type == Type::kNumber ? number_header(scalar.text) : scalar.text;
+}
 
 std::string FieldExtractor::Field::flag() const {
   constexpr std::array kFlags{"--tag", "--key", "--time", "--header", "--id"};
@@ -191,11 +196,7 @@ FieldExtractor::Fault FieldExtractor::take_time(const JsonValue& value) {
 
 FieldExtractor::Fault FieldExtractor::take_header(const Field& field, const JsonValue& value) {
   if (is_container(value)) return not_a_scalar(value);
-  HeaderValue typed = value.text;
-  if (value.type == Type::kBoolean) typed = value.text == "true";
-  if (value.type == Type::kInteger) typed = value.integer;
-  if (value.type == Type::kNumber) typed = number_header(value.text);
-  headers_.emplace_back(field.path, typed);
+  headers_.emplace_back(field.path, header_of(value));
   return std::nullopt;
 }
 

@@ -23,7 +23,14 @@ struct Attributes {
   std::optional<std::uint64_t> id;
   std::span<const std::size_t> missing_fields;  // Places in FieldExtractor::fields().
   TagFieldSet unpromised;  // The fields whose tags are not what Record::tagged_fields needs.
+  // Only of a printed record, whose text is not its body.
+  std::optional<std::string_view> body;
+  bool tombstone = false;
+  Encoding encoding = Encoding::kRaw;
 };
+
+// A number that no header can hold keeps its digits as text. Expressions know to read the field.
+HeaderValue header_of(const JsonValue& scalar);
 
 // Takes the chosen fields out of one record after another. For good records it allocates nothing,
 // once it has seen the largest.

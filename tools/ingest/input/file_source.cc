@@ -21,11 +21,9 @@ constexpr std::chrono::milliseconds kTrickleInterval{100};
 constexpr int kPipeBytes = 1 << 20;
 constexpr const char* kStoppedBeforeEnd = "stopped by a signal before its end";
 
-// Reads on from a file's position, and leaves that where it is.
 class FilePreview final : public ByteSource {
  public:
-  explicit FilePreview(int descriptor)
-      : descriptor_(descriptor), position_(::lseek(descriptor, 0, SEEK_CUR)) {}
+  FilePreview(int descriptor, off_t position) : descriptor_(descriptor), position_(position) {}
 
   Outcome<std::size_t> read(std::span<char> into) override {
     while (!stop_requested()) {
@@ -45,6 +43,10 @@ class FilePreview final : public ByteSource {
 };
 
 }  // namespace
+
+std::unique_ptr<ByteSource> preview_file(int descriptor, std::uint64_t position) {
+  return std::make_unique<FilePreview>(descriptor, static_cast<off_t>(position));
+}
 
 Outcome<InputFile> InputFile::inspect(const std::string& path) {
   const bool standard = path == "-";
@@ -67,8 +69,8 @@ Outcome<InputFile> InputFile::inspect(const std::string& path) {
   return file;
 }
 
-Outcome<std::unique_ptr<FileSource>> FileSource::open(const std::string& path,
-                                                      PauseHandler on_pause) {
+Outcome<std::unique_ptr<InputSource>> FileSource::open(const std::string& path,
+                                                       PauseHandler on_pause) {
   // O_NONBLOCK: a named pipe is waited for in poll, where a stop can be noticed.
   io::Descriptor descriptor(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                         : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
@@ -88,7 +90,7 @@ FileSource::FileSource(io::Descriptor descriptor, bool regular, PauseHandler on_
 
 Outcome<std::size_t> FileSource::read(std::span<char> into) {
   while (error_number_ == 0) {
-    if (!regular_) SLUICE_TRY(wait_for_input());
+    if (!regular_) SLUICE_TRY(wait_for_input(-1));
     const std::size_t wanted_bytes = SLUICE_TRY(bytes_allowed(into.size()));
     const ssize_t size = ::read(descriptor_.number(), into.data(), wanted_bytes);
     if (size >= 0) {
@@ -101,17 +103,25 @@ Outcome<std::size_t> FileSource::read(std::span<char> into) {
 }
 
 std::unique_ptr<ByteSource> FileSource::preview() const {
-  return regular_ ? std::make_unique<FilePreview>(descriptor_.number()) : nullptr;
+  if (!regular_) return nullptr;
+  return preview_file(descriptor_.number(), ::lseek(descriptor_.number(), 0, SEEK_CUR));
 }
 
-Outcome<> FileSource::wait_for_input() {
-  if (poll_input(0)) return {};
+Outcome<bool> FileSource::is_quiet_until(Deadline deadline) {
+  if (regular_) return false;
+  const auto left =
+      std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+  const bool has_input = SLUICE_TRY(wait_for_input(std::max(0, static_cast<int>(left.count()))));
+  return !has_input;
+}
+
+Outcome<bool> FileSource::wait_for_input(int timeout_ms) {
+  if (poll_input(0)) return true;
   const auto now = std::chrono::steady_clock::now();
-  if (now - last_pause_ < kTrickleInterval && poll_input(kLingerMs)) return {};
+  if (now - last_pause_ < kTrickleInterval && poll_input(kLingerMs)) return true;
   SLUICE_TRY(on_pause_());
   last_pause_ = now;
-  poll_input(-1);
-  return {};
+  return poll_input(timeout_ms);
 }
 
 // Whether there is input, its end, or a request to stop.

@@ -12,27 +12,39 @@
 
 namespace sluice::cli {
 
-// A file, a pipe or a terminal. Reading fails with Failure::Kind::kStopped once a stop is
-// requested, though not before what a pipe held at that moment has been delivered.
-class FileSource final : public ByteSource {
+// An input as it is stored or sent, before it is decoded.
+class InputSource : public ByteSource {
  public:
   // Called from read() when the input has paused, or has been trickling for a while: the time to
   // pass on what was read so far. Its failure becomes the read's.
   using PauseHandler = std::function<Outcome<>()>;
 
+  virtual std::uint64_t bytes_read() const noexcept = 0;
+  // A second pass over what is still to be read, which borrows this one's descriptor. Null unless
+  // it is a regular file.
+  virtual std::unique_ptr<ByteSource> preview() const = 0;
+};
+
+// Reads a regular file from `position` on, and leaves the position of `descriptor` where it is.
+std::unique_ptr<ByteSource> preview_file(int descriptor, std::uint64_t position);
+
+// A file, a pipe or a terminal. Reading fails with Failure::Kind::kStopped once a stop is
+// requested, though not before what a pipe held at that moment has been delivered.
+class FileSource final : public InputSource {
+ public:
   // The path "-" is standard input.
-  [[nodiscard]] static Outcome<std::unique_ptr<FileSource>> open(const std::string& path,
-                                                                 PauseHandler on_pause);
+  [[nodiscard]] static Outcome<std::unique_ptr<InputSource>> open(const std::string& path,
+                                                                  PauseHandler on_pause);
 
   FileSource(io::Descriptor descriptor, bool regular, PauseHandler on_pause);
   [[nodiscard]] Outcome<std::size_t> read(std::span<char> into) override;
-  std::uint64_t bytes_read() const noexcept { return bytes_read_; }
-  // A second pass over what is still to be read, which borrows this one's descriptor. Null unless
-  // it is a regular file.
-  std::unique_ptr<ByteSource> preview() const;
+  [[nodiscard]] Outcome<bool> is_quiet_until(Deadline deadline) override;
+  std::uint64_t bytes_read() const noexcept override { return bytes_read_; }
+  std::unique_ptr<ByteSource> preview() const override;
 
  private:
-  Outcome<> wait_for_input();
+  // False if none came within `timeout_ms`.
+  Outcome<bool> wait_for_input(int timeout_ms);
   bool poll_input(int timeout_ms) const;
   Outcome<std::size_t> bytes_allowed(std::size_t wanted_bytes);
 

@@ -44,6 +44,10 @@ class InputBuffer {
 
   // Adds at least one byte to data(). False at the end of the input.
   [[nodiscard]] Outcome<bool> fill();
+  // Whether fill() would still be waiting at `deadline`.
+  [[nodiscard]] Outcome<bool> is_quiet_until(Deadline deadline) {
+    return ended_ ? false : source_->is_quiet_until(deadline);
+  }
   // Reads until data() has `size_bytes`. False if the input ends first.
   [[nodiscard]] Outcome<bool> require(std::size_t size_bytes);
   // Reads no more than it takes to tell.

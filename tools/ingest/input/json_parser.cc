@@ -11,6 +11,7 @@
 #include "ingest/input/input_buffer.h"
 #include "ingest/input/json_rewrite.h"
 #include "ingest/input/value_scanner.h"
+#include "io/support/element_step.h"
 #include "io/support/short_bytes.h"
 #include "sluice/limits.h"
 
@@ -50,6 +51,20 @@ class Document {
   std::string rewritten_;
 };
 
+bool find_in(dom::element parent, std::string_view path, dom::element& found);
+
+// `rest` is what follows the name of `value` in a path.
+bool find_below(dom::element value, std::string_view rest, dom::element& found) {
+  while (const auto step = io::element_step(rest)) {
+    if (value.at(step->index).get(value) != simdjson::SUCCESS) return false;
+    rest.remove_prefix(step->size_bytes);
+  }
+  if (rest.empty()) found = value;
+  return rest.empty() || (rest.front() == '.' && find_in(value, rest.substr(1), found));
+}
+
+bool may_end_name(char byte) { return byte == '.' || byte == '['; }
+
 // Visits each field at most once, and recurses no deeper than the document nests. Sets `found` only
 // if it returns true.
 bool find_in(dom::element parent, std::string_view path, dom::element& found) {
@@ -62,9 +77,9 @@ bool find_in(dom::element parent, std::string_view path, dom::element& found) {
       found = field.value();
       return true;
     }
-    if (!nested && name.size() < path.size() && path[name.size()] == '.' &&
+    if (!nested && name.size() < path.size() && may_end_name(path[name.size()]) &&
         path.starts_with(name)) {
-      nested = find_in(field.value(), path.substr(name.size() + 1), found);
+      nested = find_below(field.value(), path.substr(name.size()), found);
     }
   }
   return nested;
@@ -153,7 +168,8 @@ std::string_view find_common_slip(std::string_view text) {
 void JsonPaths::add(std::string_view path) {
   by_name_bytes_.resize(std::max(by_name_bytes_.size(), path.size() + 1));
   for (std::size_t size = 0; size <= path.size(); ++size) {
-    if (size == path.size() || path[size] == '.') by_name_bytes_[size].push_back(paths_.size());
+    if (size == path.size() || may_end_name(path[size]))
+      by_name_bytes_[size].push_back(paths_.size());
   }
   paths_.emplace_back(path);
 }
@@ -227,7 +243,7 @@ std::string JsonParser::fault() const {
     case simdjson::MEMALLOC:
       return "there is not enough memory to parse it";
     case simdjson::UTF8_ERROR:
-      return "not valid JSON: it is not UTF-8 (convert the file, as with iconv -f cp1252 -t utf-8)";
+      return "not valid JSON: it is not UTF-8 (name its encoding, as with --encoding windows-1252)";
     case simdjson::UNCLOSED_STRING:
       return "not valid JSON: a string has no closing quote";
     case simdjson::UNESCAPED_CHARS:
@@ -283,7 +299,7 @@ JsonValue JsonParser::find(std::string_view path) {
         continue;
       }
       dom::element found = field.value();
-      if (match == Match::kNested && !find_in(found, path.substr(name.size() + 1), found)) continue;
+      if (match == Match::kNested && !find_below(found, path.substr(name.size()), found)) continue;
       state.matches[number] = match;
       state.load_value(path, found, state.fields[number]);
       if (match == Match::kWhole) --left;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -25,6 +26,15 @@ struct JsonValue {
     kArray,
     kObject,
   };
+
+  // `text` is a number as JSON spells it.
+  static JsonValue of_number(std::string_view text) {
+    std::int64_t integer = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), integer);
+    if (error == std::errc() && end == text.end()) return {Type::kInteger, {}, integer};
+    return {Type::kNumber, text};
+  }
+
   Type type = Type::kMissing;
   // A string unescaped, a kNumber as it was written, "true" or "false".
   std::string_view text;
@@ -83,8 +93,8 @@ class JsonParser {
   // The longest array of objects among its fields, down to a few levels.
   std::optional<WrappedArray> wrapped_array() const;
 
-  // The field at a dotted path. A name may itself hold dots, and then wins over
-  // a nested field with the same path. Of two equal names, the first counts.
+  // The field at a path such as items[0].sku. A name may itself hold dots and brackets, and then
+  // wins over a nested field with the same path. Of two equal names, the first counts.
   JsonValue find(std::string_view path);
   // The same for each of them, until the next call.
   std::span<const JsonValue> find_all(const JsonPaths& paths);

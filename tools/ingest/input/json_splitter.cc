@@ -31,8 +31,8 @@ std::size_t indentation_allowance_bytes(std::size_t max_record_bytes) {
 
 std::string foreign_reason(std::string_view line) {
   if (line.contains('\0')) {
-    return "this is not JSON but binary data, or UTF-16 without a byte-order mark (convert that "
-           "with iconv -f utf-16le -t utf-8)";
+    return "this is not JSON but binary data, or UTF-16 without a byte-order mark (for that, "
+           "give --encoding utf-16le)";
   }
   if (line.starts_with("//") || line.starts_with("/*") || line.starts_with('#') ||
       line.starts_with("```")) {
@@ -41,12 +41,10 @@ std::string foreign_reason(std::string_view line) {
         "each line as text with --format lines",
         excerpt(line));
   }
-  const bool tabular = line.find_first_of(",;\t|") != std::string_view::npos &&
-                       line.find_first_of("{[<") == std::string_view::npos;
   return fmt::format(
-      "{} is not JSON{} to JSON Lines{}, or store each line as text with --format lines",
-      excerpt(line), tabular ? ", and looks like CSV: convert the file" : ": convert the file",
-      tabular ? " (as with mlr --icsv --ojsonl cat)" : "");
+      "{} is not JSON; for a table give --format csv, or store each line as text with --format "
+      "lines or --pattern",
+      excerpt(line));
 }
 
 class JsonSplitter final : public Splitter {

@@ -28,6 +28,9 @@ class LineSplitter final : public Splitter {
     return Piece{Piece::Kind::kRecord, line.text, line_, {}, !line.ended};
   }
 
+  InputBuffer* upcoming_lines() override { return &input_; }
+  void note_lines_taken(std::uint64_t count) override { line_ += count; }
+
  private:
   InputBuffer input_;
   std::size_t max_record_bytes_;

@@ -82,10 +82,7 @@ const char* skip_word_or_number(const char* at) {
 JsonValue value_of_word_or_number(std::string_view text) {
   if (text.front() == 'n') return {};
   if (text.front() == 't' || text.front() == 'f') return {Type::kBoolean, text};
-  std::int64_t integer = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), integer);
-  if (error == std::errc() && end == text.end()) return {Type::kInteger, {}, integer};
-  return {Type::kNumber, text};
+  return JsonValue::of_number(text);
 }
 
 }  // namespace
@@ -93,7 +90,8 @@ JsonValue value_of_word_or_number(std::string_view text) {
 PlainScanner::PlainScanner(const JsonPaths& paths)
     : values_(paths.size()), found_in_scan_(paths.size()) {
   for (std::size_t number = 0; number < paths.size() && knows_paths_; ++number) {
-    knows_paths_ = std::ranges::count(paths[number], '.') <= kMaxDots;
+    knows_paths_ =
+        std::ranges::count(paths[number], '.') <= kMaxDots && !paths[number].contains('[');
     if (knows_paths_) add_names(names_, paths[number], number);
   }
 }

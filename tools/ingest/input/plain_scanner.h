@@ -14,7 +14,7 @@ namespace sluice::cli {
 // Validates a line of JSON and finds its fields in one pass, building nothing. It answers only for
 // an object that is plain, and then exactly as a JsonParser would. It gives up at anything invalid,
 // very deep, or with an escape in a name, and where a wanted value has an escape, is an array or an
-// object, or is there twice.
+// object, or is there twice. It knows no path that enters an array.
 class PlainScanner {
  public:
   explicit PlainScanner(const JsonPaths& paths);

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -30,11 +32,22 @@ struct Piece {
   };
   Kind kind = Kind::kEnd;
   std::string_view text;
-  std::uint64_t line = 0;  // Where the record begins, from 1.
+  std::uint64_t line = 0;  // Where the record begins, from 1. A notice may have none.
   std::string_view reason;
   // The input ends in its line, and more of that line would make it another record.
   bool may_be_partial = false;
-  bool continues = false;  // A bad record, of which more is sure to follow.
+  // A bad record of which more is sure to follow, or joined lines to which more may.
+  bool continues = false;
+
+  // Of a record whose splitter has found its fields: one for each that it was given.
+  std::optional<std::span<const JsonValue>> values;
+  // The row that `text` was made of. Unlike `text`, it does not depend on the other rows.
+  std::optional<std::string_view> row;
+  // Of joined lines: the one that has their fields.
+  std::optional<std::string_view> head;
+  std::uint64_t lines_after_head = 0;  // Up to the record's last.
+  // Joined lines each have a position, so that a producer can store a record before its end.
+  std::uint64_t positions = 1;
 };
 
 class Splitter {
@@ -50,6 +63,8 @@ class Splitter {
   // Its input, if from here each line that is valid JSON would be a record; else null. The caller
   // may consume such lines itself, and empty ones, and then tells how many.
   virtual InputBuffer* plain_lines() { return nullptr; }
+  // Likewise, if every line is a record.
+  virtual InputBuffer* upcoming_lines() { return nullptr; }
   virtual void note_lines_taken(std::uint64_t /*count*/) {}
 };
 

@@ -241,6 +241,27 @@ std::unexpected<std::string> refuse_mismatch(std::string_view text, const TimeRu
   return refuse(text, fmt::format("does not match --time-format '{}'", rules.format));
 }
 
+// Empty unless the text would be a time with a year in front.
+std::optional<ParsedTime> in_given_year(std::string_view text, const TimeRules& rules) {
+  const auto in_year = [&](int year) {
+    return scan_calendar_time(fmt::format("{} {}", year, text),
+                              "%Y " + (rules.format.empty() ? "%b %d %T" : rules.format));
+  };
+  constexpr int kLeapYear = 2000;
+  std::optional<CalendarTime> time = in_year(kLeapYear);
+  if (!time || rules.format.contains("%Y") || rules.format.contains("%y")) return std::nullopt;
+  if (!rules.year) return refuse(text, "has no year: give --time-year YEAR, or --time-year recent");
+  time->year = *rules.year;
+  if (rules.year == TimeRules::kRecentYear) {
+    // A day's allowance, since its zone may be ahead.
+    const chrono::year_month_day latest(chrono::floor<chrono::days>(chrono::system_clock::now()) +
+                                        chrono::days(1));
+    time->year = static_cast<int>(latest.year());
+    if (date_of(*time) > latest) --time->year;
+  }
+  return from_calendar(text, *time);
+}
+
 }  // namespace
 
 std::string_view to_string(TimeUnit unit) { return kUnitNames[std::to_underlying(unit)]; }
@@ -290,6 +311,7 @@ ParsedTime parse_time(std::string_view text, const TimeRules& rules) {
   if (const auto milliseconds = scan_dot_net_date(text)) {
     return from_epoch(text, *milliseconds, TimeUnit::kMilliseconds);
   }
+  if (auto time = in_given_year(text, rules)) return *std::move(time);
   if (!rules.format.empty()) return refuse_mismatch(text, rules);
   if (const auto explanation = explain_ambiguous_date(text)) return refuse(text, *explanation);
   return refuse(text,

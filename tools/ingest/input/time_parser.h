@@ -27,7 +27,11 @@ struct TimeRules {
   std::optional<TimeUnit> unit;
   // From parse_time_format. It is tried before the built-in forms.
   std::string format;
+  // For a time that has none, as in syslog. A stream does not remember it.
+  static constexpr int kRecentYear = 0;  // The latest that does not put the time in the future.
+  std::optional<int> year;
 
+  // Of what a stream remembers.
   bool empty() const { return !unit && format.empty(); }
   friend bool operator==(const TimeRules&, const TimeRules&) = default;
 };

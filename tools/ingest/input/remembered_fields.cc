@@ -1,11 +1,9 @@
-#include "cli/remembered_fields.h"
+#include "ingest/input/remembered_fields.h"
 
 #include <algorithm>
 #include <set>
 
-#include "cli/filter_options.h"
 #include "common/text.h"
-#include "server/broker/naming.h"
 #include "sluice/limits.h"
 
 namespace sluice::cli {
@@ -134,6 +132,20 @@ Outcome<> remember_fields(const Stream& stream, const Fields& fields, StreamConf
   return {};
 }
 
+Outcome<> remember_for_append(const Stream& stream, Fields fields, const Fields& found) {
+  // Another input may write its times another way: that changes nothing for later ones.
+  if (found.time) fields.time_rules = found.time_rules;
+  while (!fields.empty()) {
+    const StreamConfig before = stream.config();
+    StreamConfig after = before;
+    SLUICE_TRY(remember_fields(stream, fields, after));
+    if (after == before || remembered_fields(before) != found) break;
+    const Result<> altered = stream.alter(after, before);
+    if (altered || altered.error().code != ErrorCode::kConflict) return altered;
+  }
+  return {};
+}
+
 void inherit_late_tags(const StreamConfig& source, StreamConfig& config) {
   const Paths tagged_in_source = load_list(source, kTags);
   const Paths late_in_source = load_list(source, kLateTags);
@@ -155,7 +167,10 @@ Outcome<Fields> complete_fields(Fields given, const Fields& remembered,
   if (remembered.key) given.key = remembered.key;
   if (remembered.time) given.time = remembered.time;
   if (!remembered.headers.empty()) given.headers = remembered.headers;
-  if (given.time_rules.empty()) given.time_rules = remembered.time_rules;
+  if (given.time_rules.empty()) {
+    given.time_rules.unit = remembered.time_rules.unit;
+    given.time_rules.format = remembered.time_rules.format;
+  }
   return given;
 }
 
@@ -175,8 +190,6 @@ std::string as_flags(const Fields& fields) {
 
 std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
                                              const std::vector<std::string>& tags) {
-  // Clients' filter values are tags of any form.
-  if (config.metadata.contains(server::kArgumentsEntry)) return {};
   const Paths tagged = load_list(config, kTags);
   const Paths late = load_list(config, kLateTags);
   std::set<std::string> warnings;
@@ -203,15 +216,6 @@ std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
     }
   }
   return {warnings.begin(), warnings.end()};
-}
-
-void declare_flags(Flags& flags, Fields& fields) {
-  flags.repeated("--tag", kField, fields.tags,
-                 "Tag records FIELD:value. Repeats; the first one filters fastest");
-  flags.value("--key", kField, fields.key, "The key, which picks the partition");
-  flags.value("--time", kField, fields.time, "The record's time, as text or an epoch number");
-  declare_flags(flags, fields.time_rules);
-  flags.repeated("--header", kField, fields.headers, "Copy the field into a typed header. Repeats");
 }
 
 }  // namespace sluice::cli

@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/command.h"
 #include "common/outcome.h"
 #include "ingest/input/fields.h"
 #include "sluice/stream.h"
@@ -24,6 +23,11 @@ Fields remembered_fields(const StreamConfig& config);
 [[nodiscard]] Outcome<> remember_fields(const Stream& stream, const Fields& fields,
                                         StreamConfig& config);
 
+// As that, for an append that is about to store records, unless another writer has changed the
+// fields since this one found `found`.
+[[nodiscard]] Outcome<> remember_for_append(const Stream& stream, Fields fields,
+                                            const Fields& found);
+
 // Notes in `config` which of its tags the records copied from `source` may lack.
 void inherit_late_tags(const StreamConfig& source, StreamConfig& config);
 
@@ -37,7 +41,5 @@ std::string as_flags(const Fields& fields);
 // One warning for each reason why filtering by `tags` may miss records that the user has in mind.
 std::vector<std::string> tag_filter_warnings(const StreamConfig& config,
                                              const std::vector<std::string>& tags);
-
-void declare_flags(Flags& flags, Fields& fields);
 
 }  // namespace sluice::cli
