@@ -30,7 +30,11 @@ find_package(SQLite3 REQUIRED)
 add_executable(sluice-event-store event_store.cc)
 target_link_libraries(sluice-event-store PRIVATE SQLite::SQLite3)
 
-foreach(program sluice-trickle sluice-confirm-times sluice-event-store)
+find_library(CSV_LIBRARY csv REQUIRED)
+add_executable(sluice-export-rates export_rates.cc)
+target_link_libraries(sluice-export-rates PRIVATE ${CSV_LIBRARY})
+
+foreach(program sluice-trickle sluice-confirm-times sluice-event-store sluice-export-rates)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${program} PRIVATE sluice::sluice)
 endforeach()
