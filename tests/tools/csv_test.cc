@@ -74,7 +74,8 @@ TEST(Csv, KeepsTextAsItIs) {
 TEST(Csv, AColumnHasOneType) {
   EXPECT_EQ(second_column({"12", "007"}, ','), R"("12" "007")");
   EXPECT_EQ(second_column({"1", "12345678901234567890"}, ','), R"("1" "12345678901234567890")");
-  EXPECT_EQ(second_column({"9223372036854775807", "1e3"}, ','), "9223372036854775807 1e3");
+  EXPECT_EQ(second_column({"9223372036854775807", "1e+3"}, ','), "9223372036854775807 1e+3");
+  EXPECT_EQ(second_column({"12E345", "1E5"}, ','), R"("12E345" "1E5")");
   EXPECT_EQ(second_column({"12", "A7", "B9"}, ','), R"("12" "A7" "B9")");
   EXPECT_EQ(second_column({"TRUE", "False", ""}, ','), "true false null");
   EXPECT_EQ(second_column({"+4917012", "555 123 456"}, ','), R"("+4917012" "555 123 456")");
@@ -132,6 +133,11 @@ TEST(Csv, RowsAreNeverTakenForATitle) {
   }
   EXPECT_THAT(table("Name, Vorname;Ort\nMeier, Eva;Bonn\nKoch, Udo;Ulm\nStand: Mai, Amt\n").failure,
               HasSubstr("--separator"));
+  EXPECT_THAT(table(",name,\nA,x,y\nB,z,w\n").failure, HasSubstr("--header-line"));
+  EXPECT_EQ(table("id,name,\n1,a,\n2,b,call\n").records,
+            (Objects{R"({"id":1,"name":"a"})", R"({"id":2,"name":"b","column_3":"call"})"}));
+  EXPECT_THAT(table("a,n\nx,1\nTotal sales,1\n").failure, HasSubstr("--total-row"));
+  EXPECT_THAT(table("a,n\nx,1\nSubtotal,1\ny,2\n").notices, Contains(HasSubstr("may be a total")));
   EXPECT_EQ(table("id,type\n1,class\n2,type\n").records.size(), 2U);
   EXPECT_EQ(table("a,n\nx,1\nTotal,1\n\nBy me,\n").bad.size(), 1U);
   EXPECT_THAT(table("id\ttext\n1\t\"a\n2\tb\"\n").notices, Contains(HasSubstr("--no-quotes")));
@@ -139,7 +145,7 @@ TEST(Csv, RowsAreNeverTakenForATitle) {
 
 TEST(Csv, OneColumnNeverMakesThousandsOfAnothers) {
   for (const std::string_view text :
-       {"v;w\n1.2;1,250\n", "v\tw\n8,9\t1.250\n", "v\tw\n8\t1.250\n"}) {
+       {"v;w\n1.2;1,250\n", "v\tw\n8,9\t1.250\n", "v\tw\n8\t1.250\n", "v,w\n1.5,\"101,102\"\n"}) {
     EXPECT_THAT(table(text).failure, HasSubstr("--decimal")) << text;
   }
   EXPECT_EQ(table("v\tw\n0.5\t1.250\n").records, Objects{R"({"v":0.5,"w":1.250})"});
@@ -214,6 +220,9 @@ TEST_F(CsvCommand, APipeThatPausesIsNotKeptWaiting) {
   EXPECT_EQ(append.read_line(), "0 0 0");
   append.write("3,4\n");
   EXPECT_EQ(append.read_line(), "0 1 1");
+  Process headless({"append", scratch.path("other"), "--acks", "--columns", "a,b"});
+  headless.write("1,2\n");
+  EXPECT_EQ(headless.read_line(), "0 0 0");
 }
 
 }  // namespace

@@ -103,10 +103,9 @@ class GrowingFiles : public StreamCommands {
   void rename(std::string_view from, std::string_view to) const {
     std::filesystem::rename(scratch.path(from), scratch.path(to));
   }
-  void make_old(std::string_view name) const {
+  void make_old(std::string_view name, std::chrono::seconds age = std::chrono::minutes(5)) const {
     namespace fs = std::filesystem;
-    fs::last_write_time(scratch.path(name),
-                        fs::last_write_time(scratch.path(name)) - std::chrono::minutes(5));
+    fs::last_write_time(scratch.path(name), fs::last_write_time(scratch.path(name)) - age);
   }
   Finished append_each(std::string_view pattern, Words more = {}, int status = 0) const {
     more.insert(more.begin(), {"append", scratch.path(pattern), "--each-file", "--producer", "p"});
@@ -211,6 +210,42 @@ TEST_F(GrowingFiles, HalfALineHoldsUpNothingElse) {
   EXPECT_THAT(append_each("*.log", {"--pattern", "^E", "--unmatched", "join"}).err,
               HasSubstr("line 3"));
   EXPECT_EQ(stored(), "E a\n at 1\nE b\n");
+}
+
+TEST_F(GrowingFiles, TheBadLinesOfAFileThatBeginsLikeAnotherAreSetAside) {
+  add_to("log", numbered(0, 5));
+  append_each("log");
+  rename("log", "log.1");
+  add_to("log", numbered(0, 1) + "panic\n");
+  append_each("log", {"--rejects", scratch.path("rejects")});
+  EXPECT_THAT(scratch.read("rejects"), HasSubstr("\npanic\n"));
+}
+
+TEST_F(GrowingFiles, RotatedFilesAreReadOrNamedEvenWithNoSuccessor) {
+  add_to("log.7", numbered(0, 1) + numbered(100, 101));
+  make_old("log.7");
+  add_to("log", numbered(0, 1));
+  append_each("log");
+  add_to("log", numbered(1, 2));
+  rename("log", "log.1");
+  add_to("log.2.xz",
+         "\xFD"
+         "7zXZ");
+  EXPECT_THAT(append_each("log").err, HasSubstr("log.2.xz may hold lines that are not stored"));
+  EXPECT_EQ(stored(), numbered(0, 2));
+}
+
+TEST_F(GrowingFiles, ARotatedFilesLastLineOutlivesASuccessorThatBeginsAlike) {
+  follow.insert(follow.end(), {"--producer", "p", "--format", "lines"});
+  add_to("log", "start\na\nlast");
+  make_old("log", std::chrono::seconds(58));  // It is finished a minute after its last change.
+  append_each("log", {"--format", "lines"});
+  rename("log", "log.1");
+  add_to("log", "start\nb\n");
+  const Process append(follow);
+  EXPECT_TRUE(sluice::test::eventually([&] { return lines_of(stored()).size() == 5; }));
+  EXPECT_THAT(lines_of(stored()),
+              testing::UnorderedElementsAre("start", "a", "start", "b", "last"));
 }
 
 TEST_F(GrowingFiles, ARejectIsSetAsideOnce) {

@@ -56,7 +56,7 @@ inline Outcome<> split_into(Split& result, std::string_view bytes, const SplitOp
   InputBuffer input = SLUICE_TRY(decode(std::make_unique<MemorySource>(bytes, options.read_bytes)));
   std::unique_ptr<Splitter> splitter;
   if (options.csv) {
-    const CsvSample sample = SLUICE_TRY(take_csv_sample(input));
+    const CsvSample sample = SLUICE_TRY(take_csv_sample(input, *options.csv));
     splitter =
         SLUICE_TRY(split_csv(std::move(input), sample, options.max_record_bytes, *options.csv, {}));
   } else if (options.lines) {

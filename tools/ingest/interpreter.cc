@@ -40,7 +40,7 @@ Outcome<std::unique_ptr<Splitter>> Interpreter::split(std::unique_ptr<ByteSource
   }
   if (format == InputFormat::kCsv ||
       (format == InputFormat::kJsonOrCsv && !SLUICE_TRY(begins_as_json(input)))) {
-    const CsvSample sample = SLUICE_TRY(take_csv_sample(input));
+    const CsvSample sample = SLUICE_TRY(take_csv_sample(input, options_.csv));
     if (format == InputFormat::kCsv || looks_like_a_table(sample)) {
       // Before any row is stored, so that the same command with the flag repeats none.
       const std::size_t whole_bytes =

@@ -203,10 +203,11 @@ Outcome<> RecordAppender::pause() {
 }
 
 Outcome<> RecordAppender::reject(const Piece& piece) {
-  // A reject is on the disk before any later record, so one below a mark has been set aside.
-  bad_record_is_known_ =
-      position_ <= options_.known_records ||
-      (options_.may_be_a_copy && position_ < options_.prefix_check->stored_positions());
+  // A reject is on the disk before any later record, so one below a mark has been set aside. But
+  // an input that does not reach the mark may have others.
+  bad_record_is_known_ = position_ <= options_.known_records ||
+                         (options_.may_be_a_copy && !options_.checks_for_a_copy &&
+                          position_ < options_.prefix_check->stored_positions());
   if (bad_record_is_known_) {
     faults_.clear();
     return {};

@@ -8,7 +8,10 @@ PYBIND11_MODULE(_native, module) {
   module.attr("VERSION") = sluice::version();
   module.def("parse_time_ns", [](std::string_view text) {
     const sluice::cli::ParsedTime time = sluice::cli::parse_time(text);
-    if (!time) raise({sluice::ErrorCode::kInvalidArgument, time.error()});
+    if (!time) {
+      raise({sluice::ErrorCode::kInvalidArgument,
+             time.error() + ". From Python, give a datetime, or a timedelta for so long ago"});
+    }
     return time->time_since_epoch().count();
   });
   add_records(module);

@@ -37,11 +37,15 @@ Outcome<std::vector<FoundFile>> within_limit(std::vector<FoundFile> files) {
               files.size(), kMaxFoundFiles);
 }
 
+bool has_unread_compression(std::string_view path) {
+  return path.ends_with(".xz") || path.ends_with(".bz2") || path.ends_with(".lz4");
+}
+
 bool is_rotated_from(const std::string& pattern, std::string path) {
   const auto fits = [&](const std::string& name) {
     return ::fnmatch(pattern.c_str(), name.c_str(), FNM_PATHNAME) == 0;
   };
-  if (path.ends_with(".gz") || path.ends_with(".zst")) {
+  if (path.ends_with(".gz") || path.ends_with(".zst") || has_unread_compression(path)) {
     path.resize(path.rfind('.'));
     if (FileState::of(path)) return false;  // It is still being written.
   }
@@ -84,9 +88,12 @@ Outcome<std::vector<FoundFile>> find_rotated_files(std::span<const std::string> 
     for (const char* ending : {"[._-][0-9]*", ".gz", ".zst"})
       add_matches(pattern + ending, similar);
     // In reverse, since of two with one time the higher number is the older.
-    std::copy_if(similar.rbegin(), similar.rend(), std::back_inserter(files),
-                 [&](const FoundFile& file) { return is_rotated_from(pattern, file.path); });
+    std::ranges::reverse(similar);
+    std::ranges::copy_if(similar, std::back_inserter(files), [&](const FoundFile& file) {
+      return is_rotated_from(pattern, file.path);
+    });
   }
+  for (FoundFile& file : files) file.is_unreadable = has_unread_compression(file.path);
   return within_limit(std::move(files));
 }
 

@@ -31,6 +31,7 @@ struct FileState {
 struct FoundFile {
   std::string path;
   FileState state;
+  bool is_unreadable = false;  // A rotated file whose name has a compression that is not read.
 };
 
 // The file that each names, or else those that it matches as a shell's pattern.

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <list>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "common/console.h"
@@ -44,10 +45,10 @@ struct WatchedFile {
   std::string path;
   FileState found;
   Place place = Place::kNamed;
-  bool may_be_history = false;  // It was rotated away before the producer's first run.
   WallClock::time_point last_change;
-  io::Descriptor descriptor = io::Descriptor();
+  io::Descriptor descriptor{-1};
   std::optional<FileState> state_read;  // At its last turn.
+  bool was_abandoned = false;           // So its last line may still be waiting for its end.
   FileProgress progress;
   std::unique_ptr<Tail> tail;
 };
@@ -110,18 +111,7 @@ class Follower {
       return one.found.modified < other.found.modified;
     });
     for (auto file = files_.begin(); file != files_.end() && !stop_requested();) {
-      Outcome<bool> stays = attend(*file);
-      // What nobody asked for must not stop the rest.
-      if (!stays && file->may_be_history) {
-        warn(stays.error().message);
-        file->state_read = FileState::of(file->path);
-        stays = true;
-      }
-      file = SLUICE_TRY(std::move(stays)) ? std::next(file) : files_.erase(file);
-    }
-    if (const std::size_t count = std::exchange(files_left_alone_, 0); count > 0) {
-      say(fmt::format("left out {} from before the producer's first run; name them to append them",
-                      counted(count, "rotated file")));
+      file = SLUICE_TRY(attend(*file)) ? std::next(file) : files_.erase(file);
     }
     if (stop_requested() && !set_.follows) return stopped("stopped by a signal before the end");
     return {};
@@ -148,7 +138,6 @@ class Follower {
         known[file.state.identity] = &files_.emplace_back(
             WatchedFile{.found = file.state,
                         .place = place,
-                        .may_be_history = place == Place::kRotated && file.state.modified < start_,
                         .last_change = std::min(file.state.modified, WallClock::now())});
       }
     }
@@ -166,9 +155,24 @@ class Follower {
   }
 
   Outcome<> search_for_rotated_files(std::span<const FoundFile> named) {
-    if (!start_) start_ = SLUICE_TRY(remember_start(setting_.stream, *setting_.producer, named));
+    const bool is_first = !start_;
+    if (is_first) start_ = SLUICE_TRY(remember_start(setting_.stream, *setting_.producer, named));
     const auto begin = WallClock::now();
     rotated_ = SLUICE_TRY(find_rotated_files(set_.patterns));
+    const std::size_t old_count = std::erase_if(
+        rotated_, [&](const FoundFile& file) { return file.state.modified < start_; });
+    if (old_count > 0 && is_first) {
+      say(fmt::format("left out {} from before the producer's first run; name them to append them",
+                      counted(old_count, "rotated file")));
+    }
+    for (const FoundFile& file : rotated_) {
+      if (!file.is_unreadable || !unreadable_.insert(file.state.identity).second) continue;
+      warn(
+          fmt::format("{} may hold lines that are not stored, but only gzip and zstd are read; "
+                      "unpack it where it is",
+                      file.path));
+    }
+    std::erase_if(rotated_, std::mem_fn(&FoundFile::is_unreadable));
     // In a large directory it takes long, and then gets a twentieth of the time.
     next_search_ = begin + std::max<WallClock::duration>(1s, 20 * (WallClock::now() - begin));
     return {};
@@ -188,12 +192,13 @@ class Follower {
       return false;
     }
     const auto now = WallClock::now();
-    if (file.state_read && state != file.state_read) {
-      file.last_change = now;
-      file.may_be_history = false;
-    }
+    if (file.state_read && state != file.state_read) file.last_change = now;
     const bool is_idle =
         now - file.last_change >= (file.place == Place::kNamed ? kRestAfter : kRotatedGrace);
+    if (is_idle && file.place != Place::kNamed && std::exchange(file.was_abandoned, false)) {
+      file.state_read.reset();
+      return true;  // The next look opens it again.
+    }
     if (file.tail || state != file.state_read) SLUICE_TRY(read(file, *state, is_idle));
     if (!file.tail && files_.size() > kMaxOpenFiles) file.descriptor = io::Descriptor();
     return file.place != Place::kGone || !is_idle || state != file.state_read;
@@ -234,11 +239,7 @@ class Follower {
     }
     const Outcome<> taken = file.tail->take_turn(turn, partial_line);
     file.state_read = state;
-    file.may_be_history = file.tail->is_left_alone();
-    if (file.tail->is_done()) {
-      if (taken && file.may_be_history && state.size_bytes > 0) ++files_left_alone_;
-      file.tail.reset();
-    }
+    if (file.tail->is_done()) file.tail.reset();
     if (!set_.follows) return taken;
     if (!taken && taken.error().kind == Failure::Kind::kStopped) file.state_read.reset();
     return unless_stopped(taken);
@@ -262,8 +263,9 @@ class Follower {
     if (tailed.size() >= kMaxTails) {
       SLUICE_TRY(abandon(**std::ranges::min_element(tailed, {}, &WatchedFile::last_change)));
     }
-    file.tail = std::make_unique<Tail>(setting_, file.path, file.descriptor.number(), file.progress,
-                                       file.may_be_history);
+    file.tail =
+        std::make_unique<Tail>(setting_, file.path, file.descriptor.number(), file.progress);
+    file.was_abandoned = false;
     return {};
   }
 
@@ -278,6 +280,7 @@ class Follower {
     if (!file.tail) return {};
     const Outcome<> ended = file.tail->take_turn({.at_end = Turn::AtEnd::kAbandon});
     file.tail.reset();
+    file.was_abandoned = true;
     return unless_stopped(ended);
   }
 
@@ -291,7 +294,7 @@ class Follower {
   std::vector<FoundFile> rotated_;  // At the last search.
   WallClock::time_point next_search_;
   std::optional<WallClock::time_point> start_;
-  std::size_t files_left_alone_ = 0;
+  std::set<FileState::Identity> unreadable_;  // That have been reported.
 };
 
 }  // namespace
@@ -306,6 +309,7 @@ Outcome<> check_file_set(const FileSet& files) {
           pattern);
     }
     if (!SLUICE_TRY(find_files({&pattern, 1})).empty()) continue;
+    if (!files.follows && !SLUICE_TRY(find_rotated_files({&pattern, 1})).empty()) continue;
     if (!files.follows) return fail("cannot read {}: no file has this name or matches it", pattern);
     warn(fmt::format("{}: no file has this name or matches it yet", pattern));
   }

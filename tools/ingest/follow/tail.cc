@@ -6,13 +6,11 @@
 
 namespace sluice::cli {
 
-Tail::Tail(const Setting& setting, std::string name, int descriptor, FileProgress& progress,
-           bool only_if_begun)
+Tail::Tail(const Setting& setting, std::string name, int descriptor, FileProgress& progress)
     : setting_(setting),
       file_{.name = std::move(name)},
       descriptor_(descriptor),
-      progress_(progress),
-      only_if_begun_(only_if_begun) {}
+      progress_(progress) {}
 
 Tail::~Tail() {
   if (!is_done()) std::ignore = take_turn({.at_end = Turn::AtEnd::kAbandon});
@@ -79,8 +77,6 @@ Outcome<Ingester::Mismatch> Tail::load_as(const std::optional<std::string>& prod
   plan.ingest.checks_for_a_copy = checks_for_a_copy;
   plan.ingest.known_records = progress_.records;
   const std::unique_ptr<Load> load = SLUICE_TRY(Load::start(setting_.stream, plan, producer));
-  is_left_alone_ = only_if_begun_ && !load->had_stored_records();
-  if (is_left_alone_) return Ingester::Mismatch::kNone;
   if (progress_.namesake > 0 && !load->had_stored_records()) {
     say(file_.name + " begins as a stored file does, but differs, so it is stored as a new one");
   }

@@ -37,10 +37,8 @@ class Tail {
     std::function<Outcome<>(const std::string& producer)> make_room_for;
   };
 
-  // Borrows all but `name`. With `only_if_begun`, it leaves alone a file of which nothing is
-  // stored.
-  Tail(const Setting& setting, std::string name, int descriptor, FileProgress& progress,
-       bool only_if_begun);
+  // Borrows all but `name`.
+  Tail(const Setting& setting, std::string name, int descriptor, FileProgress& progress);
   Tail(const Tail&) = delete;
   Tail& operator=(const Tail&) = delete;
   ~Tail();
@@ -50,8 +48,6 @@ class Tail {
   bool is_done() const { return coroutine_.is_done(); }
 
   const std::string& producer_name() const { return producer_name_; }
-  // Whether it is, or may yet turn out to be, a file that is left alone.
-  bool is_left_alone() const { return is_left_alone_; }
 
  private:
   Outcome<> run();
@@ -65,12 +61,10 @@ class Tail {
   const InputFile file_;
   const int descriptor_;
   FileProgress& progress_;
-  const bool only_if_begun_;
   Turn turn_;
   std::optional<PartialLine> partial_line_;
   std::string producer_name_;
   Load* load_ = nullptr;
-  bool is_left_alone_ = only_if_begun_;
   Outcome<> outcome_;
   Coroutine coroutine_{[this] { outcome_ = run(); }};
 };

@@ -68,9 +68,11 @@ bool is_plain_number(std::string_view cell) {
     return whole.size() <= kDigitsThatAlwaysFit ||
            JsonValue::of_number(cell).type == JsonValue::Type::kInteger;
   }
-  if (take_prefix(rest, '.') && take_digits(rest).empty()) return false;
+  const bool has_point = take_prefix(rest, '.');
+  if (has_point && take_digits(rest).empty()) return false;
   if (take_prefix(rest, 'e') || take_prefix(rest, 'E')) {
-    if (!take_prefix(rest, '+')) take_prefix(rest, '-');
+    // Programs write the point or the sign. With neither, 12E345 is a part's number.
+    if (!take_prefix(rest, '+') && !take_prefix(rest, '-') && !has_point) return false;
     const std::size_t exponent_digits = take_digits(rest).size();
     if (exponent_digits == 0 || exponent_digits > 3) return false;
   }
@@ -119,7 +121,8 @@ std::optional<std::string_view> spell_boolean(std::string_view cell) {
 bool is_total_label(std::string_view cell) {
   if (cell.empty() || !std::string_view("TtSsGg").contains(cell.front())) return false;
   if (cell.ends_with(':')) cell.remove_suffix(1);
-  return is_any_word_of(cell, {"total", "totals", "grand total", "sum", "summe", "gesamt"});
+  return is_any_word_of(cell.substr(0, cell.find(' ')), {"total", "totals", "subtotal"}) ||
+         is_any_word_of(cell, {"grand total", "sum", "summe", "gesamt"});
 }
 
 bool looks_like_a_value(std::string_view cell) {

@@ -112,14 +112,11 @@ Outcome<> choose_types(std::span<CsvColumn> columns, std::span<const SampleRow> 
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
     CsvColumn& column = columns[i];
-    column.decimal = layout.decimal;
-    if (!column.decimal) {
-      column.decimal = shown_mark(counts[i].shows_point, counts[i].shows_comma, separator);
-    }
+    column.decimal = layout.decimal.or_else(
+        [&] { return shown_mark(counts[i].shows_point, counts[i].shows_comma, separator); });
     column.likely_decimal = shown_mark(shows_point || separator == ',', shows_comma, separator);
     // Programs use semicolons where the decimal mark is a comma.
-    const bool suits_separator = separator == ';' ? column.likely_decimal == DecimalMark::kComma
-                                                  : separator == ',' && shows_point;
+    const bool suits_separator = separator == ';' && column.likely_decimal == DecimalMark::kComma;
     if (!column.decimal && suits_separator) column.decimal = column.likely_decimal;
     if (column.decimal || column.type != CsvColumn::Type::kNumber) continue;
     for (const SampleRow& row : rows) {

@@ -13,9 +13,9 @@ constexpr std::chrono::seconds kSampleTime{1};
 constexpr std::string_view kSeparators = "\t,;|";
 constexpr std::string_view kLineEnds = "\r\n";
 
-bool has_two_lines(std::string_view text) {
+bool has_lines(std::string_view text, std::uint64_t count) {
   std::size_t at = 0;
-  for (int line = 0; line < 2; ++line) {
+  for (std::uint64_t line = 0; line < count; ++line) {
     at = text.find_first_of(kLineEnds, text.find_first_not_of(kLineEnds, at));
   }
   return at != std::string_view::npos;
@@ -29,43 +29,50 @@ std::optional<char> declared_separator(std::string_view text) {
   return std::nullopt;
 }
 
+void find_usual_width(SampleTable& table) {
+  std::map<std::size_t, std::size_t> rows_by_width;
+  for (const SampleRow& row : table.rows) ++rows_by_width[row.cells.size()];
+  rows_by_width[1] = 0;  // A row of one cell is more likely a title or a note than the table.
+  for (const auto& [width, rows] : rows_by_width) {
+    if (rows < table.rows_of_usual_width) continue;
+    table.usual_width = width;
+    table.rows_of_usual_width = rows;
+  }
+}
+
+void copy_cells(const CsvRowParser& parser, SampleRow& row) {
+  for (std::size_t column = 0; column < parser.cell_count(); ++column) {
+    if (!row.cells.emplace_back(parser.cell(column)).empty()) ++row.filled;
+  }
+}
+
 SampleTable cut_rows(const CsvSample& sample, char separator, bool has_quotes) {
   using Status = CsvRowParser::Status;
   SampleTable table{.separator = separator};
   CsvRowParser parser(separator, has_quotes);
-  std::map<std::size_t, std::size_t> rows_by_width;
-  const bool skips_first_line = declared_separator(sample.text).has_value();
+  const std::uint64_t first_line = declared_separator(sample.text) ? 2 : 1;
   SampleRow row{.line = 1};
   for (std::string_view rest = sample.text; !rest.empty();) {
     parser.begin_row();
     Status status = parser.parse(rest);
     if (status == Status::kOpen && !sample.is_whole) break;
     if (status == Status::kOpen) status = parser.finish();
-    const bool is_good = status == Status::kEnded;
-    const std::size_t size_bytes =
-        is_good ? parser.size_bytes()
-                : std::min(rest.find_first_of(kLineEnds), rest.size() - 1) + 1;
-    rest.remove_prefix(size_bytes + (rest.substr(size_bytes - 1, 2) == "\r\n" ? 1 : 0));
 
-    if (!is_good && !table.first_badly_quoted_line) table.first_badly_quoted_line = row.line;
-    SampleRow next{.line = row.line + 1 + (is_good ? parser.inner_line_breaks() : 0),
-                   .follows_empty_row = is_good && parser.all_cells().empty()};
-    if (is_good && !next.follows_empty_row && !(skips_first_line && row.line == 1)) {
-      for (std::size_t column = 0; column < parser.cell_count(); ++column) {
-        if (!row.cells.emplace_back(parser.cell(column)).empty()) ++row.filled;
-      }
-      // A row of one cell is more likely a title or a note than the table.
-      if (row.cells.size() > 1) ++rows_by_width[row.cells.size()];
-      table.rows.push_back(std::move(row));
+    SampleRow next{.line = row.line + 1};
+    std::size_t size_bytes = parser.size_bytes();
+    if (status == Status::kBadQuote) {
+      size_bytes = std::min(rest.find_first_of(kLineEnds), rest.size() - 1) + 1;
+      table.first_badly_quoted_line = table.first_badly_quoted_line.value_or(row.line);
+    } else {
+      next.line += parser.inner_line_breaks();
+      next.follows_empty_row = parser.all_cells().empty();
+      if (!next.follows_empty_row && row.line >= first_line)
+        copy_cells(parser, table.rows.emplace_back(row));
     }
+    rest.remove_prefix(size_bytes + (rest.substr(size_bytes - 1, 2) == "\r\n" ? 1 : 0));
     row = std::move(next);
   }
-  table.usual_width = 1;
-  for (const auto& [width, rows] : rows_by_width) {
-    if (rows < table.rows_of_usual_width) continue;
-    table.usual_width = width;
-    table.rows_of_usual_width = rows;
-  }
+  find_usual_width(table);
   return table;
 }
 
@@ -81,10 +88,11 @@ bool fit_alike(const SampleTable& one, const SampleTable& other) {
 
 }  // namespace
 
-Outcome<CsvSample> take_csv_sample(InputBuffer& input) {
+Outcome<CsvSample> take_csv_sample(InputBuffer& input, const CsvLayout& layout) {
+  const std::uint64_t min_lines = layout.columns.empty() || layout.header_line ? 2 : 1;
   const Deadline deadline = std::chrono::steady_clock::now() + kSampleTime;
   while (input.data().size() < kCsvSampleBytes) {
-    const bool may_do = has_two_lines(input.data());
+    const bool may_do = has_lines(input.data(), min_lines);
     if (may_do && SLUICE_TRY(input.is_quiet_until(deadline))) break;
     const Outcome<bool> more = input.fill();
     if (!more && may_do) break;  // The rows before the failure come first.

@@ -22,8 +22,9 @@ struct CsvSample {
   bool is_whole = false;  // Else its last line may be cut short.
 };
 
-// Consumes nothing. From an input that pauses, it makes do with a second's worth, or two lines.
-[[nodiscard]] Outcome<CsvSample> take_csv_sample(InputBuffer& input);
+// Consumes nothing. From an input that pauses, it makes do with a second's worth, or a header
+// and a row.
+[[nodiscard]] Outcome<CsvSample> take_csv_sample(InputBuffer& input, const CsvLayout& layout);
 
 struct SampleRow {
   std::vector<std::string> cells;

@@ -80,8 +80,9 @@ Outcome<> check_has_no_value(const SampleRow& header, SampleRows below, bool is_
 Outcome<> check_are_notes(SampleRows above, const SampleRow& header, bool is_evident) {
   std::size_t pairs = 0;
   for (const SampleRow& row : above) {
-    const bool is_title = row.filled == 1 && (is_evident || header.filled > 2 ||
-                                              row.cells.size() > 1 || header.follows_empty_row);
+    const bool stands_out = header.filled > 2 || row.cells.size() > 1;
+    const bool is_title = row.filled == 1 && (is_evident || header.follows_empty_row ||
+                                              (stands_out && !row.cell(0).empty()));
     const bool is_pair =
         row.filled == kMaxCellsOfANote && is_evident && ++pairs <= kRowsNearTheHeader;
     if (above.size() > kMaxNoteRows || !(is_title || is_pair || row.cell(0).starts_with('#'))) {
@@ -89,6 +90,22 @@ Outcome<> check_are_notes(SampleRows above, const SampleRow& header, bool is_evi
     }
   }
   return {};
+}
+
+// Before the first full row, if that is data in a column that has no name.
+std::size_t likely_header(const SampleTable& table) {
+  const SampleRows rows = table.rows;
+  const auto is_evident = [&](std::size_t place) {
+    return std::ranges::none_of(rows[place].cells, looks_like_a_value) &&
+           word_above_values(rows[place], rows.subspan(place + 1));
+  };
+  const std::size_t full = first_full_row(table);
+  if (is_evident(full)) return full;
+  for (std::size_t place = 0; place < std::min(full, kMaxNoteRows); ++place) {
+    const SampleRow& row = rows[place];
+    if (row.cells.size() == table.usual_width && row.filled >= 2 && is_evident(place)) return place;
+  }
+  return full;
 }
 
 // Its place among the rows.
@@ -100,7 +117,7 @@ Outcome<std::size_t> find_header(const SampleTable& table, const CsvLayout& layo
     return fail("--header-line {}: no row with names begins on that line, within the first {} KiB",
                 *layout.header_line, kCsvSampleBytes >> 10);
   }
-  const std::size_t place = first_full_row(table);
+  const std::size_t place = likely_header(table);
   const SampleRow& header = rows[place];
   const SampleRows below = rows.subspan(place + 1);
   if (table.first_badly_quoted_line.value_or(header.line) < header.line) {
@@ -205,7 +222,7 @@ bool looks_like_a_table(const CsvSample& sample) {
   const Outcome<SampleTable> table = tabulate(sample, {});
   if (!table) return true;
   if (table->usual_width < 2) return false;
-  SampleRows rows = SampleRows(table->rows).subspan(first_full_row(*table));
+  SampleRows rows = SampleRows(table->rows).subspan(likely_header(*table));
   if (rows.size() == 1) {
     return table->rows.size() == 1 && !text.contains(", ") && !is_comment(rows.front());
   }

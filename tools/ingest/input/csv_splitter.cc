@@ -22,9 +22,10 @@ constexpr std::size_t kRowAllowanceBytes = std::size_t{8} << 20;
 bool needs_no_escapes(std::string_view text) {
   unsigned char found = 0;
   for (const char byte : text) {
-    // NOLINTNEXTLINE(readability-implicit-bool-conversion)
+    // NOLINTBEGIN(readability-implicit-bool-conversion)
     found |= static_cast<unsigned char>((static_cast<unsigned char>(byte - ' ') > '~' - ' ') |
                                         (byte == '"') | (byte == '\\'));
+    // NOLINTEND(readability-implicit-bool-conversion)
   }
   return found == 0;
 }
@@ -61,7 +62,7 @@ class CsvSplitter final : public Splitter {
       if (piece.line < shape_.data_line) continue;
       if (piece.kind == Piece::Kind::kBad) return piece;
       if (parser_.all_cells().empty() || is_header_again()) continue;
-      if (total_row_ != TotalRow::kKeep && has_total_label() && SLUICE_TRY(is_last(piece))) {
+      if (total_row_ != TotalRow::kKeep && has_total_label() && SLUICE_TRY(is_last_total(piece))) {
         if (total_row_) continue;
         reason_ = kTotalRowReason;
       } else if (has_its_cells() && spell_object()) {
@@ -157,6 +158,16 @@ class CsvSplitter final : public Splitter {
     return is_total_label(parser_.cell(column));
   }
 
+  Outcome<bool> is_last_total(Piece& piece) {
+    if (SLUICE_TRY(is_last(piece))) return true;
+    if (!std::exchange(has_warned_of_totals_, true)) {
+      notices_.push_back(
+          fmt::format("line {}: {} may be a total, but rows follow it, so it is stored", piece.line,
+                      excerpt(piece.text)));
+    }
+    return false;
+  }
+
   // Whether the end or an empty row follows. It looks ahead, so `piece` gets a copy of its text.
   Outcome<bool> is_last(Piece& piece) {
     piece.text = kept_row_.assign(piece.text);
@@ -204,9 +215,14 @@ class CsvSplitter final : public Splitter {
         return true;
       }
       auto number = read_number(text, column, shape_.separator);
-      if (!number) reason_ = std::move(number).error();
-      if (number && *number) cell.text = cell.number = **std::move(number);
-      if (!number || *number) return number.has_value();
+      if (!number) {
+        reason_ = number.error();
+        return false;
+      }
+      if (*number) {
+        cell.text = cell.number = **number;
+        return true;
+      }
       cell.type = JsonValue::Type::kString;
     } else if (column.type != CsvColumn::Type::kBoolean) {
       return true;
@@ -215,14 +231,16 @@ class CsvSplitter final : public Splitter {
       cell.text = *word;
       return true;
     }
-    if (!std::exchange(cell.has_been_mixed, true)) {
-      notices_.push_back(fmt::format(
-          "line {}: {} is not a {}, as the rest of the column {} is, so it and any like it are "
-          "stored as text; --text {} stores the whole column so",
-          line_ - 1, excerpt(text), column.type == CsvColumn::Type::kNumber ? "number" : "boolean",
-          excerpt(column.name), shell_word(column.name)));
-    }
+    if (!std::exchange(cell.has_been_mixed, true)) warn_of_mixed_column(text, column);
     return true;
+  }
+
+  void warn_of_mixed_column(std::string_view text, const CsvColumn& column) {
+    notices_.push_back(fmt::format(
+        "line {}: {} is not a {}, as the rest of the column {} is, so it and any like it are "
+        "stored as text; --text {} stores the whole column so",
+        line_ - 1, excerpt(text), column.type == CsvColumn::Type::kNumber ? "number" : "boolean",
+        excerpt(column.name), shell_word(column.name)));
   }
 
   // Sets object_ and values_, or else the reason.
@@ -280,6 +298,7 @@ class CsvSplitter final : public Splitter {
   std::uint64_t line_ = 1;
   bool follows_cr_ = false;
   bool has_warned_of_quotes_ = false;
+  bool has_warned_of_totals_ = false;
   std::vector<char> storage_;
   std::string_view object_;
   std::string escaped_;
