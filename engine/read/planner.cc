@@ -291,7 +291,7 @@ void Planner::add_chunk(const index::RunEntry& run, const index::ChunkEntry& ent
   window.plain_bytes += plain_bytes(entry);
   const std::uint64_t position = run.position + entry.position_in_run;
 
-  const CachedWrite write = log_->cached_write(run.first_offset);
+  const CachedWrite write = uses_cache_ ? log_->cached_write(run.first_offset) : CachedWrite();
   if (auto buffer = write.buffer.lock();
       buffer && position >= write.position &&
       position - write.position + entry.size_bytes <= buffer->size_bytes()) {

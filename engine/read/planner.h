@@ -28,6 +28,7 @@ class Planner {
                                         std::size_t cursor, OffsetRange within,
                                         std::size_t target_bytes, bool may_pinpoint);
   void stop_pinpointing() { uses_offset_maps_ = false; }
+  void bypass_cache() { uses_cache_ = false; }
 
  private:
   struct KeptPage : SelectedPage {
@@ -49,6 +50,7 @@ class Planner {
   index::Query& query_;
   std::vector<KeptPage> pages_;  // Shared among the cursors, so that memory stays bounded.
   bool uses_offset_maps_ = true;
+  bool uses_cache_ = true;
 
   // Of the call in progress.
   PartitionLog* log_ = nullptr;

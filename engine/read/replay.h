@@ -45,6 +45,8 @@ class Replay {
   void seek_from(std::uint64_t offset);
   // Keeps each read short, so that a confirm never waits long behind one.
   void read_in_small_steps();
+  // Reads even the newest writes from the device, where they may be damaged.
+  void bypass_cache() { planner_.bypass_cache(); }
   // Delivers nothing more of the partition, not even what it has read ahead, until resume_at.
   // Both pass over a partition that it does not read.
   void suspend(std::uint32_t partition);

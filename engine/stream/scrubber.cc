@@ -87,6 +87,7 @@ Result<std::uint64_t> Scrubber::read_on(Pass& pass) {
                                                 .skip_damaged = true,
                                                 .to = range.next}));
     pass.replay->read_in_small_steps();
+    pass.replay->bypass_cache();
   }
   const std::uint64_t bytes_before = pass.replay->stats().bytes_read;
   const Slice slice = SLUICE_TRY(pass.replay->next());

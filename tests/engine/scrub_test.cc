@@ -16,6 +16,7 @@ class Scrub : public WithEngine {
 TEST_F(Scrub, ReportsDamageThatNoReaderHasMetUntilItIsGone) {
   engine = scrubbing(1 << 30);
   const Stream stream = create({.segment_bytes = 16 << 10, .regroup = false});
+  const Reader follower = ok(stream.reader());  // So the writes are kept in memory too.
   append_live(stream, 100, 1);
   ASSERT_TRUE(eventually([&] { return figures(stream).scrubbed_bytes > 100'000; }));
   EXPECT_EQ(stream.notices(), Strings{});

@@ -49,6 +49,7 @@ TEST(Csv, GivesTheSameRecordsHoweverItIsSaved) {
            "id|name|sum\n007|Zoë|1'234.50\n12|Smith, Jo|\u22127\n13||0.25\n",
            "id;name;sum\n007;Zoë;1.234,50\n12;Smith, Jo;-7\n13;;0,25\n",
            "sep=;\nid;name;sum\n007;Zoë;1 234,50\n12;Smith, Jo;-7\n13;;0,25\n",
+           // NOLINTNEXTLINE(bugprone-suspicious-missing-comma)
            "\"id\",\"name\",\"sum\"\n\"007\",\"Zoë\",\"1,234.50\"\n\"12\",\"Smith, Jo\",\"-7\"\n"
            "\"13\",\"\",\"0.25\"\n",
            "id, name, sum\n007, Zoë, 1234.50\n12, \"Smith, Jo\", -7\n13, , 0.25\n",
