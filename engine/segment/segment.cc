@@ -169,7 +169,10 @@ Result<> store_whole_index(const SegmentContext& context, const SegmentName& nam
   StreamContext& stream = *context.stream;
   std::string path = context.path(name, Layout::kIndexSuffix);
   const auto file = SLUICE_TRY(stream.disk.open(path, io::Access::kCreate, io::Caching::kCached));
-  SLUICE_TRY(index.store_all(*file));
+  const io::Result<> stored = index.store_all(*file);
+  // The next writer looks only for indexes that are missing.
+  if (!stored) std::ignore = stream.disk.remove(path);
+  SLUICE_TRY(stored);
   if (index.end().position < kMinBytesForIndexFlush) return {};
   io::Task flush = [&disk = stream.disk, path = std::move(path)] {
     // If this fails, or the engine stops first, the worst that follows is a rebuild.

@@ -1,4 +1,5 @@
 // Trimming is the way out of a full disk, so it has to work on one: a tmpfs in a mount namespace.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>
@@ -73,8 +74,17 @@ void check_trim_makes_room(const StreamConfig& config) {
     EXPECT_EQ(read_numbered(stream, 0, first_offset), next_offset);
     const Stream follower = ok(engine.open(scratch / "stream", {.read_only = true}));
     EXPECT_EQ(read_numbered(follower, 0, first_offset), next_offset);
-    EXPECT_EQ(verify_clean(follower), next_offset - first_offset);
+    const Verification full = ok(follower.verify());
+    EXPECT_EQ(full.records, next_offset - first_offset);
+    EXPECT_THAT(full.damage, testing::IsEmpty());
+    // Appends may have taken the room for the index of a segment that was being sealed.
+    EXPECT_THAT(full.warnings, testing::Each(testing::HasSubstr(".idx is missing")));
   }
+  // Once there is room, the next writer makes them.
+  first_offset = (first_offset + next_offset) / 2;
+  ok(stream.trim(0, first_offset));
+  ok(stream.close());
+  EXPECT_EQ(verify_clean(ok(engine.open(scratch / "stream"))), next_offset - first_offset);
 }
 
 TEST(TrimOnAFullDisk, FreesSegmentsAndAppendsResume) {
