@@ -29,6 +29,7 @@ enum class ErrorCode {
   kNoResources = 17,     // Out of memory, threads or file descriptors.
   kIdRefused = 18,       // See Refusal. The rest of the batch is confirmed.
   kConflict = 19,        // A condition of a batch, or of Stream::alter, does not hold.
+  kUnavailable = 20,     // The stream's archive cannot be reached. The call may be made again.
 };
 
 // Why a batch with conditions was not stored.
