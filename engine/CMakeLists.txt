@@ -12,12 +12,23 @@ add_library(sluice STATIC
   api/reader.cc
   api/record.cc
   api/stream.cc
+  archive/archive_calls.cc
+  archive/archive_restore.cc
+  archive/archive_work.cc
+  archive/archiver.cc
+  archive/catalog.cc
+  archive/garbage.cc
+  archive/holdings.cc
+  archive/membership.cc
+  archive/upload.cc
   arrow/column_builder.cc
   arrow/field_columns.cc
   arrow/table_reader.cc
   backup/backup.cc
   backup/manifest.cc
   backup/restore.cc
+  backup/restored_directory.cc
+  backup/saved_files.cc
   backup/segment_transfer.cc
   base/errors.cc
   base/file_window.cc
@@ -48,6 +59,7 @@ add_library(sluice STATIC
   guest/reception.cc
   guest/visit.cc
   guest/writer_line.cc
+  maintain/archive_policy.cc
   maintain/id_feed.cc
   maintain/key_spill.cc
   maintain/matches.cc
@@ -80,15 +92,24 @@ add_library(sluice STATIC
   read/paced_queue.cc
   read/planner.cc
   read/replay.cc
+  read/replay_reads.cc
   read/replay_windows.cc
   read/selected_page.cc
+  remote/directory_store.cc
+  remote/object_keys.cc
+  remote/remote_files.cc
+  remote/remote_object.cc
+  remote/stores.cc
+  remote/stub.cc
   segment/listing.cc
   segment/open_segment.cc
   segment/run_ids.cc
   segment/scanner.cc
   segment/segment.cc
   segment/segment_file.cc
+  segment/segment_source.cc
   stream/caretaker.cc
+  stream/caretaker_archive.cc
   stream/caretaker_requests.cc
   stream/core.cc
   stream/id_checker.cc

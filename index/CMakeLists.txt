@@ -1,4 +1,5 @@
 add_library(sluice_index STATIC
+  arrangement.cc
   census.cc
   checked_blocks.cc
   index_file.cc

@@ -64,8 +64,9 @@ io::Result<std::optional<Directory>> read_directory(io::File& file, Generation g
   constexpr std::uint64_t kFixedBytes = sizeof(std::uint64_t) + sizeof(Footer);
   const std::uint64_t file_bytes = SLUICE_TRY(file.size_bytes());
   if (file_bytes < kFirstPagePosition + kFixedBytes) return std::nullopt;
-  // One read, unless the directory is large.
-  const std::uint64_t tail_bytes = std::min(file_bytes, kUsualDirectoryBytes);
+  // One read, unless the directory is large. Of a remote file, only the directory is at hand.
+  const std::uint64_t tail_bytes =
+      file.is_remote() ? sizeof(Footer) : std::min(file_bytes, kUsualDirectoryBytes);
   std::string bytes = SLUICE_TRY(read_index_bytes(file, file_bytes - tail_bytes, tail_bytes));
   if (bytes.size() != tail_bytes) return std::nullopt;
   const auto footer = io::load<Footer>(&bytes[tail_bytes - sizeof(Footer)]);

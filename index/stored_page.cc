@@ -37,27 +37,6 @@ constexpr std::size_t kVersion1HeaderBytes =
 static_assert(sizeof(OutlineHeader) == 160 && kVersion1HeaderBytes == 128,
               "the stored format changed");
 
-struct Parts {
-  CheckedBlocks body;
-  CheckedBlocks census;
-  CheckedBlocks postings;
-  CheckedBlocks map;  // Its stretches, and then their bytes.
-};
-
-// Seeded with the page's end, so that no block of a longer page that replaced it passes.
-Parts parts_of(const StoredPage& page) {
-  std::uint64_t position =
-      page.position + sizeof(OutlineHeader) + page.first_terms.size() * sizeof(Term);
-  for (const std::string& name : page.tagged_fields.names()) position += 1 + name.size();
-  const CheckedBlocks body{
-      position, page.counts.body_bytes(),
-      io::checksum(io::bytes_of(page.summary.end), std::to_underlying(page.generation))};
-  const CheckedBlocks census = body.next(page.census_bytes);
-  const CheckedBlocks postings = census.next(page.posting_bytes);
-  return {body, census, postings,
-          postings.next(page.counts.stretches_bytes() + page.counts.map_bytes)};
-}
-
 OutlineHeader header_in(std::string_view bytes) {
   std::string padded(bytes.substr(0, sizeof(OutlineHeader)));
   padded.resize(sizeof(OutlineHeader));
@@ -99,7 +78,7 @@ io::Result<bool> read_posting_blocks(io::File& file, const StoredPage& page, std
                                      std::vector<Posting>& into) {
   const std::uint64_t from = first * kBlockContentBytes;
   const std::uint64_t to = std::min<std::uint64_t>(end * kBlockContentBytes, page.posting_bytes);
-  const auto bytes = SLUICE_TRY(parts_of(page).postings.read(file, {from, to - from}));
+  const auto bytes = SLUICE_TRY(page.parts().postings.read(file, {from, to - from}));
   if (!bytes) return false;
   for (std::size_t block = first; block < end; ++block) {
     if (!decode_postings(std::string_view(*bytes).substr((block - first) * kBlockContentBytes,
@@ -131,7 +110,7 @@ StoredPage StoredPage::encode(const Page& page, bool full, Generation generation
                     .posting_bytes = static_cast<std::uint32_t>(postings.bytes.size()),
                     .first_terms = std::move(postings.first_terms),
                     .tagged_fields = page.tagged_fields()};
-  const Parts parts = parts_of(stored);
+  const Parts parts = stored.parts();
   stored.end_position = parts.map.end_position();
   stored.encode_outline(to);
   parts.body.encode(body, to);
@@ -173,7 +152,7 @@ std::optional<StoredPage> StoredPage::take_outline(io::ByteReader& reader, Gener
   page.first_terms.resize(blocks_holding(header.posting_bytes));
   for (Term& term : page.first_terms) term = rest.take<Term>();
   page.tagged_fields = filter::FieldSet::decode(rest.rest());
-  page.end_position = parts_of(page).map.end_position();
+  page.end_position = page.parts().map.end_position();
   const bool sound = page.end_position - position <= kMaxPageBytes &&
                      std::ranges::is_sorted(page.first_terms) &&
                      (!page.is_version_1() || page.summary.has_old_entries()) &&
@@ -211,7 +190,7 @@ io::Result<std::optional<StoredPage>> StoredPage::find(io::File& file, Generatio
 
 io::Result<bool> StoredPage::read_body(io::File& file, Page& into) const {
   if (is_version_1()) return read_version_1(file, *this, into);
-  const auto body = SLUICE_TRY(parts_of(*this).body.read_all(file));
+  const auto body = SLUICE_TRY(parts().body.read_all(file));
   if (!body || !into.read_body(start, summary, counts, *body)) return false;
   into.set_tagged_fields(tagged_fields);
   return true;
@@ -219,7 +198,7 @@ io::Result<bool> StoredPage::read_body(io::File& file, Page& into) const {
 
 io::Result<bool> StoredPage::read_entries(io::File& file, Page& into) const {
   if (is_version_1()) return read_version_1(file, *this, into);
-  auto body = SLUICE_TRY(parts_of(*this).body.read(file, entries_in_body(counts)));
+  auto body = SLUICE_TRY(parts().body.read(file, entries_in_body(counts)));
   if (!body) return false;
   const Page::Counts without_filters{.runs = counts.runs, .chunks = counts.chunks};
   body->resize(without_filters.body_bytes());
@@ -233,7 +212,7 @@ io::Result<bool> StoredPage::read_whole(io::File& file, Page& into) const {
     return false;
   }
   into.set_postings(std::move(postings));
-  const std::optional<std::string> stored_map = SLUICE_TRY(parts_of(*this).map.read_all(file));
+  const std::optional<std::string> stored_map = SLUICE_TRY(parts().map.read_all(file));
   if (!stored_map) return false;
   const std::string_view map = *stored_map;
   into.offset_map().assign(OffsetMap::decode_stretches(map.substr(0, counts.stretches_bytes())),
@@ -244,7 +223,7 @@ io::Result<bool> StoredPage::read_whole(io::File& file, Page& into) const {
 io::Result<std::optional<OffsetMap::Spot>> StoredPage::locate(
     io::File& file, const OffsetMap::Wanted& wanted) const {
   if (counts.map_stretches == 0) return std::nullopt;
-  const CheckedBlocks map = parts_of(*this).map;
+  const CheckedBlocks map = parts().map;
   const std::vector<OffsetMap::Stretch> stretches = OffsetMap::decode_stretches(
       SLUICE_TRY(map.read(file, {0, counts.stretches_bytes()})).value_or(""));
   const OffsetMap::Stretch* const stretch = OffsetMap::find(stretches, wanted);
@@ -257,7 +236,7 @@ io::Result<std::optional<OffsetMap::Spot>> StoredPage::locate(
 io::Result<bool> StoredPage::read_some_chunks(io::File& file,
                                               std::span<const std::uint32_t> numbers,
                                               Page& into) const {
-  const CheckedBlocks body = parts_of(*this).body;
+  const CheckedBlocks body = parts().body;
   const std::uint64_t run_bytes = counts.runs * sizeof(RunEntry);
   const auto entry = [&](std::uint32_t number) {
     return io::ByteRange{run_bytes + number * sizeof(ChunkEntry), sizeof(ChunkEntry)};
@@ -274,8 +253,7 @@ io::Result<bool> StoredPage::read_some_chunks(io::File& file,
 }
 
 io::Result<bool> StoredPage::read_census(io::File& file, Census& into) const {
-  std::optional<Census> census =
-      SLUICE_TRY(parts_of(*this).census.read_all(file)).and_then(Census::decode);
+  std::optional<Census> census = SLUICE_TRY(parts().census.read_all(file)).and_then(Census::decode);
   if (!census) return false;
   into = *std::move(census);
   return true;
@@ -295,27 +273,39 @@ io::Result<bool> StoredPage::read_postings(io::File& file, std::span<const Term>
   return true;
 }
 
+// Seeded with the page's end, so that no block of a longer page that replaced it passes.
+StoredPage::Parts StoredPage::parts() const {
+  std::uint64_t body_position =
+      position + sizeof(OutlineHeader) + first_terms.size() * sizeof(Term);
+  for (const std::string& name : tagged_fields.names()) body_position += 1 + name.size();
+  const CheckedBlocks body{body_position, counts.body_bytes(),
+                           io::checksum(io::bytes_of(summary.end), std::to_underlying(generation))};
+  const CheckedBlocks census = body.next(census_bytes);
+  const CheckedBlocks postings = census.next(posting_bytes);
+  return {body, census, postings, postings.next(counts.stretches_bytes() + counts.map_bytes)};
+}
+
 void StoredPage::read_body_ahead(io::File& file) const {
   file.read_ahead(is_version_1() ? io::ByteRange{position, end_position - position}
-                                 : parts_of(*this).body.locate({0, counts.body_bytes()}));
+                                 : parts().body.locate({0, counts.body_bytes()}));
 }
 
 void StoredPage::read_entries_ahead(io::File& file) const {
   file.read_ahead(is_version_1() ? io::ByteRange{position, end_position - position}
-                                 : parts_of(*this).body.locate(entries_in_body(counts)));
+                                 : parts().body.locate(entries_in_body(counts)));
 }
 
 void StoredPage::read_map_ahead(io::File& file) const {
   // A read of this much takes no longer than one of less, and saves the second.
   constexpr std::uint64_t kWholeMapBytes = std::uint64_t{24} << 10;
   if (counts.map_stretches == 0) return;
-  const CheckedBlocks map = parts_of(*this).map;
+  const CheckedBlocks map = parts().map;
   file.read_ahead(map.locate(
       {0, map.content_bytes <= kWholeMapBytes ? map.content_bytes : counts.stretches_bytes()}));
 }
 
 void StoredPage::read_postings_ahead(io::File& file, std::span<const Term> terms) const {
-  const CheckedBlocks postings = parts_of(*this).postings;
+  const CheckedBlocks postings = parts().postings;
   std::size_t asked_up_to = 0;
   for (const Term term : terms) {
     const auto [from, end] = blocks_for(*this, term);

@@ -25,6 +25,13 @@ struct StoredPage {
   static constexpr std::uint32_t kFull = 1;      // Otherwise a writer will replace it.
   static constexpr std::uint32_t kVersion1 = 2;  // One header and one checksum, with only a body.
 
+  struct Parts {
+    CheckedBlocks body;
+    CheckedBlocks census;
+    CheckedBlocks postings;
+    CheckedBlocks map;  // Its stretches, and then their bytes.
+  };
+
   // Appends the page to `to`, which is to be written so that the page lies at `position`.
   static StoredPage encode(const Page& page, bool full, Generation generation,
                            std::uint64_t position, std::string& to);
@@ -59,6 +66,7 @@ struct StoredPage {
   void read_map_ahead(io::File& file) const;  // For locate().
   void read_postings_ahead(io::File& file, std::span<const Term> terms) const;
 
+  Parts parts() const;
   bool is_full() const { return (flags & kFull) != 0; }
   bool is_version_1() const { return (flags & kVersion1) != 0; }
 

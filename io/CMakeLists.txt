@@ -13,6 +13,7 @@ add_library(sluice_io STATIC
   posix_queue.cc
   process_limits.cc
   queue.cc
+  task_pool.cc
   thread_runtime.cc
   thread_worker.cc
   uring_queue.cc)

@@ -52,11 +52,16 @@ Result<std::size_t> Transfer::outcome(const File& file) const {
 }
 
 Result<std::size_t> File::read(std::uint64_t position, std::span<char> into) {
+  Result<std::size_t> size_bytes = read_all(position, into);
+  thread_bytes_read += size_bytes.value_or(0);
+  return size_bytes;
+}
+
+Result<std::size_t> File::read_all(std::uint64_t position, std::span<char> into) {
   Transfer transfer(Transfer::Direction::kRead, into.size(), alignment_bytes_);
   while (transfer.advance(
       read_some(position + transfer.done_bytes(), into.subspan(transfer.done_bytes())))) {
   }
-  thread_bytes_read += transfer.done_bytes();
   return transfer.outcome(*this);
 }
 

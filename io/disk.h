@@ -83,6 +83,8 @@ class File {
   virtual Result<std::optional<ByteRange>> find_lock(ByteRange range) = 0;
 
   virtual bool is_directory() const { return false; }
+  // If so, no Queue can read it, and each read may cost a request.
+  virtual bool is_remote() const { return false; }
   // False once it has been removed, or replaced by a rename.
   virtual bool has_name() const { return true; }
   // Why a file that was opened kDirect is cached after all; empty if it is not.
@@ -93,6 +95,9 @@ class File {
  protected:
   File(std::string path, std::size_t alignment_bytes)
       : path_(std::move(path)), alignment_bytes_(alignment_bytes) {}
+
+  // Makes as many attempts as it takes.
+  virtual Result<std::size_t> read_all(std::uint64_t position, std::span<char> into);
 
  private:
   std::string path_;
@@ -134,6 +139,8 @@ class Disk {
   virtual Result<std::uint64_t> free_bytes(const std::string& path) = 0;
   // Tells apart the file systems. For a path that is missing, it is that of the nearest parent.
   virtual std::uint64_t device_of(const std::string& /*path*/) { return 0; }
+  // Stays the same while the file exists, even if it is moved, and differs for a copy of it.
+  virtual Result<std::uint64_t> identity_of(const std::string& /*path*/) { return 0; }
   // Takes from `directory` the permissions of its group and of others that `model` does not give.
   virtual Result<> make_as_private(const std::string& /*directory*/, const std::string& /*model*/) {
     return {};

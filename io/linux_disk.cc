@@ -255,6 +255,17 @@ std::uint64_t LinuxDisk::device_of(const std::string& path) {
   return status.st_dev;
 }
 
+// Not its device, whose number may change at a reboot.
+Result<std::uint64_t> LinuxDisk::identity_of(const std::string& path) {
+  struct statx status{};
+  if (::statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_BTIME, &status) != 0) {
+    return fail(errno, "look at", path);
+  }
+  const statx_timestamp birth =
+      (status.stx_mask & STATX_BTIME) != 0 ? status.stx_btime : statx_timestamp{};
+  return status.stx_ino ^ (std::uint64_t{birth.tv_nsec} << 32) ^ birth.tv_sec;
+}
+
 Result<> LinuxDisk::make_as_private(const std::string& directory, const std::string& model) {
   const std::error_code error = io::make_as_private(directory, model);
   if (error) return fail(error.value(), "close to other users", directory);

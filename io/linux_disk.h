@@ -20,6 +20,7 @@ class LinuxDisk : public Disk {
   Result<> remove(const std::string& path) override;
   Result<std::uint64_t> free_bytes(const std::string& path) override;
   std::uint64_t device_of(const std::string& path) override;
+  Result<std::uint64_t> identity_of(const std::string& path) override;
   Result<> make_as_private(const std::string& directory, const std::string& model) override;
   Result<std::unique_ptr<Watch>> watch(const std::string& directory,
                                        std::function<void()> on_change) override;

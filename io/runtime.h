@@ -41,6 +41,9 @@ struct Uptime {
   Duration elapsed{};
 };
 
+// Work that waits for a network. Each kind has threads of its own, so neither holds up the other.
+enum class Errand { kFetch, kUpload };
+
 class Runtime {
  public:
   Runtime() = default;
@@ -61,6 +64,8 @@ class Runtime {
   // For long jobs that nothing waits for.
   virtual Worker& maintainer() = 0;
   virtual bool on_own_thread() const = 0;
+  // Errands run side by side, and must not throw. Fails if no thread can be started.
+  virtual Result<> run_errand(Errand kind, Task task) = 0;
 
   // For a host's thread to read with.
   virtual std::unique_ptr<Queue> make_queue() = 0;

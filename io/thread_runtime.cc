@@ -79,6 +79,8 @@ Result<std::unique_ptr<ThreadRuntime>> ThreadRuntime::start(std::shared_ptr<Disk
 ThreadRuntime::~ThreadRuntime() {
   // They post to each other, so all stop before any goes.
   for (const auto& thread : threads_) thread->stop();
+  uploaders_.stop();
+  fetchers_.stop();
 }
 
 Result<std::unique_ptr<Queue>> ThreadRuntime::set_up_worker(int cpu, Backend backend,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "io/runtime.h"
+#include "io/task_pool.h"
 #include "io/thread_worker.h"
 
 namespace sluice::io {
@@ -37,6 +38,9 @@ class ThreadRuntime final : public Runtime {
   Worker& publisher() override { return *threads_[cpus_.size()]; }
   Worker& maintainer() override { return *threads_[cpus_.size() + 1]; }
   bool on_own_thread() const override { return ThreadWorker::on_any_worker(); }
+  Result<> run_errand(Errand kind, Task task) override {
+    return (kind == Errand::kFetch ? fetchers_ : uploaders_).post(std::move(task));
+  }
   std::unique_ptr<Queue> make_queue() override;
   bool wait(Latch& latch, Deadline deadline) override { return latch.wait(deadline); }
   std::chrono::sys_time<std::chrono::nanoseconds> now() override;
@@ -55,6 +59,8 @@ class ThreadRuntime final : public Runtime {
   std::vector<int> cpus_;
   // The workers, then the publisher, the maintainer and the housekeepers.
   std::vector<std::unique_ptr<ThreadWorker>> threads_;
+  TaskPool fetchers_{"sluice-fetch", 32, 0};
+  TaskPool uploaders_{"sluice-upload", 8, 10};
 
   mutable std::mutex notices_mutex_;
   std::vector<std::string> notices_;

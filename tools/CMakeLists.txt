@@ -45,6 +45,7 @@ add_library(sluice-cli-support STATIC
   common/console.cc
   common/output.cc
   common/stop.cc
+  common/stores.cc
   common/stream_access.cc
   common/table.cc
   common/time_text.cc
@@ -110,6 +111,8 @@ add_executable(sluice-cli
   cli/alter.cc
   cli/append.cc
   cli/append_options.cc
+  cli/archive.cc
+  cli/archive_report.cc
   cli/backup.cc
   cli/commands.cc
   cli/compact.cc
@@ -140,6 +143,12 @@ add_executable(sluice-cli
 set_target_properties(sluice-cli PROPERTIES OUTPUT_NAME sluice)
 target_link_libraries(sluice-cli PRIVATE sluice-main sluice-perf sluice-wire)
 add_dependencies(sluice-cli sluice-server)
+# Where each finds the S3 library, when it is first needed.
+if(TARGET sluice_s3_shared)
+  add_dependencies(sluice-server sluice_s3_shared)
+  set_target_properties(sluice-cli sluice-server PROPERTIES
+    BUILD_RPATH $<TARGET_FILE_DIR:sluice_s3_shared>)
+endif()
 # Runs once, and is slow to compile at -O3. At -O0 it would take 5 ms to run, and the linker could
 # give its copies of the standard library's functions to the whole command.
 set_source_files_properties(cli/parser.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

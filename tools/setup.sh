@@ -54,7 +54,7 @@ install_packages() {
 
 # What `cmake --install` and the Debian package hold.
 # shellcheck disable=SC2034 # For the scripts.
-readonly installed_targets=(sluice-cli sluice-man sluice_shared)
+readonly installed_targets=(sluice-cli sluice-man sluice_shared sluice_s3_shared)
 
 # build PRESET [TARGET...]
 build() {

@@ -6,6 +6,8 @@
 
 #include "engine/api/opener.h"
 #include "engine/api/states.h"
+#include "engine/archive/archive_calls.h"
+#include "engine/archive/archive_restore.h"
 #include "engine/backup/restore.h"
 #include "engine/directory/stream_directory.h"
 #include "engine/stream/cores.h"
@@ -67,9 +69,12 @@ Result<> check_options(const EngineOptions& options) {
     return fail(ErrorCode::kInvalidArgument,
                 "write_budget_bytes is 0, so nothing could be appended");
   }
-  if (options.rewrite_bytes_per_second == 0 ||
-      !std::in_range<std::int64_t>(options.rewrite_bytes_per_second)) {
-    return fail(ErrorCode::kInvalidArgument, "rewrite_bytes_per_second must be from 1 to 2^63 - 1");
+  for (const auto& [rate, name] : {std::pair(options.rewrite_bytes_per_second, "rewrite"),
+                                   std::pair(options.upload_bytes_per_second, "upload")}) {
+    if (rate == 0 || !std::in_range<std::int64_t>(rate)) {
+      return fail(ErrorCode::kInvalidArgument,
+                  std::string(name) + "_bytes_per_second must be from 1 to 2^63 - 1");
+    }
   }
   if (options.flush_interval < std::chrono::milliseconds(0) ||
       options.flush_interval > std::chrono::hours(24)) {
@@ -166,7 +171,8 @@ Result<Stream> Engine::open(const std::filesystem::path& directory,
 
 Result<> Engine::remove(const std::filesystem::path& directory) const {
   return state_->on_disk_of(directory, "remove", [&](const auto& core, const auto& layout) {
-    Result<> removed = remove_stream_directory(core->runtime(), layout);
+    Result<> removed =
+        remove_stream_directory(core->runtime(), layout, engine::archive_leaver(core->stores()));
     if (removed || removed.error().code != ErrorCode::kInUse) return removed;
     Result<> by_writer = engine::have_writer_remove(layout);
     return by_writer || by_writer.error().code != ErrorCode::kInUse ? by_writer : removed;
@@ -177,10 +183,20 @@ Result<BackupTotals> Engine::restore(const std::filesystem::path& backup,
                                      const std::filesystem::path& directory,
                                      const OnProgress& on_progress) const {
   const auto restore_there = [&](const auto& core, const auto& layout) -> Result<BackupTotals> {
-    return restore_stream(core->runtime(), core->segment_cache(),
+    return restore_stream(core->stores(), core->segment_cache(),
+                          engine::archive_leaver(core->stores()),
                           SLUICE_TRY(engine::layout_of(backup)), layout, on_progress);
   };
   return state_->on_disk_of(directory, "restore", restore_there);
+}
+
+Result<BackupTotals> Engine::restore_archive(std::string_view url,
+                                             const std::filesystem::path& directory,
+                                             std::optional<std::uint64_t> copy,
+                                             const OnProgress& on_progress) const {
+  return state_->on_disk_of(directory, "restore", [&](const auto& core, const auto& layout) {
+    return restore_from_archive(core->stores(), std::string(url), layout, copy, on_progress);
+  });
 }
 
 EngineInfo Engine::info() const { return state_->describe(); }

@@ -1,13 +1,16 @@
 #include "engine/api/opener.h"
 
 #include "engine/api/states.h"
+#include "engine/archive/archive_calls.h"
 #include "engine/directory/stream_directory.h"
 
 namespace sluice::engine {
 
 Result<Stream> Opener::create(const StreamConfig& config) const {
   const StreamConfig normal = SLUICE_TRY(normalize_config(config));
-  return as_handle(load(SLUICE_TRY(create_stream_directory(core_->runtime(), layout_, normal))));
+  if (!normal.archive.empty()) SLUICE_TRY(probe_archive(core_->stores(), normal.archive));
+  return as_handle(load(SLUICE_TRY(create_stream_directory(core_->runtime(), layout_, normal,
+                                                           archive_leaver(core_->stores())))));
 }
 
 Result<Stream> Opener::open() const {
@@ -66,7 +69,7 @@ Result<std::unique_ptr<OpenStream>> Opener::load(std::optional<WriterLock> lock)
   auto log = std::make_shared<StreamLog>(
       std::make_shared<StreamContext>(core_->runtime(), layout_, stored,
                                       lock ? Role::kWriter : Role::kObserver),
-      core_->segment_cache(), stored.config.partitions);
+      core_->segment_cache(), core_->stores(), stored.config.partitions);
   log->context().clock.resume(SLUICE_TRY(log->context().state.read_header()));
   if (!stored.both_intact) {
     const bool mended = lock && write_config(disk, layout_, stored.stream_id, stored.config);

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "engine/api/states.h"
+#include "engine/archive/archive_calls.h"
 #include "engine/backup/backup.h"
 #include "engine/base/progress_meter.h"
 #include "engine/directory/stream_directory.h"
@@ -143,6 +144,11 @@ Result<BackupTotals> Stream::backup(const std::filesystem::path& directory,
   });
 }
 
+Result<std::vector<ArchiveCopy>> Stream::archive_copies() const {
+  return state_->open->core->blocking(
+      "archive_copies", [&] { return engine::list_archive_copies(*state_->open->log); });
+}
+
 Result<std::uint64_t> Stream::would_remove(const StreamConfig& config) const {
   const engine::OpenStream& open = *state_->open;
   return open.core->blocking("would_remove", [&]() -> Result<std::uint64_t> {
@@ -177,6 +183,9 @@ Result<> Stream::alter(const StreamConfig& config,
       return fail(ErrorCode::kConflict, "another caller has altered " + context.layout.directory() +
                                             " meanwhile; try again");
     } else {
+      if (wanted.archive != current.archive) {
+        SLUICE_TRY(engine::check_archive_change(*open.log, wanted.archive));
+      }
       SLUICE_TRY(write_config(context.disk, context.layout, context.id, wanted));
       open.writer->reconfigure(wanted);
     }
@@ -223,6 +232,16 @@ Result<std::uint64_t> Stream::compact(const OnProgress& on_progress) const {
   return state_->open->core->blocking("compact", [&]() -> Result<std::uint64_t> {
     if (is_guest()) return through_writer(*state_->open, {.kind = Kind::kCompact}, on_progress);
     return SLUICE_TRY(caretaker_of(*state_->open))->compact(on_progress);
+  });
+}
+
+Result<std::uint64_t> Stream::archive(const ArchiveOptions& options) const {
+  return state_->open->core->blocking("archive", [&]() -> Result<std::uint64_t> {
+    if (!is_guest()) return SLUICE_TRY(caretaker_of(*state_->open))->archive(options);
+    return through_writer(
+        *state_->open,
+        {.kind = Kind::kArchive, .seal = options.seal, .drop_copy = options.drop_copy},
+        options.on_progress);
   });
 }
 

@@ -18,27 +18,6 @@ namespace {
 
 // So many of a partition's newest segments are held open, so that no rewrite can take them away.
 constexpr std::size_t kSegmentsHeld = 32;
-constexpr int kMaxReadsOfOneFile = 100;
-
-Result<std::vector<std::string>> list_if_present(io::Disk& disk, const std::string& directory) {
-  auto names = disk.list(directory);
-  if (!names && names.error().number == ENOENT) return std::vector<std::string>();
-  return SLUICE_TRY(std::move(names));
-}
-
-// Empty if there is no such file. One that is written in place is read until it holds still. If it
-// never does, each slot still has two copies.
-Result<std::string> read_whole(io::Disk& disk, const std::string& path) {
-  const auto file = SLUICE_TRY(open_if_present(disk, path));
-  std::string bytes;
-  for (int reads = 0; file && reads < kMaxReadsOfOneFile; ++reads) {
-    const std::uint64_t size_bytes = SLUICE_TRY(file->size_bytes());
-    std::string again = SLUICE_TRY(file->read_string(0, size_bytes));
-    if (again == bytes) break;
-    bytes = std::move(again);
-  }
-  return bytes;
-}
 
 // A frame's checksum takes in all the runs before it, so one link vouches for them all.
 Result<bool> begins_as(OpenSegment& segment, const SavedSegment& saved) {
@@ -137,12 +116,7 @@ class Backup {
     manifest_.config_file = encode_config(stream_.id, stored.config);
     manifest_.anchor = SLUICE_TRY(stream_.state.read_header())
                            .anchor.value_or(AgeClock::first_anchor(stream_.runtime));
-    const Layout consumers(stream_.layout.file(Layout::kConsumers));
-    for (std::string& name : SLUICE_TRY(list_if_present(disk_, consumers.directory()))) {
-      if (name == Layout::kLock || name == Layout::kUnfinished) continue;
-      std::string bytes = SLUICE_TRY(read_whole(disk_, consumers.file(name)));
-      if (!bytes.empty()) manifest_.position_files.push_back({std::move(name), std::move(bytes)});
-    }
+    manifest_.position_files = SLUICE_TRY(read_position_files(disk_, stream_.layout));
     return {};
   }
 
@@ -216,7 +190,7 @@ class Backup {
     SavedSegment saved{source.name, manifest_.number,
                        source.header ? source.header->generation : index::Generation{}};
     if (const auto known = at_hand_.find(source.name);
-        known != at_hand_.end() &&
+        known != at_hand_.end() && known->second.stub.empty() &&
         disk_.size_bytes(path_of(known->second)).value_or(0) >= known->second.end.position) {
       // An earlier copy is better than what has lost even its header.
       if (!source.header && known->second.end.offset == wanted.next) return known->second;
@@ -227,6 +201,11 @@ class Backup {
     wanted.next = std::max(wanted.next, end.offset);
     if (saved.end == end && end.offset == wanted.next) return saved;
 
+    if (options_.local_only && source.file->is_remote()) {
+      if (const auto stub = SLUICE_TRY(context.source->read_stub(context.partition, source.name))) {
+        return SavedSegment{.name = source.name, .stub = stub->encode()};
+      }
+    }
     at_hand_.erase(source.name);
     const std::string path = path_of(saved);
     const BadBlocks bad_blocks = options_.keep_damaged ? BadBlocks::kReadAsZeros : BadBlocks::kFail;

@@ -16,16 +16,12 @@ struct Fields<SavedSegment> {
   static auto of(auto& each) {
     return std::tie(each.name.base_offset, each.name.revision, each.name.end_offset,
                     each.name.is_cut, each.backup_number, each.generation, each.end,
-                    each.damaged_records, each.has_stray_bytes);
+                    each.damaged_records, each.has_stray_bytes, each.stub);
   }
 };
 template <>
 struct Fields<SavedPartition> {
   static auto of(auto& each) { return std::tie(each.state, each.producers_file, each.segments); }
-};
-template <>
-struct Fields<SavedFile> {
-  static auto of(auto& each) { return std::tie(each.name, each.bytes); }
 };
 template <>
 struct Fields<Manifest> {
@@ -64,9 +60,8 @@ Result<std::optional<Manifest>> read_manifest(io::Disk& disk, const Layout& back
   const auto stored = io::unwrap_either(kManifestKind, bytes, bytes.size() / 2);
   if (!stored && stored.error() == io::EnvelopeFault::kTooNew) return too_new(file->path());
   Manifest manifest;
-  const auto leaves_its_directory = [](const SavedFile& each) { return each.name.contains('/'); };
   if (!stored || !FieldReader(stored->payload).take(manifest) ||
-      std::ranges::any_of(manifest.position_files, leaves_its_directory)) {
+      std::ranges::any_of(manifest.position_files, &SavedFile::leaves_its_directory)) {
     return fail(
         ErrorCode::kDamaged,
         file->path() + " is damaged, so this backup is of no use; make a new one elsewhere");

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/backup/saved_files.h"
 #include "engine/directory/layout.h"
 #include "engine/directory/state_file.h"
 #include "index/entries.h"
@@ -29,6 +30,7 @@ struct SavedSegment {
   index::Boundary end;
   std::uint64_t damaged_records = 0;
   bool has_stray_bytes = false;  // See ScanOutcome.
+  std::string stub;              // If not empty, it is left to the archive, and has no file.
 };
 
 struct SavedPartition {
@@ -42,11 +44,6 @@ struct SavedPartition {
   PartitionState state;
   std::string producers_file;  // Empty if its segments need none.
   std::vector<SavedSegment> segments;
-};
-
-struct SavedFile {
-  std::string name;
-  std::string bytes;
 };
 
 struct Manifest {

@@ -1,12 +1,11 @@
 #include "engine/backup/restore.h"
 
-#include <algorithm>
-#include <chrono>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "engine/backup/manifest.h"
+#include "engine/backup/restored_directory.h"
 #include "engine/backup/segment_transfer.h"
 #include "engine/directory/files.h"
 #include "engine/directory/stream_directory.h"
@@ -15,14 +14,18 @@
 namespace sluice::engine {
 namespace {
 
-// A position from after the backup is rewound only by a later epoch. The stream may have gone
-// through more, and so may one that was restored before, so this counts seconds too.
-std::uint32_t epoch_after(std::uint32_t saved_epoch, Time now) {
-  constexpr std::uint32_t kPassedOver = std::uint32_t{1} << 16;
-  constexpr std::chrono::sys_days kOrigin = std::chrono::year(2026) / 1 / 1;
-  const std::int64_t seconds = std::chrono::floor<std::chrono::seconds>(now - kOrigin).count();
-  return std::max(saved_epoch + kPassedOver,
-                  static_cast<std::uint32_t>(std::clamp<std::int64_t>(seconds, 0, INT32_MAX)));
+Result<> restore_stub(const SegmentContext& context, const SavedSegment& saved,
+                      const std::string& url) {
+  const std::string path = context.path(saved.name, Layout::kStubSuffix);
+  const Stub stub = SLUICE_TRY(Stub::parse(saved.stub, path));
+  Stores& stores = context.source->archive().stores();
+  const std::shared_ptr<ObjectStore> store = SLUICE_TRY(stores.open(url));
+  if (!SLUICE_TRY(stub.is_in(*store, stores.stop_token()))) {
+    return fail(ErrorCode::kDamaged,
+                "this backup needs " + stub.key.text() +
+                    ", which is no longer in the archive; restore a later backup, or the archive");
+  }
+  return write_new_file(context.stream->disk, path, saved.stub);
 }
 
 Result<> restore_segment(const SegmentContext& context, const Layout& backup,
@@ -58,11 +61,9 @@ Result<> restore_segment(const SegmentContext& context, const Layout& backup,
 
 // Returns its state.
 Result<PartitionState> restore_partition(const SegmentContext& context, const Layout& backup,
-                                         const SavedPartition& saved, ProgressMeter& progress) {
-  PartitionState state = saved.state;
-  state.flushed_offset = state.confirmed_offset;
-  state.flags &= ~PartitionState::kOpen;
-  state.note_cut(epoch_after(state.epoch, context.stream->runtime.now()));
+                                         const SavedPartition& saved,
+                                         const std::string& archive_url, ProgressMeter& progress) {
+  const PartitionState state = restored_state(saved.state, context.stream->runtime.now());
   if (saved.segments.empty()) return state;
   io::Disk& disk = context.stream->disk;
   SLUICE_TRY(make_directory_if_missing(disk, context.directory()));
@@ -70,8 +71,9 @@ Result<PartitionState> restore_partition(const SegmentContext& context, const La
     const auto next = std::next(segment);
     const std::uint64_t end_offset =
         next == saved.segments.end() ? state.confirmed_offset : next->name.base_offset;
-    SLUICE_TRY(
-        restore_segment(context, backup, *segment, {state.first_offset, end_offset}, progress));
+    SLUICE_TRY(segment->stub.empty() ? restore_segment(context, backup, *segment,
+                                                       {state.first_offset, end_offset}, progress)
+                                     : restore_stub(context, *segment, archive_url));
   }
   if (!saved.producers_file.empty()) {
     SLUICE_TRY(replace_file(disk, context.directory(), context.path(Layout::kProducers),
@@ -81,20 +83,12 @@ Result<PartitionState> restore_partition(const SegmentContext& context, const La
   return state;
 }
 
-Result<> restore_positions(io::Disk& disk, const Layout& layout, const Manifest& manifest) {
-  const Layout consumers(layout.file(Layout::kConsumers));
-  for (const SavedFile& file : manifest.position_files) {
-    SLUICE_TRY(make_directory_if_missing(disk, consumers.directory()));
-    SLUICE_TRY(replace_file(disk, consumers.directory(), consumers.file(file.name), file.bytes,
-                            io::Caching::kCached));
-  }
-  return {};
-}
-
 }  // namespace
 
-Result<BackupTotals> restore_stream(io::Runtime& runtime, SegmentCache& cache, const Layout& backup,
+Result<BackupTotals> restore_stream(Stores& stores, SegmentCache& cache,
+                                    const LeaveArchive& leave_archive, const Layout& backup,
                                     const Layout& layout, const OnProgress& on_progress) {
+  io::Runtime& runtime = stores.runtime();
   io::Disk& disk = runtime.disk();
   const std::optional<Manifest> manifest = SLUICE_TRY(read_manifest(disk, backup));
   if (!manifest || manifest->number == 0) {
@@ -106,26 +100,19 @@ Result<BackupTotals> restore_stream(io::Runtime& runtime, SegmentCache& cache, c
   if (!stored || stored->config.partitions != manifest->partitions.size()) {
     return too_new(backup.file(Manifest::kFileName));
   }
-  const WriterLock lock = SLUICE_TRY(claim_stream_directory(runtime, layout));
+  const RestoredDirectory directory =
+      SLUICE_TRY(RestoredDirectory::claim(runtime, layout, *stored, leave_archive));
   SLUICE_TRY(disk.make_as_private(layout.directory(), backup.directory()));
-  // Under this name it is no stream yet, and whoever comes next clears away what a failure leaves.
-  SLUICE_TRY(replace_file(disk, layout.directory(), layout.file(Layout::kDeleted),
-                          manifest->config_file, io::Caching::kCached));
-
   const StreamLog log(std::make_shared<StreamContext>(runtime, layout, *stored, Role::kObserver),
-                      cache, stored->config.partitions);
+                      cache, stores, stored->config.partitions);
   ProgressMeter progress(on_progress, "restore", layout.directory());
   std::vector<PartitionState> states;
   for (const auto& partition : log.partitions()) {
-    states.push_back(SLUICE_TRY(restore_partition(
-        *partition->context(), backup, manifest->partitions[partition->partition()], progress)));
+    states.push_back(SLUICE_TRY(restore_partition(*partition->context(), backup,
+                                                  manifest->partitions[partition->partition()],
+                                                  stored->config.archive, progress)));
   }
-  SLUICE_TRY(restore_positions(disk, layout, *manifest));
-  SLUICE_TRY(replace_file(disk, layout.directory(), layout.file(Layout::kState),
-                          StateFile::initial_bytes(stored->stream_id, states, manifest->anchor),
-                          io::Caching::kCached));
-  SLUICE_TRY(disk.rename(layout.file(Layout::kDeleted), layout.file(Layout::kConfig)));
-  SLUICE_TRY(disk.sync_directory(layout.directory()));
+  SLUICE_TRY(directory.finish(states, manifest->anchor, manifest->position_files));
   BackupTotals totals = manifest->totals();
   totals.copied_bytes = progress.bytes();
   return totals;

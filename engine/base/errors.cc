@@ -88,7 +88,15 @@ std::unexpected<Error> closed_error(std::string_view stream_directory) {
               std::string(stream_directory) + " has been closed; open it again");
 }
 
+// Never EIO, which would be taken for damage.
+io::Error as_remote_error(const Error& error) {
+  return {error.code == ErrorCode::kNotFound ? ENOLINK : EREMOTEIO, error.message};
+}
+
 Error as_error(const io::Error& error) {
+  if (error.path.empty() && (error.number == ENOLINK || error.number == EREMOTEIO)) {
+    return {error.number == ENOLINK ? ErrorCode::kNotFound : ErrorCode::kUnavailable, error.action};
+  }
   const auto [code, advice] = code_and_advice(error.number);
   std::string message = "cannot " + error.action;
   if (!error.path.empty()) message.append(" ").append(error.path);

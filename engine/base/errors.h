@@ -25,6 +25,8 @@ std::unexpected<Error> too_new(std::string_view path);
 std::unexpected<Error> closed_error(std::string_view stream_directory);
 
 Error as_error(const io::Error& error);
+// Carries an object store's error through an io::File, for as_error to give back.
+io::Error as_remote_error(const Error& error);
 inline Error as_error(Error error) { return error; }
 
 // The standard library throws when memory or threads run out. This error takes no memory.

@@ -60,6 +60,10 @@ struct OwnedMetrics : sluice_metrics {
   std::vector<const sluice_partition_metrics*> pointers;
 };
 
+std::optional<std::uint64_t> copy_unless_zero(std::uint64_t id) {
+  return id == 0 ? std::nullopt : std::optional(id);
+}
+
 }  // namespace
 
 extern "C" {
@@ -114,9 +118,10 @@ sluice_error* sluice_stream_backup(const sluice_stream* stream, const char* dire
                                    uint32_t flags, sluice_progress_callback on_progress,
                                    void* context, sluice_backup_totals* totals) {
   return guarded([&] {
-    check_flags(flags, SLUICE_BACKUP_KEEP_DAMAGED, "the call");
-    const BackupOptions options{flags == SLUICE_BACKUP_KEEP_DAMAGED,
-                                progress_through(on_progress, context)};
+    check_flags(flags, SLUICE_BACKUP_KEEP_DAMAGED | SLUICE_BACKUP_LOCAL_ONLY, "the call");
+    const BackupOptions options{(flags & SLUICE_BACKUP_KEEP_DAMAGED) != 0,
+                                progress_through(on_progress, context),
+                                (flags & SLUICE_BACKUP_LOCAL_ONLY) != 0};
     give_totals(totals,
                 value_of(stream_of(stream).backup(text_of(directory, "directory"), options)));
   });
@@ -129,6 +134,39 @@ sluice_error* sluice_stream_restore(const sluice_engine* engine, const char* bac
     give_totals(totals, value_of(engine_of(engine).restore(
                             text_of(backup, "backup"), text_of(directory, "directory"),
                             progress_through(on_progress, context))));
+  });
+}
+
+sluice_error* sluice_stream_archive(sluice_stream* stream, uint32_t flags, uint64_t drop_copy,
+                                    sluice_progress_callback on_progress, void* context,
+                                    uint64_t* uploaded_bytes) {
+  return guarded([&] {
+    check_flags(flags, SLUICE_ARCHIVE_NO_SEAL, "the call");
+    const std::uint64_t bytes = value_of(stream_of(stream).archive(
+        {flags == 0, copy_unless_zero(drop_copy), progress_through(on_progress, context)}));
+    if (uploaded_bytes) *uploaded_bytes = bytes;
+  });
+}
+
+sluice_error* sluice_stream_archive_copies(const sluice_stream* stream,
+                                           sluice_archive_copy_callback on_copy, void* context) {
+  return guarded([&] {
+    if (!on_copy) refuse("on_copy", "is NULL");
+    for (const ArchiveCopy& copy : value_of(stream_of(stream).archive_copies())) {
+      on_copy(context, copy.id, copy.directory.c_str(), copy.written.time_since_epoch().count(),
+              copy.is_this_one ? 1 : 0);
+    }
+  });
+}
+
+sluice_error* sluice_stream_restore_archive(const sluice_engine* engine, const char* url,
+                                            const char* directory, uint64_t copy,
+                                            sluice_progress_callback on_progress, void* context,
+                                            sluice_backup_totals* totals) {
+  return guarded([&] {
+    give_totals(totals, value_of(engine_of(engine).restore_archive(
+                            text_of(url, "url"), text_of(directory, "directory"),
+                            copy_unless_zero(copy), progress_through(on_progress, context))));
   });
 }
 

@@ -25,6 +25,9 @@ EngineOptions engine_options_of(const sluice_engine_options& given) {
               "scrub_bytes_per_second");
   set_or_none(options.scrub_interval, given.scrub_interval_ms, "scrub_interval_ms");
   options.guest_rights = enum_of(given.guest_rights, GuestRights::kAll, "guest_rights");
+  if (given.stores) options.open_store = given.stores->open;
+  set_unless_zero(options.upload_bytes_per_second, given.upload_bytes_per_second);
+  set_or_none(options.archive_cache_bytes, given.archive_cache_bytes, "archive_cache_bytes");
   if (given.on_guest_change) {
     options.on_guest_change = [call = given.on_guest_change, context = given.guest_context](
                                   const std::filesystem::path& directory, GuestChange change) {

@@ -83,7 +83,9 @@ sluice_reader_stats to_c(const ReaderStats& stats) {
           .bloom_false_positives = stats.bloom_false_positives,
           .bytes_read = stats.bytes_read,
           .records_matched = stats.records_matched,
-          .non_json_bodies = stats.non_json_bodies};
+          .non_json_bodies = stats.non_json_bodies,
+          .remote_requests = stats.remote_requests,
+          .remote_bytes = stats.remote_bytes};
 }
 
 extern "C" {

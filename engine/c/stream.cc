@@ -21,6 +21,12 @@ StreamConfig config_of(const sluice_stream_config& given) {
   if (given.max_age_ns != 0) config.max_age = std::chrono::nanoseconds(given.max_age_ns);
   if (given.max_bytes != 0) config.max_bytes = given.max_bytes;
   config.first_offset = given.first_offset;
+  config.archive = view_of(given.archive, "archive");
+  if (given.local_max_bytes != 0) config.local_max_bytes = given.local_max_bytes;
+  if (given.local_max_age_ns != 0)
+    config.local_max_age = std::chrono::nanoseconds(given.local_max_age_ns);
+  if (given.archive_delay_ns != 0)
+    config.archive_delay = std::chrono::nanoseconds(given.archive_delay_ns);
   set_or_none(config.tombstone_grace, given.tombstone_grace_ns, "tombstone_grace_ns");
   for (const sluice_metadata& entry : span_of(given.metadata, given.metadata_count, "metadata")) {
     const std::string name(view_of(entry.name, "a metadata name"));
@@ -68,6 +74,10 @@ struct OwnedConfig : sluice_stream_config {
     metadata = entries.data();
     metadata_count = entries.size();
     first_offset = config.first_offset;
+    archive = bytes_of(config.archive);
+    local_max_bytes = config.local_max_bytes.value_or(0);
+    local_max_age_ns = config.local_max_age ? config.local_max_age->count() : 0;
+    archive_delay_ns = config.archive_delay.count();
   }
   const StreamConfig config;
   std::vector<sluice_bytes> keys;
@@ -93,6 +103,7 @@ struct OwnedStreamInfo : sluice_stream_info {
     for (const PartitionInfo& part : info.partitions) {
       parts.push_back(
           {part.first_offset, part.next_offset, part.records, part.bytes, part.segments});
+      placements.push_back({part.local_bytes, part.archived_bytes, part.archived_offset});
     }
     id = stream.id();
     config = &settings;
@@ -104,6 +115,7 @@ struct OwnedStreamInfo : sluice_stream_info {
     notice_count = lines.size();
     directory = path.c_str();
     is_guest = stream.is_guest() ? 1 : 0;
+    tiers = placements.data();
   }
   const OwnedConfig settings;
   const StreamInfo info;
@@ -112,6 +124,7 @@ struct OwnedStreamInfo : sluice_stream_info {
   const std::vector<const char*> lines;
   const std::string path;
   std::vector<sluice_partition_info> parts;
+  std::vector<sluice_partition_tiers> placements;
 };
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace {
 ReaderStats sum_of(ReaderStats total, const ReaderStats& more) noexcept {
   for (const auto count :
        {&ReaderStats::chunks, &ReaderStats::chunks_read, &ReaderStats::bloom_false_positives,
-        &ReaderStats::bytes_read, &ReaderStats::records_matched, &ReaderStats::non_json_bodies}) {
+        &ReaderStats::bytes_read, &ReaderStats::records_matched, &ReaderStats::non_json_bodies,
+        &ReaderStats::remote_requests, &ReaderStats::remote_bytes}) {
     total.*count += more.*count;
   }
   return total;

@@ -66,9 +66,26 @@ Result<> write_padded(io::File& file, std::uint64_t position, std::string_view b
   return {};
 }
 
+Result<> write_new_file(io::Disk& disk, const std::string& path, std::string_view bytes) {
+  SLUICE_TRY(remove_if_present(disk, path));
+  const auto file = SLUICE_TRY(disk.open(path, io::Access::kReplace, io::Caching::kCached));
+  SLUICE_TRY(file->write(0, bytes));
+  SLUICE_TRY(file->sync());
+  return {};
+}
+
+Result<std::optional<std::string>> read_if_present(io::Disk& disk, const std::string& path,
+                                                   std::uint64_t max_bytes) {
+  const auto file = SLUICE_TRY(open_if_present(disk, path));
+  if (!file) return std::nullopt;
+  const std::uint64_t size_bytes = std::min(SLUICE_TRY(file->size_bytes()), max_bytes);
+  return SLUICE_TRY(file->read_string(0, size_bytes));
+}
+
 Result<> replace_file(io::Disk& disk, const std::string& directory, const std::string& path,
-                      std::string_view bytes, io::Caching caching) {
-  const std::string unfinished = Layout(directory).file(Layout::kUnfinished);
+                      std::string_view bytes, io::Caching caching,
+                      std::string_view unfinished_name) {
+  const std::string unfinished = Layout(directory).file(unfinished_name);
   // Not emptied in place: after a crash, an earlier one may also go by the name it was given.
   SLUICE_TRY(remove_if_present(disk, unfinished));
   const auto write = [&]() -> Result<> {

@@ -3,9 +3,11 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "engine/directory/layout.h"
 #include "io/runtime.h"
 #include "sluice/error.h"
 
@@ -25,7 +27,13 @@ Result<> write_padded(io::File& file, std::uint64_t position, std::string_view b
 
 // Makes `path` in `directory` hold `bytes`. After a crash it is the old file or the new one, whole.
 Result<> replace_file(io::Disk& disk, const std::string& directory, const std::string& path,
-                      std::string_view bytes, io::Caching caching);
+                      std::string_view bytes, io::Caching caching,
+                      std::string_view unfinished_name = Layout::kUnfinished);
+// Makes a new file, with durable bytes under a name that is not yet.
+Result<> write_new_file(io::Disk& disk, const std::string& path, std::string_view bytes);
+// Empty if there is no such file. It reads no more than `max_bytes`.
+Result<std::optional<std::string>> read_if_present(io::Disk& disk, const std::string& path,
+                                                   std::uint64_t max_bytes);
 
 // A lock that is about to be released is tried for about 10 s.
 inline constexpr int kLockTries = 10'000;

@@ -27,10 +27,18 @@ class Layout {
   static constexpr std::string_view kDeleted = "deleted";
   // A file that is being written, and gets its real name once it is whole and flushed.
   static constexpr std::string_view kUnfinished = "unfinished";
+  // Which of an archive's copies this directory is, and the same while it is being written.
+  static constexpr std::string_view kArchive = "archive";
+  static constexpr std::string_view kNextArchive = "next-archive";
+  // Space that is given up on a full disk, so that uploads can still be recorded.
+  static constexpr std::string_view kReserve = "reserve";
 
   static constexpr std::string_view kPartitionPrefix = "partition-";
   static constexpr std::string_view kLogSuffix = ".log";
   static constexpr std::string_view kIndexSuffix = ".idx";
+  // Says that a segment is in the archive, and where. It stands for one whose log has gone.
+  static constexpr std::string_view kStubSuffix = ".stub";
+  static constexpr std::string_view kNextStub = "next-stub";
   // The next segment, until its header is flushed.
   static constexpr std::string_view kNextLog = "next-log";
   // What a compaction has no memory for. It loses this name as soon as it is open.
@@ -65,7 +73,7 @@ class Layout {
   // Whether a file in a partition's directory is one that a crash may leave, and nothing needs.
   static bool is_temporary(std::string_view name) {
     return name == kUnfinished || name == kNextLog || name == kSpilledKeys ||
-           name == kRewrittenLog || name == kRewrittenIndex;
+           name == kRewrittenLog || name == kRewrittenIndex || name == kNextStub;
   }
 
   static bool is_partition(std::string_view name) {

@@ -65,6 +65,7 @@ bool is_partition_file(std::string_view name) {
          SegmentName::parse(name, Layout::kMergeSuffix) ||
          SegmentName::parse(name, Layout::kLogSuffix) ||
          SegmentName::parse(name, Layout::kIndexSuffix) ||
+         SegmentName::parse(name, Layout::kStubSuffix) ||
          SegmentName::parse(name, Layout::kUnreadableSuffix);
 }
 
@@ -79,8 +80,17 @@ Result<> remove_tree(io::Disk& disk, const std::string& path) {
 }
 
 // Removes all but the lock. The mark that says why goes last.
-Result<> finish_deleting(io::Disk& disk, const Layout& layout) {
+Result<> finish_deleting(io::Disk& disk, const Layout& layout, const LeaveArchive& leave_archive) {
   const std::vector<std::string> names = SLUICE_TRY(disk.list(layout.directory()));
+  if (contains(names, Layout::kArchive)) {
+    // Or a power cut could bring the stream back without its objects.
+    SLUICE_TRY(disk.sync_directory(layout.directory()));
+    const auto bytes =
+        SLUICE_TRY(read_if_present(disk, layout.file(Layout::kDeleted), kMaxConfigFileBytes));
+    if (const auto stored = parse_config(bytes.value_or(""))) {
+      SLUICE_TRY(leave_archive(layout, *stored));
+    }
+  }
   for (const std::string& name : names) {
     if (!Layout::is_partition(name)) continue;
     const Layout partition(layout.file(name));
@@ -91,7 +101,8 @@ Result<> finish_deleting(io::Disk& disk, const Layout& layout) {
     SLUICE_TRY(remove_if_empty(disk, partition.directory()));
   }
   SLUICE_TRY(remove_tree(disk, layout.file(Layout::kConsumers)));
-  for (const auto name : {Layout::kState, Layout::kUnfinished, Layout::kGuests}) {
+  for (const auto name : {Layout::kState, Layout::kUnfinished, Layout::kGuests, Layout::kArchive,
+                          Layout::kNextArchive, Layout::kReserve}) {
     SLUICE_TRY(remove_if_present(disk, layout.file(name)));
   }
   SLUICE_TRY(disk.sync_directory(layout.directory()));
@@ -117,20 +128,23 @@ std::unexpected<Error> why_not_a_stream(io::Disk& disk, const Layout& layout) {
 
 }  // namespace
 
-Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& layout) {
+Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                          const LeaveArchive& leave_archive) {
   io::Disk& disk = runtime.disk();
   SLUICE_TRY(make_directories(disk, layout.directory()));
   SLUICE_TRY(check_free_for_stream(disk, layout));  // Before the lock file is put there.
   WriterLock lock = SLUICE_TRY(WriterLock::acquire(runtime, layout));
-  if (SLUICE_TRY(check_free_for_stream(disk, layout))) SLUICE_TRY(finish_deleting(disk, layout));
+  if (SLUICE_TRY(check_free_for_stream(disk, layout)))
+    SLUICE_TRY(finish_deleting(disk, layout, leave_archive));
   SLUICE_TRY(disk.sync_directory(layout.directory()));
   return lock;
 }
 
 Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
-                                           const StreamConfig& config) {
+                                           const StreamConfig& config,
+                                           const LeaveArchive& leave_archive) {
   const std::uint64_t stream_id = runtime.random();
-  WriterLock lock = SLUICE_TRY(claim_stream_directory(runtime, layout));
+  WriterLock lock = SLUICE_TRY(claim_stream_directory(runtime, layout, leave_archive));
   const std::vector states(config.partitions, PartitionState::starting_at(config.first_offset));
   SLUICE_TRY(
       replace_file(runtime.disk(), layout.directory(), layout.file(Layout::kState),
@@ -161,6 +175,7 @@ Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream
 }
 
 Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                 const LeaveArchive& leave_archive,
                                  std::optional<WriterLock> lock) {
   io::Disk& disk = runtime.disk();
   const bool half_deleted = SLUICE_TRY(holds_config(disk, layout.file(Layout::kDeleted)));
@@ -170,7 +185,7 @@ Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout,
     SLUICE_TRY(disk.rename(layout.file(Layout::kConfig), layout.file(Layout::kDeleted)));
     SLUICE_TRY(disk.sync_directory(layout.directory()));
   }
-  SLUICE_TRY(finish_deleting(disk, layout));
+  SLUICE_TRY(finish_deleting(disk, layout, leave_archive));
   SLUICE_TRY(remove_if_present(disk, layout.file(Layout::kLock)));
   return remove_if_empty(disk, layout.directory());
 }

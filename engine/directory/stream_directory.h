@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "engine/directory/layout.h"
@@ -11,11 +12,16 @@
 
 namespace sluice::engine {
 
+// Takes a stream that is being deleted out of its archive. It can be repeated.
+using LeaveArchive = std::function<Result<>(const Layout&, const StoredConfig&)>;
+
 // Makes or empties a directory that is free for a stream, and locks it.
-Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& layout);
+Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                          const LeaveArchive& leave_archive);
 // The config is normalized. Returns the lock, so that no other writer can come first.
 Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
-                                           const StreamConfig& config);
+                                           const StreamConfig& config,
+                                           const LeaveArchive& leave_archive);
 
 Result<StoredConfig> read_config(io::Disk& disk, const Layout& layout);
 Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream_id,
@@ -23,6 +29,7 @@ Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream
 
 // Takes the lock, unless it is given.
 Result<> remove_stream_directory(io::Runtime& runtime, const Layout& layout,
+                                 const LeaveArchive& leave_archive,
                                  std::optional<WriterLock> lock = {});
 
 }  // namespace sluice::engine

@@ -1,6 +1,7 @@
 #include "engine/format/config_format.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 #include <utility>
 
@@ -31,6 +32,10 @@ enum class Field : std::uint16_t {
   kCompact = 13,
   kTombstoneGraceNs = 14,
   kFirstOffset = 15,  // Absent if it is 0.
+  kArchive = 16,      // It and the others are absent if there is none.
+  kLocalMaxBytes = 17,
+  kLocalMaxAgeNs = 18,
+  kArchiveDelayNs = 19,
 };
 
 void put(std::string& to, Field field, std::string_view value) {
@@ -71,33 +76,80 @@ Result<> check_metadata(const StreamConfig& config) {
   return {};
 }
 
+Result<> check_age(std::optional<std::chrono::nanoseconds> age, const std::string& what) {
+  if (!age || (age->count() > 0 && *age <= limits::kMaxAge)) return {};
+  return fail(ErrorCode::kLimitExceeded, what + " must be above 0, and at most 100 years");
+}
+
+Result<> check_retained_bytes(std::optional<std::uint64_t> bytes, const std::string& what) {
+  if (!bytes || *bytes >= limits::kMinRetainedBytes) return {};
+  return fail(ErrorCode::kLimitExceeded, what + " is " + std::to_string(*bytes) +
+                                             ", below the limit of " +
+                                             std::to_string(limits::kMinRetainedBytes));
+}
+
 Result<> check_upkeep(const StreamConfig& config) {
   using std::chrono::nanoseconds;
   if (config.compression != Compression::kNone && config.compression != Compression::kLz4 &&
       config.compression != Compression::kZstd) {
     return fail(ErrorCode::kInvalidArgument, "the compression is not one of none, lz4 and zstd");
   }
-  if (config.max_age &&
-      (*config.max_age <= nanoseconds::zero() || *config.max_age > limits::kMaxAge)) {
-    return fail(ErrorCode::kLimitExceeded,
-                "the maximum age must be above 0, and at most 100 years");
-  }
+  SLUICE_TRY(check_age(config.max_age, "the maximum age"));
   if (config.tombstone_grace < nanoseconds::zero() || config.tombstone_grace > limits::kMaxAge) {
     return fail(ErrorCode::kLimitExceeded, "the tombstone grace must be from 0 to 100 years");
   }
-  if (config.max_bytes && *config.max_bytes < limits::kMinRetainedBytes) {
-    return fail(ErrorCode::kLimitExceeded,
-                "the maximum size in bytes is " + std::to_string(*config.max_bytes) +
-                    ", below the limit of " + std::to_string(limits::kMinRetainedBytes));
+  return check_retained_bytes(config.max_bytes, "the maximum size in bytes");
+}
+
+Result<> check_archive(const StreamConfig& config) {
+  SLUICE_TRY(check_age(config.local_max_age, "the local maximum age"));
+  SLUICE_TRY(check_age(config.archive_delay, "the archive's delay"));
+  SLUICE_TRY(check_retained_bytes(config.local_max_bytes, "the local maximum size in bytes"));
+  if (config.archive.empty()) {
+    if (!config.local_max_age && !config.local_max_bytes) return {};
+    return fail(ErrorCode::kInvalidArgument,
+                "a local limit needs an archive, for the segments that leave the disk");
   }
-  return {};
+  if (config.compact) {
+    return fail(ErrorCode::kInvalidArgument,
+                "a compacted stream cannot have an archive, since each compaction would fetch "
+                "and upload all of it again");
+  }
+  return check_archive_url(config.archive);
 }
 
 }  // namespace
 
+// No message repeats it, since it may hold a secret.
+Result<> check_archive_url(std::string_view url) {
+  constexpr std::string_view kSeparator = "://";
+  if (url.size() > limits::kMaxArchiveUrlBytes) {
+    return over_limit("the size in bytes of an archive's URL", url.size(),
+                      limits::kMaxArchiveUrlBytes);
+  }
+  const std::size_t scheme_bytes = url.find(kSeparator);
+  if (scheme_bytes == 0 || scheme_bytes == std::string_view::npos || printable(url) != url) {
+    return fail(ErrorCode::kInvalidArgument,
+                "an archive is a URL, such as s3://BUCKET/PREFIX or file:///DIRECTORY");
+  }
+  const std::string_view rest = url.substr(scheme_bytes + kSeparator.size());
+  const std::string_view authority = rest.substr(0, rest.find('/'));
+  if (authority.contains('@') || (authority.contains(':') && rest.contains('@'))) {
+    return fail(ErrorCode::kInvalidArgument,
+                "an archive's URL is stored with the stream, so it cannot hold credentials; put "
+                "them in the environment or a profile");
+  }
+  if (url.starts_with("file://") && (rest.empty() || !authority.empty())) {
+    return fail(ErrorCode::kInvalidArgument,
+                "a file:// archive needs an absolute path, as in file:///mnt/archive");
+  }
+  return {};
+}
+
 std::uint64_t segment_limit_bytes(const StreamConfig& config) {
-  return config.max_bytes ? std::min(config.segment_bytes, *config.max_bytes / 4)
-                          : config.segment_bytes;
+  constexpr std::uint64_t kNone = std::numeric_limits<std::uint64_t>::max();
+  return std::min({config.segment_bytes, config.max_bytes.value_or(kNone) / 4,
+                   config.local_max_bytes.value_or(kNone) / 4});
 }
 
 Result<StreamConfig> normalize_config(StreamConfig config) {
@@ -111,6 +163,8 @@ Result<StreamConfig> normalize_config(StreamConfig config) {
   SLUICE_TRY(check_binding_keys(config));
   SLUICE_TRY(check_metadata(config));
   SLUICE_TRY(check_upkeep(config));
+  SLUICE_TRY(check_archive(config));
+  if (config.archive.empty()) config.archive_delay = StreamConfig().archive_delay;
   config.partitions = static_cast<std::uint32_t>(partitions);
 
   if (config.segment_bytes > kMaxSegmentBytes) {
@@ -153,6 +207,12 @@ std::string encode_config(std::uint64_t stream_id, const StreamConfig& config) {
   put(fields, Field::kCompact, config.compact ? 1U : 0U);
   put(fields, Field::kTombstoneGraceNs, config.tombstone_grace.count());
   if (config.first_offset != 0) put(fields, Field::kFirstOffset, config.first_offset);
+  if (!config.archive.empty()) {
+    put(fields, Field::kArchive, config.archive);
+    put(fields, Field::kArchiveDelayNs, config.archive_delay.count());
+  }
+  if (config.local_max_bytes) put(fields, Field::kLocalMaxBytes, *config.local_max_bytes);
+  if (config.local_max_age) put(fields, Field::kLocalMaxAgeNs, config.local_max_age->count());
   for (const auto& [name, value] : config.metadata) {
     std::string entry;
     io::append_counted<std::uint8_t>(entry, name);
@@ -212,6 +272,18 @@ std::expected<StoredConfig, io::EnvelopeFault> parse_config(std::string_view byt
         break;
       case Field::kFirstOffset:
         config.first_offset = value.take<std::uint64_t>();
+        break;
+      case Field::kArchive:
+        config.archive = value.rest();
+        break;
+      case Field::kLocalMaxBytes:
+        config.local_max_bytes = value.take<std::uint64_t>();
+        break;
+      case Field::kLocalMaxAgeNs:
+        config.local_max_age = std::chrono::nanoseconds(value.take<std::int64_t>());
+        break;
+      case Field::kArchiveDelayNs:
+        config.archive_delay = std::chrono::nanoseconds(value.take<std::int64_t>());
         break;
       case Field::kMetadata: {
         const std::string name(value.take_counted<std::uint8_t>());

@@ -24,6 +24,8 @@ struct StoredConfig {
 // Checks a caller's config, and derives the number of partitions from its binding keys.
 Result<StreamConfig> normalize_config(StreamConfig config);
 
+Result<> check_archive_url(std::string_view url);
+
 // Retention by size drops whole segments, so they must be a small part of what it keeps.
 std::uint64_t segment_limit_bytes(const StreamConfig& config);
 

@@ -7,6 +7,13 @@
 namespace sluice::engine {
 namespace {
 
+// Empty for a call that takes no time.
+std::string long_work_of(const AdminCall& call) {
+  if (call.kind == AdminCall::Kind::kErase) return "erasure";
+  if (call.kind == AdminCall::Kind::kArchive) return "upload";
+  return call.kind == AdminCall::Kind::kCompact ? "compaction" : "";
+}
+
 Result<std::uint64_t> ask(WriterLine& line, const AdminCall& call, ProgressMeter& progress) {
   // If this fails, so does what follows.
   std::ignore = line.send(FieldWriter().put(Call::kAdminister, call));
@@ -25,7 +32,7 @@ Result<std::uint64_t> ask(WriterLine& line, const AdminCall& call, ProgressMeter
 Result<std::uint64_t> call_writer(const StreamContext& stream, const OpenAsWriter& open_as_writer,
                                   const AdminCall& call, const OnProgress& on_progress) {
   const std::string& directory = stream.layout.directory();
-  const std::string work = call.kind == AdminCall::Kind::kErase ? "erasure" : "compaction";
+  const std::string work = long_work_of(call);
   ProgressMeter progress(on_progress, work, directory);
   const auto replaced = [&] { return fail(ErrorCode::kNotFound, directory + " has been deleted"); };
   for (int tries = 1;; ++tries) {
@@ -36,7 +43,7 @@ Result<std::uint64_t> call_writer(const StreamContext& stream, const OpenAsWrite
                             (line->is_broken() || count.error().code == ErrorCode::kClosed);
       if (!has_gone || tries >= kLockTries) return count;
       // Its count would be wrong, and as the writer it would keep out a server that restarts.
-      if (call.kind == AdminCall::Kind::kErase || call.kind == AdminCall::Kind::kCompact) {
+      if (!work.empty()) {
         std::string message = "the writer of " + directory + " stopped before the ";
         return fail(ErrorCode::kClosed, message.append(work).append(" was done; repeat it"));
       }

@@ -48,6 +48,7 @@ Result<std::uint64_t> make_call(const Stream& writer, const AdminCall& call,
                                 const OnProgress& on_progress) {
   using Kind = AdminCall::Kind;
   if (call.kind == Kind::kCompact) return writer.compact(on_progress);
+  if (call.kind == Kind::kArchive) return writer.archive({call.seal, call.drop_copy, on_progress});
   if (call.kind == Kind::kErase) {
     Filter filter = call.filter;
     if (call.where) filter.where = SLUICE_TRY(Expression::compile(*call.where));

@@ -42,7 +42,7 @@ inline constexpr std::size_t kMaxUncollectedBatches = 4096;
 
 // A call to Stream that administers it.
 struct AdminCall {
-  enum class Kind : std::uint8_t { kAlter, kTrim, kApplyRetention, kCompact, kErase };
+  enum class Kind : std::uint8_t { kAlter, kTrim, kApplyRetention, kCompact, kErase, kArchive };
 
   Kind kind = Kind::kApplyRetention;
   std::string config;  // As it is stored.
@@ -51,6 +51,8 @@ struct AdminCall {
   std::uint64_t offset = 0;
   Filter filter;                     // Without its `where`.
   std::optional<std::string> where;  // Its text.
+  bool seal = false;
+  std::optional<std::uint64_t> drop_copy;
 };
 
 // Makes the call on the stream's writer. Returns the count of records, if it has one.
@@ -78,7 +80,7 @@ struct Fields<AdminCall> {
     auto& filter = call.filter;
     return std::tie(call.kind, call.config, call.expected_config, call.partitions, call.offset,
                     filter.any_tag, filter.all_tags, filter.untagged, filter.since, filter.until,
-                    filter.keys, call.where);
+                    filter.keys, call.where, call.seal, call.drop_copy);
   }
 };
 template <>

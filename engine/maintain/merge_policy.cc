@@ -34,7 +34,7 @@ bool is_worth_sealing_early(const index::SegmentIndex& last, const StreamConfig&
 }
 
 Result<std::uint64_t> find_merge_start(const Snapshot& snapshot, const StreamConfig& config,
-                                       std::int64_t now_age_ns) {
+                                       std::int64_t now_age_ns, std::uint64_t floor_offset) {
   // Age retention frees a segment only once its newest record has expired.
   const std::int64_t oldest_age_ns =
       config.max_age ? AgeClock::difference_ns(now_age_ns, config.max_age->count() / 8)
@@ -45,6 +45,7 @@ Result<std::uint64_t> find_merge_start(const Snapshot& snapshot, const StreamCon
   std::optional<std::int64_t> skew_ns;
   for (const auto& segment :
        snapshot.sealed() | std::views::reverse | std::views::take(kMaxSegmentsMerged)) {
+    if (segment->base_offset() < floor_offset) break;
     total_bytes += segment->files_bytes();
     largest_bytes = std::max(largest_bytes, segment->files_bytes());
     if (std::max(total_bytes, kMergeGrowth * largest_bytes) > segment_limit_bytes(config)) break;

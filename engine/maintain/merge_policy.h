@@ -20,8 +20,9 @@ bool is_worth_sealing_early(const index::SegmentIndex& last, const StreamConfig&
 // Sealing early leaves small segments. The newest are merged once they come to eight times the
 // largest of them, so between 256 KiB and 256 MiB a byte is merged three times at most. What
 // compresses well starts smaller and is merged more often, but that is fewer bytes in all.
-// Returns the offset from which to merge the sealed segments: their end, if none are due.
+// Returns the offset from which to merge the sealed segments: their end, if none are due. None
+// before `floor_offset` counts.
 Result<std::uint64_t> find_merge_start(const Snapshot& snapshot, const StreamConfig& config,
-                                       std::int64_t now_age_ns);
+                                       std::int64_t now_age_ns, std::uint64_t floor_offset);
 
 }  // namespace sluice::engine

@@ -41,7 +41,8 @@ Result<> free_trimmed_blocks(PartitionLog& log) {
   const Snapshot snapshot = SLUICE_TRY(log.snapshot());
   const PartitionState& state = snapshot.state;
   const SegmentList::Segments segments = snapshot.segments.all();
-  if (segments.empty() || segments.front()->base_offset() >= state.first_offset) {
+  if (segments.empty() || segments.front()->base_offset() >= state.first_offset ||
+      !SLUICE_TRY(segments.front()->is_local())) {
     return {};
   }
   const auto open = SLUICE_TRY(segments.front()->open());
@@ -108,6 +109,8 @@ Result<SizeCut> find_size_cut(const Snapshot& snapshot, std::optional<std::uint6
     const std::uint64_t end_offset = snapshot.stretch_at(segment.base_offset()).end_offset;
     // One that was written before the limit was set would take too much with it.
     if (size_bytes <= *max_bytes / 2) return SizeCut{end_offset};
+    // Appends wait for this, so it cannot wait for the archive. The rest goes with later rolls.
+    if (!SLUICE_TRY(segment.is_local())) return SizeCut{segment.base_offset()};
     return SizeCut{SLUICE_TRY(first_run_within(segment, end_offset, *max_bytes - kept_bytes, last)),
                    true};
   }

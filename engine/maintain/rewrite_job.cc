@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/maintain/archive_policy.h"
 #include "engine/maintain/merge_policy.h"
 #include "engine/maintain/stale_codec.h"
 #include "engine/maintain/sweep.h"
@@ -68,6 +69,8 @@ Result<bool> RewriteJob::step() {
     phase_ = Phase::kStart;
     return true;
   }
+  // Uploading them as they are is what frees the disk.
+  if (!stepped && stepped.error().code == ErrorCode::kDiskFull && is_for_archive_) return false;
   SLUICE_TRY(stepped);
   return phase_ != Phase::kDone;
 }
@@ -78,6 +81,21 @@ Result<> RewriteJob::start() {
   end_offset_ = state.segment_base;
   const bool all = effort_ == Effort::kAll;
   phase_ = Phase::kDone;
+  const bool minds_archive = !config_.archive.empty() && !erasure_;
+  const std::uint64_t floor_offset =
+      minds_archive ? SLUICE_TRY(find_archive_floor(snapshot, ready_offset_)) : 0;
+  is_for_archive_ = false;
+  if (minds_archive && archive_cutoff_ns_) {
+    const ArchiveDue due =
+        SLUICE_TRY(find_archive_due(snapshot, config_, floor_offset, *archive_cutoff_ns_));
+    is_for_archive_ = due.end_offset > floor_offset;
+    if (is_for_archive_) {
+      offset_ = merge_from_offset_ = floor_offset;
+      end_offset_ = pass_end_offset_ = due.end_offset;
+      if (config_.regroup) phase_ = Phase::kChoose;
+    }
+    if (is_for_archive_ || all) return {};
+  }
   const bool from_first = all || !state.has(PartitionState::kUpgraded);
   if (end_offset_ <= state.first_offset || (!from_first && end_offset_ <= state.rewritten_offset)) {
     return {};
@@ -88,8 +106,10 @@ Result<> RewriteJob::start() {
   if (!all && !config_.regroup) return {};
   merge_from_offset_ =
       all ? end_offset_
-          : SLUICE_TRY(find_merge_start(snapshot, config_, log_.stream()->clock.read().age_ns));
-  offset_ = from_first ? 0 : std::min(state.rewritten_offset, merge_from_offset_);
+          : SLUICE_TRY(find_merge_start(snapshot, config_, log_.stream()->clock.read().age_ns,
+                                        floor_offset));
+  offset_ =
+      std::max(floor_offset, from_first ? 0 : std::min(state.rewritten_offset, merge_from_offset_));
   pass_end_offset_ = end_offset_;
   phase_ = Phase::kChoose;
   return {};
@@ -198,7 +218,8 @@ Result<> RewriteJob::choose() {
 bool RewriteJob::may_extend_output(const Input& input) const {
   // The background merges only what is due, which bounds how often it copies a byte.
   const bool is_due = builder_->base_offset() >= merge_from_offset_;
-  const bool may_merge = effort_ == Effort::kAll || config_.compact ? !config_.max_age : is_due;
+  const bool may_merge =
+      is_for_archive_ || (effort_ == Effort::kAll || config_.compact ? !config_.max_age : is_due);
   return !only_erases() && input.base_offset == output_.end_offset && may_merge &&
          input.clock_skew_ns == builder_->clock_skew_ns() &&
          input.header_append_time_ns >= builder_->append_time_ns() &&
@@ -216,6 +237,10 @@ Result<bool> RewriteJob::is_wanted(const Input& input) {
   if (config_.compact) return true;
   if (erasure_) return input.has_trimmed_records ? true : SLUICE_TRY(matches_in(input)).any();
   if (damaged_.contains(input.base_offset)) return false;
+  if (is_for_archive_) {
+    return input.gains_from_rewrite || input.base_offset > merge_from_offset_ ||
+           input.end_offset < end_offset_;
+  }
   if (input.gains_from_rewrite || input.base_offset >= merge_from_offset_ ||
       (effort_ == Effort::kAll && input.has_trimmed_records)) {
     return true;
@@ -233,6 +258,7 @@ Result<> RewriteJob::begin_copy(const Input& input) {
   } else {
     builder_ =
         SLUICE_TRY(SegmentBuilder::start(log_, input.base_offset, codec_for(config_.compression)));
+    if (!config_.archive.empty()) builder_->make_runs_for_archive();
     output_ = {.differs = input.gains_from_rewrite || input.has_trimmed_records};
   }
   output_.end_offset = input.end_offset;
@@ -316,7 +342,7 @@ Result<> RewriteJob::finish_pass() {
     const std::scoped_lock lock(log_.structure_mutex());
     // An earlier job may have failed at the end of a swap, and left this one nothing to swap.
     SLUICE_TRY(sweep(log_));
-    if (!only_erases()) {
+    if (!only_erases() && !is_for_archive_) {
       log_.note_rewritten_up_to(pass_end_offset_);
       if (pass_end_offset_ == end_offset_) log_.set_flag(PartitionState::kUpgraded, true);
     }
@@ -337,12 +363,14 @@ Result<std::optional<RewriteJob::Input>> RewriteJob::input_at(std::uint64_t offs
   // A rewrite makes larger runs than an append, and finds the fields that are tagged.
   const bool gains_from_rewrite =
       summary.has_old_entries() ||
+      (is_for_archive_ && has_runs_too_small_for_archive(*open->index())) ||
       (!file.was_rewritten() &&
        (has_small_runs(*open->index()) || (effort_ == Effort::kAll && summary.has_tags()))) ||
       (effort_ == Effort::kAll && !erasure_ &&
        SLUICE_TRY(has_stale_codec(*open, codec_for(config_.compression))));
   const std::uint64_t data_bytes = summary.end.position - open->index()->start().position;
   const bool has_trimmed_records =
+      stretch.segment->base_offset() < snapshot.state.first_offset &&
       SLUICE_TRY(has_records_before(*open, snapshot.state.first_offset));
   return Input{stretch.segment,
                stretch.segment->base_offset(),

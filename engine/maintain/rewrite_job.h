@@ -32,6 +32,12 @@ class RewriteJob {
 
   // Before the first step, with Effort::kAll.
   void erase(Filter filter) { erasure_ = std::move(filter); }
+  // Before the first step. Unless it erases, it leaves alone what is archived or lies before
+  // `ready_offset`. With a cutoff, if any segments are due for the archive, it does just those.
+  void mind_archive(std::uint64_t ready_offset, std::optional<std::int64_t> cutoff_ns) {
+    ready_offset_ = ready_offset;
+    archive_cutoff_ns_ = cutoff_ns;
+  }
 
   // False when the job is done. It can be dropped between any two steps, and after an error must
   // be.
@@ -41,6 +47,10 @@ class RewriteJob {
   std::uint64_t io_bytes() const { return io_bytes_ + (spill_ ? spill_->io_bytes() : 0); }
   std::uint64_t records_dropped() const { return records_dropped_; }  // By compaction.
   std::uint64_t records_erased() const { return records_erased_; }
+  // Once it is done, the segments before this are ready for the archive.
+  std::optional<std::uint64_t> readied_offset() const {
+    return is_for_archive_ ? std::optional(end_offset_) : std::nullopt;
+  }
 
  private:
   enum class Phase { kStart, kMapKeys, kSpillKeys, kSortOutKeys, kChoose, kCopy, kDone };
@@ -102,6 +112,9 @@ class RewriteJob {
   ReadPool& pool_;
   const std::size_t key_memory_bytes_;
   std::optional<Filter> erasure_;
+  std::uint64_t ready_offset_ = 0;
+  std::optional<std::int64_t> archive_cutoff_ns_;
+  bool is_for_archive_ = false;
 
   Phase phase_ = Phase::kStart;
   std::uint64_t end_offset_ = 0;  // Where the sealed segments ended at the start.

@@ -17,6 +17,9 @@ namespace {
 constexpr std::size_t kRewrittenRunBytes = std::size_t{1} << 20;
 // Each further tag splits the groups of those before it, so they need room.
 constexpr std::size_t kSeveralTagsRunBytes = std::size_t{12} << 20;
+// As it is stored, unless a reader would have to decompress more than the second.
+constexpr std::size_t kArchivedRunBytes = kSeveralTagsRunBytes;
+constexpr std::size_t kMaxArchivedRunPlainBytes = std::size_t{48} << 20;
 constexpr std::size_t kMaxLoneIds = 65'536;  // In one run.
 constexpr std::size_t kMaxWriteBytes = std::size_t{1280} << 10;
 constexpr std::uint64_t kMaxRunOffsets = std::numeric_limits<std::uint32_t>::max();
@@ -96,11 +99,16 @@ Result<> SegmentBuilder::begin_epoch(std::uint64_t offset, std::uint32_t epoch) 
   return {};
 }
 
+void SegmentBuilder::make_runs_for_archive() {
+  archived_run_bytes_ = codec_ == Codec::kNone ? kArchivedRunBytes : kMaxArchivedRunPlainBytes;
+}
+
 // Records that share an id stay in one run, so that a truncation among them is noticed.
 Result<> SegmentBuilder::make_room(std::uint64_t offset) {
-  const bool is_full =
-      staged_.size() >= (most_tags_ > 1 ? kSeveralTagsRunBytes : kRewrittenRunBytes) ||
-      lone_ids_ >= kMaxLoneIds;
+  const std::size_t usual_bytes = most_tags_ > 1 ? kSeveralTagsRunBytes : kRewrittenRunBytes;
+  const bool is_full = staged_.size() >= (most_tags_ > 0 ? archived_run_bytes_.value_or(usual_bytes)
+                                                         : usual_bytes) ||
+                       lone_ids_ >= kMaxLoneIds;
   if ((is_full && offset >= last_id_end_offset_) || offset - tail_.end.offset >= kMaxRunOffsets) {
     return write_runs_up_to(offset);
   }
@@ -199,6 +207,10 @@ Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
   const PlacedRun run = sink.place(encoder_, stamp, buffer_->bytes());
   unwritten_ = {run.blocks.data(), run.blocks.size()};
   unwritten_position_ = run.position;
+  if (archived_run_bytes_ && staged_.size() >= *archived_run_bytes_) {
+    archived_run_bytes_ = std::clamp(staged_.size() * kArchivedRunBytes / size_bytes,
+                                     kArchivedRunBytes, kMaxArchivedRunPlainBytes);
+  }
   encoder_.clear();
   staged_.clear();
   records_.clear();
@@ -242,11 +254,11 @@ Result<bool> SegmentBuilder::swap_in(std::uint64_t end_offset, const Dropped& dr
 // The name's revision is one that the state file does not have yet. So whoever finds the two at
 // odds knows that the state is from before the cut.
 Result<> SegmentBuilder::cut_in(std::uint64_t end_offset) {
-  const PartitionState state = SLUICE_TRY(log_.state());
-  header_.epoch = state.epoch + 1;
+  header_.epoch = SLUICE_TRY(log_.state()).epoch + 1;
   SLUICE_TRY(finish_files(end_offset));
   const std::scoped_lock lock(log_.structure_mutex());
   SLUICE_TRY(sweep(log_));
+  const PartitionState state = SLUICE_TRY(log_.state());
   const SegmentName name{base_offset(), state.revision + 1, header_.rewritten_end_offset, true};
   SLUICE_TRY(rename_files(name));
   log_.cut(name, header_, std::move(index_), std::move(producers_));

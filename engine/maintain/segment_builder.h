@@ -43,6 +43,9 @@ class SegmentBuilder {
     for (const std::string& field : fields.names()) fields_seen_.add(field);
   }
 
+  // A read by tag takes a request for each run, so those with tags are made larger.
+  void make_runs_for_archive();
+
   std::uint64_t base_offset() const { return header_.base_offset; }
   std::int64_t clock_skew_ns() const { return header_.clock_skew_ns; }
   std::int64_t append_time_ns() const { return append_time_ns_; }  // Of its last record.
@@ -99,6 +102,7 @@ class SegmentBuilder {
   std::size_t lone_ids_ = 0;
   std::uint64_t last_id_end_offset_ = 0;
   std::size_t most_tags_ = 0;
+  std::optional<std::size_t> archived_run_bytes_;  // Before compression.
   filter::FieldSet fields_seen_;
   TagBuffer tags_;
   RunEncoder encoder_;

@@ -204,6 +204,11 @@ void PartitionLog::note_rewritten_up_to(std::uint64_t offset) {
   current_.state.rewritten_offset = std::max(current_.state.rewritten_offset, offset);
 }
 
+void PartitionLog::raise_revision() {
+  const auto lock = lock_current();
+  ++current_.state.revision;
+}
+
 void PartitionLog::set_flag(std::uint32_t flag, bool value) {
   const auto lock = lock_current();
   current_.state.flags = value ? current_.state.flags | flag : current_.state.flags & ~flag;
@@ -232,7 +237,8 @@ void PartitionLog::close_idle_files() {
 void PartitionLog::retire(SegmentList::Segments segments) {
   for (const auto& segment : segments) {
     segment->retire();
-    for (const std::string_view suffix : {Layout::kLogSuffix, Layout::kIndexSuffix}) {
+    for (const std::string_view suffix :
+         {Layout::kLogSuffix, Layout::kIndexSuffix, Layout::kStubSuffix}) {
       io::insist([&] { unused_files_.push_back(segment->name().file_name(suffix)); });
     }
   }

@@ -118,6 +118,8 @@ class PartitionLog {
   // Has an empty partition go on at a later offset.
   void skip_to(std::uint64_t offset);
   void note_rewritten_up_to(std::uint64_t offset);
+  // Has observers list the files again, once it is published.
+  void raise_revision();
   // The names of the files that no new snapshot has, and that are yet to be deleted.
   std::vector<std::string>& unused_files() { return unused_files_; }
 

@@ -155,6 +155,7 @@ void PartitionLog::install(Snapshot found) {
   ++removals_;
   const SegmentList now = found.segments;
   const Snapshot before = std::exchange(current_, std::move(found));
+  const bool may_have_evictions = current_.state.revision != before.state.revision;
   cached_writes_.clear();
   if (stream()->closed) producers_.reset();
   lacks_last_ = current_.lacks_last();
@@ -162,7 +163,11 @@ void PartitionLog::install(Snapshot found) {
   lock.unlock();
   for (const auto& segment : before.segments) {
     const std::size_t count = now.count_through(segment->base_offset());
-    if (count == 0 || now.all()[count - 1] != segment) segment->retire();
+    if (count == 0 || now.all()[count - 1] != segment) {
+      segment->retire();
+    } else if (may_have_evictions) {
+      segment->close_if_evicted();
+    }
   }
 }
 

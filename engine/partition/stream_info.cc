@@ -1,6 +1,7 @@
 #include "engine/partition/stream_info.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/partition/record_count.h"
 
@@ -13,6 +14,8 @@ Result<std::uint64_t> trimmed_bytes(const Snapshot& snapshot) {
   const auto segment = snapshot.stretch_at(first_offset).segment;
   if (!segment || segment->base_offset() == first_offset) return 0;
   const auto open = SLUICE_TRY(segment->open());
+  // So that this works while the archive is down.
+  if (open->file().file->is_remote()) return 0;
   std::uint64_t position = open->index()->end().position;
   const auto note_run = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
     position = run.position;
@@ -29,10 +32,26 @@ Result<PartitionInfo> describe_partition(const PartitionLog& log, const Snapshot
                      .records = SLUICE_TRY(count_records(snapshot, 0)),
                      .bytes = snapshot.last_index ? snapshot.last_index->end().position : 0,
                      .segments = snapshot.segments.size()};
+  info.local_bytes = info.bytes;
+  info.archived_offset = info.first_offset;
+  const SegmentContext& context = *log.context();
+  std::uint64_t trimmed = SLUICE_TRY(trimmed_bytes(snapshot));
   for (const auto& segment : snapshot.sealed()) {
-    info.bytes += SLUICE_TRY(log.stream()->disk.size_bytes(segment->path()));
+    auto size_bytes = context.stream->disk.size_bytes(segment->path());
+    const std::optional<Stub> stub =
+        SLUICE_TRY(context.source->read_stub(context.partition, segment->name()));
+    const bool is_local = size_bytes.has_value();
+    std::uint64_t bytes = stub && !is_local ? stub->log_bytes : SLUICE_TRY(std::move(size_bytes));
+    bytes -= std::min(bytes, std::exchange(trimmed, 0));
+    info.bytes += bytes;
+    info.local_bytes += is_local ? bytes : 0;
+    info.archived_bytes += stub ? bytes : 0;
+    if (stub && segment->base_offset() <= info.archived_offset) {
+      info.archived_offset = snapshot.stretch_at(segment->base_offset()).end_offset;
+    }
   }
-  info.bytes -= std::min(info.bytes, SLUICE_TRY(trimmed_bytes(snapshot)));
+  info.bytes -= std::min(info.bytes, trimmed);
+  info.local_bytes -= std::min(info.local_bytes, trimmed);
   return info;
 }
 

@@ -5,10 +5,10 @@
 
 namespace sluice::engine {
 
-StreamLog::StreamLog(std::shared_ptr<StreamContext> context, SegmentCache& cache,
+StreamLog::StreamLog(std::shared_ptr<StreamContext> context, SegmentCache& cache, Stores& stores,
                      std::uint32_t partition_count)
     : context_(std::move(context)) {
-  const auto source = std::make_shared<LocalSegmentSource>(context_->disk, context_->layout);
+  const auto source = std::make_shared<SegmentSource>(stores, context_->layout);
   for (std::uint32_t partition = 0; partition < partition_count; ++partition) {
     partitions_.push_back(
         std::make_shared<PartitionLog>(SegmentContext{context_, partition, source, cache}));

@@ -17,10 +17,11 @@ namespace sluice::engine {
 // Threads: any but a worker.
 class StreamLog {
  public:
-  StreamLog(std::shared_ptr<StreamContext> context, SegmentCache& cache,
+  StreamLog(std::shared_ptr<StreamContext> context, SegmentCache& cache, Stores& stores,
             std::uint32_t partition_count);
 
   StreamContext& context() const { return *context_; }
+  ArchiveLink& archive() const { return partitions_.front()->context()->source->archive(); }
   const std::vector<std::shared_ptr<PartitionLog>>& partitions() const { return partitions_; }
 
   // Makes sure that the partitions' waiters are woken by appends, whichever process makes them.

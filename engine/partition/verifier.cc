@@ -87,7 +87,10 @@ class Verifier {
         last = false;
         continue;
       }
-      SLUICE_TRY(checked);
+      // Its records are lost, and have been counted.
+      const bool object_is_missing = !checked && checked.error().code == ErrorCode::kNotFound &&
+                                     SLUICE_TRY(stretch.segment->is_archived());
+      if (!object_is_missing) SLUICE_TRY(checked);
       last |= offset_ > end_offset;
     }
     return {};
@@ -118,6 +121,7 @@ class Verifier {
                           bool last, bool finished) {
     const SegmentName& name = stretch.segment->name();
     const std::uint64_t end_offset = stretch.end_offset;
+    context.source->forget_fetched(partition_, name);
     SegmentFile segment = SLUICE_TRY(SegmentFile::open(context, name));
     segment.bad_blocks = BadBlocks::kReadAsZeros;
     path_ = segment.file->path();
@@ -146,9 +150,25 @@ class Verifier {
     const bool comparable = !lost_records && stored.end_offset <= end_offset;
     const bool incomplete = !stored.complete || stored.end_offset < scan.end.offset;
     if ((comparable && stored.digest != digest) || (finished && incomplete && !lost_records)) {
-      warn(index_path,
-           "is missing, stale or damaged; readers do without it, and once it is deleted the next "
-           "writer rebuilds it");
+      if (segment.file->is_remote()) {
+        warn(path_, "has a damaged index in the archive; readers do without it");
+      } else {
+        warn(index_path,
+             "is missing, stale or damaged; readers do without it, and once it is deleted the "
+             "next writer rebuilds it");
+      }
+    }
+    return segment.file->is_remote() ? Result<>() : check_upload(context, name);
+  }
+
+  // Of a segment that is on the disk too, so only that its object is there.
+  Result<> check_upload(const SegmentContext& context, const SegmentName& name) {
+    const std::optional<Stub> stub = SLUICE_TRY(context.source->read_stub(partition_, name));
+    if (!stub) return {};
+    ArchiveLink& link = context.source->archive();
+    const std::shared_ptr<ObjectStore> store = SLUICE_TRY(link.store());
+    if (!SLUICE_TRY(stub->is_in(*store, link.stores().stop_token()))) {
+      warn(path_, "is missing from the archive; it is uploaded again before it leaves the disk");
     }
     return {};
   }

@@ -15,6 +15,12 @@ constexpr std::size_t kMaxChunks = 4096;
 constexpr std::size_t kMaxInflation = 2;
 // So many records are fetched one by one, rather than with all their run.
 constexpr std::uint32_t kFewRecords = 32;
+// From an archive. A request costs about as much as this many more bytes in one that is made
+// anyway.
+constexpr std::uint64_t kRequestCostBytes = std::uint64_t{256} << 10;
+constexpr std::size_t kRemoteWindowFactor = 8;
+// Whose indexes are fetched ahead, for all of a reader's partitions together.
+constexpr std::size_t kRemoteSegmentsAhead = 8;
 
 std::uint64_t last_offset(const index::RunEntry& run, const index::ChunkEntry& chunk) {
   return run.first_offset + chunk.last_delta;
@@ -96,12 +102,43 @@ Result<> Planner::plan(PartitionLog& log, const Snapshot& snapshot, std::uint64_
 
   window.segment = SLUICE_TRY(stretch.segment->open());
   KeptPage& selected = pages_[window.cursor % pages_.size()];
+  if (window.is_remote()) {
+    enter_archive(snapshot, end_offset, selected);
+  } else {
+    selected.archived_ahead.clear();
+  }
   for (int pages = 0; pages < kMaxPages && !done();) {
     if (!SLUICE_TRY(load_page(*stretch.segment, selected))) continue;
     plan_page(selected);
     ++pages;
   }
   return {};
+}
+
+void Planner::enter_archive(const Snapshot& snapshot, std::uint64_t end_offset,
+                            KeptPage& selected) {
+  Window& window = *window_;
+  // The few records that may be the first at a time lie apart, so one request for their run is
+  // quicker.
+  if (window.from.seek) window.may_pinpoint = false;
+  if (enlarges_remote_windows_) target_bytes_ *= kRemoteWindowFactor;
+
+  const std::uint64_t base_offset = window.segment->file().name.base_offset;
+  const auto last_base_offset = std::exchange(selected.remote_base_offset, base_offset);
+  if (last_base_offset == base_offset) return;
+  selected.archived_ahead.clear();
+  // Only for a reader that has gone on from one segment to the next.
+  if (!last_base_offset || *last_base_offset > base_offset || window.from.seek) return;
+  const std::size_t count = std::max<std::size_t>(kRemoteSegmentsAhead / pages_.size(), 1);
+  for (const auto& segment : snapshot.sealed() |
+                                 std::views::drop(snapshot.segments.count_through(base_offset)) |
+                                 std::views::take(count)) {
+    if (segment->base_offset() >= end_offset || segment->is_local().value_or(true)) break;
+    const auto open = segment->open().value_or(nullptr);
+    if (open && query_.admits(segment->base_offset(), open->index()->summary())) {
+      selected.archived_ahead.push_back(open);
+    }
+  }
 }
 
 Result<OffsetRange> Planner::find_last_stretch(PartitionLog& log, const Snapshot& snapshot,
@@ -305,9 +342,10 @@ void Planner::add_chunk(const index::RunEntry& run, const index::ChunkEntry& ent
 
   const std::size_t alignment = window.segment->file().file->alignment_bytes();
   const std::uint64_t begin = io::align_down(position, alignment);
+  const std::uint64_t max_gap_bytes = window.is_remote() ? kRequestCostBytes : 0;
   std::vector<Extent>& extents = window.extents;
   if (extents.empty() || begin < extents.back().position ||
-      begin > extents.back().position + extents.back().size_bytes) {
+      begin > extents.back().position + extents.back().size_bytes + max_gap_bytes) {
     extents.push_back({.position = begin, .position_in_buffer = window.read_bytes});
   }
   Extent& extent = extents.back();

@@ -29,12 +29,18 @@ class Planner {
                                         std::size_t target_bytes, bool may_pinpoint);
   void stop_pinpointing() { uses_offset_maps_ = false; }
   void bypass_cache() { uses_cache_ = false; }
+  // Even those from the archive, which are otherwise several times their target.
+  void keep_windows_small() { enlarges_remote_windows_ = false; }
 
  private:
   struct KeptPage : SelectedPage {
     std::weak_ptr<OpenSegment> stored_in;  // Empty if it came from memory, where it may grow.
+    std::optional<std::uint64_t>
+        remote_base_offset;  // Of the archived segment that it was in last.
   };
 
+  // Suits the window to a segment of which each read costs a request.
+  void enter_archive(const Snapshot& snapshot, std::uint64_t end_offset, KeptPage& selected);
   // False if the page was passed over whole.
   Result<bool> load_page(Segment& segment, KeptPage& selected);
   void plan_page(const SelectedPage& selected);
@@ -51,6 +57,7 @@ class Planner {
   std::vector<KeptPage> pages_;  // Shared among the cursors, so that memory stays bounded.
   bool uses_offset_maps_ = true;
   bool uses_cache_ = true;
+  bool enlarges_remote_windows_ = true;
 
   // Of the call in progress.
   PartitionLog* log_ = nullptr;

@@ -78,6 +78,7 @@ Result<std::unique_ptr<Replay>> Replay::start(std::shared_ptr<StreamLog> log, Re
         pool.budget_bytes() / std::max<std::size_t>(partitions.size(), 1);
     replay->max_window_bytes_ =
         std::clamp(lane_bytes / 2, kSmallWindowBytes, replay->max_window_bytes_);
+    replay->planner_.keep_windows_small();
     replay->merge_ =
         std::make_unique<Merge>(*replay, options, replay->log_->context().id, lane_bytes);
   }
@@ -131,6 +132,8 @@ Result<std::unique_ptr<Replay>> Replay::start_at_last(std::shared_ptr<StreamLog>
     replay->cursors_[number].stop_offset = ends[number];
   }
   replay->stats_.bytes_read += back->stats_.bytes_read;
+  replay->stats_.remote_requests += back->stats_.remote_requests;
+  replay->stats_.remote_bytes += back->stats_.remote_bytes;
   return replay;
 }
 
@@ -168,7 +171,7 @@ Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptio
       decoder_(options.filter, plan_.query.times, condition_) {}
 
 Replay::~Replay() {
-  queue_.reset();
+  abandon_reads();
   for (const Window& window : windows_) pool_.give_back(window.read_bytes);
 }
 

@@ -105,10 +105,15 @@ class Replay {
   // True if what the cursor comes to next is news, which the window then holds.
   static Result<bool> plan_news(Cursor& cursor, Window& window);
   Result<> start_reads(Window& window);
-  Result<> await(const Window& window, Wait wait);
+  Result<> start_fetches(Window& window);
+  Result<> await(Window& window, Wait wait);
+  void await_fetches(Window& window, Wait wait);
+  void abandon_reads();
 
   // Turns it into slices in `ready_`, and returns how much memory they keep alive.
   std::size_t finish_oldest_window();
+  // A missing object is damage to all that is left of its segment.
+  Result<> report_missing_object(Cursor& cursor, const Window& window);
   Result<> deliver(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> deliver_records(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> report_damage(Cursor& cursor, const Window& window, const Loss& loss,
@@ -147,6 +152,7 @@ class Replay {
 
   std::shared_ptr<Wakeups> wakeups_;
   std::optional<PacedQueue> queue_;
+  std::optional<io::BufferPool> fetch_buffers_;
   std::deque<Window> windows_;
   std::deque<Result<Slice>> ready_;
   std::unique_ptr<Merge> merge_;  // Null if the partitions take turns.

@@ -1,13 +1,11 @@
-// How a Replay plans, reads and delivers its windows.
+// How a Replay plans and delivers its windows.
 #include <algorithm>
-#include <cerrno>
 #include <iterator>
 #include <limits>
 #include <string>
 #include <utility>
 
 #include "engine/base/access.h"
-#include "engine/base/file_window.h"
 #include "engine/read/blocking_read_meter.h"
 #include "engine/read/replay.h"
 
@@ -32,7 +30,7 @@ Result<Slice> Replay::next_in_turn(Wait wait) {
       fill_pipeline();
     }
     if (windows_.empty()) {
-      queue_.reset();
+      abandon_reads();
       return Access::news(Slice::Kind::kCaughtUp, {});
     }
     Window& window = windows_.front();
@@ -49,7 +47,7 @@ Result<Slice> Replay::next_in_turn(Wait wait) {
 Result<Replay::Progress> Replay::read_window(std::size_t cursor, Wait wait, Findings& into) {
   while (ready_.empty()) {
     if (windows_.empty() && !begin_window(cursor)) {
-      queue_.reset();
+      abandon_reads();
       return Progress::kAtEnd;
     }
     Window& window = windows_.front();
@@ -230,45 +228,6 @@ Result<bool> Replay::plan_news(Cursor& cursor, Window& window) {
               end_offset);
 }
 
-Result<> Replay::start_reads(Window& window) {
-  if (window.extents.empty()) return {};
-  if (!queue_) queue_.emplace(pool_);
-  window.buffer = SLUICE_TRY((*queue_)->buffers().acquire(window.read_bytes));
-  for (Extent& extent : window.extents) {
-    const std::span<char> bytes =
-        window.buffer->bytes().subspan(extent.position_in_buffer, extent.size_bytes);
-    queue_->submit({.kind = io::Request::Kind::kRead,
-                    .file = window.segment->file().file,
-                    .position = extent.position,
-                    .buffer = window.buffer,
-                    .bytes = bytes,
-                    .on_done = [this, &window, &extent, bytes](io::Result<std::size_t> result) {
-                      --window.reads_in_flight;
-                      io::insist([&] {
-                        if (!result && result.error().number == EIO && skip_bad_blocks_)
-                          result = read_around_bad_blocks(*window.segment->file().file,
-                                                          extent.position, bytes);
-                        if (!result) window.error = as_error(result.error());
-                      });
-                      extent.filled_bytes = result.value_or(0);
-                      stats_.bytes_read += extent.filled_bytes;
-                    }});
-    ++window.reads_in_flight;
-  }
-  return {};
-}
-
-Result<> Replay::await(const Window& window, Wait wait) {
-  if (!queue_) return {};
-  const PacedQueue& queue = *queue_;
-  if (wait == Wait::kNever) SLUICE_TRY(queue->announce_to(&wakeups_->event));
-  const bool was_ready = window.reads_in_flight == 0;
-  while (wait == Wait::kForDevice && window.reads_in_flight > 0) queue->wait(nullptr, io::kNever);
-  // Even if this window is ready, so that the device works on the next while it is decoded.
-  if (wait == Wait::kNever || was_ready || queue_->is_pacing()) queue->poll();
-  return {};
-}
-
 std::size_t Replay::finish_oldest_window() {
   Window& window = windows_.front();
   Cursor& cursor = cursors_[window.cursor];
@@ -292,6 +251,17 @@ std::size_t Replay::finish_oldest_window() {
     drop_windows();
     return 0;
   }
+  if (faulty && window.is_remote()) {
+    // The bytes may have been damaged on their way, and must not be served again.
+    const SegmentFile& file = window.segment->file();
+    cursor.log().context()->source->forget_fetched(file.partition, file.name);
+    if (window.error && window.error->code == ErrorCode::kNotFound) {
+      const Result<> reported = report_missing_object(cursor, window);
+      if (!reported) ready_.emplace_back(std::unexpected(reported.error()));
+      drop_windows();
+      return 0;
+    }
+  }
   if (Result<> delivered = deliver(cursor, window, decoded); !delivered) {
     ready_.emplace_back(std::unexpected(std::move(delivered).error()));
     drop_windows();
@@ -313,6 +283,21 @@ std::size_t Replay::finish_oldest_window() {
   windows_.pop_front();
   if (windows_.empty() && !pool_.has_room()) queue_.reset();
   return decoded.storage->size_bytes;
+}
+
+Result<> Replay::report_missing_object(Cursor& cursor, const Window& window) {
+  if (!skip_damaged_) {
+    return fail(ErrorCode::kDamaged,
+                window.error->message + "; put it back, or skip the damage to read the rest");
+  }
+  const std::uint64_t offset = window.from.offset;
+  const std::uint64_t end_offset =
+      std::min(window.planned_from->stretch_at(offset).end_offset, cursor.stop_offset);
+  cursor.decoded = window.from;
+  cursor.decoded.offset = end_offset;
+  return report_damage(cursor, window,
+                       {cursor.log().partition(), offset, end_offset, end_offset - offset},
+                       end_offset);
 }
 
 Result<> Replay::deliver(Cursor& cursor, const Window& window, const Decoded& decoded) {
@@ -394,7 +379,7 @@ Position Replay::position(const Cursor& cursor, std::uint64_t offset) const {
 }
 
 void Replay::drop_windows() {
-  queue_.reset();
+  abandon_reads();
   for (const Window& window : windows_) {
     pool_.give_back(window.read_bytes);
     Cursor& cursor = cursors_[window.cursor];

@@ -1,6 +1,7 @@
 #include "engine/read/selected_page.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 namespace sluice::engine {
@@ -10,6 +11,16 @@ namespace {
 constexpr std::size_t kMaxEntriesReadAlone = 8;
 constexpr std::size_t kPagesOfPostingsAhead = 16;
 constexpr std::size_t kMaxBodiesAhead = 8;
+
+// What is fetched with an archived index's first page is the same part of its others.
+template <typename ReadAhead>
+void ask_first_pages(std::span<const std::shared_ptr<OpenSegment>> segments, ReadAhead read_ahead) {
+  for (const auto& segment : segments) {
+    const index::Directory pages = segment->index()->stored_pages_after(0, 1);
+    const auto file = segment->index_file().value_or(nullptr);
+    if (file && !pages.empty()) read_ahead(*pages.front(), *file);
+  }
+}
 
 }  // namespace
 
@@ -32,6 +43,9 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
   // Without its postings a page only prunes less, so a fault here is no error.
   const index::Pruner::ReadPostings read_postings = [&](std::span<const index::Term> terms,
                                                         std::vector<index::Posting>& into) {
+    ask_first_pages(archived_ahead, [&](const index::StoredPage& first, io::File& its_file) {
+      first.read_postings_ahead(its_file, terms);
+    });
     const bool intact = file && stored.read_postings(*file, terms, into).value_or(false);
     if (!intact) {
       segment.report_bad_index();
@@ -41,6 +55,10 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
     return true;
   };
 
+  const auto fetch_entries_ahead = [&] {
+    ask_first_pages(archived_ahead, std::mem_fn(&index::StoredPage::read_entries_ahead));
+  };
+
   const bool prunes = !query.pruner.is_idle();
   // After a page with many matches, the postings are unlikely to save reading this one's body.
   if (need == Need::kWantedChunks && prunes && bodies_before == 0 && file &&
@@ -48,8 +66,11 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
     std::vector<std::uint8_t> by_outline(stored.counts.chunks, 1);
     query.pruner.narrow(stored, read_postings, by_outline);
     if (index::next_wanted(by_outline, 0) == by_outline.size()) return false;
+    // A key is seldom in the next segments too.
+    if (query.pruner.key_terms().empty()) fetch_entries_ahead();
     if (SLUICE_TRY(read_few_entries(*file, stored, by_outline))) return true;
   }
+  fetch_entries_ahead();
   const bool has_entries = !prunes && file && SLUICE_TRY(stored.read_entries(*file, page));
   if (!has_entries && !SLUICE_TRY(open.read_page(found, page))) segment.report_bad_index();
   query.select(page, wanted, read_postings);

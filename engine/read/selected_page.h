@@ -26,6 +26,8 @@ class SelectedPage {
   index::Page page;
   std::vector<std::uint8_t> wanted;
   std::uint32_t chunks_left_out = 0;  // Of `page`, since they are not wanted.
+  // The segments that come next. What this one's index is asked for is fetched of theirs too.
+  std::vector<std::shared_ptr<OpenSegment>> archived_ahead;
 
  private:
   // How far some part of a segment's pages has been read ahead.

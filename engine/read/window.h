@@ -40,12 +40,13 @@ struct PlannedChunk {
   const char* cached = nullptr;
 };
 
-// One read from the device, into the window's buffer.
+// One read from the device or the archive, into the window's buffer.
 struct Extent {
   std::uint64_t position = 0;
   std::size_t size_bytes = 0;
   std::size_t position_in_buffer = 0;
   std::size_t filled_bytes = 0;
+  std::shared_ptr<Fetch> fetch;  // While it is on its way from the archive.
 };
 
 struct Window {
@@ -74,6 +75,7 @@ struct Window {
   std::shared_ptr<io::Buffer> buffer;
   std::size_t reads_in_flight = 0;
 
+  bool is_remote() const { return segment && segment->file().file->is_remote(); }
   // The partition's next window cannot be planned until this one is decoded.
   bool holds_up_cursor() const { return from.seek || kind == Slice::Kind::kRewound; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <functional>
+#include <iterator>
 #include <tuple>
 
 #include "engine/segment/segment_file.h"
@@ -47,14 +48,19 @@ std::vector<std::string> SegmentListing::unused_files(std::uint64_t first_offset
   add_unless_live(replaced_logs, Layout::kLogSuffix);
   add_unless_live(logs, Layout::kLogSuffix);
   add_unless_live(indexes, Layout::kIndexSuffix);
+  add_unless_live(stubs, Layout::kStubSuffix);
+  for (const SegmentName& name : indexes) {
+    if (is_evicted(name)) files.push_back(name.file_name(Layout::kIndexSuffix));
+  }
   for (const SegmentName& name : merge_marks) files.push_back(name.file_name(Layout::kMergeSuffix));
   std::ranges::stable_partition(files, std::not_fn(hides_other_files));
   return files;
 }
 
 bool hides_other_files(std::string_view file) {
-  const std::optional<SegmentName> log = SegmentName::parse(file, Layout::kLogSuffix);
-  return log ? log->is_cut : file.ends_with(Layout::kMergeSuffix);
+  const std::optional<SegmentName> name = SegmentName::parse(
+      file, file.ends_with(Layout::kStubSuffix) ? Layout::kStubSuffix : Layout::kLogSuffix);
+  return name ? name->is_cut : file.ends_with(Layout::kMergeSuffix);
 }
 
 Result<SegmentListing> list_segments(const SegmentContext& context,
@@ -64,12 +70,12 @@ Result<SegmentListing> list_segments(const SegmentContext& context,
   if (!listed && listed.error().number == ENOENT) return listing;
   const std::vector<std::string> files = SLUICE_TRY(std::move(listed));
   std::vector<SegmentName> logs;
-  std::vector<SegmentName> cuts;
   for (const std::string& file : files) {
     if (const auto log = SegmentName::parse(file, Layout::kLogSuffix)) {
       if (log->is_cut && live_revision && log->revision > *live_revision) continue;
       logs.push_back(*log);
-      if (log->is_cut) cuts.push_back(*log);
+    } else if (const auto stub = SegmentName::parse(file, Layout::kStubSuffix)) {
+      listing.stubs.push_back(*stub);
     } else if (const auto index = SegmentName::parse(file, Layout::kIndexSuffix)) {
       listing.indexes.push_back(*index);
     } else if (const auto mark = SegmentName::parse(file, Layout::kMergeSuffix)) {
@@ -78,6 +84,12 @@ Result<SegmentListing> list_segments(const SegmentContext& context,
     listing.has_unfinished_files |= Layout::is_temporary(file);
   }
   std::ranges::sort(listing.indexes);
+  std::ranges::sort(listing.stubs);
+  std::ranges::sort(logs);
+  std::ranges::set_difference(listing.stubs, logs, std::back_inserter(listing.evicted));
+  logs.insert(logs.end(), listing.evicted.begin(), listing.evicted.end());
+  std::vector<SegmentName> cuts;
+  std::ranges::copy_if(logs, std::back_inserter(cuts), &SegmentName::is_cut);
   // Of those with one base, the highest revision first.
   std::ranges::sort(logs, [](const SegmentName& left, const SegmentName& right) {
     return std::tie(left.base_offset, right.revision) < std::tie(right.base_offset, left.revision);

@@ -1,6 +1,7 @@
 // Which of the files in a partition's directory make up its log.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -19,9 +20,16 @@ struct SegmentListing {
   // The names of the files that are trimmed, replaced or left over, in the order to delete them.
   std::vector<std::string> unused_files(std::uint64_t first_offset) const;
 
-  std::vector<SegmentName> logs;  // Ascending, without those that are replaced.
+  bool is_evicted(const SegmentName& name) const {
+    return std::ranges::binary_search(evicted, name);
+  }
+
+  // Ascending, without those that are replaced. Each has a log, a stub or both.
+  std::vector<SegmentName> logs;
   std::vector<SegmentName> replaced_logs;
-  std::vector<SegmentName> indexes;  // Ascending.
+  std::vector<SegmentName> indexes;  // Ascending, as are the next two.
+  std::vector<SegmentName> stubs;
+  std::vector<SegmentName> evicted;  // Those of `stubs` that have no log.
   std::vector<SegmentName> merge_marks;
   bool has_unfinished_files = false;
 };

@@ -31,7 +31,7 @@ Result<OpenSegment::Loaded> OpenSegment::load(const SegmentContext& context, Seg
   }
 
   // A stored loss is not believed, since the segment may have been restored from a backup.
-  if (index->summary().has_loss()) {
+  if (index->summary().has_loss() && !file.file->is_remote()) {
     bounds.flushed_offset = std::max(bounds.flushed_offset, index->end().offset);
     // The index may be ahead of what was published, and all that it proves must be scanned.
     if (bounds.end_offset) bounds.end_offset = std::max(*bounds.end_offset, index->end().offset);

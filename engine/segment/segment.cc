@@ -32,6 +32,15 @@ void Segment::close_if_idle() {
   if (const auto open = open_.lock()) context_->cache.drop(open);
 }
 
+void Segment::close_if_evicted() {
+  const std::scoped_lock lock(mutex_);
+  const auto open = open_.lock();
+  if (!open || open->file().file->is_remote() || open->file().file->has_name()) return;
+  if (!is_archived().value_or(false)) return;
+  context_->cache.drop(open);
+  open_.reset();
+}
+
 void Segment::retire() {
   const std::scoped_lock sealing_lock(sealing_mutex_);
   if (const std::scoped_lock lock(mutex_); std::exchange(retired_, true)) return;
@@ -68,7 +77,9 @@ Result<std::shared_ptr<OpenSegment>> Segment::load() {
     return !was_bad && stream.role == Role::kObserver &&
            stream.writer_probe.publishing().value_or(false);
   };
-  const auto trust = index_is_bad_ ? OpenSegment::Trust::kNothing : OpenSegment::Trust::kClosed;
+  // An object cannot be mended, so its bad pages are made again one by one, when they are needed.
+  const auto trust = index_is_bad_ && !file.file->is_remote() ? OpenSegment::Trust::kNothing
+                                                              : OpenSegment::Trust::kClosed;
   const auto loaded =
       SLUICE_TRY(OpenSegment::load(*context_, std::move(file), {end_offset_, end_offset_}, trust));
   index_is_bad_ = false;
@@ -94,10 +105,15 @@ Result<std::optional<SegmentHeader>> Segment::header() {
 std::uint64_t Segment::files_bytes() {
   finish_sealing();
   const std::scoped_lock lock(mutex_);
-  if (!files_bytes_) {
-    io::Disk& disk = context_->stream->disk;
-    files_bytes_ = disk.size_bytes(path()).value_or(0) +
-                   disk.size_bytes(context_->path(name_, Layout::kIndexSuffix)).value_or(0);
+  if (files_bytes_) return *files_bytes_;
+  io::Disk& disk = context_->stream->disk;
+  const std::uint64_t index_bytes =
+      disk.size_bytes(context_->path(name_, Layout::kIndexSuffix)).value_or(0);
+  if (const auto log_bytes = disk.size_bytes(path())) {
+    files_bytes_ = *log_bytes + index_bytes;
+  } else {
+    const auto stub = context_->source->read_stub(context_->partition, name_);
+    files_bytes_ = stub && *stub ? (*stub)->position_in_object() : index_bytes;
   }
   return *files_bytes_;
 }

@@ -48,8 +48,11 @@ class Segment {
   // Of a whole sealed segment. Null until it is remembered.
   std::shared_ptr<const SegmentSurvey> known_survey() const;
   void remember_survey(std::shared_ptr<const SegmentSurvey> survey);
-  // What a sealed segment and its index take on the disk.
+  // What a sealed segment and its index take, on the disk or else in the archive.
   std::uint64_t files_bytes();
+  // A segment may be both.
+  Result<bool> is_local() const { return has_file(Layout::kLogSuffix); }
+  Result<bool> is_archived() const { return has_file(Layout::kStubSuffix); }
 
   // Whether its header proves that no earlier segment has a record within `times`.
   bool rules_out_earlier(const index::TimeBounds& times);
@@ -58,6 +61,8 @@ class Segment {
   void report_bad_index();
 
   void close_if_idle();
+  // If its log has left the disk, only its present readers keep that space in use.
+  void close_if_evicted();
 
   // It has a successor now. `used_bytes` is given if its file is larger than that.
   void seal(std::uint64_t end_offset, std::optional<std::uint64_t> used_bytes);
@@ -68,6 +73,9 @@ class Segment {
   void retire();
 
  private:
+  Result<bool> has_file(std::string_view suffix) const {
+    return context_->source->has_file(context_->partition, name_, suffix);
+  }
   Result<std::shared_ptr<OpenSegment>> load();
   void remember_summary(const index::SegmentIndex& index);
 

@@ -9,50 +9,41 @@
 #include "engine/directory/files.h"
 #include "engine/directory/stream_context.h"
 #include "engine/format/run_format.h"
+#include "engine/remote/stores.h"
+#include "engine/remote/stub.h"
 #include "engine/segment/segment_cache.h"
 #include "index/segment_index.h"
 
 namespace sluice::engine {
 
-// Where a stream's segments are read from. Readers, recovery's scan, rewrites and verify all get
-// their bytes here, and need nothing of a file but its size and its reads.
+// Where a stream's segments are read from: the disk, or else the archive. Readers, recovery's scan,
+// rewrites and verify all get their bytes here, and need nothing of a file but its size and its
+// reads.
 // Threads: any but a worker.
 class SegmentSource {
  public:
-  SegmentSource() = default;
-  SegmentSource(const SegmentSource&) = delete;
-  SegmentSource& operator=(const SegmentSource&) = delete;
-  virtual ~SegmentSource() = default;
+  SegmentSource(Stores& stores, const Layout& layout)
+      : disk_(stores.runtime().disk()),
+        layout_(layout),
+        link_(std::make_shared<ArchiveLink>(stores, layout)) {}
 
   // Fails with kNotFound if the segment has gone.
-  virtual Result<std::shared_ptr<io::File>> open_log(std::uint32_t partition,
-                                                     const SegmentName& name) = 0;
+  Result<std::shared_ptr<io::File>> open_log(std::uint32_t partition, const SegmentName& name);
   // Null if there is none.
-  virtual Result<std::shared_ptr<io::File>> open_index(std::uint32_t partition,
-                                                       const SegmentName& name) = 0;
-};
+  Result<std::shared_ptr<io::File>> open_index(std::uint32_t partition, const SegmentName& name);
 
-// The files in the stream's own directory.
-class LocalSegmentSource final : public SegmentSource {
- public:
-  LocalSegmentSource(io::Disk& disk, Layout layout) : disk_(disk), layout_(std::move(layout)) {}
+  // Empty unless the segment is archived.
+  Result<std::optional<Stub>> read_stub(std::uint32_t partition, const SegmentName& name);
+  Result<bool> has_file(std::uint32_t partition, const SegmentName& name, std::string_view suffix);
+  // Has the next reads of the segment ask the archive, whatever is cached.
+  void forget_fetched(std::uint32_t partition, const SegmentName& name);
 
-  Result<std::shared_ptr<io::File>> open_log(std::uint32_t partition,
-                                             const SegmentName& name) override {
-    return SLUICE_TRY(disk_.open(layout_.segment(partition, name, Layout::kLogSuffix),
-                                 io::Access::kRead, io::Caching::kDirect));
-  }
-  Result<std::shared_ptr<io::File>> open_index(std::uint32_t partition,
-                                               const SegmentName& name) override {
-    auto file =
-        SLUICE_TRY(open_if_present(disk_, layout_.segment(partition, name, Layout::kIndexSuffix)));
-    if (file) file->stop_reading_ahead();
-    return file;
-  }
+  ArchiveLink& archive() const { return *link_; }
 
  private:
   io::Disk& disk_;
   const Layout layout_;
+  const std::shared_ptr<ArchiveLink> link_;
 };
 
 // What the segments of one partition share.

@@ -30,6 +30,7 @@ io::Duration age_check_interval(io::Duration max_age) {
 Caretaker::Caretaker(Core& core, std::shared_ptr<StreamLog> log, StreamConfig config)
     : core_(core),
       log_(std::move(log)),
+      archiver_(std::make_shared<Archiver>(log_, config, core.options().upload_bytes_per_second)),
       config_(std::move(config)),
       is_to_rewrite_(config_.partitions),
       oldest_age_ns_(config_.partitions, index::kEarliestNs) {}
@@ -49,12 +50,14 @@ void Caretaker::note_use() {
   const std::scoped_lock lock(mutex_);
   if (background_ != Background::kWaitingForUse) return;
   background_ = Background::kRunning;
+  archiver_->start();
   start_checking_limits();
   start_rewriting();
 }
 
 void Caretaker::stop() {
   stopping_ = true;
+  archiver_->stop();
   const std::scoped_lock lock(step_mutex_);
   job_.reset();
 }
@@ -67,6 +70,7 @@ void Caretaker::reconfigure(const StreamConfig& config) {
                              (config.compact && config.tombstone_grace != config_.tombstone_grace);
   if (redo_rewrites && !job_is_callers_) job_.reset();
   config_ = config;
+  archiver_->reconfigure(config);
   if (background_ == Background::kHeld) wait_for_use();
   if (background_ == Background::kRunning) start_checking_limits();
   lock.unlock();
@@ -94,6 +98,7 @@ void Caretaker::on_rolled(std::uint32_t number) {
   }
   note_failure(
       without_exceptions([&] { return trim_to_size(log, max_bytes, Counted::kSealedSegments); }));
+  keep_up_with_appends(number, snapshot);
   consider_rewrite(number);
 }
 
@@ -175,6 +180,7 @@ void Caretaker::in_background(io::Duration delay, io::SureFunction<void(Caretake
 void Caretaker::start_checking_limits() {
   ++limits_round_;
   if (config_.max_age || config_.max_bytes) check_limits_after({}, limits_round_);
+  if (!config_.archive.empty()) check_archive_after({}, limits_round_);
 }
 
 void Caretaker::check_limits_after(io::Duration delay, std::uint64_t round) {
@@ -200,7 +206,8 @@ void Caretaker::check_limits_after(io::Duration delay, std::uint64_t round) {
 
 void Caretaker::consider_rewrite(std::uint32_t number) {
   const std::scoped_lock lock(mutex_);
-  if ((!config_.regroup && !config_.compact) || is_to_rewrite_[number]) return;
+  const bool has_rewrites = config_.regroup || config_.compact || !config_.archive.empty();
+  if (!has_rewrites || is_to_rewrite_[number]) return;
   is_to_rewrite_[number] = true;
   io::insist([&] { to_rewrite_.push_back(number); });
   start_rewriting();
@@ -227,6 +234,7 @@ void Caretaker::rewrite_step() {
     const std::uint64_t bytes_before = job_->io_bytes();
     const Result<bool> more = without_exceptions([&] { return job_->step(); });
     pause = pause_for(job_->io_bytes() - bytes_before);
+    if (more == false && hand_over_readied()) consider_rewrite(job_->partition());
     if (!more.value_or(false)) job_.reset();
     return more ? Result<>() : std::unexpected(more.error());
   }));
@@ -244,6 +252,7 @@ bool Caretaker::take_next_job() {
   to_rewrite_.pop_front();
   is_to_rewrite_[number] = false;
   make_job(number, config_, RewriteJob::Effort::kWhereItPays);
+  job_->mind_archive(archiver_->ready_offsets().of(number), archive_cutoff_ns(config_));
   return true;
 }
 

@@ -10,7 +10,9 @@
 #include <span>
 #include <vector>
 
+#include "engine/archive/archiver.h"
 #include "engine/base/progress_meter.h"
+#include "engine/maintain/archive_policy.h"
 #include "engine/maintain/rewrite_job.h"
 #include "engine/partition/stream_log.h"
 #include "engine/stream/core.h"
@@ -18,8 +20,8 @@
 
 namespace sluice::engine {
 
-// Decides when a stream that is open for writing is trimmed and rewritten. By size, that follows
-// each roll on the housekeeper, so that it keeps pace with any rate of appends. By age, and
+// Decides when a stream that is open for writing is trimmed, rewritten and archived. By size, that
+// follows each roll on the housekeeper, so that it keeps pace with any rate of appends. By age, and
 // rewrites, it is on the maintainer. When a caller asks, it is on the caller's thread.
 // Threads: any but a worker.
 class Caretaker : public std::enable_shared_from_this<Caretaker> {
@@ -50,6 +52,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   Result<> truncate(std::uint32_t number, std::uint64_t from_offset);
   Result<> start_at(std::uint32_t number, std::uint64_t offset);
   Result<std::uint64_t> compact(const OnProgress& on_progress);
+  Result<std::uint64_t> archive(const ArchiveOptions& options);
   Result<std::uint64_t> erase(const Filter& filter, std::span<const std::uint32_t> partitions,
                               const OnProgress& on_progress);
 
@@ -71,6 +74,9 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // True if the last segment holds trimmed records, so that sealing it leads to their deletion.
   Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config);
   Result<> while_paused(std::uint32_t number, const std::function<Result<>()>& change);
+  // Runs `body` with the background's rewrites held off.
+  Result<std::uint64_t> as_callers_job(const std::function<Result<std::uint64_t>()>& body);
+  Result<> seal_unless_empty(std::span<const std::uint32_t> partitions);
   // These two return how many records were erased, or without an erasure, dropped.
   Result<std::uint64_t> seal_and_rewrite(std::span<const std::uint32_t> partitions,
                                          const std::optional<Filter>& erasure,
@@ -88,8 +94,22 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   io::Duration pause_for(std::uint64_t io_bytes);
   void note_failure(const Result<>& result);
 
+  // Records from before this, by the AgeClock, are due for the archive.
+  std::int64_t archive_cutoff_ns(const StreamConfig& config) const;
+  Result<ArchiveDue> find_due(std::uint32_t number, const StreamConfig& config,
+                              std::int64_t cutoff_ns) const;
+  void check_archive_after(io::Duration delay, std::uint64_t round);
+  Result<> check_archive_of(std::uint32_t number, const StreamConfig& config);
+  // Of a segment that has just been sealed.
+  void keep_up_with_appends(std::uint32_t number, const Snapshot& snapshot);
+  // Needs `step_mutex_`. True if the job that has just ended has made segments ready.
+  bool hand_over_readied();
+  Result<> archive_now(std::uint32_t number, std::int64_t cutoff_ns, ProgressMeter& progress);
+  Result<> erase_from_archive(ProgressMeter& progress);
+
   Core& core_;
   const std::shared_ptr<StreamLog> log_;
+  const std::shared_ptr<Archiver> archiver_;
   std::vector<std::shared_ptr<PartitionWriter>> writers_;
 
   mutable std::mutex mutex_;
@@ -98,7 +118,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // In the order they asked, so that a busy partition cannot starve another.
   std::deque<std::uint32_t> to_rewrite_;
   std::vector<bool> is_to_rewrite_;
-  // What compaction may read and write without a pause, to keep up with appends.
+  // What a rewrite may read and write without a pause, to keep up with appends.
   std::uint64_t unpaced_bytes_ = 0;
   bool rewriting_ = false;
   std::uint64_t limits_round_ = 0;

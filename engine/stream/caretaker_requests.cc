@@ -106,8 +106,11 @@ Result<> Caretaker::while_paused(std::uint32_t number, const std::function<Resul
       return change();
     });
   });
-  writer.resume(partition(number).known_snapshot()->state.confirmed_offset);
+  const PartitionState state = partition(number).known_snapshot()->state;
+  archiver_->ready_offsets().lower(number, state.segment_base);
+  writer.resume(state.confirmed_offset);
   consider_rewrite(number);
+  archiver_->poke();
   return changed;
 }
 
@@ -143,12 +146,12 @@ Result<std::uint64_t> Caretaker::erase(const Filter& filter,
     SLUICE_TRY(context.stream->disk.sync_directory(context.directory()));
     SLUICE_TRY(check_no_unreadable_segment(context));
   }
+  if (!config().archive.empty()) SLUICE_TRY(erase_from_archive(progress));
   return erased;
 }
 
-Result<std::uint64_t> Caretaker::seal_and_rewrite(std::span<const std::uint32_t> partitions,
-                                                  const std::optional<Filter>& erasure,
-                                                  ProgressMeter& progress) {
+Result<std::uint64_t> Caretaker::as_callers_job(
+    const std::function<Result<std::uint64_t>()>& body) {
   const std::scoped_lock one_at_a_time(request_mutex_);
   const auto hand_job_to = [&](bool caller) {
     const std::scoped_lock lock(step_mutex_);
@@ -157,30 +160,48 @@ Result<std::uint64_t> Caretaker::seal_and_rewrite(std::span<const std::uint32_t>
     job_is_callers_ = caller;
   };
   hand_job_to(/*caller=*/true);
-  auto removed = without_exceptions([&]() -> Result<std::uint64_t> {
-    std::vector<std::uint32_t> unsealed;
-    for (const std::uint32_t number : partitions) {
-      const PartitionState state = SLUICE_TRY(partition(number).state());
-      if (state.confirmed_offset > state.segment_base) unsealed.push_back(number);
-    }
-    SLUICE_TRY(settle_and_wait(unsealed, Settle::kSeal));
+  Result<std::uint64_t> count = without_exceptions(body);
+  hand_job_to(/*caller=*/false);
+  return count;
+}
+
+Result<> Caretaker::seal_unless_empty(std::span<const std::uint32_t> partitions) {
+  std::vector<std::uint32_t> unsealed;
+  for (const std::uint32_t number : partitions) {
+    const PartitionState state = SLUICE_TRY(partition(number).state());
+    if (state.confirmed_offset > state.segment_base) unsealed.push_back(number);
+  }
+  return settle_and_wait(unsealed, Settle::kSeal);
+}
+
+Result<std::uint64_t> Caretaker::seal_and_rewrite(std::span<const std::uint32_t> partitions,
+                                                  const std::optional<Filter>& erasure,
+                                                  ProgressMeter& progress) {
+  return as_callers_job([&]() -> Result<std::uint64_t> {
+    SLUICE_TRY(seal_unless_empty(partitions));
     std::uint64_t records = 0;
     for (const std::uint32_t number : partitions) {
       records += SLUICE_TRY(rewrite_now(number, erasure, progress));
     }
     return records;
   });
-  hand_job_to(/*caller=*/false);
-  return removed;
 }
 
 Result<std::uint64_t> Caretaker::rewrite_now(std::uint32_t number,
                                              const std::optional<Filter>& erasure,
                                              ProgressMeter& progress) {
-  SLUICE_TRY(exclusively([&] {
+  const bool has_archive = !config().archive.empty();
+  SLUICE_TRY(exclusively([&]() -> Result<> {
+    ReadyOffsets& ready = archiver_->ready_offsets();
+    // What an erasure rewrites of the archive goes straight back there.
+    if (has_archive) {
+      const Snapshot snapshot = SLUICE_TRY(partition(number).snapshot());
+      ready.raise(number, SLUICE_TRY(find_archive_floor(snapshot, ready.of(number))));
+    }
     make_job(number, config(), RewriteJob::Effort::kAll);
+    job_->mind_archive(ready.of(number), std::nullopt);
     if (erasure) job_->erase(*erasure);
-    return Result<>();
+    return {};
   }));
   std::uint64_t records = 0;
   for (bool more = true; more;) {
@@ -193,8 +214,13 @@ Result<std::uint64_t> Caretaker::rewrite_now(std::uint32_t number,
       if (!more) job_.reset();
       return {};
     };
+    const std::uint64_t records_before = records;
     SLUICE_TRY(exclusively(step));
     SLUICE_TRY(progress.add(step_bytes));
+    // Or an erasure could bring more of the archive to the disk than it has room for.
+    if (has_archive && records > records_before) {
+      SLUICE_TRY(archiver_->catch_up(Archiver::Thoroughness::kUploads, progress));
+    }
   }
   // The job passed over trimmed records, which would come back if a failure left the trim
   // unflushed.

@@ -15,6 +15,7 @@ constexpr std::size_t kMaxOpenSegments = 256;
 Core::Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
            std::size_t descriptor_limit)
     : options_(options),
+      stores_(*runtime, options),
       segment_cache_(std::clamp<std::size_t>(descriptor_limit / 8, 1, kMaxOpenSegments)),
       write_budget_(options.write_budget_bytes),
       encoders_(options.write_budget_bytes),

@@ -8,6 +8,7 @@
 
 #include "engine/base/errors.h"
 #include "engine/read/read_pool.h"
+#include "engine/remote/stores.h"
 #include "engine/segment/segment_cache.h"
 #include "engine/stream/scrubber.h"
 #include "engine/write/encoder_pool.h"
@@ -26,9 +27,13 @@ class Core {
   // Keeps about half of `descriptor_limit` open at most.
   Core(std::unique_ptr<io::Runtime> runtime, const EngineOptions& options,
        std::size_t descriptor_limit);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core() { stores_.stop(); }
 
   io::Runtime& runtime() const { return *runtime_; }
   SegmentCache& segment_cache() { return segment_cache_; }
+  Stores& stores() { return stores_; }
   WriteBudget& write_budget() { return write_budget_; }
   EncoderPool& encoders() { return encoders_; }
   ReadPool& read_pool() { return read_pool_; }
@@ -54,6 +59,7 @@ class Core {
 
  private:
   const EngineOptions options_;
+  Stores stores_;
   SegmentCache segment_cache_;
   WriteBudget write_budget_;
   EncoderPool encoders_;

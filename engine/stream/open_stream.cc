@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "engine/archive/archive_calls.h"
 #include "engine/directory/stream_directory.h"
 
 namespace sluice::engine {
@@ -27,7 +28,8 @@ void OpenStream::admit_guests(std::unique_ptr<Reception> the_reception,
     stop_serving();
     std::optional<WriterLock> lock;
     std::ignore = writer->close(&lock);
-    return remove_stream_directory(context.runtime, context.layout, std::move(lock));
+    return remove_stream_directory(context.runtime, context.layout, archive_leaver(core->stores()),
+                                   std::move(lock));
   };
   // The guests have gone before this does.
   const std::shared_ptr<OpenStream> unowned(std::shared_ptr<void>(), this);

@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/maintain/archive_policy.h"
+
 namespace sluice::engine {
 namespace {
 
@@ -77,7 +79,10 @@ Result<std::uint64_t> Scrubber::read_on(Pass& pass) {
           snapshot.segments.empty()
               ? state.first_offset
               : snapshot.segments[runtime_.random() % snapshot.segments.size()].base_offset();
-      pass.ranges = {{state.first_offset, middle}, {middle, state.confirmed_offset}};
+      // Fetching all of an archive each day would be dear, and its store has checks of its own.
+      const std::uint64_t first_offset = first_local_offset(snapshot);
+      pass.ranges = {{first_offset, middle},
+                     {std::max(first_offset, middle), state.confirmed_offset}};
     }
     const OffsetRange range = pass.ranges.back();
     pass.ranges.pop_back();

@@ -26,7 +26,7 @@ Result<bool> mend_partition(PartitionLog& log) {
   const SegmentContext& context = *log.context();
   const SegmentListing listing = SLUICE_TRY(list_segments(context));
   const auto lacks_index = [&](const SegmentName& name) {
-    return !std::ranges::binary_search(listing.indexes, name);
+    return !std::ranges::binary_search(listing.indexes, name) && !listing.is_evicted(name);
   };
 
   if (!published || published->open() || !SLUICE_TRY(stream.state.both_copies_intact(partition)) ||
@@ -47,7 +47,8 @@ Result<bool> mend_partition(PartitionLog& log) {
   // No record depends on this, or on the sweep, and the next open tries again.
   if (listing.has_unfinished_files) {
     std::ignore = SegmentBuilder::remove_leftovers(context);
-    for (const auto name : {Layout::kUnfinished, Layout::kNextLog, Layout::kSpilledKeys}) {
+    for (const auto name :
+         {Layout::kUnfinished, Layout::kNextLog, Layout::kSpilledKeys, Layout::kNextStub}) {
       std::ignore = stream.disk.remove(context.path(name));
     }
   }

@@ -21,6 +21,17 @@ SimulatedRuntime::SimulatedRuntime(Dice& dice, SimulatedDisk& disk, SimulatedClo
   }
 }
 
+// Each kind has two threads, made when they are first needed.
+io::Result<> SimulatedRuntime::run_errand(io::Errand kind, io::Task task) {
+  const std::size_t first = 2 * worker_count_ + 2;
+  while (threads_.size() < first + 4) {
+    threads_.push_back(std::make_unique<Thread>(uptime_, disk_.make_queue()));
+    threads_.back()->task_weight = dice_.pick<std::uint64_t>({1, 10, 100});
+  }
+  threads_[first + (kind == io::Errand::kFetch ? 0 : 2) + dice_.below(2)]->post(std::move(task));
+  return {};
+}
+
 bool SimulatedRuntime::step() {
   Thread* chosen = nullptr;
   bool chose_task = false;

@@ -39,6 +39,7 @@ class SimulatedRuntime final : public io::Runtime {
   io::Worker& publisher() override { return *threads_[2 * worker_count_]; }
   io::Worker& maintainer() override { return *threads_[2 * worker_count_ + 1]; }
   bool on_own_thread() const override { return stepping_; }
+  io::Result<> run_errand(io::Errand kind, io::Task task) override;
   std::unique_ptr<io::Queue> make_queue() override { return disk_.make_queue(); }
   // Aborts if the engine is stuck.
   bool wait(io::Latch& latch, io::Deadline deadline) override;

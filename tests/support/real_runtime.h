@@ -25,6 +25,9 @@ class RealRuntime : public io::Runtime {
   io::Worker& publisher() override { return real_->publisher(); }
   io::Worker& maintainer() override { return real_->maintainer(); }
   bool on_own_thread() const override { return real_->on_own_thread(); }
+  io::Result<> run_errand(io::Errand kind, io::Task task) override {
+    return real_->run_errand(kind, std::move(task));
+  }
   std::unique_ptr<io::Queue> make_queue() override { return real_->make_queue(); }
   bool wait(io::Latch& latch, io::Deadline until) override { return real_->wait(latch, until); }
   Time now() override { return real_->now(); }

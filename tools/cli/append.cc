@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/append_options.h"
+#include "cli/archive_report.h"
 #include "cli/commands.h"
 #include "common/console.h"
 #include "common/outcome.h"
@@ -189,6 +190,7 @@ Outcome<> run(const AppendOptions& options) {
                           : load_as_one(*stream, plan, options, inputs, totals);
   // An empty input is a way to set the fields; one that was all rejected is not.
   if (outcome && totals.rejected == 0) outcome = remember_once();
+  catch_up_archive(*stream);
   if (Outcome<> closed = stream.close(); outcome) outcome = std::move(closed);
   if (outcome || totals.appended > 0) warn_of_missing_fields(totals, options);
   return report(options, totals, stream->is_guest(), std::move(outcome));

@@ -16,6 +16,7 @@ struct BackupRequest {
   std::string stream;
   std::string destination;
   bool keep_damaged = false;
+  bool local_only = false;
   bool json = false;
 };
 
@@ -27,14 +28,16 @@ void declare_flags(Flags& flags, BackupRequest& options) {
       .required();
   flags.toggle("--keep-damaged", options.keep_damaged,
                "Copy damaged records as they are, instead of failing");
+  flags.toggle("--local-only", options.local_only,
+               "Leave out the segments that are only in the archive, which a restore then needs");
   flags.toggle("--json", options.json, "End with the counts as JSON on standard output");
 }
 
 Outcome<> run(const BackupRequest& options) {
   ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
   const auto back_up = [&](const OnProgress& on_progress) {
-    Result<BackupTotals> totals =
-        stream->backup(options.destination, {options.keep_damaged, on_progress});
+    Result<BackupTotals> totals = stream->backup(
+        options.destination, {options.keep_damaged, on_progress, options.local_only});
     if (!totals && totals.error().message.ends_with("keep the damage")) {
       totals.error().message += " with --keep-damaged";
     }

@@ -19,6 +19,7 @@ Command trim_command();
 Command truncate_command();
 Command compact_command();
 Command erase_command();
+Command archive_command();
 Command backup_command();
 Command restore_command();
 Command delete_command();

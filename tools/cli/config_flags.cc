@@ -19,6 +19,14 @@ void declare_flags(Flags& flags, ConfigChanges& config) {
               "Rewrite small appends in the background, to filter faster (default on)");
   flags.value("--tombstone-grace", kDuration, config.tombstone_grace,
               "How long compaction keeps a tombstone (default 24h)");
+  flags.value("--archive", text_syntax("URL"), config.archive,
+              "Upload sealed segments to s3://BUCKET/PREFIX or file:///DIRECTORY");
+  flags.value("--local-max-bytes", kSize, config.local_max_bytes,
+              "Keep about this much of each partition on the disk, and the rest in the archive");
+  flags.value("--local-max-age", kDuration, config.local_max_age,
+              "Keep archived segments on the disk for this long after their last append");
+  flags.value("--archive-delay", kDuration, config.archive_delay,
+              "Seal and upload a segment once a record has waited this long (default 1h)");
 }
 
 }  // namespace sluice::cli

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/archive_report.h"
 #include "cli/commands.h"
 #include "cli/field_transform.h"
 #include "cli/filter_options.h"
@@ -267,6 +268,7 @@ Outcome<> run(const CopyRequest& options) {
   // Each step is taken whatever happened before it, so that what was read is stored and counted.
   Outcome<> outcome = copy_records(options, source, copier, mirrors);
   Outcome<> finished = copier.finish();
+  catch_up_archive(*destination);
   Outcome<> closed = destination.close();
   if (outcome) outcome = finished ? std::move(closed) : std::move(finished);
   source.print_new_notices();

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "cli/archive_report.h"
 #include "cli/commands.h"
 #include "cli/survey_report.h"
 #include "common/config_changes.h"
@@ -82,8 +84,9 @@ std::string fields_json(const Fields& fields) {
 std::string partition_json(const PartitionInfo& each) {
   return fmt::format(
       R"({{"partition":{},"first_offset":{},"next_offset":{},"records":{},"bytes":{},)"
-      R"("segments":{}}})",
-      each.partition, each.first_offset, each.next_offset, each.records, each.bytes, each.segments);
+      R"("segments":{},"local_bytes":{},"archived_bytes":{},"archived_offset":{}}})",
+      each.partition, each.first_offset, each.next_offset, each.records, each.bytes, each.segments,
+      each.local_bytes, each.archived_bytes, each.archived_offset);
 }
 
 std::string producer_json(const ProducerMark& mark) {
@@ -113,12 +116,12 @@ std::string as_json(const Stream& stream, const StreamInfo& info,
   const StreamTotals totals = add_up(info);
   return fmt::format(
       R"({{"id":"{:016x}","records":{},"bytes":{},"skew":{:.3f},"config":{},"fields":{},{},)"
-      R"("partitions":{},"producers":{},"consumers":{}}})"
+      R"("partitions":{},"producers":{},"consumers":{},"archive":{}}})"
       "\n",
       stream.id(), totals.records, totals.bytes, skew(info), config_json(config),
       fields_json(remembered_fields(config)), survey_json_members(survey),
       json_array(info.partitions, partition_json), json_array(info.producers, producer_json),
-      json_array(consumers, consumer_json));
+      json_array(consumers, consumer_json), archive_json(stream, info));
 }
 
 Rows summary_rows(const Stream& stream, const StreamConfig& config, const StreamInfo& info,
@@ -147,17 +150,24 @@ Rows summary_rows(const Stream& stream, const StreamConfig& config, const Stream
     rows.push_back(
         {"skew", fmt::format("{:.2f} (the fullest partition over the mean)", skew(info))});
   }
+  std::ranges::move(archive_rows(stream, info), std::back_inserter(rows));
   return rows;
 }
 
 Rows partition_rows(const StreamConfig& config, const StreamInfo& info) {
   const bool bound = !config.binding_keys.empty();
   Rows rows{{"partition", "first offset", "next offset", "records", "size", "segments"}};
+  const bool archived = !config.archive.empty();
+  if (archived) rows.back().insert(rows.back().end(), {"on the disk", "archived before"});
   if (bound) rows.back().emplace_back("binding key");
   for (const PartitionInfo& each : info.partitions) {
     rows.push_back({std::to_string(each.partition), std::to_string(each.first_offset),
                     std::to_string(each.next_offset), std::to_string(each.records),
                     format_size(each.bytes), std::to_string(each.segments)});
+    if (archived) {
+      rows.back().insert(rows.back().end(),
+                         {format_size(each.local_bytes), std::to_string(each.archived_offset)});
+    }
     if (bound) rows.back().push_back(config.binding_keys[each.partition]);
   }
   return rows;

@@ -47,10 +47,11 @@ Outcome<> end_with_stats(Outcome<> outcome, const ReaderStats& stats, const Engi
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   std::string line = fmt::format(
       R"({{"chunks":{},"chunks_read":{},"bloom_false_positives":{},"bytes_read":{},)"
-      R"("records_matched":{},"non_json_bodies":{},"seconds":{:.6f},"simd":{},"io_backend":"{}"}})",
+      R"("records_matched":{},"non_json_bodies":{},"remote_requests":{},"remote_bytes":{},)"
+      R"("seconds":{:.6f},"simd":{},"io_backend":"{}"}})",
       stats.chunks, stats.chunks_read, stats.bloom_false_positives, stats.bytes_read,
-      stats.records_matched, stats.non_json_bodies, elapsed.count(), json_string(engine.simd),
-      to_string(engine.io_backend));
+      stats.records_matched, stats.non_json_bodies, stats.remote_requests, stats.remote_bytes,
+      elapsed.count(), json_string(engine.simd), to_string(engine.io_backend));
   if (outcome) {
     print_error_line(line);
   } else {

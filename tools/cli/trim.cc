@@ -2,6 +2,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/archive_report.h"
 #include "cli/commands.h"
 #include "common/console.h"
 #include "common/outcome.h"
@@ -40,6 +41,7 @@ Outcome<> run(const TrimOptions& options) {
         options.stream));
   }
   SLUICE_TRY(stream->apply_retention());
+  catch_up_archive(*stream);
   const StreamInfo info = SLUICE_TRY(stream->info());
   SLUICE_TRY(stream.close());
   const StreamTotals left = add_up(info);

@@ -2,6 +2,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/archive_report.h"
 #include "cli/commands.h"
 #include "common/console.h"
 #include "common/outcome.h"
@@ -30,6 +31,7 @@ Outcome<> run(const TruncateOptions& options) {
   const std::uint32_t partition = SLUICE_TRY(partition_of_offset(*stream, options.partition));
   const StreamTotals before = add_up(SLUICE_TRY(stream->info()));
   SLUICE_TRY(blame_arguments(stream->truncate(partition, options.from_offset)));
+  catch_up_archive(*stream);
   const StreamTotals left = add_up(SLUICE_TRY(stream->info()));
   SLUICE_TRY(stream.close());
   say(fmt::format("truncated {}: {} removed, and the next in partition {} gets offset {}",

@@ -14,6 +14,15 @@ Outcome<> ConfigChanges::apply_to(StreamConfig& config) const {
   config.compression = compression.value_or(config.compression);
   config.regroup = regroup.value_or(config.regroup);
   config.tombstone_grace = tombstone_grace.value_or(config.tombstone_grace);
+
+  if (archive || remove_archive) config.archive = archive.value_or("");
+  if (config.archive.empty() && (local_max_bytes || local_max_age || archive_delay)) {
+    return wrong_call("--local-max-bytes, --local-max-age and --archive-delay need an --archive");
+  }
+  const bool removes_local = remove_local_limits || remove_archive;
+  if (local_max_bytes || removes_local) config.local_max_bytes = local_max_bytes;
+  if (local_max_age || removes_local) config.local_max_age = local_max_age;
+  config.archive_delay = archive_delay.value_or(config.archive_delay);
   return {};
 }
 

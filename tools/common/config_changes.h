@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "common/outcome.h"
@@ -20,8 +21,14 @@ struct ConfigChanges {
   std::optional<Compression> compression;
   std::optional<bool> regroup;
   std::optional<std::chrono::nanoseconds> tombstone_grace;
+  std::optional<std::string> archive;
+  std::optional<std::uint64_t> local_max_bytes;
+  std::optional<std::chrono::nanoseconds> local_max_age;
+  std::optional<std::chrono::nanoseconds> archive_delay;
   bool remove_max_age = false;
   bool remove_max_bytes = false;
+  bool remove_local_limits = false;
+  bool remove_archive = false;
 
   friend bool operator==(const ConfigChanges&, const ConfigChanges&) = default;
   bool empty() const { return *this == ConfigChanges(); }

@@ -1,6 +1,7 @@
 #include "common/stream_access.h"
 
 #include "common/console.h"
+#include "common/stores.h"
 
 namespace sluice::cli {
 namespace {
@@ -18,8 +19,9 @@ Outcome<Engine> start_engine(GuestRights guest_rights) {
   // Enough for one of the largest runs to be encoded while the one before it is flushed. Parsing is
   // slower than the device, so more would only fill up while that stalls.
   constexpr std::size_t kWriteBudgetBytes = std::size_t{8} << 20;
-  Engine engine = SLUICE_TRY(blame_arguments(
-      Engine::start({.write_budget_bytes = kWriteBudgetBytes, .guest_rights = guest_rights})));
+  Engine engine = SLUICE_TRY(blame_arguments(Engine::start({.write_budget_bytes = kWriteBudgetBytes,
+                                                            .guest_rights = guest_rights,
+                                                            .open_store = open_store})));
   for (const std::string& notice : engine.info().notices) say(notice);
   return engine;
 }
@@ -59,6 +61,8 @@ StreamTotals add_up(const StreamInfo& info) {
   for (const PartitionInfo& partition : info.partitions) {
     totals.records += partition.records;
     totals.bytes += partition.bytes;
+    totals.local_bytes += partition.local_bytes;
+    totals.archived_bytes += partition.archived_bytes;
     totals.next_offsets += partition.next_offset;
   }
   return totals;

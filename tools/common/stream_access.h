@@ -44,6 +44,8 @@ class ReportingStream {
 struct StreamTotals {
   std::uint64_t records = 0;
   std::uint64_t bytes = 0;
+  std::uint64_t local_bytes = 0;
+  std::uint64_t archived_bytes = 0;
   std::uint64_t next_offsets = 0;  // It rises by each record that is appended.
 };
 StreamTotals add_up(const StreamInfo& info);

@@ -13,6 +13,10 @@ set_target_properties(sluice_shared PROPERTIES EXPORT_NAME sluice)
 set_target_properties(sluice_c PROPERTIES EXPORT_NAME c)
 install(TARGETS sluice sluice_shared sluice_c EXPORT sluice
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET sluice_s3_shared)
+  set_target_properties(sluice_s3_shared PROPERTIES EXPORT_NAME s3)
+  install(TARGETS sluice_s3_shared EXPORT sluice INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/engine/include/sluice TYPE INCLUDE)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/sluice)
@@ -29,6 +33,10 @@ configure_file(sluice.pc.in sluice.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sluice.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(TARGET sluice-cli)
+  file(RELATIVE_PATH from_programs_to_libraries
+    ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(sluice-cli sluice-server PROPERTIES
+    INSTALL_RPATH $ORIGIN/${from_programs_to_libraries})
   install(TARGETS sluice-cli sluice-server)
   install(FILES completion.bash RENAME sluice
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

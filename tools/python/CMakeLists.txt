@@ -9,7 +9,7 @@ pybind11_add_module(_native NO_EXTRAS
   reading.cc
   records.cc
   streams.cc)
-target_link_libraries(_native PRIVATE sluice-fields)
+target_link_libraries(_native PRIVATE sluice-fields sluice::s3)
 # Another module of the process may hold another release of the engine.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 

@@ -1,6 +1,7 @@
 #include "common/batch_size.h"
 #include "python/boundary.h"
 #include "python/record_maker.h"
+#include "sluice/s3.h"
 
 namespace sluice::python {
 namespace {
@@ -14,7 +15,8 @@ Engine shared_engine() {
   static Birth birth;
   static const Engine* engine = nullptr;
   if (engine == nullptr || !birth.is_here()) {
-    engine = new Engine(value_of(Engine::start({.guest_rights = GuestRights::kAdminister})));
+    engine = new Engine(value_of(
+        Engine::start({.guest_rights = GuestRights::kAdminister, .open_store = s3::open})));
     birth = {};
   }
   return *engine;
@@ -61,6 +63,18 @@ void add_enum_setting(py::class_<StreamConfig>& type, const char* name,
       [member](StreamConfig& config, int number) { config.*member = static_cast<Enum>(number); });
 }
 
+void add_age_setting(py::class_<StreamConfig>& type, const char* name,
+                     std::optional<std::chrono::nanoseconds> StreamConfig::* member) {
+  type.def_property(
+      name,
+      [member](const StreamConfig& config) {
+        return (config.*member).transform([](auto age) { return age.count(); });
+      },
+      [member](StreamConfig& config, std::int64_t age_ns) {
+        config.*member = std::chrono::nanoseconds(age_ns);
+      });
+}
+
 void add_config(py::module_& module) {
   py::class_<StreamConfig> type(module, "StreamConfig");
   type.def(py::init<>())
@@ -68,15 +82,11 @@ void add_config(py::module_& module) {
       .def_readwrite("max_record_bytes", &StreamConfig::max_record_bytes)
       .def_readwrite("max_bytes", &StreamConfig::max_bytes)
       .def_readwrite("compact", &StreamConfig::compact)
-      .def_property(
-          "max_age_ns",
-          [](const StreamConfig& config) {
-            return config.max_age.transform([](auto age) { return age.count(); });
-          },
-          [](StreamConfig& config, std::int64_t age_ns) {
-            config.max_age = std::chrono::nanoseconds(age_ns);
-          })
+      .def_readwrite("archive", &StreamConfig::archive)
+      .def_readwrite("local_max_bytes", &StreamConfig::local_max_bytes)
       .def("batch_bytes", cli::batch_bytes_for);
+  add_age_setting(type, "max_age_ns", &StreamConfig::max_age);
+  add_age_setting(type, "local_max_age_ns", &StreamConfig::local_max_age);
   add_enum_setting(type, "durability", &StreamConfig::durability);
   add_enum_setting(type, "compression", &StreamConfig::compression);
 
@@ -195,6 +205,12 @@ void add_changes(py::class_<OwnedStream>& type) {
            [](const OwnedStream& self) {
              return call_at_length(self, [](const Stream& stream, const OnProgress& on_progress) {
                return stream.compact(on_progress);
+             });
+           })
+      .def("archive",
+           [](const OwnedStream& self) {
+             return call_at_length(self, [](const Stream& stream, const OnProgress& on_progress) {
+               return stream.archive({.on_progress = on_progress});
              });
            })
       .def("erase", [](const OwnedStream& self, const Filter& filter) {

@@ -10,6 +10,7 @@
 
 #include "common/console.h"
 #include "common/quantities.h"
+#include "common/stores.h"
 #include "common/text.h"
 #include "server/server.h"
 #include "sluice/limits.h"
@@ -123,9 +124,9 @@ cli::Outcome<> serve(const ServeOptions& options) {
       .read_budget_bytes = kReadBudgetBytes,
       .descriptor_limit = settings.quotas.engine_descriptor_limit,
       .guest_rights = GuestRights::kAll,
-      .on_guest_change = [&](const std::filesystem::path& directory, GuestChange change) {
-        server->note_guest_change(directory, change);
-      }};
+      .on_guest_change = [&](const std::filesystem::path& directory,
+                             GuestChange change) { server->note_guest_change(directory, change); },
+      .open_store = cli::open_store};
   const Engine engine = SLUICE_TRY(cli::blame_arguments(Engine::start(engine_options)));
   for (const std::string& notice : engine.info().notices) cli::say(notice);
   return server.emplace(engine, std::move(settings)).run();

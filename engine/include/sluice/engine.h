@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sluice/error.h"
+#include "sluice/object_store.h"
 #include "sluice/stream.h"
 
 namespace sluice {
@@ -33,7 +34,7 @@ std::string_view version() noexcept;
 // What other processes may have a stream's writer do for them, if they may write its files.
 enum class GuestRights {
   kNone = 0,
-  kAdminister = 1,  // Stream::alter, trim, apply_retention, compact and erase.
+  kAdminister = 1,  // Stream::alter, trim, apply_retention, compact, archive and erase.
   kAll = 2,         // Also append, and Engine::remove.
 };
 
@@ -79,6 +80,12 @@ struct EngineOptions {
   // Called with Stream::path on a thread of the engine's, before the guest is answered. After
   // kRemoved the stream is closed. It must not throw, close that stream, or drop its last handle.
   std::function<void(const std::filesystem::path&, GuestChange)> on_guest_change;
+  // For archives other than file:/// ones, such as sluice::s3::open. Called from any thread.
+  OpenStore open_store;
+  // For each stream. Uploads go faster where they must, to keep up with appends.
+  std::uint64_t upload_bytes_per_second = std::uint64_t{64} << 20;
+  // What was last fetched from archives: half for records, and half for indexes.
+  std::size_t archive_cache_bytes = std::size_t{64} << 20;
 };
 
 // What the engine chose on this host.
@@ -134,7 +141,8 @@ class Engine {
 
   // Deletes a stream and its directory. Fails with kNotFound if the directory is not a stream, and
   // with kInUse if it has a writer that does not grant GuestRights::kAll. Files that are not the
-  // stream's are left, with the directory.
+  // stream's are left, with the directory. Its objects go from the archive, but for those that
+  // another copy needs. If that fails, call it again.
   [[nodiscard]] Result<> remove(const std::filesystem::path& directory) const;
 
   // Makes `directory` the stream that Stream::backup saved in `backup`, with its id, and checks
@@ -143,6 +151,14 @@ class Engine {
   [[nodiscard]] Result<BackupTotals> restore(const std::filesystem::path& backup,
                                              const std::filesystem::path& directory,
                                              const OnProgress& on_progress = {}) const;
+
+  // Makes `directory` a copy of the stream that is archived at `url`, as far as it was uploaded. It
+  // fetches no record. Fails with kConflict if the archive holds several streams, or copies that
+  // have gone different ways, and names them: `copy` then chooses one.
+  [[nodiscard]] Result<BackupTotals> restore_archive(std::string_view url,
+                                                     const std::filesystem::path& directory,
+                                                     std::optional<std::uint64_t> copy = {},
+                                                     const OnProgress& on_progress = {}) const;
 
   EngineInfo info() const;
 

@@ -30,10 +30,11 @@ inline constexpr std::uint32_t kMaxPartitions = 65'536;
 inline constexpr std::uint64_t kMaxFirstOffset = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t kMinSegmentBytes = std::uint64_t{4} << 10;
 inline constexpr std::uint64_t kMaxSegmentBytes = std::uint64_t{4} << 30;
-// Of StreamConfig::max_bytes.
+// Of StreamConfig::max_bytes and local_max_bytes.
 inline constexpr std::uint64_t kMinRetainedBytes = 4 * kMinSegmentBytes;
-// Of StreamConfig::max_age and tombstone_grace: 100 years.
+// Of each duration in a StreamConfig: 100 years.
 inline constexpr std::chrono::hours kMaxAge{24 * 36'525};
+inline constexpr std::size_t kMaxArchiveUrlBytes = 800;
 // Tags in one Filter, and likewise keys.
 inline constexpr std::size_t kMaxFilterTags = 4096;
 // The index keeps track of this many fields of tags, and passes over any more.

@@ -120,6 +120,9 @@ struct ReaderStats {
   std::uint64_t records_matched = 0;
   // Bodies in which Filter::where looked for a field, and which are not a JSON object.
   std::uint64_t non_json_bodies = 0;
+  // What was asked of the archive, index included, and without retries.
+  std::uint64_t remote_requests = 0;
+  std::uint64_t remote_bytes = 0;
 };
 
 // One step of a Reader: records of one partition in offset order (or its reverse), or news. It

@@ -21,6 +21,7 @@
 #include "sluice/fields.h"
 #include "sluice/limits.h"
 #include "sluice/metrics.h"
+#include "sluice/object_store.h"
 #include "sluice/positions.h"
 #include "sluice/producer.h"
 #include "sluice/reader.h"

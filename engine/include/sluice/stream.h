@@ -60,6 +60,17 @@ struct StreamConfig {
   // The offset at which each partition starts, when the stream is created.
   std::uint64_t first_offset = 0;
 
+  // Where sealed segments are uploaded: a file:/// URL, or one that EngineOptions::open_store
+  // takes. Empty if there is no archive. Not with `compact`.
+  std::string archive;
+  // For each partition: archived segments leave the disk when its files there take more. Segments
+  // are then no larger than a quarter of this.
+  std::optional<std::uint64_t> local_max_bytes;
+  // They also leave it this long after their last append.
+  std::optional<std::chrono::nanoseconds> local_max_age;
+  // A segment that is not full is sealed and uploaded once a record has waited this long.
+  std::chrono::nanoseconds archive_delay = std::chrono::hours(1);
+
   friend bool operator==(const StreamConfig&, const StreamConfig&) = default;
 };
 
@@ -71,6 +82,11 @@ struct PartitionInfo {
   // Of its segments, without indexes, trimmed writes, or space set aside for later ones.
   std::uint64_t bytes = 0;
   std::uint64_t segments = 0;
+
+  // How much of `bytes` is on the disk, and how much in the archive. Some may be in both.
+  std::uint64_t local_bytes = 0;
+  std::uint64_t archived_bytes = 0;
+  std::uint64_t archived_offset = 0;  // Every record before this has been uploaded.
 };
 
 // The offsets from `first` up to but not including `next`.
@@ -112,6 +128,25 @@ struct BackupOptions {
   // Copy damaged records as they are, instead of failing with kDamaged.
   bool keep_damaged = false;
   OnProgress on_progress;
+  // Fetch no segment that has left the disk. The backup then needs the archive for those.
+  bool local_only = false;
+};
+
+struct ArchiveOptions {
+  // Without this, it does only what the background would have done by now.
+  bool seal = true;
+  // The ArchiveCopy::id of another copy that is gone for good. What only that one needs is deleted.
+  std::optional<std::uint64_t> drop_copy;
+  OnProgress on_progress;
+};
+
+// A directory that uses an archive. A stream that is restored or copied makes another, which shares
+// the objects that there were, and can neither overwrite nor delete what the others need.
+struct ArchiveCopy {
+  std::uint64_t id = 0;
+  std::string directory;  // Where it was when it last wrote to the archive, on whichever machine.
+  Time written;
+  bool is_this_one = false;
 };
 
 struct BackupTotals {
@@ -173,6 +208,9 @@ class Stream {
   [[nodiscard]] Result<BackupTotals> backup(const std::filesystem::path& directory,
                                             const BackupOptions& options = {}) const;
 
+  // Asks the archive. The newest comes first.
+  [[nodiscard]] Result<std::vector<ArchiveCopy>> archive_copies() const;
+
   // How many records `max_age` and `max_bytes` would remove now if this were the config.
   [[nodiscard]] Result<std::uint64_t> would_remove(const StreamConfig& config) const;
 
@@ -209,6 +247,11 @@ class Stream {
   // compression, and on a compacted stream drops what is superseded: now, and at full speed.
   // Returns how many records it dropped.
   [[nodiscard]] Result<std::uint64_t> compact(const OnProgress& on_progress = {}) const;
+
+  // Brings the archive up to date, now and at full speed: seals, regroups and uploads what has been
+  // appended, saves the consumers' positions there, and deletes what is no longer needed, there and
+  // on the disk. Returns how many bytes it uploaded.
+  [[nodiscard]] Result<std::uint64_t> archive(const ArchiveOptions& options = {}) const;
 
   // Removes from every file the records that pass `filter` and were confirmed before this call, and
   // returns how many. The others keep their offsets. Trimmed records that are still in a file go

@@ -9,7 +9,7 @@ from .errors import (
     AlreadyExistsError, ClosedError, ConflictError, DamagedError, DeviceError, DiskFullError,
     Error, FilterWarning, ForkedError, IdRefusedError, InUseError, InvalidArgumentError,
     LimitExceededError, LossWarning, NoResourcesError, NotFoundError, PermissionDeniedError,
-    ProducerFailedError, ReadOnlyError, UnsupportedError)
+    ProducerFailedError, ReadOnlyError, UnavailableError, UnsupportedError)
 
 __version__ = VERSION
 __all__ = [
@@ -18,5 +18,5 @@ __all__ = [
     "IdRefusedError", "InUseError", "InvalidArgumentError", "LimitExceededError", "LossWarning",
     "NoResourcesError", "NotFoundError", "PermissionDeniedError", "Producer",
     "ProducerFailedError", "Read", "ReadOnlyError", "Receipt", "Record", "Stream", "Table",
-    "UnsupportedError", "errors", "open",
+    "UnavailableError", "UnsupportedError", "errors", "open",
 ]

@@ -33,13 +33,18 @@ def _number_of(name: str, choice: str | None, choices: tuple[str, ...]) -> int |
     return None if choice is None else choices.index(choice)
 
 
+def _age_ns(name: str, age: timedelta | None) -> int | None:
+    return None if age is None else whole_number(f"{name} in nanoseconds", nanoseconds_of(age), 63)
+
+
 def open(
     path: str | os.PathLike[str], *, read_only: bool = False,
     tags: Names = (), key: str | None = None, time: str | None = None, headers: Names = (),
     partitions: int | None = None, durability: Literal["sync", "written"] | None = None,
     compression: Literal["none", "lz4", "zstd"] | None = None, compact: bool | None = None,
     max_age: timedelta | None = None, max_bytes: int | None = None,
-    max_record_bytes: int | None = None,
+    max_record_bytes: int | None = None, archive: str | None = None,
+    local_max_age: timedelta | None = None, local_max_bytes: int | None = None,
 ) -> "Stream":
     """Opens the stream in a directory, and makes it if it is missing, unless `read_only`.
 
@@ -53,10 +58,12 @@ def open(
         "durability": _number_of("durability", durability, _DURABILITIES),
         "compression": _number_of("compression", compression, _COMPRESSIONS),
         "compact": compact,
-        "max_age_ns": None if max_age is None else whole_number(
-            "max_age in nanoseconds", nanoseconds_of(max_age), 63),
+        "max_age_ns": _age_ns("max_age", max_age),
         "max_bytes": optional_number("max_bytes", max_bytes),
         "max_record_bytes": optional_number("max_record_bytes", max_record_bytes),
+        "archive": archive,
+        "local_max_age_ns": _age_ns("local_max_age", local_max_age),
+        "local_max_bytes": optional_number("local_max_bytes", local_max_bytes),
     }.items() if value is not None}
     if not os.fspath(path):
         raise InvalidArgumentError("the stream's path is empty")
@@ -255,6 +262,10 @@ class Stream:
     def compact(self) -> int:
         """Regroups the stream now, and drops what is superseded. Returns how many that was."""
         return self._for_changing().compact()
+
+    def archive(self) -> int:
+        """Uploads all that has been appended, now. Returns how many bytes that was."""
+        return self._for_changing().archive()
 
     def erase(self, *, tags: Names | None = None, all_tags: Names | None = None,
               keys: Names | None = None, where: str | None = None, since: Moment | None = None,

@@ -74,6 +74,10 @@ class ConflictError(Error):
     actual_offset: int | None = None
 
 
+class UnavailableError(Error):
+    """The stream's archive cannot be reached. A read keeps its place, and may be tried again."""
+
+
 class ForkedError(Error):
     """What a process has opened or read cannot be used in a child that it forks."""
 
@@ -93,7 +97,7 @@ _BY_CODE: dict[int, type[Error]] = {
     1: InvalidArgumentError, 2: LimitExceededError, 3: NotFoundError, 4: AlreadyExistsError,
     5: InUseError, 6: ReadOnlyError, 7: PermissionDeniedError, 8: DiskFullError, 9: DeviceError,
     10: DamagedError, 11: UnsupportedError, 14: ClosedError, 16: ProducerFailedError,
-    17: NoResourcesError, 18: IdRefusedError, 19: ConflictError,
+    17: NoResourcesError, 18: IdRefusedError, 19: ConflictError, 20: UnavailableError,
 }
 
 

@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kTurnBytes = std::size_t{32} << 10;
 // A larger piece is not held between turns, or stalled clients would add up.
 constexpr std::size_t kMaxHeldPieceBytes = std::size_t{96} << 10;
+constexpr std::chrono::seconds kArchiveRetryInterval{2};
 
 }  // namespace
 
@@ -29,6 +30,10 @@ class Subscription::Wait final : public Feed::Waiter {
 
   void take_error(const Error& error) override {
     const auto alive = owner_.shared_from_this();
+    if (error.code == ErrorCode::kUnavailable) {
+      owner_.wait_for_archive(error);
+      return;
+    }
     owner_.stop();
     // The catalog tells the users of a stream that it has deleted.
     if (!owner_.partition_.stream->gone) owner_.on_failure_(error);
@@ -63,6 +68,17 @@ void Subscription::stop() {
 void Subscription::reopen() {
   let_go();
   wake();
+}
+
+// Clients have no word for this either, and ending the subscription would end their publishers too.
+// `wait_` stays set meanwhile, so that nothing else starts a read.
+void Subscription::wait_for_archive(const Error& error) {
+  if (!retry_) {
+    broker_.log.warn(fmt::format("a subscription to {} waits for the archive: {}",
+                                 cli::excerpt(partition_.name()), error.message));
+    retry_ = broker_.loop.timer(kArchiveRetryInterval);
+  }
+  retry_->arm([this] { reopen(); });
 }
 
 void Subscription::let_go() {

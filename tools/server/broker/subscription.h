@@ -48,6 +48,7 @@ class Subscription : public std::enable_shared_from_this<Subscription> {
   virtual bool can_send() = 0;
   virtual void send(std::string_view chunk) = 0;
 
+  void wait_for_archive(const Error& error);
   void let_go();
   void send_from_piece();
   void take_news();
@@ -66,6 +67,7 @@ class Subscription : public std::enable_shared_from_this<Subscription> {
   std::shared_ptr<Feed> feed_;
   std::shared_ptr<Wait> wait_;          // While the feed owes it a piece.
   std::shared_ptr<const Piece> piece_;  // It covers the position.
+  std::unique_ptr<Trigger> retry_;      // Once the archive has failed it.
 };
 
 }  // namespace sluice::server

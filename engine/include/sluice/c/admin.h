@@ -54,8 +54,12 @@ sluice_error* sluice_stream_verify(const sluice_stream* stream,
                                    sluice_verification** verification);
 void sluice_verification_free(sluice_verification* verification);
 
-// Copy damaged records as they are, instead of failing with SLUICE_DAMAGED.
-enum { SLUICE_BACKUP_KEEP_DAMAGED = 1 };
+enum {
+  // Copy damaged records as they are, instead of failing with SLUICE_DAMAGED.
+  SLUICE_BACKUP_KEEP_DAMAGED = 1,
+  // Fetch no segment that has left the disk. The backup then needs the archive for those.
+  SLUICE_BACKUP_LOCAL_ONLY = 2
+};
 
 typedef struct sluice_backup_totals {
   size_t struct_size;     // The only field that the caller sets.
@@ -73,6 +77,29 @@ sluice_error* sluice_stream_backup(const sluice_stream* stream, const char* dire
 sluice_error* sluice_stream_restore(const sluice_engine* engine, const char* backup,
                                     const char* directory, sluice_progress_callback on_progress,
                                     void* context, sluice_backup_totals* totals);
+
+// ---- Archives -----------------------------------------------------------------------------------
+
+enum { SLUICE_ARCHIVE_NO_SEAL = 1 };  // Do only what the background would have done by now.
+
+// Brings the archive up to date, now. Unless `drop_copy` is 0, it is the id of another copy that is
+// gone for good, and what only that one needs is deleted. `uploaded_bytes` may be NULL.
+sluice_error* sluice_stream_archive(sluice_stream* stream, uint32_t flags, uint64_t drop_copy,
+                                    sluice_progress_callback on_progress, void* context,
+                                    uint64_t* uploaded_bytes);
+
+// Is told of a directory that uses the archive, and of when it last wrote there.
+typedef void (*sluice_archive_copy_callback)(void* context, uint64_t id, const char* directory,
+                                             int64_t written_ns, int is_this_one);
+sluice_error* sluice_stream_archive_copies(const sluice_stream* stream,
+                                           sluice_archive_copy_callback on_copy, void* context);
+
+// Makes `directory` a copy of the stream that is archived at `url`, and fetches no record. If that
+// fails with SLUICE_CONFLICT, `copy` chooses among those that the message names. Otherwise it is 0.
+sluice_error* sluice_stream_restore_archive(const sluice_engine* engine, const char* url,
+                                            const char* directory, uint64_t copy,
+                                            sluice_progress_callback on_progress, void* context,
+                                            sluice_backup_totals* totals);
 
 // ---- Metrics ------------------------------------------------------------------------------------
 

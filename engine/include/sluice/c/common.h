@@ -53,7 +53,8 @@ enum {
   SLUICE_PRODUCER_FAILED = 16,  // An earlier append of this producer failed.
   SLUICE_NO_RESOURCES = 17,     // Out of memory, threads or file descriptors.
   SLUICE_ID_REFUSED = 18,       // See sluice_refusal. The rest of the batch is confirmed.
-  SLUICE_CONFLICT = 19          // A condition of the batch does not hold.
+  SLUICE_CONFLICT = 19,         // A condition of the batch does not hold.
+  SLUICE_UNAVAILABLE = 20       // The stream's archive cannot be reached. Try again.
 };
 
 // Stands for "the key has no record", where an offset is asked for or given.

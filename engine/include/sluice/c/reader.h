@@ -133,6 +133,8 @@ typedef struct sluice_reader_stats {
   uint64_t bytes_read;
   uint64_t records_matched;
   uint64_t non_json_bodies;  // In which `where` looked for a field.
+  uint64_t remote_requests;  // To the archive.
+  uint64_t remote_bytes;
 } sluice_reader_stats;
 
 // To seek, make another. A reader does not keep other writers out. Fails with

@@ -15,13 +15,15 @@ enum { SLUICE_BACKEND_AUTO = 0, SLUICE_BACKEND_IO_URING = 1, SLUICE_BACKEND_POSI
 // What other processes may have a stream's writer do for them, if they may write its files.
 enum {
   SLUICE_GUESTS_NONE = 0,
-  SLUICE_GUESTS_ADMINISTER = 1,  // Alter, trim, apply retention, compact and erase.
+  SLUICE_GUESTS_ADMINISTER = 1,  // Alter, trim, apply retention, compact, archive and erase.
   SLUICE_GUESTS_ALL = 2          // Also append, and remove the stream.
 };
 enum { SLUICE_GUEST_ALTERED = 0, SLUICE_GUEST_REMOVED = 1 };
 // Called on a thread of the engine's, before the guest is answered. After SLUICE_GUEST_REMOVED the
 // stream is closed. It must not close or free that stream.
 typedef void (*sluice_guest_callback)(void* context, const char* directory, uint32_t change);
+
+struct sluice_stores;
 
 // Each file system that has streams gets its own threads and budgets. The figures are for each.
 typedef struct sluice_engine_options {
@@ -46,6 +48,10 @@ typedef struct sluice_engine_options {
   uint32_t guest_rights;           // SLUICE_GUESTS_*
   sluice_guest_callback on_guest_change;
   void* guest_context;
+  // For archives other than file:/// ones, such as sluice_s3_stores() of <sluice/c/s3.h>.
+  const struct sluice_stores* stores;
+  uint64_t upload_bytes_per_second;  // In the background, for each stream: 64 MiB.
+  int64_t archive_cache_bytes;       // 64 MiB.
 } sluice_engine_options;
 
 typedef struct sluice_engine_info {
@@ -113,8 +119,19 @@ typedef struct sluice_stream_config {
   int64_t tombstone_grace_ns;       // How long compaction keeps a tombstone: 24 hours.
   const sluice_metadata* metadata;  // The host's own notes, each with another name.
   size_t metadata_count;
-  uint64_t first_offset;  // At which each partition starts, when the stream is created.
+  uint64_t first_offset;     // At which each partition starts, when the stream is created.
+  sluice_bytes archive;      // The URL that sealed segments are uploaded to. None.
+  uint64_t local_max_bytes;  // Of each partition, whose archived segments then leave the disk.
+  int64_t local_max_age_ns;  // They also leave it this long after their last append.
+  int64_t archive_delay_ns;  // How long a record waits for its segment to fill: 1 hour.
 } sluice_stream_config;
+
+// How much of a partition is on the disk, and how much in the archive. Some may be in both.
+typedef struct sluice_partition_tiers {
+  uint64_t local_bytes;
+  uint64_t archived_bytes;
+  uint64_t archived_offset;  // Every record before this has been uploaded.
+} sluice_partition_tiers;
 
 typedef struct sluice_partition_info {
   uint64_t first_offset;
@@ -144,8 +161,9 @@ typedef struct sluice_stream_info {
   size_t producer_count;
   const char* const* notices;  // Recoveries, fallbacks and faults, for the host's log.
   size_t notice_count;
-  const char* directory;  // As it was given.
-  int is_guest;           // 1 if another process writes the stream for this handle.
+  const char* directory;                // As it was given.
+  int is_guest;                         // 1 if another process writes the stream for this handle.
+  const sluice_partition_tiers* tiers;  // One for each partition.
 } sluice_stream_info;
 
 // Makes `directory` with its parents, and opens it for writing. Fails with SLUICE_ALREADY_EXISTS

@@ -1,0 +1,119 @@
+#include "engine/archive/archive_calls.h"
+
+#include <algorithm>
+
+#include "engine/archive/garbage.h"
+#include "engine/archive/membership.h"
+#include "engine/remote/directory_store.h"
+#include "engine/segment/listing.h"
+
+namespace sluice::engine {
+namespace {
+
+// Of a file:/// archive; otherwise none.
+std::vector<std::string> directories_in(const std::string& url, std::uint64_t stream_id) {
+  const std::optional<std::string> root = directory_of_archive(url);
+  if (!root) return {};
+  const auto of = [&](std::string_view folder) {
+    return layout_of(*root + '/' + stream_prefix(folder, stream_id)).value().directory();
+  };
+  return {of(kSegmentsFolder), of(kCatalogsFolder)};
+}
+
+Result<> leave_archive(Stores& stores, const Layout& layout, const StoredConfig& stored) {
+  const Membership membership =
+      SLUICE_TRY(Membership::load(stores.runtime(), layout, stored.stream_id));
+  const std::optional<std::uint64_t> copy_id = membership.copy_id();
+  if (!copy_id || stored.config.archive.empty()) return {};
+  const std::shared_ptr<ObjectStore> store = SLUICE_TRY(stores.open(stored.config.archive));
+  const Bucket bucket{*store, stores.stop_token()};
+  if (membership.has_rival(SLUICE_TRY(list_catalogs(bucket, stored.stream_id)))) return {};
+  SLUICE_TRY(remove_catalogs(bucket, stored.stream_id, *copy_id));
+  const auto needs_none = [](const SegmentKey&) { return false; };
+  for (const std::string& key :
+       SLUICE_TRY(find_garbage(bucket, stored.stream_id, *copy_id, needs_none))) {
+    SLUICE_TRY(store->remove(key, bucket.stop));
+  }
+  if (!SLUICE_TRY(list_catalogs(bucket, stored.stream_id)).empty()) return {};
+  for (const std::string& directory : directories_in(stored.config.archive, stored.stream_id)) {
+    std::ignore = stores.runtime().disk().remove(directory);
+  }
+  return {};
+}
+
+}  // namespace
+
+// Always one key, so that failures leave at most one.
+Result<> probe_archive(Stores& stores, const std::string& url) {
+  constexpr std::string_view kKey = "probe.empty";
+  const std::shared_ptr<ObjectStore> store = SLUICE_TRY(stores.open(url));
+  const auto nothing = [](std::uint64_t, std::span<char>) { return Result<>(); };
+  SLUICE_TRY(store->put(kKey, 0, nothing, stores.stop_token()));
+  SLUICE_TRY(store->list(kKey, stores.stop_token()));
+  return store->remove(kKey, stores.stop_token());
+}
+
+Result<> check_archive_change(const StreamLog& log, const std::string& new_url) {
+  Stores& stores = log.archive().stores();
+  const StreamContext& stream = log.context();
+  if (!new_url.empty()) SLUICE_TRY(probe_archive(stores, new_url));
+  std::vector<std::string> keys;
+  if (!new_url.empty()) {
+    const std::shared_ptr<ObjectStore> store = SLUICE_TRY(stores.open(new_url));
+    for (ObjectStore::Object& object :
+         SLUICE_TRY(store->list(stream_prefix(kSegmentsFolder, stream.id), stores.stop_token()))) {
+      keys.push_back(std::move(object.key));
+    }
+    std::ranges::sort(keys);
+  }
+  for (const auto& partition : log.partitions()) {
+    const SegmentContext& context = *partition->context();
+    for (const SegmentName& name : SLUICE_TRY(list_segments(context)).stubs) {
+      const auto stub = SLUICE_TRY(context.source->read_stub(context.partition, name));
+      if (!stub || std::ranges::binary_search(keys, stub->key.text())) continue;
+      return fail(ErrorCode::kInvalidArgument,
+                  stream.layout.directory() + " has segments in its archive" +
+                      (new_url.empty() ? "; to do without one, copy it to a new stream"
+                                       : " that the new one lacks; first copy every object there"));
+    }
+  }
+  return {};
+}
+
+Result<> keep_archive_private(const StreamContext& stream, const std::string& url) {
+  for (const std::string& directory : directories_in(url, stream.id)) {
+    SLUICE_TRY(make_directories(stream.disk, directory));
+    SLUICE_TRY(stream.disk.make_as_private(directory, stream.layout.directory()));
+  }
+  return {};
+}
+
+Result<std::vector<ArchiveCopy>> list_archive_copies(const StreamLog& log) {
+  const StreamContext& stream = log.context();
+  const std::shared_ptr<ObjectStore> store = SLUICE_TRY(log.archive().store());
+  const std::optional<std::uint64_t> own_id =
+      SLUICE_TRY(Membership::load(stream.runtime, stream.layout, stream.id)).copy_id();
+  std::vector<ArchiveCopy> copies;
+  for (const CopyCatalog& copy :
+       SLUICE_TRY(read_catalogs({*store, log.archive().stores().stop_token()}, stream.id))) {
+    copies.push_back({copy.key.copy_id, copy.catalog.directory,
+                      Time(std::chrono::nanoseconds(copy.catalog.written_ns)),
+                      copy.key.copy_id == own_id});
+  }
+  return copies;
+}
+
+LeaveArchive archive_leaver(Stores& stores) {
+  return [&stores](const Layout& layout, const StoredConfig& stored) {
+    Result<> left = leave_archive(stores, layout, stored);
+    if (!left) {
+      left.error().message =
+          printable(layout.directory() + " is no stream now, but may still have objects in " +
+                    stored.config.archive + ", until it is deleted again: ") +
+          left.error().message;
+    }
+    return left;
+  };
+}
+
+}  // namespace sluice::engine

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "engine/remote/object_keys.h"
+#include "engine/remote/range_cache.h"
+#include "engine/remote/stores.h"
+
+namespace sluice::engine {
+
+struct RemoteTraffic {
+  std::uint64_t requests = 0;
+  std::uint64_t bytes = 0;
+};
+
+// What this thread has asked for so far, for a caller to tell what a call cost.
+RemoteTraffic remote_traffic_of_this_thread();
+
+// Reads a segment's object through a cache. It is cheap to copy.
+// Threads: any but a worker.
+class RemoteObject {
+ public:
+  RemoteObject(std::shared_ptr<ArchiveLink> link, const SegmentKey& key, RangeCache& cache)
+      : link_(std::move(link)), key_(key), cache_(&cache) {}
+
+  // The result covers `range`. If the cache has none that does, it fetches what `widen` returns.
+  Result<std::shared_ptr<Fetch>> fetch(io::ByteRange range,
+                                       const std::function<io::ByteRange()>& widen) const;
+  // The same, but it does not wait.
+  void prefetch(io::ByteRange range, const std::function<io::ByteRange()>& widen) const;
+  // Begins to fill `bytes`, and if that is not done at once, calls `on_done` when it is.
+  std::shared_ptr<Fetch> fetch_into(std::uint64_t position, std::shared_ptr<io::Buffer> buffer,
+                                    std::span<char> bytes, io::Task on_done) const;
+
+  void forget() const { cache_->forget(key_.token); }
+
+ private:
+  Result<std::shared_ptr<Fetch>> make_fetch(io::ByteRange range) const;
+  // These two finish `fetch`, and with `keep` cache it before it is done.
+  void run(const std::shared_ptr<Fetch>& fetch, bool keep) const;
+  void run_aside(const std::shared_ptr<Fetch>& fetch, bool keep, io::Task on_done) const;
+  Result<std::size_t> get(const Fetch& fetch) const;
+
+  std::shared_ptr<ArchiveLink> link_;
+  SegmentKey key_;
+  RangeCache* cache_;
+};
+
+}  // namespace sluice::engine
