@@ -186,3 +186,5 @@ add_library(sluice_c INTERFACE)
 add_library(sluice::c ALIAS sluice_c)
 target_include_directories(sluice_c INTERFACE ${public_headers})
 target_link_libraries(sluice_c INTERFACE $<LINK_ONLY:sluice_shared>)
+
+add_subdirectory(s3)

@@ -10,6 +10,7 @@ readonly build_packages=(
   libabsl-dev libicu-dev libcsv-dev libre2-dev python3-dev pybind11-dev
   libasio-dev libssl-dev libsnappy-dev libdeflate-dev prometheus-cpp-dev
   libboost-dev libisal-dev libsystemd-dev
+  libcurl4-openssl-dev libpugixml-dev libinih-dev
   libgtest-dev libgmock-dev libseccomp-dev libsqlite3-dev libbenchmark-dev time python3
 )
 
