@@ -26,7 +26,7 @@ std::size_t printable_bytes(std::string_view text) {
   const int length = UTF8_getc(reinterpret_cast<const unsigned char*>(text.data()),
                                static_cast<int>(std::min<std::size_t>(text.size(), 4)), &character);
   const bool is_control = character < 0x20 || (character >= 0x7f && character < 0xa0);
-  return length <= 0 || is_control ? 0 : static_cast<std::size_t>(length);
+  return length <= 0 || is_control || character > 0x10ffff ? 0 : static_cast<std::size_t>(length);
 }
 
 }  // namespace
