@@ -133,7 +133,7 @@ class ArchiveRestore {
     };
     std::span segments(partition.segments.begin(),
                        std::ranges::find_if_not(partition.segments, is_in_a_row));
-    if (segments.empty()) return {};
+    if (segments.empty() && partition.marks.empty()) return {};
     SLUICE_TRY(make_directory_if_missing(disk_, layout_.partition(number)));
     while (!segments.empty()) {
       const std::size_t count = std::min(segments.size(), kStubsFetchedAtOnce);

@@ -18,6 +18,11 @@ bool has_segment(const Snapshot& snapshot, const SegmentName& name) {
   return count > 0 && snapshot.segments[count - 1].name() == name;
 }
 
+bool begins_segment(const Snapshot& snapshot, std::uint64_t offset) {
+  const auto segment = snapshot.stretch_at(offset).segment;
+  return segment && segment->base_offset() == offset;
+}
+
 }  // namespace
 
 Result<bool> Holdings::refresh() {
@@ -124,15 +129,14 @@ Result<std::optional<CatalogPartition>> Holdings::describe() {
   for (const Held& held : held_ | std::views::values) described.segments.push_back(held.listed);
   PartitionState& state = described.state;
   const std::size_t count = archived_in_a_row();
-  const std::uint64_t end_offset =
-      count == 0 ? state.first_offset : snapshot_.segments[count].base_offset();
-  state.confirmed_offset = state.flushed_offset = end_offset;
-  state.segment_base = count == 0 ? 0 : end_offset;
+  if (snapshot_.segments.empty()) return described;
+  Segment& next = snapshot_.segments[count];
+  const std::uint64_t end_offset = std::max(next.base_offset(), state.first_offset);
+  state.confirmed_offset = state.flushed_offset = state.segment_base = end_offset;
   state.rewritten_offset = std::min(state.rewritten_offset, end_offset);
   state.listed_ids_offset = std::min(state.listed_ids_offset, end_offset);
-  if (count == 0) return described;
 
-  described.next_header = SLUICE_TRY(snapshot_.segments[count].header()).value_or(SegmentHeader());
+  described.next_header = SLUICE_TRY(next.header()).value_or(SegmentHeader());
   const Result<> brought = bring_marks_to(end_offset);
   if (SLUICE_TRY(log_.state()).epoch != state.epoch) return std::nullopt;
   SLUICE_TRY(brought);
@@ -144,7 +148,8 @@ Result<std::optional<CatalogPartition>> Holdings::describe() {
 Result<> Holdings::bring_marks_to(std::uint64_t offset) {
   std::optional<TableCheckpoint> marks = std::exchange(marks_, std::nullopt);
   if (marks && marks_epoch_ == snapshot_.state.epoch && marks->offset <= offset &&
-      marks->offset >= snapshot_.segments[0].base_offset()) {
+      (marks->offset == offset ||
+       (begins_segment(snapshot_, marks->offset) && begins_segment(snapshot_, offset)))) {
     const auto apply_page = [&](const index::SegmentIndex::Found& page, std::string_view notes) {
       apply_marks(notes, page.summary.end.offset, marks->producers);
       return true;
@@ -160,8 +165,11 @@ Result<> Holdings::bring_marks_to(std::uint64_t offset) {
     const ProducerTable latest = SLUICE_TRY(log_.producers());
     Result<ProducerTable> earlier = log_.with_snapshot(
         [&](const Snapshot& now) { return roll_back_marks(now, latest, offset); });
-    // Ids that cannot be read are no reason to archive nothing.
-    if (!earlier && earlier.error().code == ErrorCode::kDamaged) earlier = latest;
+    // Ids that cannot be taken back are no reason to archive nothing.
+    if (!earlier && (earlier.error().code == ErrorCode::kDamaged ||
+                     earlier.error().code == ErrorCode::kInvalidArgument)) {
+      earlier = latest;
+    }
     marks = {SLUICE_TRY(std::move(earlier)), offset};
   }
   marks_ = std::move(marks);

@@ -5,6 +5,7 @@ add_library(sluice_simulation STATIC
   simulated_disk.cc
   simulated_file.cc
   simulated_runtime.cc
+  simulated_store.cc
   witness.cc)
 target_link_libraries(sluice_simulation PUBLIC sluice_test_support sluice_index)
 

@@ -45,6 +45,8 @@ std::string failure_of(std::uint64_t seed, Cheat cheat, Seen& coverage) {
   try {
     if constexpr (std::is_same_v<Seen, EditCounts>) {
       run_edit_schedule(seed, cheat, coverage);
+    } else if constexpr (std::is_same_v<Seen, ArchiveCounts>) {
+      run_archive_schedule(seed, cheat, coverage);
     } else {
       run_schedule(seed, cheat, coverage);
     }
@@ -106,6 +108,23 @@ TEST_P(Crashes, LeaveEachEditWholeOrNotMade) {
   EXPECT_GT(std::min({seen.conditions_met, seen.conflicts, seen.truncations,
                       seen.refused_truncations, seen.starts, seen.records_erased,
                       seen.ordered_reads, seen.rewinds, seen.backups, seen.restores, seen.repeats}),
+            0U);
+}
+
+TEST_P(Crashes, LoseNoArchivedRecordAndLeakNoObject) {
+  ArchiveCounts seen;
+  const std::uint64_t count = run_shard(GetParam(), 600, seen);
+  const StoreCounts& store = seen.store;
+  std::cout << store.puts << " puts, " << store.gets << " gets, " << store.removals << " removals, "
+            << store.failures << " failed calls (" << store.stalled_calls << " stalled), "
+            << store.late_changes << " late changes, " << store.abandoned_uploads
+            << " abandoned uploads, " << seen.crashes_after_evictions
+            << " crashes after evictions, " << seen.archive_restores << " restores after crashes, "
+            << seen.truncations << " truncations, " << seen.records_erased << " records erased\n";
+  if (count < 600) return;
+  EXPECT_GT(std::min({store.puts, store.gets, store.removals, store.stalled_calls,
+                      store.late_changes, store.abandoned_uploads, seen.crashes_after_evictions,
+                      seen.archive_restores, seen.truncations, seen.records_erased}),
             0U);
 }
 

@@ -365,6 +365,14 @@ void Editor::check(const Stream& stream, bool recovered) {
   }
 }
 
+void Editor::check_copy(const Stream& stream) {
+  const std::vector<OwnedRecord> records = read_all(stream);
+  for (std::uint32_t partition = 0; partition < logs_.size(); ++partition) {
+    require(holds_as(stream, records, partition, logs_[partition]),
+            "partition " + std::to_string(partition) + " of a copy differs from the model");
+  }
+}
+
 void Editor::check_backup(const Engine& engine, const std::filesystem::path& restored) {
   const Result<BackupTotals> totals = engine.restore(backup_, restored);
   if (!totals && totals.error().code == ErrorCode::kNotFound && !has_backup_) return;

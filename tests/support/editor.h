@@ -42,12 +42,15 @@ class Editor {
   void attach(const Stream& writer, const Stream& followed);
   void detach();
 
+  const Stream& stream() const { return *stream_; }
+
   // Fails only where the engine does.
   Result<> act();
   bool is_in_doubt() const { return doubt_.has_value(); }
 
   // Reads all of the stream. What a writer has `recovered` to is where it goes on from.
   void check(const Stream& stream, bool recovered);
+  void check_copy(const Stream& stream);
   void check_backup(const Engine& engine, const std::filesystem::path& restored);
 
  private:
