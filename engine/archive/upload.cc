@@ -72,7 +72,8 @@ class SegmentObject {
     if (log_.header) SLUICE_TRY(add_index(context, stub));
     log_bytes_ = stub.log_bytes;
     stub_position_ = stub.position_in_object();
-    stub.log_head = SLUICE_TRY(FileWindow(*log_.file, log_bytes_).view(0, kSegmentHeadersBytes));
+    FileWindow window(*log_.file, log_bytes_);
+    stub.log_head = SLUICE_TRY(window.view(0, kSegmentHeadersBytes));
     stub_bytes_ = stub.encode();
     return stub;
   }
