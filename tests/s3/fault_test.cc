@@ -23,7 +23,7 @@ TEST(S3Faults, RetriesWhatMayPass) {
 TEST(S3Faults, ReportsALastingRefusalAtOnce) {
   const auto expect = [](const Scripted& reply, ErrorCode code, const char* words) {
     const Mock mock({reply});
-    EXPECT_THAT(get(store_of(mock), "k", 0, 1), FailsWith(code, words));
+    EXPECT_THAT(get(store_of(mock), "k", 0, 1), fails_with(code, words));
     EXPECT_EQ(mock.lines().size(), 1);
   };
   expect(s3_error(404, "NoSuchKey"), kNotFound, "cannot read s3://bucket/p/k at http://127.0.0.1:");
@@ -41,13 +41,13 @@ TEST(S3Faults, ReportsALastingRefusalAtOnce) {
 TEST(S3Faults, MakesOneAttemptWhileTheStoreIsDown) {
   Mock mock({http(503)});
   const Store store = store_of(mock);
-  EXPECT_THAT(store->remove("k", {}), FailsWith(kUnavailable, "after 5 attempts"));
+  EXPECT_THAT(store->remove("k", {}), fails_with(kUnavailable, "after 5 attempts"));
   EXPECT_EQ(mock.lines().size(), 5);
-  EXPECT_THAT(store->remove("k", {}), FailsWith(kUnavailable, "HTTP 503"));
+  EXPECT_THAT(store->remove("k", {}), fails_with(kUnavailable, "HTTP 503"));
   EXPECT_EQ(mock.lines().size(), 6);
   mock.script({http(204), http(503), http(204)});
-  EXPECT_THAT(store->remove("k", {}), Succeeds());
-  EXPECT_THAT(store->remove("k", {}), Succeeds());
+  EXPECT_THAT(store->remove("k", {}), succeeds());
+  EXPECT_THAT(store->remove("k", {}), succeeds());
   EXPECT_EQ(mock.lines().size(), 3);
 }
 
@@ -64,7 +64,7 @@ TEST(S3Faults, ReportsARefusedConnection) {
   Mock mock({stored()});
   mock.stop_listening();
   const Result<> outcome = put(store_of(mock), "k", "abc");
-  ASSERT_THAT(outcome, FailsWith(kUnavailable, "after 5 attempts"));
+  ASSERT_THAT(outcome, fails_with(kUnavailable, "after 5 attempts"));
   EXPECT_EQ(outcome.error().system_error, ECONNREFUSED);
 }
 
@@ -75,7 +75,7 @@ TEST(S3Faults, GivesUpOnASilentStoreWithAttemptsLeft) {
   options.stall_timeout = 100ms;
   options.give_up_after = 200ms;
   EXPECT_THAT(get(must(s3::open_with("s3://bucket", options)), "k", 0, 1),
-              FailsWith(kUnavailable, "no byte moved"));
+              fails_with(kUnavailable, "no byte moved"));
   EXPECT_LE(mock.lines().size(), 2);
 }
 
@@ -84,7 +84,7 @@ TEST(S3Faults, AStopEndsATransfer) {
   s3::Options options = mock.options();
   options.stall_timeout = options.give_up_after = 1h;
   EXPECT_THAT(get(must(s3::open_with("s3://bucket", options)), "k", 0, 1, Stopper(mock, 1).token()),
-              FailsWith(kClosed, "stopped"));
+              fails_with(kClosed, "stopped"));
 }
 
 TEST(S3Faults, AStopEndsABackoff) {
@@ -93,7 +93,7 @@ TEST(S3Faults, AStopEndsABackoff) {
   options.first_backoff = 5s;
   const Store store = must(s3::open_with("s3://bucket", options));
   const auto start = std::chrono::steady_clock::now();
-  EXPECT_THAT(store->list("", Stopper(mock, 1).token()), FailsWith(kClosed, "stopped"));
+  EXPECT_THAT(store->list("", Stopper(mock, 1).token()), fails_with(kClosed, "stopped"));
   EXPECT_LT(std::chrono::steady_clock::now() - start, 2500ms);  // The shortest such backoff.
 }
 
@@ -109,8 +109,8 @@ TEST(S3Faults, ShowsNoSecretThatTheStoreEchoes) {
                             "</Message><Token-0>" + token + "</Token-0>")});
   const auto outcome = get(must(s3::open_with("s3://bucket", options)), "k", 0, 1);
   ASSERT_THAT(outcome,
-              FailsWith(kPermissionDenied,
-                        "Bad[hidden] (Saw\\x0a\\x1b [hidden] and [hidden] and [hidden] then!"));
+              fails_with(kPermissionDenied,
+                         "Bad[hidden] (Saw\\x0a\\x1b [hidden] and [hidden] and [hidden] then!"));
   EXPECT_LT(outcome.error().message.size(), 400);
   EXPECT_EQ(mock.heard()[0].headers["x-amz-security-token"], token);
 }
@@ -123,7 +123,7 @@ TEST(S3Faults, RenewsCredentialsOnceForARequest) {
     return s3::Credentials{"KEY" + std::to_string(++renewals), "secret"};
   };
   EXPECT_THAT(get(must(s3::open_with("s3://bucket", options)), "k", 0, 1),
-              FailsWith(kPermissionDenied, "ExpiredToken"));
+              fails_with(kPermissionDenied, "ExpiredToken"));
   ASSERT_EQ(mock.lines().size(), 2);
   EXPECT_THAT(mock.heard()[1].headers["authorization"], HasSubstr("Credential=KEY1/"));
 }

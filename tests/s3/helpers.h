@@ -25,12 +25,12 @@ using Store = std::shared_ptr<ObjectStore>;
 
 inline constexpr std::size_t kMebibyte = 1 << 20;
 
-MATCHER(Succeeds, "") {
+MATCHER(succeeds, "") {
   if (!arg) *result_listener << arg.error().message;
   return arg.has_value();
 }
 
-MATCHER_P2(FailsWith, code, words, "") {
+MATCHER_P2(fails_with, code, words, "") {
   if (arg) return false;
   const std::string& message = arg.error().message;
   *result_listener << static_cast<int>(arg.error().code) << ": " << message;

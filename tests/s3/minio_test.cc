@@ -1,5 +1,6 @@
 // The store against a real server, which checks signatures and hashes.
 #include <atomic>
+#include <cstring>
 #include <optional>
 
 #include "engine/s3/client.h"
@@ -36,8 +37,8 @@ class S3Minio : public testing::Test {
 
 TEST_F(S3Minio, KeepsObjectsAndReadsTheirRanges) {
   const Store store = store_at("");
-  ASSERT_THAT(put(store, "a/b.seg", "0123456789"), Succeeds());
-  ASSERT_THAT(put(store, "empty", ""), Succeeds());
+  ASSERT_THAT(put(store, "a/b.seg", "0123456789"), succeeds());
+  ASSERT_THAT(put(store, "empty", ""), succeeds());
   EXPECT_EQ(must(get(store, "a/b.seg", 0, 10)), "0123456789");
   EXPECT_EQ(must(get(store, "a/b.seg", 3, 4)), "3456");
   EXPECT_EQ(must(get(store, "a/b.seg", 8, 100)), "89");
@@ -46,12 +47,12 @@ TEST_F(S3Minio, KeepsObjectsAndReadsTheirRanges) {
   EXPECT_EQ(must(get(store, "a/b.seg", 0, 0)), "");
   EXPECT_EQ(must(get(store, "empty", 0, 9)), "");
   EXPECT_THAT(must(store->list("", {})), ElementsAre(Object{"a/b.seg", 10}, Object{"empty", 0}));
-  EXPECT_THAT(store->remove("a/b.seg", {}), Succeeds());
-  EXPECT_THAT(store->remove("a/b.seg", {}), Succeeds());
-  EXPECT_THAT(get(store, "a/b.seg", 0, 0), FailsWith(kNotFound, "s3://sluice/a/b.seg"));
+  EXPECT_THAT(store->remove("a/b.seg", {}), succeeds());
+  EXPECT_THAT(store->remove("a/b.seg", {}), succeeds());
+  EXPECT_THAT(get(store, "a/b.seg", 0, 0), fails_with(kNotFound, "s3://sluice/a/b.seg"));
 
   const std::string large = patterned(17 * kMebibyte);
-  ASSERT_THAT(put(store, "large", large), Succeeds());
+  ASSERT_THAT(put(store, "large", large), succeeds());
   EXPECT_TRUE(must(get(store, "large", 1, large.size())) == large.substr(1));
 }
 
@@ -59,7 +60,7 @@ TEST_F(S3Minio, TakesAwkwardPrefixes) {
   for (const char* prefix : {"a b", "a+b", "a%20b", "100%", "é/日本/🌊", "q?x=1&y#z", "<'\">",
                              " x ", "~!*()@:;,=$[]{}^`|", "..a/b..", "a"}) {
     const Store store = store_at(prefix);
-    ASSERT_THAT(put(store, "d/k", prefix), Succeeds());
+    ASSERT_THAT(put(store, "d/k", prefix), succeeds());
     EXPECT_EQ(must(get(store, "d/k", 0, 99)), prefix);
     EXPECT_THAT(must(store->list("d/", {})), ElementsAre(Object{"d/k", std::strlen(prefix)}));
   }
@@ -74,7 +75,7 @@ TEST_F(S3Minio, ServesManyThreadsAndListsSeveralPages) {
     thread = std::jthread([&] {
       for (int number = next++; number < kObjects; number = next++) {
         const std::string key = std::to_string(number);
-        EXPECT_THAT(put(store, key, key), Succeeds());
+        EXPECT_THAT(put(store, key, key), succeeds());
         EXPECT_EQ(get(store, key, 0, 9).value_or("failed"), key);
       }
     });
@@ -87,31 +88,31 @@ TEST_F(S3Minio, ServesManyThreadsAndListsSeveralPages) {
 TEST_F(S3Minio, SaysWhichSettingIsWrong) {
   s3::Options options = server->options();
   EXPECT_THAT(get(must(s3::open_with("s3://missing", options)), "k", 0, 1),
-              FailsWith(kInvalidArgument, "NoSuchBucket"));
+              fails_with(kInvalidArgument, "NoSuchBucket"));
   options.region = "eu-west-1";
   EXPECT_THAT(get(must(s3::open_with("s3://sluice", options)), "k", 0, 1),
-              FailsWith(kInvalidArgument, "AWS_REGION to us-east-1"));
+              fails_with(kInvalidArgument, "AWS_REGION to us-east-1"));
   options = server->options();
   options.credentials.secret_access_key = "wrong";
   EXPECT_THAT(put(must(s3::open_with("s3://sluice", options)), "k", patterned(2 * kMebibyte)),
-              FailsWith(kPermissionDenied, "SignatureDoesNotMatch"));
+              fails_with(kPermissionDenied, "SignatureDoesNotMatch"));
 
   const s3::Request harmed{.method = "PUT",
                            .payload = {"not what was hashed", std::string(64, 'a')}};
   options = server->options();
   options.max_attempts = 1;
   s3::Client client({"sluice"}, must(s3::choose_endpoint("sluice", options)), options);
-  EXPECT_THAT(client.send({"write", "k"}, harmed, {}), FailsWith(kUnavailable, "SHA256Mismatch"));
+  EXPECT_THAT(client.send({"write", "k"}, harmed, {}), fails_with(kUnavailable, "SHA256Mismatch"));
 }
 
 TEST_F(S3Minio, DiscardsOnlyItsOwnAbandonedUploads) {
   s3::Client client = client_at("");
   for (const char* key : {"a +%é/x/1", "a +%é/x/1", "a +%é/x/2", "a +%é/y", "a +%é2/x/1"}) {
     ASSERT_THAT(client.send({"begin", key}, {.method = "POST", .query = {{"uploads", ""}}}, {}),
-                Succeeds());
+                succeeds());
   }
   ASSERT_EQ(must(s3::list_uploads(client, "", {})).size(), 5);
-  ASSERT_THAT(store_at("a +%é")->discard_unfinished("x/", {}), Succeeds());
+  ASSERT_THAT(store_at("a +%é")->discard_unfinished("x/", {}), succeeds());
   const auto has_key = [](const char* key) {
     return testing::Field(&s3::UnfinishedUpload::key, testing::Eq(key));
   };
@@ -121,7 +122,7 @@ TEST_F(S3Minio, DiscardsOnlyItsOwnAbandonedUploads) {
 
 TEST_F(S3Minio, CarriesOnAfterTheServerIsRestarted) {
   const Store store = store_at("p");
-  ASSERT_THAT(put(store, "k", "abc"), Succeeds());
+  ASSERT_THAT(put(store, "k", "abc"), succeeds());
   const std::uint16_t port = server->port();
   server.emplace(folder.path(), port);
   EXPECT_EQ(must(get(store, "k", 0, 3)), "abc");
@@ -134,7 +135,7 @@ TEST_F(S3Minio, TheProxyDelaysAndCountsRequests) {
   options.endpoint = proxy.endpoint();
   const Store store = must(s3::open_with(Minio::url("p"), options));
   const std::string bytes = patterned(9 * kMebibyte);
-  ASSERT_THAT(put(store, "k", bytes), Succeeds());
+  ASSERT_THAT(put(store, "k", bytes), succeeds());
   EXPECT_TRUE(must(get(store, "k", 0, bytes.size())) == bytes);
   const auto start = std::chrono::steady_clock::now();
   EXPECT_EQ(must(get(store, "k", 0, 1)), "0");

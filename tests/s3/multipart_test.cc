@@ -33,7 +33,7 @@ TEST(S3Multipart, AsksTheSourceOnceForEachPieceDespiteRetries) {
     given_bytes += two_parts().copy(into.data(), into.size(), position);
     return {};
   };
-  ASSERT_THAT(store_of(mock)->put("k", two_parts().size(), source, {}), Succeeds());
+  ASSERT_THAT(store_of(mock)->put("k", two_parts().size(), source, {}), succeeds());
   const std::vector<Heard> heard = mock.heard();
   ASSERT_EQ(heard.size(), 7);
   EXPECT_EQ(heard[0].line, "POST /bucket/p/k?uploads=");
@@ -44,20 +44,20 @@ TEST(S3Multipart, AsksTheSourceOnceForEachPieceDespiteRetries) {
 
 TEST(S3Multipart, PutsOnePartsWorthInOneRequest) {
   const Mock mock({stored()});
-  EXPECT_THAT(put(store_of(mock), "k", two_parts().substr(1)), Succeeds());
+  EXPECT_THAT(put(store_of(mock), "k", two_parts().substr(1)), succeeds());
   EXPECT_THAT(mock.lines(), ElementsAre("PUT /bucket/p/k"));
 }
 
 TEST(S3Multipart, AbortsAfterAnErrorInsideASuccess) {
   const Mock mock({begun(), stored(), stored(), s3_error(200, "InternalError")});
-  EXPECT_THAT(put(store_of(mock), "k", two_parts()), FailsWith(kUnavailable, "InternalError"));
+  EXPECT_THAT(put(store_of(mock), "k", two_parts()), fails_with(kUnavailable, "InternalError"));
   EXPECT_EQ(mock.lines().back(), kAbortLine);
 }
 
 TEST(S3Multipart, SucceedsIfAnUnansweredCompletionWorked) {
   const Mock mock({begun(), stored(), stored(), hang_up(), s3_error(404, "NoSuchUpload"),
                    partial("8388608-8388608/8388609", "x")});
-  EXPECT_THAT(put(store_of(mock), "k", two_parts()), Succeeds());
+  EXPECT_THAT(put(store_of(mock), "k", two_parts()), succeeds());
   EXPECT_EQ(mock.lines().back(), "GET /bucket/p/k");
 }
 
@@ -65,7 +65,7 @@ TEST(S3Multipart, FailsIfTheUploadIsGoneAndTheObjectIsNotThere) {
   for (const Scripted& object : {s3_error(404, "NoSuchKey"), s3_error(416, "InvalidRange"),
                                  partial("8388608-8388609/9000000", "xy")}) {
     const Mock mock({begun(), stored(), stored(), s3_error(404, "NoSuchUpload"), object});
-    EXPECT_THAT(put(store_of(mock), "k", two_parts()), FailsWith(kUnavailable, "NoSuchUpload"));
+    EXPECT_THAT(put(store_of(mock), "k", two_parts()), fails_with(kUnavailable, "NoSuchUpload"));
   }
 }
 
@@ -75,14 +75,14 @@ TEST(S3Multipart, AbortsWhenTheSourceFails) {
     return std::unexpected(Error{kDamaged, "bad block"});
   };
   EXPECT_THAT(store_of(mock)->put("k", 9 * kMebibyte, source, {}),
-              FailsWith(kDamaged, "bad block"));
+              fails_with(kDamaged, "bad block"));
   EXPECT_EQ(mock.lines().back(), kAbortLine);
 }
 
 TEST(S3Multipart, AStopEndsItThoughTheAbortIsNotAnswered) {
   const Mock mock({begun(), silence()});
   EXPECT_THAT(put(store_of(mock), "k", two_parts(), Stopper(mock, 2).token()),
-              FailsWith(kClosed, "stopped"));
+              fails_with(kClosed, "stopped"));
 }
 
 TEST(S3Multipart, GrowsItsPartsToStayWithinTenThousand) {
@@ -95,7 +95,7 @@ TEST(S3Multipart, GrowsItsPartsToStayWithinTenThousand) {
   EXPECT_FALSE(store->put("k", kMebibyte * 8 * 10'000 + 1, source, {}));
   EXPECT_EQ(mock.heard().at(1).body.size(), 8 * kMebibyte + 1);
   EXPECT_THAT(store->put("k", (std::uint64_t{5} << 40) + 1, source, {}),
-              FailsWith(kLimitExceeded, "5 TiB"));
+              fails_with(kLimitExceeded, "5 TiB"));
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ TEST(S3Replies, TakesNoOtherBytesThanThoseAskedFor) {
         partial("5-6/*", "ab"), partial("5-7/100", "ab"), partial("5-7/100", "abcd"),
         partial("5-7/100", ""), http(206, "abc"), http(204), http(200, "<html>")}) {
     const Mock mock({reply});
-    EXPECT_THAT(get(store_of(mock), "k", 5, 3), FailsWith(kUnavailable, "the reply"))
+    EXPECT_THAT(get(store_of(mock), "k", 5, 3), fails_with(kUnavailable, "the reply"))
         << reply.bytes;
   }
 }
@@ -42,13 +42,13 @@ TEST(S3Replies, GivesNoWrongBytesWhenTheRangeIsIgnored) {
   EXPECT_EQ(must(get(store, "k", 0, 3)), "abc");
   EXPECT_EQ(must(get(store, "k", 0, 9)), "abcdef");
   EXPECT_EQ(must(get(store, "k", 6, 3)), "");
-  EXPECT_THAT(get(store, "k", 2, 3), FailsWith(kUnsupported, "Range"));
+  EXPECT_THAT(get(store, "k", 2, 3), fails_with(kUnsupported, "Range"));
 }
 
 TEST(S3Replies, DoesNotTakeAWebServerForAStore) {
   const Mock mock({http(200, "<html>Welcome</html>")});
-  EXPECT_THAT(put(store_of(mock), "k", "abc"), FailsWith(kUnavailable, "no ETag"));
-  EXPECT_THAT(store_of(mock)->list("", {}), FailsWith(kUnavailable, "no ListBucketResult"));
+  EXPECT_THAT(put(store_of(mock), "k", "abc"), fails_with(kUnavailable, "no ETag"));
+  EXPECT_THAT(store_of(mock)->list("", {}), fails_with(kUnavailable, "no ListBucketResult"));
 }
 
 TEST(S3Replies, BoundsAReply) {
@@ -56,7 +56,7 @@ TEST(S3Replies, BoundsAReply) {
   s3::Options options = mock.options();
   options.max_attempts = 1;
   EXPECT_THAT(must(s3::open_with("s3://bucket", options))->list("", {}),
-              FailsWith(kUnavailable, "over 16 MiB"));
+              fails_with(kUnavailable, "over 16 MiB"));
 }
 
 TEST(S3Replies, ListsPagesWhetherTheyAreEncodedOrNot) {
@@ -75,11 +75,11 @@ TEST(S3Replies, ListsPagesWhetherTheyAreEncodedOrNot) {
 
 TEST(S3Replies, RefusesAListThatWouldBeEndlessOrWrong) {
   Mock mock({objects_page("<IsTruncated>true</IsTruncated>")});
-  EXPECT_THAT(store_of(mock)->list("", {}), FailsWith(kUnavailable, "do not advance"));
+  EXPECT_THAT(store_of(mock)->list("", {}), fails_with(kUnavailable, "do not advance"));
   mock.script({objects_page("<Contents><Key>p/1</Key></Contents>")});
-  EXPECT_THAT(store_of(mock)->list("", {}), FailsWith(kUnavailable, "no size"));
+  EXPECT_THAT(store_of(mock)->list("", {}), fails_with(kUnavailable, "no size"));
   mock.script({http(200, "<ListBucketResult><Contents><Key>p/1</Key><Size>1</Size></Contents>")});
-  EXPECT_THAT(store_of(mock)->list("", {}), FailsWith(kUnavailable, "no ListBucketResult"));
+  EXPECT_THAT(store_of(mock)->list("", {}), fails_with(kUnavailable, "no ListBucketResult"));
 }
 
 TEST(S3Replies, DiscardsUploadsFromEachPage) {
@@ -92,7 +92,7 @@ TEST(S3Replies, DiscardsUploadsFromEachPage) {
                     "<Upload><Key>p/a3</Key></Upload>"
                     "<Upload><Key>p/b</Key><UploadId>u4</UploadId></Upload>"),
        s3_error(403, "AccessDenied"), s3_error(404, "NoSuchUpload"), http(204)});
-  EXPECT_THAT(store_of(mock)->discard_unfinished("a", {}), Succeeds());
+  EXPECT_THAT(store_of(mock)->discard_unfinished("a", {}), succeeds());
   EXPECT_THAT(mock.lines(),
               ElementsAre("GET /bucket?encoding-type=url&prefix=p%2Fa&uploads=",
                           "GET /bucket?encoding-type=url&key-marker=p%2Fa1&prefix=p%2Fa&"

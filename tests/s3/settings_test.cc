@@ -72,34 +72,34 @@ TEST_F(S3Settings, ReadsFilesAsPeopleSaveThem) {
 }
 
 TEST_F(S3Settings, SaysWhyThereAreNoCredentials) {
-  EXPECT_THAT(found(), FailsWith(kPermissionDenied, home.path() + "/.aws/credentials"));
+  EXPECT_THAT(found(), fails_with(kPermissionDenied, home.path() + "/.aws/credentials"));
   for (const std::string setting : {"role_arn", "sso_session", "credential_process"}) {
     write_config("[default]\n" + setting + " = x\n" + keys("config"));
-    EXPECT_THAT(found(), FailsWith(kPermissionDenied, "through " + setting));
+    EXPECT_THAT(found(), fails_with(kPermissionDenied, "through " + setting));
   }
   variables["AWS_ACCESS_KEY_ID"] = "key";
-  EXPECT_THAT(found(), FailsWith(kPermissionDenied, "only one of"));
+  EXPECT_THAT(found(), fails_with(kPermissionDenied, "only one of"));
   variables["AWS_SECRET_ACCESS_KEY"] = "hush";
-  EXPECT_THAT(found(), Succeeds());
+  EXPECT_THAT(found(), succeeds());
   variables["AWS_PROFILE"] = "typo";
-  EXPECT_THAT(found(), FailsWith(kInvalidArgument, "no [profile typo]"));
+  EXPECT_THAT(found(), fails_with(kInvalidArgument, "no [profile typo]"));
 }
 
 TEST_F(S3Settings, RefusesBadSettingsWithoutQuotingALine) {
   write_credentials("[default]\naws_secret_access_key hush\n");
-  ASSERT_THAT(found(), FailsWith(kInvalidArgument, "line 2 of"));
+  ASSERT_THAT(found(), fails_with(kInvalidArgument, "line 2 of"));
   EXPECT_THAT(found().error().message, Not(HasSubstr("hush")));
   write_credentials(std::string("\xff\xfe[\0", 4));
-  EXPECT_THAT(found(), FailsWith(kInvalidArgument, "UTF-8"));
+  EXPECT_THAT(found(), fails_with(kInvalidArgument, "UTF-8"));
   write_credentials("[default]\n" + keys("file"));
   write_config("[default]\ns3 =\n addressing_style = sideways\n");
-  EXPECT_THAT(found(), FailsWith(kInvalidArgument, "addressing_style"));
+  EXPECT_THAT(found(), fails_with(kInvalidArgument, "addressing_style"));
   write_config("[default]\nservices = typo\n");
-  EXPECT_THAT(found(), FailsWith(kInvalidArgument, "[services typo]"));
+  EXPECT_THAT(found(), fails_with(kInvalidArgument, "[services typo]"));
   write_config("[default]\nmax_attempts = 0\n");
-  EXPECT_THAT(found(), FailsWith(kInvalidArgument, "max_attempts"));
+  EXPECT_THAT(found(), fails_with(kInvalidArgument, "max_attempts"));
   variables["AWS_CONFIG_FILE"] = home.path();
-  EXPECT_THAT(found(), FailsWith(kInvalidArgument, "Is a directory"));
+  EXPECT_THAT(found(), fails_with(kInvalidArgument, "Is a directory"));
 }
 
 TEST_F(S3Settings, RefusesOptionsThatCannotWork) {
@@ -109,11 +109,11 @@ TEST_F(S3Settings, RefusesOptionsThatCannotWork) {
     return s3::open_with("s3://bucket/p", options);
   };
   EXPECT_THAT(opened([](auto& options) { options.part_bytes = kMebibyte; }),
-              FailsWith(kInvalidArgument, "cannot open s3://bucket/p/: part_bytes"));
+              fails_with(kInvalidArgument, "cannot open s3://bucket/p/: part_bytes"));
   EXPECT_THAT(opened([](auto& options) { options.stall_timeout = {}; }),
-              FailsWith(kInvalidArgument, "timeout"));
+              fails_with(kInvalidArgument, "timeout"));
   EXPECT_THAT(opened([](auto& options) { options.credentials.session_token = "a\r\nb: c"; }),
-              FailsWith(kPermissionDenied, "control character"));
+              fails_with(kPermissionDenied, "control character"));
 }
 
 TEST_F(S3Settings, TheSharedLibraryPicksUpRotatedCredentials) {
@@ -130,11 +130,11 @@ TEST_F(S3Settings, TheSharedLibraryPicksUpRotatedCredentials) {
   // A call that is stopped beforehand sends nothing, and shows where it would have gone.
   const std::stop_source stopped;
   stopped.request_stop();
-  ASSERT_THAT(store->remove("k", stopped.get_token()), FailsWith(kClosed, mock.endpoint()));
+  ASSERT_THAT(store->remove("k", stopped.get_token()), fails_with(kClosed, mock.endpoint()));
 
   write_credentials("[default]\n" + keys("NEW"));
-  ASSERT_THAT(store->remove("k", {}), Succeeds());
-  ASSERT_THAT(store->remove("k", {}), Succeeds());
+  ASSERT_THAT(store->remove("k", {}), succeeds());
+  ASSERT_THAT(store->remove("k", {}), succeeds());
   EXPECT_THAT(mock.heard().at(0).headers["authorization"], HasSubstr("Credential=OLD/"));
   EXPECT_THAT(mock.heard().at(2).headers["authorization"], HasSubstr("Credential=NEW/"));
 }

@@ -1,5 +1,5 @@
-// Where an archive keeps its objects. The engine has a store for file:// URLs, <sluice/s3.h> has one
-// for s3://, and a host can add its own.
+// Where an archive keeps its objects. The engine has a store for file:// URLs, <sluice/s3.h> has
+// one for s3://, and a host can add its own.
 #pragma once
 
 #include <cstddef>
