@@ -15,7 +15,7 @@ readonly build_packages=(
 )
 
 # Debian's npm conflicts with a Node.js from elsewhere, which has its own.
-test_packages=(openssl ca-certificates groff-base python3-pytest)
+test_packages=(openssl curl ca-certificates groff-base python3-pytest)
 command -v npm >/dev/null || test_packages+=(nodejs npm)
 
 # For the dev, asan and tsan presets.

@@ -39,9 +39,14 @@ class MemoryFile final : public PlainFile {
   std::string bytes_;
 };
 
+struct SoundIndex {
+  std::shared_ptr<io::File> file;
+  index::Directory pages;
+};
+
 // An object's index cannot be mended later, so one with any fault is made again now.
-Result<std::shared_ptr<io::File>> sound_index(const SegmentContext& context, const SegmentFile& log,
-                                              std::uint64_t end_offset) {
+Result<SoundIndex> sound_index(const SegmentContext& context, const SegmentFile& log,
+                               std::uint64_t end_offset) {
   const index::Generation generation = log.header->generation;
   if (auto file = SLUICE_TRY(context.source->open_index(context.partition, log.name))) {
     index::SegmentIndex by_pages(generation, log.start());
@@ -49,7 +54,7 @@ Result<std::shared_ptr<io::File>> sound_index(const SegmentContext& context, con
     const auto pages = SLUICE_TRY(index::read_directory(*file, generation, log.start()));
     if (pages && !pages->empty() && pages->back()->summary.end == by_pages.end() &&
         by_pages.end().offset == end_offset && !by_pages.summary().has_loss()) {
-      return file;
+      return SoundIndex{file, *pages};
     }
   }
   const auto index = context.make_index(generation, log.start());
@@ -59,7 +64,8 @@ Result<std::shared_ptr<io::File>> sound_index(const SegmentContext& context, con
   }));
   auto file = std::make_shared<MemoryFile>(context.path(log.name, Layout::kIndexSuffix));
   SLUICE_TRY(index->store_all(*file));
-  return file;
+  const auto pages = SLUICE_TRY(index::read_directory(*file, generation, log.start()));
+  return SoundIndex{file, pages.value_or(index::Directory())};
 }
 
 class SegmentObject {
@@ -96,10 +102,8 @@ class SegmentObject {
   using Piece = index::Arrangement::Piece;
 
   Result<> add_index(const SegmentContext& context, Stub& stub) {
-    index_ = SLUICE_TRY(sound_index(context, log_, stub.end_offset));
-    const index::Directory pages =
-        SLUICE_TRY(index::read_directory(*index_, log_.header->generation, log_.start()))
-            .value_or(index::Directory());
+    const auto [file, pages] = SLUICE_TRY(sound_index(context, log_, stub.end_offset));
+    index_ = file;
     if (pages.empty()) return {};
     stub.index_bytes = SLUICE_TRY(index_->size_bytes());
     const std::uint64_t tail_position = pages.back()->end_position;

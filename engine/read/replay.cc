@@ -171,7 +171,7 @@ Replay::Replay(std::shared_ptr<StreamLog> log, ReadPool& pool, const ReaderOptio
       decoder_(options.filter, plan_.query.times, condition_) {}
 
 Replay::~Replay() {
-  abandon_reads();
+  release_buffers();
   for (const Window& window : windows_) pool_.give_back(window.read_bytes);
 }
 

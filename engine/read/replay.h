@@ -108,7 +108,7 @@ class Replay {
   Result<> start_fetches(Window& window);
   Result<> await(Window& window, Wait wait);
   void await_fetches(Window& window, Wait wait);
-  void abandon_reads();
+  void release_buffers();
 
   // Turns it into slices in `ready_`, and returns how much memory they keep alive.
   std::size_t finish_oldest_window();

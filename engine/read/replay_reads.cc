@@ -12,6 +12,10 @@ namespace {
 
 constexpr std::size_t kIdleFetchBufferBytes = std::size_t{32} << 20;
 
+const RemoteObject& object_of(const Window& window) {
+  return dynamic_cast<RemoteLog&>(*window.segment->file().file).object();
+}
+
 }  // namespace
 
 Result<> Replay::start_reads(Window& window) {
@@ -48,9 +52,9 @@ Result<> Replay::start_fetches(Window& window) {
   SLUICE_TRY(descriptor());
   if (!fetch_buffers_) fetch_buffers_.emplace(kIdleFetchBufferBytes);
   window.buffer = SLUICE_TRY(fetch_buffers_->acquire(window.read_bytes));
-  const RemoteObject& object = dynamic_cast<RemoteLog&>(*window.segment->file().file).object();
+
   for (Extent& extent : window.extents) {
-    extent.fetch = object.fetch_into(
+    extent.fetch = object_of(window).fetch_into(
         extent.position, window.buffer,
         window.buffer->bytes().subspan(extent.position_in_buffer, extent.size_bytes),
         [wakeups = wakeups_] { wakeups->event.set(); });
@@ -64,7 +68,7 @@ void Replay::await_fetches(Window& window, Wait wait) {
     if (!extent.fetch) continue;
     if (!extent.fetch->done.is_open()) {
       if (wait == Wait::kNever) return;
-      log_->context().runtime.wait(extent.fetch->done, io::kNever);
+      object_of(window).finish(extent.fetch);
     }
     const std::shared_ptr<Fetch> fetch = std::move(extent.fetch);
     --window.reads_in_flight;
@@ -77,15 +81,10 @@ void Replay::await_fetches(Window& window, Wait wait) {
   }
 }
 
-// A fetch holds its buffer, so there is no need to wait for it.
-void Replay::abandon_reads() {
+// Only reads from the device are waited for: a fetch holds its own buffer.
+void Replay::release_buffers() {
   queue_.reset();
   fetch_buffers_.reset();
-  for (const Window& window : windows_) {
-    for (const Extent& extent : window.extents) {
-      if (extent.fetch) extent.fetch->is_abandoned = true;
-    }
-  }
 }
 
 Result<> Replay::await(Window& window, Wait wait) {

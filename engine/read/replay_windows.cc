@@ -30,7 +30,7 @@ Result<Slice> Replay::next_in_turn(Wait wait) {
       fill_pipeline();
     }
     if (windows_.empty()) {
-      abandon_reads();
+      release_buffers();
       return Access::news(Slice::Kind::kCaughtUp, {});
     }
     Window& window = windows_.front();
@@ -47,7 +47,7 @@ Result<Slice> Replay::next_in_turn(Wait wait) {
 Result<Replay::Progress> Replay::read_window(std::size_t cursor, Wait wait, Findings& into) {
   while (ready_.empty()) {
     if (windows_.empty() && !begin_window(cursor)) {
-      abandon_reads();
+      release_buffers();
       return Progress::kAtEnd;
     }
     Window& window = windows_.front();
@@ -379,7 +379,7 @@ Position Replay::position(const Cursor& cursor, std::uint64_t offset) const {
 }
 
 void Replay::drop_windows() {
-  abandon_reads();
+  release_buffers();
   for (const Window& window : windows_) {
     pool_.give_back(window.read_bytes);
     Cursor& cursor = cursors_[window.cursor];

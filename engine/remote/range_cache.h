@@ -35,7 +35,8 @@ struct Fetch {
   const std::shared_ptr<io::Buffer> buffer;
   const std::span<char> bytes;  // Within `buffer`.
 
-  std::atomic<bool> is_abandoned = false;  // So it need not begin.
+  bool is_kept = false;                  // In a cache from before it begins.
+  std::atomic<bool> is_claimed = false;  // By the thread that makes the request.
   io::Latch done;
   Result<std::size_t> filled_bytes = 0;  // Once it is done.
 };

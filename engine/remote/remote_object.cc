@@ -21,25 +21,23 @@ RemoteTraffic remote_traffic_of_this_thread() { return thread_traffic; }
 
 Result<std::shared_ptr<Fetch>> RemoteObject::fetch(
     io::ByteRange range, const std::function<io::ByteRange()>& widen) const {
-  io::Runtime& runtime = link_->stores().runtime();
   std::shared_ptr<Fetch> found = cache_->find(key_.token, range);
-  // An engine's own threads never wait for each other.
-  if (found && (found->done.is_open() || !runtime.on_own_thread())) {
-    runtime.wait(found->done, io::kNever);
-  } else {
+  if (!found) {
     found = SLUICE_TRY(make_fetch(widen()));
     count_request(*found);
-    run(found, /*keep=*/true);
   }
+  finish(found);
   SLUICE_TRY(found->filled_bytes);
   return found;
 }
 
 void RemoteObject::prefetch(io::ByteRange range,
                             const std::function<io::ByteRange()>& widen) const {
-  if (link_->stores().runtime().on_own_thread() || cache_->find(key_.token, range)) return;
+  if (cache_->find(key_.token, range)) return;
   const std::shared_ptr<Fetch> made = make_fetch(widen()).value_or(nullptr);
-  if (made && cache_->keep(made)) run_aside(made, /*keep=*/false, [] {});
+  if (!made) return;
+  made->is_kept = true;
+  if (cache_->keep(made)) run_aside(made, [] {});
 }
 
 std::shared_ptr<Fetch> RemoteObject::fetch_into(std::uint64_t position,
@@ -48,11 +46,12 @@ std::shared_ptr<Fetch> RemoteObject::fetch_into(std::uint64_t position,
   auto made = std::make_shared<Fetch>(key_.token, position, std::move(buffer), bytes);
   const auto found = cache_->find(key_.token, {position, bytes.size()});
   if (!found || !found->done.is_open()) {
-    run_aside(made, /*keep=*/true, std::move(on_done));
+    run_aside(made, std::move(on_done));
     return made;
   }
   std::ranges::copy(found->bytes.subspan(position - found->position, bytes.size()), bytes.begin());
   made->filled_bytes = bytes.size();
+  made->is_claimed = true;
   made->done.open();
   return made;
 }
@@ -63,24 +62,29 @@ Result<std::shared_ptr<Fetch>> RemoteObject::make_fetch(io::ByteRange range) con
                                  buffer->bytes().first(range.size_bytes));
 }
 
-void RemoteObject::run(const std::shared_ptr<Fetch>& fetch, bool keep) const {
-  if (!fetch->is_abandoned) fetch->filled_bytes = without_exceptions([&] { return get(*fetch); });
-  if (keep && fetch->filled_bytes == fetch->bytes.size()) io::insist([&] { cache_->keep(fetch); });
+void RemoteObject::finish(const std::shared_ptr<Fetch>& fetch) const {
+  run_unless_claimed(fetch);
+  fetch->done.wait(io::kNever);
+}
+
+void RemoteObject::run_unless_claimed(const std::shared_ptr<Fetch>& fetch) const {
+  if (fetch->is_claimed.exchange(true)) return;
+  fetch->filled_bytes = without_exceptions([&] { return get(*fetch); });
+  if (!fetch->is_kept && fetch->filled_bytes == fetch->bytes.size()) {
+    io::insist([&] { cache_->keep(fetch); });
+  }
   fetch->done.open();
 }
 
-void RemoteObject::run_aside(const std::shared_ptr<Fetch>& fetch, bool keep,
-                             io::Task on_done) const {
+void RemoteObject::run_aside(const std::shared_ptr<Fetch>& fetch, io::Task on_done) const {
   count_request(*fetch);
-  io::Runtime& runtime = link_->stores().runtime();
-  const auto errand = [&] {
-    return runtime.run_errand(io::Errand::kFetch,
-                              [self = *this, fetch, keep, on_done = std::move(on_done)]() mutable {
-                                self.run(fetch, keep);
-                                on_done();
-                              });
+  // One that everybody has dropped by its turn is not made.
+  auto errand = [self = *this, weak = std::weak_ptr(fetch),
+                 on_done = std::move(on_done)]() mutable {
+    if (const auto wanted = weak.lock()) self.run_unless_claimed(wanted);
+    on_done();
   };
-  if (runtime.on_own_thread() || !errand()) run(fetch, keep);
+  if (!link_->stores().runtime().run_errand(io::Errand::kFetch, std::move(errand))) finish(fetch);
 }
 
 Result<std::size_t> RemoteObject::get(const Fetch& fetch) const {

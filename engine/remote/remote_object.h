@@ -36,13 +36,13 @@ class RemoteObject {
   std::shared_ptr<Fetch> fetch_into(std::uint64_t position, std::shared_ptr<io::Buffer> buffer,
                                     std::span<char> bytes, io::Task on_done) const;
 
-  void forget() const { cache_->forget(key_.token); }
+  // Waits for it. If no thread has begun it yet, this one does.
+  void finish(const std::shared_ptr<Fetch>& fetch) const;
 
  private:
   Result<std::shared_ptr<Fetch>> make_fetch(io::ByteRange range) const;
-  // These two finish `fetch`, and with `keep` cache it before it is done.
-  void run(const std::shared_ptr<Fetch>& fetch, bool keep) const;
-  void run_aside(const std::shared_ptr<Fetch>& fetch, bool keep, io::Task on_done) const;
+  void run_unless_claimed(const std::shared_ptr<Fetch>& fetch) const;
+  void run_aside(const std::shared_ptr<Fetch>& fetch, io::Task on_done) const;
   Result<std::size_t> get(const Fetch& fetch) const;
 
   std::shared_ptr<ArchiveLink> link_;

@@ -11,6 +11,9 @@ sluice_add_tests(edit_tests
           guest_test.cc look_up_test.cc scrub_test.cc steered_engine.cc truncation_test.cc
   LIBRARIES sluice_test_support sluice_index sluice_io)
 
+sluice_add_tests(archive_tests SOURCES archive_copies_test.cc archive_test.cc
+  LIBRARIES sluice_test_support sluice_io)
+
 # A program of its own, since it replaces operator new.
 sluice_add_tests(zero_copy_tests
   SOURCES allocation_failure_test.cc zero_copy_test.cc

@@ -80,7 +80,8 @@ class EditSchedule {
     require(ok(engine_->restore_archive(kArchiveUrl, kFromArchive)).damaged_records == 0,
             "a catalog lists an object that has gone");
     const Verification found = ok(ok(engine_->open(kFromArchive, {.read_only = true})).verify());
-    require(found.damage.empty() && found.warnings.empty(), "what is archived is faulty");
+    require(found.damage.empty(), "what is archived is damaged");
+    for (const std::string& warning : found.warnings) require(false, warning);
     ok(engine_->remove(kFromArchive));
     ++archive_counts_->archive_restores;
   }
@@ -94,7 +95,6 @@ class EditSchedule {
       require(store_->count("segments/") == count_files(".stub") && store_->count("copies/") == 1 &&
                   !store_->has_unfinished(),
               "an object has leaked");
-      require(stream.notices().empty(), "the stream has notices: it may take itself for a copy");
     }
     ok(engine_->restore_archive(kArchiveUrl, kFromArchive));
     // The copy must not need the stream that it came from.

@@ -24,3 +24,7 @@ sluice_add_tests(file_tests SOURCES csv_test.cc follow_test.cc output_test.cc
   LIBRARIES sluice-cli-support sluice-test-process)
 sluice_add_tests(index_command_tests SOURCES index_command_test.cc tag_promise_test.cc
   LIBRARIES sluice-cli-support sluice-test-process)
+if(TARGET sluice_s3)
+  sluice_add_tests(archive_command_tests SOURCES archive_command_test.cc
+    LIBRARIES sluice-cli-support sluice-test-process sluice_s3_test_support)
+endif()
