@@ -25,6 +25,7 @@ add_executable(sluice-records generate_records.cc)
 # Traffic for them that the command does not make.
 add_executable(sluice-trickle trickle.cc)
 add_executable(sluice-confirm-times confirm_times.cc)
+target_link_libraries(sluice-confirm-times PRIVATE sluice::s3)
 
 find_package(SQLite3 REQUIRED)
 add_executable(sluice-event-store event_store.cc)

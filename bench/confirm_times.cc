@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bench/must.h"
+#include "sluice/s3.h"
 #include "sluice/sluice.h"
 
 namespace sluice::bench {
@@ -15,7 +16,7 @@ namespace {
 
 void print_confirm_times(const char* path, std::chrono::seconds duration) {
   using Clock = std::chrono::steady_clock;
-  const Stream stream = must(must(Engine::start()).open(path));
+  const Stream stream = must(must(Engine::start({.open_store = s3::open})).open(path));
   Producer producer = must(stream.producer());
   const std::string body(1024, 'x');
   std::vector<std::chrono::duration<double, std::micro>> times;

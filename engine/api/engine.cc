@@ -8,6 +8,7 @@
 #include "engine/api/states.h"
 #include "engine/archive/archive_calls.h"
 #include "engine/archive/archive_restore.h"
+#include "engine/backup/manifest.h"
 #include "engine/backup/restore.h"
 #include "engine/directory/stream_directory.h"
 #include "engine/stream/cores.h"
@@ -183,9 +184,18 @@ Result<BackupTotals> Engine::restore(const std::filesystem::path& backup,
                                      const std::filesystem::path& directory,
                                      const OnProgress& on_progress) const {
   const auto restore_there = [&](const auto& core, const auto& layout) -> Result<BackupTotals> {
-    return restore_stream(core->stores(), core->segment_cache(),
-                          engine::archive_leaver(core->stores()),
-                          SLUICE_TRY(engine::layout_of(backup)), layout, on_progress);
+    const engine::Layout saved = SLUICE_TRY(engine::layout_of(backup));
+    const BackupTotals totals = SLUICE_TRY(restore_stream(core->stores(), core->segment_cache(),
+                                                          engine::archive_leaver(core->stores()),
+                                                          saved, layout, on_progress));
+    const auto manifest = SLUICE_TRY(read_manifest(core->runtime().disk(), saved));
+    if (!manifest || !manifest->needs_archive()) return totals;
+    // Until it has a catalog, other copies may delete the objects that it needs.
+    const Stream stream =
+        SLUICE_TRY(engine::Opener(core, directory, layout, {.hold_upkeep = true}).open());
+    SLUICE_TRY(stream.archive({.seal = false, .on_progress = on_progress}));
+    SLUICE_TRY(stream.close());
+    return totals;
   };
   return state_->on_disk_of(directory, "restore", restore_there);
 }

@@ -183,10 +183,12 @@ Result<> Stream::alter(const StreamConfig& config,
       return fail(ErrorCode::kConflict, "another caller has altered " + context.layout.directory() +
                                             " meanwhile; try again");
     } else {
-      if (wanted.archive != current.archive) {
-        SLUICE_TRY(engine::check_archive_change(*open.log, wanted.archive));
-      }
-      SLUICE_TRY(write_config(context.disk, context.layout, context.id, wanted));
+      const auto store = [&] {
+        return write_config(context.disk, context.layout, context.id, wanted);
+      };
+      SLUICE_TRY(wanted.archive == current.archive
+                     ? store()
+                     : open.writer->caretaker().archiver().change_archive(wanted, store));
       open.writer->reconfigure(wanted);
     }
     open.take_config(wanted);

@@ -27,13 +27,23 @@ Result<> leave_archive(Stores& stores, const Layout& layout, const StoredConfig&
   if (!copy_id || stored.config.archive.empty()) return {};
   const std::shared_ptr<ObjectStore> store = SLUICE_TRY(stores.open(stored.config.archive));
   const Bucket bucket{*store, stores.stop_token()};
-  if (membership.has_rival(SLUICE_TRY(list_catalogs(bucket, stored.stream_id)))) return {};
+  const std::vector<ListedCatalog> listed = SLUICE_TRY(list_catalogs(bucket, stored.stream_id));
+  if (membership.has_rival(listed)) return {};
+  if (listed.empty() && membership.has_catalog())
+    return not_in_archive(layout, stored.config.archive);
+  const auto remove_segments = [&]() -> Result<> {
+    const auto needs_none = [](const SegmentKey&) { return false; };
+    for (const std::string& key :
+         SLUICE_TRY(find_garbage(bucket, stored.stream_id, *copy_id, needs_none))) {
+      SLUICE_TRY(store->remove(key, bucket.stop));
+    }
+    return {};
+  };
+  // The catalog goes late, so that a second try can tell that it has the right store.
+  SLUICE_TRY(remove_segments());
   SLUICE_TRY(remove_catalogs(bucket, stored.stream_id, *copy_id));
-  const auto needs_none = [](const SegmentKey&) { return false; };
-  for (const std::string& key :
-       SLUICE_TRY(find_garbage(bucket, stored.stream_id, *copy_id, needs_none))) {
-    SLUICE_TRY(store->remove(key, bucket.stop));
-  }
+  // For what another copy, which was deleted meanwhile, has left to this one.
+  if (listed.size() > 1) SLUICE_TRY(remove_segments());
   if (!SLUICE_TRY(list_catalogs(bucket, stored.stream_id)).empty()) return {};
   for (const std::string& directory : directories_in(stored.config.archive, stored.stream_id)) {
     std::ignore = stores.runtime().disk().remove(directory);
@@ -53,7 +63,16 @@ Result<> probe_archive(Stores& stores, const std::string& url) {
   return store->remove(kKey, stores.stop_token());
 }
 
-Result<> check_archive_change(const StreamLog& log, const std::string& new_url) {
+std::unexpected<Error> not_in_archive(const Layout& layout, const std::string& url) {
+  return fail(ErrorCode::kUnavailable,
+              url + " has nothing of " + layout.directory() +
+                  ", which it should have; check the endpoint or the mount, or if it is gone for "
+                  "good, trim what was only there and remove " +
+                  layout.file(Layout::kArchive));
+}
+
+Result<> prepare_archive_change(const StreamLog& log, const StreamConfig& old_config,
+                                const std::string& new_url) {
   Stores& stores = log.archive().stores();
   const StreamContext& stream = log.context();
   if (!new_url.empty()) SLUICE_TRY(probe_archive(stores, new_url));
@@ -66,10 +85,12 @@ Result<> check_archive_change(const StreamLog& log, const std::string& new_url) 
     }
     std::ranges::sort(keys);
   }
+  bool has_stubs = false;
   for (const auto& partition : log.partitions()) {
     const SegmentContext& context = *partition->context();
     for (const SegmentName& name : SLUICE_TRY(list_segments(context)).stubs) {
       const auto stub = SLUICE_TRY(context.source->read_stub(context.partition, name));
+      has_stubs = true;
       if (!stub || std::ranges::binary_search(keys, stub->key.text())) continue;
       return fail(ErrorCode::kInvalidArgument,
                   stream.layout.directory() + " has segments in its archive" +
@@ -77,7 +98,10 @@ Result<> check_archive_change(const StreamLog& log, const std::string& new_url) 
                                        : " that the new one lacks; first copy every object there"));
     }
   }
-  return {};
+  if (has_stubs) return {};
+  SLUICE_TRY(leave_archive(stores, stream.layout, {stream.id, old_config}));
+  SLUICE_TRY(remove_if_present(stream.disk, stream.layout.file(Layout::kReserve)));
+  return remove_if_present(stream.disk, stream.layout.file(Layout::kArchive));
 }
 
 Result<> keep_archive_private(const StreamContext& stream, const std::string& url) {

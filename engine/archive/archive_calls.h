@@ -11,8 +11,13 @@ namespace sluice::engine {
 
 // Fails unless it can be written, listed and deleted from, so that a slip shows at once.
 Result<> probe_archive(Stores& stores, const std::string& url);
-// For Stream::alter. Once a segment is archived, the new URL must lead to the same objects.
-Result<> check_archive_change(const StreamLog& log, const std::string& new_url);
+// For Stream::alter, while nothing is being archived. Once a segment is, the new URL must lead to
+// the same objects. Otherwise the stream is taken out of the old archive.
+Result<> prepare_archive_change(const StreamLog& log, const StreamConfig& old_config,
+                                const std::string& new_url);
+
+// For a store that should have a catalog of the stream, and has none.
+std::unexpected<Error> not_in_archive(const Layout& layout, const std::string& url);
 
 // Closes a file:/// archive to those who may not read the stream.
 Result<> keep_archive_private(const StreamContext& stream, const std::string& url);

@@ -108,6 +108,7 @@ class ArchiveRestore {
     for (int tries = 0; tries < kMaxPinTries; ++tries) {
       Catalog pinned = source_.catalog;
       pinned.directory = layout_.directory();
+      --pinned.written_ns;  // So that a restore which is begun again does not choose this one.
       const Result<bool> published = membership.publish(bucket_, pinned, {});
       // Whoever may only read the archive can still restore from it.
       if (!published && (published.error().code == ErrorCode::kPermissionDenied ||

@@ -13,6 +13,8 @@ namespace {
 
 // For what a failure left, or a request that took effect long after it was given up.
 constexpr auto kCollectionInterval = std::chrono::hours(1);
+constexpr io::Duration kShortestLookInterval = std::chrono::minutes(1);
+constexpr int kUploadsBetweenCollections = 16;
 constexpr std::size_t kRemovalsInOneStep = 16;
 // While uploads are waiting, catalogs add at most a few hundredths to them.
 constexpr std::uint64_t kUploadedBytesPerListed = std::uint64_t{4} << 10;
@@ -61,7 +63,12 @@ Result<bool> ArchiveWork::take_step(const Bucket& bucket, const StreamConfig& co
                                    unpublished_bytes_ > listed_segments_ * kUploadedBytesPerListed;
   const bool publishes =
       is_stale && is_worth_publishing && std::ranges::none_of(holdings_, &Holdings::has_hole);
-  const bool collects = is_thorough && (wants_collection_ || !garbage_.empty());
+  // Retention makes garbage at each roll, and a look lists every object.
+  const bool may_look =
+      reach != Reach::kBackground || stream_.runtime.uptime().elapsed >= next_look_;
+  const bool collects = is_thorough && ((wants_collection_ && may_look) || !garbage_.empty());
+  // Or a store that is full would stay so.
+  const bool collects_first = collects && !is_stale && uploads_before_collection_ == 0;
   if (!eviction.segment && !uploaded_ && !next.segment && !publishes && !collects) return false;
 
   if (!is_checked_) {
@@ -72,10 +79,14 @@ Result<bool> ArchiveWork::take_step(const Bucket& bucket, const StreamConfig& co
     SLUICE_TRY(record_upload());
   } else if (publishes || !membership_->has_catalog()) {
     SLUICE_TRY(publish(bucket, config, digest));
-  } else if (next.segment) {
+  } else if (next.segment && !collects_first) {
+    const int uploads_left = std::exchange(uploads_before_collection_, 0);
     SLUICE_TRY(upload(bucket, next, on_uploading));
+    uploads_before_collection_ = std::max(uploads_left - 1, 0);
   } else {
-    SLUICE_TRY(garbage_.empty() ? look_for_garbage(bucket) : remove_some_garbage(bucket));
+    uploads_before_collection_ = 1;  // If this fails.
+    SLUICE_TRY(garbage_.empty() ? look_for_garbage(bucket, config) : remove_some_garbage(bucket));
+    uploads_before_collection_ = garbage_.empty() ? kUploadsBetweenCollections : 0;
   }
   return true;
 }
@@ -137,10 +148,9 @@ ArchiveWork::Chosen ArchiveWork::choose_upload() {
 
 Result<> ArchiveWork::check_membership(const Bucket& bucket, const StreamConfig& config) {
   const std::vector<ListedCatalog> listed = SLUICE_TRY(list_catalogs(bucket, stream_.id));
-  if (listed.empty() && std::ranges::any_of(holdings_, &Holdings::has_evicted)) {
-    return fail(ErrorCode::kUnavailable,
-                config.archive + " has nothing of " + stream_.layout.directory() +
-                    ", whose older records should be there; check the endpoint, or the mount");
+  if (listed.empty() &&
+      (membership_->has_catalog() || std::ranges::any_of(holdings_, &Holdings::has_evicted))) {
+    return not_in_archive(stream_.layout, config.archive);
   }
   if (!membership_->is_own(listed)) {
     uploaded_.reset();
@@ -218,7 +228,7 @@ Result<> ArchiveWork::evict(const Bucket& bucket, const Chosen& chosen) {
   return chosen.holdings->drop_stub(chosen.segment->name());
 }
 
-Result<> ArchiveWork::look_for_garbage(const Bucket& bucket) {
+Result<> ArchiveWork::look_for_garbage(const Bucket& bucket, const StreamConfig& config) {
   std::vector<std::map<SegmentName, std::optional<std::uint64_t>>> tokens;
   for (const Holdings& holdings : holdings_)
     tokens.push_back(SLUICE_TRY(holdings.durable_tokens()));
@@ -236,6 +246,8 @@ Result<> ArchiveWork::look_for_garbage(const Bucket& bucket) {
   SLUICE_TRY(membership_->remove_earlier(bucket, listed));
   garbage_ = std::move(garbage);
   wants_collection_ = false;
+  next_look_ =
+      stream_.runtime.uptime().elapsed + std::min(kShortestLookInterval, config.archive_delay);
   return {};
 }
 

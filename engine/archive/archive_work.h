@@ -60,7 +60,7 @@ class ArchiveWork {
   Result<> record_upload();
   Result<> publish(const Bucket& bucket, const StreamConfig& config, std::uint64_t digest);
   Result<> evict(const Bucket& bucket, const Chosen& chosen);
-  Result<> look_for_garbage(const Bucket& bucket);
+  Result<> look_for_garbage(const Bucket& bucket, const StreamConfig& config);
   Result<> remove_some_garbage(const Bucket& bucket);
 
   void keep_reserve() const;
@@ -83,7 +83,9 @@ class ArchiveWork {
 
   bool wants_positions_ = false;
   bool wants_collection_ = false;
+  int uploads_before_collection_ = 1;  // While both are waiting.
   // As uptimes.
+  io::Duration next_look_{};
   io::Duration next_positions_{};
   io::Duration next_collection_{};
 };

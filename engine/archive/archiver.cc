@@ -4,6 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "engine/archive/archive_calls.h"
+
 namespace sluice::engine {
 namespace {
 
@@ -27,6 +29,17 @@ void Archiver::reconfigure(const StreamConfig& config) {
   log_->archive().doubt_url();
   const std::scoped_lock lock(mutex_);
   config_ = config;
+}
+
+Result<> Archiver::change_archive(const StreamConfig& new_config,
+                                  const std::function<Result<>()>& store_config) {
+  return as_caller([&]() -> Result<> {
+    work_.reset();
+    SLUICE_TRY(prepare_archive_change(*log_, config(), new_config.archive));
+    SLUICE_TRY(store_config());
+    reconfigure(new_config);
+    return {};
+  });
 }
 
 void Archiver::start() {

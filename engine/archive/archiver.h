@@ -23,6 +23,10 @@ class Archiver : public std::enable_shared_from_this<Archiver> {
   ReadyOffsets& ready_offsets() { return ready_; }
   void reconfigure(const StreamConfig& config);
 
+  // Takes `new_config`, which has another archive, and has `store_config` called between two steps.
+  Result<> change_archive(const StreamConfig& new_config,
+                          const std::function<Result<>()>& store_config);
+
   // Until this, the background does nothing.
   void start();
   // Has the background look for work.

@@ -38,9 +38,10 @@ Result<> Holdings::load() {
   held_.clear();
   for (const SegmentName& name : listing.untrimmed(SLUICE_TRY(log_.state()).first_offset)) {
     if (!std::ranges::binary_search(listing.stubs, name)) continue;
-    const Result<std::optional<Stub>> stub = context.source->read_stub(context.partition, name);
-    if (!stub && stub.error().code == ErrorCode::kDamaged && !listing.is_evicted(name)) continue;
-    if (SLUICE_TRY(stub)) hold(**stub, !listing.is_evicted(name));
+    const std::optional<Stub> stub = SLUICE_TRY(context.source->read_stub(context.partition, name));
+    // One that is still on the disk is uploaded again.
+    if (stub && stub->damage && listing.is_evicted(name)) return std::unexpected(*stub->damage);
+    if (stub && !stub->damage) hold(*stub, !listing.is_evicted(name));
   }
   is_loaded_ = true;
   return {};
@@ -165,10 +166,12 @@ Result<> Holdings::bring_marks_to(std::uint64_t offset) {
     const ProducerTable latest = SLUICE_TRY(log_.producers());
     Result<ProducerTable> earlier = log_.with_snapshot(
         [&](const Snapshot& now) { return roll_back_marks(now, latest, offset); });
-    // Ids that cannot be taken back are no reason to archive nothing.
-    if (!earlier && (earlier.error().code == ErrorCode::kDamaged ||
-                     earlier.error().code == ErrorCode::kInvalidArgument)) {
+    // Where ids cannot be taken back, a resend had better be stored twice than not at all.
+    if (earlier ? offset < snapshot_.state.listed_ids_offset
+                : earlier.error().code == ErrorCode::kDamaged ||
+                      earlier.error().code == ErrorCode::kInvalidArgument) {
       earlier = latest;
+      std::erase_if(*earlier, [&](const auto& each) { return each.second.end_offset > offset; });
     }
     marks = {SLUICE_TRY(std::move(earlier)), offset};
   }

@@ -202,7 +202,8 @@ class Backup {
     if (saved.end == end && end.offset == wanted.next) return saved;
 
     if (options_.local_only && source.file->is_remote()) {
-      if (const auto stub = SLUICE_TRY(context.source->read_stub(context.partition, source.name))) {
+      const auto stub = SLUICE_TRY(context.source->read_stub(context.partition, source.name));
+      if (stub && !stub->damage) {
         return SavedSegment{.name = source.name, .stub = stub->encode()};
       }
     }

@@ -50,6 +50,13 @@ BackupTotals Manifest::totals() const {
   return totals;
 }
 
+bool Manifest::needs_archive() const {
+  return std::ranges::any_of(partitions, [](const SavedPartition& partition) {
+    return std::ranges::any_of(partition.segments,
+                               [](const SavedSegment& segment) { return !segment.stub.empty(); });
+  });
+}
+
 Result<std::optional<Manifest>> read_manifest(io::Disk& disk, const Layout& backup) {
   const auto file = SLUICE_TRY(open_if_present(disk, backup.file(Manifest::kFileName)));
   if (!file) return std::nullopt;

@@ -50,6 +50,7 @@ struct Manifest {
   static constexpr std::string_view kFileName = "backup";
 
   BackupTotals totals() const;
+  bool needs_archive() const;
 
   std::uint64_t stream_id = 0;
   std::uint64_t number = 0;  // Counts the backups. While it is 0, the first is not finished.

@@ -1,11 +1,20 @@
 #include "engine/base/errors.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
 
 namespace sluice::engine {
 namespace {
+
+struct RemoteError {
+  ErrorCode code;
+  int number;  // Never EIO, which would be taken for damage.
+};
+constexpr std::array<RemoteError, 3> kRemoteErrors{{{ErrorCode::kUnavailable, EREMOTEIO},
+                                                    {ErrorCode::kNotFound, ENOLINK},
+                                                    {ErrorCode::kWouldBlock, EINPROGRESS}}};
 
 // The bytes in the printable character that `text` starts with, or 0 if it starts with none.
 std::size_t printable_bytes(std::string_view text) {
@@ -88,14 +97,15 @@ std::unexpected<Error> closed_error(std::string_view stream_directory) {
               std::string(stream_directory) + " has been closed; open it again");
 }
 
-// Never EIO, which would be taken for damage.
 io::Error as_remote_error(const Error& error) {
-  return {error.code == ErrorCode::kNotFound ? ENOLINK : EREMOTEIO, error.message};
+  const auto known = std::ranges::find(kRemoteErrors, error.code, &RemoteError::code);
+  return {known == kRemoteErrors.end() ? EREMOTEIO : known->number, error.message};
 }
 
 Error as_error(const io::Error& error) {
-  if (error.path.empty() && (error.number == ENOLINK || error.number == EREMOTEIO)) {
-    return {error.number == ENOLINK ? ErrorCode::kNotFound : ErrorCode::kUnavailable, error.action};
+  if (const auto remote = std::ranges::find(kRemoteErrors, error.number, &RemoteError::number);
+      remote != kRemoteErrors.end() && error.path.empty()) {
+    return {remote->code, error.action};
   }
   const auto [code, advice] = code_and_advice(error.number);
   std::string message = "cannot " + error.action;

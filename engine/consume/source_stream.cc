@@ -68,6 +68,30 @@ Result<Position> locate(const Stream& stream, std::uint32_t partition, From from
                 .value_or(state.confirmed_offset));
 }
 
+namespace {
+
+// From the outlines that its stub has, so the archive is not asked. Empty unless it is there.
+Result<std::optional<Lag>> estimate_archived_lag(const Snapshot& snapshot, const Position& position,
+                                                 Time now) {
+  const PartitionState& state = snapshot.state;
+  std::uint64_t offset = position.offset;
+  if (state.last_cut_epoch > position.epoch) offset = std::min(offset, state.last_cut_offset);
+  Lag lag{.expired_records = state.first_offset - std::min(offset, state.first_offset)};
+  offset += lag.expired_records;
+  const std::shared_ptr<Segment> segment = snapshot.stretch_at(offset).segment;
+  if (!segment || SLUICE_TRY(segment->is_local())) return std::nullopt;
+  const auto open = SLUICE_TRY(segment->open());
+  const index::Directory pages = open->index()->stored_pages_after(offset, 1);
+  if (pages.empty()) return std::nullopt;
+  const index::Summary& page = pages.front()->summary;
+  lag.age = std::max(now - Time(std::chrono::nanoseconds(page.append_time_ns)), lag.age);
+  lag.records = SLUICE_TRY(count_records(snapshot, page.end.offset)) +
+                std::min(page.end.offset - offset, page.record_count);
+  return lag;
+}
+
+}  // namespace
+
 Result<Lag> measure_lag(const Stream& stream, const Position& position) {
   PartitionLog& log = log_of(stream, position.partition);
   const PartitionState state = SLUICE_TRY(log.state(PartitionLog::Look::kNow));
@@ -75,6 +99,10 @@ Result<Lag> measure_lag(const Stream& stream, const Position& position) {
   if (position.epoch == state.epoch && position.offset >= state.confirmed_offset) return lag;
 
   const OpenStream& open = open_of(stream);
+  const auto estimate = [&](const Snapshot& snapshot) {
+    return estimate_archived_lag(snapshot, position, open.core->runtime().now());
+  };
+  if (const std::optional<Lag> archived = SLUICE_TRY(log.with_snapshot(estimate))) return *archived;
   const auto replay = SLUICE_TRY(Replay::start_own(
       open.log, open.core->read_pool(),
       {.partitions = {position.partition}, .resume = {position}, .skip_damaged = true}));

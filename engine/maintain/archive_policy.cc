@@ -29,8 +29,16 @@ Result<bool> has_record_before(Segment& segment, std::int64_t cutoff_ns) {
 
 Result<std::uint64_t> find_archive_floor(const Snapshot& snapshot, std::uint64_t ready_offset) {
   std::uint64_t floor_offset = snapshot.state.segment_base;
+  // Forward from there, since many may be waiting.
+  if (ready_offset > 0) {
+    for (const auto& segment :
+         snapshot.segments.all().subspan(snapshot.segments.count_through(ready_offset - 1))) {
+      if (!SLUICE_TRY(segment->is_archived())) return segment->base_offset();
+    }
+    return floor_offset;
+  }
   for (const auto& segment : snapshot.sealed() | std::views::reverse) {
-    if (segment->base_offset() < ready_offset || SLUICE_TRY(segment->is_archived())) break;
+    if (SLUICE_TRY(segment->is_archived())) break;
     floor_offset = segment->base_offset();
   }
   return floor_offset;

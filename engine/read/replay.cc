@@ -301,10 +301,25 @@ Result<int> Replay::descriptor() {
   return wakeups_->event.descriptor();
 }
 
+// A reader keeps its place through any error, so an index that has yet to come is treated as one.
 Result<Slice> Replay::step(Wait wait) {
-  Result<Slice> slice = merge_ ? merge_->next(wait) : next_in_turn(wait);
-  if (slice && !slice->empty()) count_records(*slice);
-  return slice;
+  std::optional<Impatience> impatience;
+  if (wait == Wait::kNever) {
+    impatience.emplace(awaited_indexes_,
+                       std::shared_ptr<const io::Event>(wakeups_, &wakeups_->event));
+  }
+  while (true) {
+    Result<Slice> slice = merge_ ? merge_->next(wait) : next_in_turn(wait);
+    if (slice || slice.error().code != ErrorCode::kWouldBlock) {
+      if (!slice || slice->kind() != Slice::Kind::kPending) awaited_indexes_.clear();
+      if (slice && !slice->empty()) count_records(*slice);
+      return slice;
+    }
+    const auto is_under_way = [](const auto& fetch) { return !fetch->done.is_open(); };
+    if (impatience && std::ranges::any_of(awaited_indexes_, is_under_way)) {
+      return Access::news(Slice::Kind::kPending, {});
+    }
+  }
 }
 
 Result<Slice> Replay::step_or_subscribe(Wait wait) {

@@ -153,6 +153,7 @@ class Replay {
   std::shared_ptr<Wakeups> wakeups_;
   std::optional<PacedQueue> queue_;
   std::optional<io::BufferPool> fetch_buffers_;
+  std::vector<std::shared_ptr<Fetch>> awaited_indexes_;  // See Impatience.
   std::deque<Window> windows_;
   std::deque<Result<Slice>> ready_;
   std::unique_ptr<Merge> merge_;  // Null if the partitions take turns.

@@ -254,7 +254,7 @@ std::size_t Replay::finish_oldest_window() {
   if (faulty && window.is_remote()) {
     // The bytes may have been damaged on their way, and must not be served again.
     const SegmentFile& file = window.segment->file();
-    cursor.log().context()->source->forget_fetched(file.partition, file.name);
+    if (!window.error) cursor.log().context()->source->forget_fetched(file.partition, file.name);
     if (window.error && window.error->code == ErrorCode::kNotFound) {
       const Result<> reported = report_missing_object(cursor, window);
       if (!reported) ready_.emplace_back(std::unexpected(reported.error()));
@@ -281,7 +281,7 @@ std::size_t Replay::finish_oldest_window() {
   }
   pool_.give_back(window.read_bytes);
   windows_.pop_front();
-  if (windows_.empty() && !pool_.has_room()) queue_.reset();
+  if (windows_.empty() && !pool_.has_room()) release_buffers();
   return decoded.storage->size_bytes;
 }
 

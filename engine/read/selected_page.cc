@@ -41,13 +41,18 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
   const std::size_t bodies_before = goes_on ? bodies_in_a_row_ : 0;
   bodies_in_a_row_ = 0;
   // Without its postings a page only prunes less, so a fault here is no error.
+  // But the archive's would only be met again.
+  io::Result<bool> from_archive;
   const index::Pruner::ReadPostings read_postings = [&](std::span<const index::Term> terms,
                                                         std::vector<index::Posting>& into) {
     ask_first_pages(archived_ahead, [&](const index::StoredPage& first, io::File& its_file) {
       first.read_postings_ahead(its_file, terms);
     });
-    const bool intact = file && stored.read_postings(*file, terms, into).value_or(false);
-    if (!intact) {
+    const io::Result<bool> intact =
+        file && from_archive ? stored.read_postings(*file, terms, into) : false;
+    if (!intact && file->is_remote()) from_archive = intact;
+    if (!from_archive) return false;
+    if (!intact.value_or(false)) {
       segment.report_bad_index();
       return false;
     }
@@ -65,6 +70,7 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
       !stored.is_version_1() && !stored.summary.has_loss()) {
     std::vector<std::uint8_t> by_outline(stored.counts.chunks, 1);
     query.pruner.narrow(stored, read_postings, by_outline);
+    SLUICE_TRY(from_archive);
     if (index::next_wanted(by_outline, 0) == by_outline.size()) return false;
     // A key is seldom in the next segments too.
     if (query.pruner.key_terms().empty()) fetch_entries_ahead();
@@ -74,6 +80,7 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
   const bool has_entries = !prunes && file && SLUICE_TRY(stored.read_entries(*file, page));
   if (!has_entries && !SLUICE_TRY(open.read_page(found, page))) segment.report_bad_index();
   query.select(page, wanted, read_postings);
+  SLUICE_TRY(from_archive);
   if (prunes && std::cmp_less_equal(std::ranges::count(wanted, 1), kMaxEntriesReadAlone))
     return true;
   bodies_in_a_row_ = bodies_before + 1;

@@ -9,6 +9,7 @@ namespace sluice::engine {
 namespace {
 
 thread_local RemoteTraffic thread_traffic;
+thread_local Impatience* thread_impatience = nullptr;
 
 void count_request(const Fetch& fetch) {
   ++thread_traffic.requests;
@@ -19,12 +20,31 @@ void count_request(const Fetch& fetch) {
 
 RemoteTraffic remote_traffic_of_this_thread() { return thread_traffic; }
 
+Impatience::Impatience(std::vector<std::shared_ptr<Fetch>>& awaited,
+                       std::shared_ptr<const io::Event> wake)
+    : awaited_(awaited), wake_(std::move(wake)) {
+  thread_impatience = this;
+}
+
+Impatience::~Impatience() { thread_impatience = nullptr; }
+
 Result<std::shared_ptr<Fetch>> RemoteObject::fetch(
     io::ByteRange range, const std::function<io::ByteRange()>& widen) const {
-  std::shared_ptr<Fetch> found = cache_->find(key_.token, range);
+  std::shared_ptr<Fetch> found;
+  if (thread_impatience != nullptr) {
+    for (const std::shared_ptr<Fetch>& each : thread_impatience->awaited_) {
+      if (each->object == key_.token && each->covers(range)) found = each;
+    }
+  }
+  const bool is_awaited = found != nullptr;
+  if (!found) found = cache_->find(key_.token, range);
   if (!found) {
     found = SLUICE_TRY(make_fetch(widen()));
     count_request(*found);
+  }
+  if (thread_impatience != nullptr && !found->done.is_open()) {
+    if (!is_awaited) await_aside(found, *thread_impatience);
+    if (!found->done.is_open()) return fail(ErrorCode::kWouldBlock, "a fetch is under way");
   }
   finish(found);
   SLUICE_TRY(found->filled_bytes);
@@ -62,6 +82,15 @@ Result<std::shared_ptr<Fetch>> RemoteObject::make_fetch(io::ByteRange range) con
                                  buffer->bytes().first(range.size_bytes));
 }
 
+void RemoteObject::await_aside(const std::shared_ptr<Fetch>& fetch, Impatience& impatience) const {
+  impatience.awaited_.push_back(fetch);
+  const auto errand = [self = *this, fetch, wake = impatience.wake_] {
+    self.finish(fetch);
+    wake->set();
+  };
+  if (!link_->stores().runtime().run_errand(io::Errand::kFetch, errand)) finish(fetch);
+}
+
 void RemoteObject::finish(const std::shared_ptr<Fetch>& fetch) const {
   run_unless_claimed(fetch);
   fetch->done.wait(io::kNever);
@@ -93,6 +122,8 @@ Result<std::size_t> RemoteObject::get(const Fetch& fetch) const {
       store->get(key_.text(), fetch.position, fetch.bytes, link_->stores().stop_token());
   if (filled_bytes) return filled_bytes;
   link_->doubt_url();
+  // Another process may have moved the archive, and the object only seems to be lost.
+  if (SLUICE_TRY(link_->store()) != store) return get(fetch);
   const bool is_missing = filled_bytes.error().code == ErrorCode::kNotFound;
   return fail(is_missing ? ErrorCode::kNotFound : ErrorCode::kUnavailable,
               "cannot read the archived records from offset " +

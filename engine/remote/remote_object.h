@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "engine/remote/object_keys.h"
 #include "engine/remote/range_cache.h"
@@ -19,6 +20,22 @@ struct RemoteTraffic {
 
 // What this thread has asked for so far, for a caller to tell what a call cost.
 RemoteTraffic remote_traffic_of_this_thread();
+
+// While it exists, RemoteObject::fetch on its thread fails with kWouldBlock instead of waiting.
+class Impatience {
+ public:
+  // `awaited` gets each such fetch, where a later call finds it whatever a cache does. `wake` is
+  // called from any thread when one is done.
+  Impatience(std::vector<std::shared_ptr<Fetch>>& awaited, std::shared_ptr<const io::Event> wake);
+  Impatience(const Impatience&) = delete;
+  Impatience& operator=(const Impatience&) = delete;
+  ~Impatience();
+
+ private:
+  friend class RemoteObject;
+  std::vector<std::shared_ptr<Fetch>>& awaited_;
+  const std::shared_ptr<const io::Event> wake_;
+};
 
 // Reads a segment's object through a cache. It is cheap to copy.
 // Threads: any but a worker.
@@ -41,6 +58,7 @@ class RemoteObject {
 
  private:
   Result<std::shared_ptr<Fetch>> make_fetch(io::ByteRange range) const;
+  void await_aside(const std::shared_ptr<Fetch>& fetch, Impatience& impatience) const;
   void run_unless_claimed(const std::shared_ptr<Fetch>& fetch) const;
   void run_aside(const std::shared_ptr<Fetch>& fetch, io::Task on_done) const;
   Result<std::size_t> get(const Fetch& fetch) const;

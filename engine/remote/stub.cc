@@ -38,10 +38,13 @@ Result<Stub> Stub::parse(std::string_view bytes, const std::string& origin) {
 Result<std::optional<Stub>> Stub::read(io::Disk& disk, const std::string& path) {
   const auto bytes = SLUICE_TRY(read_if_present(disk, path, kMaxStubBytes));
   if (!bytes) return std::nullopt;
-  return SLUICE_TRY(parse(*bytes, path));
+  Result<Stub> stub = parse(*bytes, path);
+  if (!stub && stub.error().code == ErrorCode::kDamaged) return Stub{.damage = stub.error()};
+  return SLUICE_TRY(std::move(stub));
 }
 
 Result<bool> Stub::is_in(ObjectStore& store, const std::stop_token& stop) const {
+  if (damage) return false;
   const std::string expected = encode();
   std::string found(expected.size() + 1, '\0');
   Result<std::size_t> size_bytes = store.get(key.text(), position_in_object(), found, stop);

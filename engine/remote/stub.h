@@ -18,7 +18,7 @@ namespace sluice::engine {
 struct Stub {
   // `origin` is for messages.
   static Result<Stub> parse(std::string_view bytes, const std::string& origin);
-  // Empty if there is no such file.
+  // Empty if there is no such file. A damaged one has no bytes, so its records read as lost.
   static Result<std::optional<Stub>> read(io::Disk& disk, const std::string& path);
   std::string encode() const;
   // Whether its object is there, and ends in it.
@@ -32,6 +32,7 @@ struct Stub {
   std::uint64_t index_bytes = 0;  // 0 if it has no index.
   std::string log_head;           // Its headers.
   std::string index_tail;         // Its directory, with the outline of each page.
+  std::optional<Error> damage;    // Of its file.
 };
 
 inline constexpr std::uint64_t kMaxStubBytes = std::uint64_t{64} << 20;

@@ -35,7 +35,8 @@ Result<std::optional<Stub>> SegmentSource::read_stub(std::uint32_t partition,
                                                      const SegmentName& name) {
   const std::string path = layout_.segment(partition, name, Layout::kStubSuffix);
   std::optional<Stub> stub = SLUICE_TRY(Stub::read(disk_, path));
-  if (!stub || (stub->key.partition == partition && stub->key.name == name)) return stub;
+  if (!stub || stub->damage || (stub->key.partition == partition && stub->key.name == name))
+    return stub;
   return fail(ErrorCode::kDamaged, path + " belongs to another segment; move it back, or away");
 }
 

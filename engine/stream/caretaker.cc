@@ -135,18 +135,24 @@ Result<> Caretaker::settle_and_wait(std::span<const std::uint32_t> partitions, S
   });
 }
 
-Result<bool> Caretaker::apply_limits(std::uint32_t number, const StreamConfig& config) {
+Result<std::optional<AgeCut>> Caretaker::find_expired(std::uint32_t number,
+                                                      const StreamConfig& config,
+                                                      std::int64_t oldest_age_ns) const {
+  if (!config.max_age) return std::nullopt;
+  const AgeClock::Reading now = SLUICE_TRY(log_->context().clock.read_and_anchor());
+  if (oldest_age_ns >= AgeClock::difference_ns(now.age_ns, config.max_age->count()))
+    return std::nullopt;
+  return SLUICE_TRY(find_age_cut(log_, core_.read_pool(), number, now, *config.max_age));
+}
+
+Result<bool> Caretaker::apply_limits(std::uint32_t number, const StreamConfig& config,
+                                     const std::optional<AgeCut>& cut) {
   PartitionLog& log = partition(number);
-  if (config.max_age) {
-    const AgeClock::Reading now = SLUICE_TRY(log.stream()->clock.read_and_anchor());
-    if (oldest_age_ns_[number] < AgeClock::difference_ns(now.age_ns, config.max_age->count())) {
-      const AgeCut cut =
-          SLUICE_TRY(find_age_cut(log_, core_.read_pool(), number, now, *config.max_age));
-      if (cut.offset > SLUICE_TRY(log.state()).first_offset)
-        SLUICE_TRY(trim_partition(log, cut.offset));
-      if (cut.oldest_kept_ns && SLUICE_TRY(log.state()).first_offset >= cut.offset) {
-        oldest_age_ns_[number] = *cut.oldest_kept_ns;
-      }
+  if (cut) {
+    if (cut->offset > SLUICE_TRY(log.state()).first_offset)
+      SLUICE_TRY(trim_partition(log, cut->offset));
+    if (cut->oldest_kept_ns && SLUICE_TRY(log.state()).first_offset >= cut->offset) {
+      oldest_age_ns_[number] = *cut->oldest_kept_ns;
     }
   }
   SLUICE_TRY(trim_to_size(log, config.max_bytes));
@@ -185,22 +191,52 @@ void Caretaker::start_checking_limits() {
 
 void Caretaker::check_limits_after(io::Duration delay, std::uint64_t round) {
   in_background(delay, [round](Caretaker& self) {
-    const StreamConfig limits = self.config();
-    const auto is_current = [&] {
-      const std::scoped_lock lock(self.mutex_);
-      return round == self.limits_round_;
+    const auto errand = [weak = self.weak_from_this(), round] {
+      if (const auto alive = weak.lock()) io::insist([&] { alive->check_limits(round); });
     };
-    for (std::uint32_t number = 0; number < self.writers_.size(); ++number) {
-      self.note_failure(self.exclusively([&]() -> Result<> {
-        if (is_current() && SLUICE_TRY(self.apply_limits(number, limits))) {
-          self.writers_[number]->settle(Settle::kSeal, [](const Result<>&) {});
-        }
-        return {};
-      }));
+    // The oldest record may have to be fetched, and other streams need this thread meanwhile.
+    const StreamConfig limits = self.config();
+    if (limits.archive.empty() || !limits.max_age ||
+        !self.core_.runtime().run_errand(io::Errand::kUpload, errand)) {
+      self.check_limits(round);
     }
-    if (is_current() && limits.max_age) {
-      self.check_limits_after(age_check_interval(*limits.max_age), round);
+  });
+}
+
+bool Caretaker::is_current(std::uint64_t round) const {
+  const std::scoped_lock lock(mutex_);
+  return round == limits_round_ && !stopping_;
+}
+
+void Caretaker::check_limits(std::uint64_t round) {
+  const StreamConfig limits = config();
+  for (std::uint32_t number = 0; number < writers_.size() && is_current(round); ++number) {
+    note_failure(without_exceptions([&] { return check_limits_of(number, limits, round); }));
+  }
+  if (!is_current(round) || !limits.max_age) return;
+  in_background({}, [round, delay = age_check_interval(*limits.max_age)](Caretaker& self) {
+    self.check_limits_after(delay, round);
+  });
+}
+
+// The search holds no lock, so its cut counts only if nothing was taken back meanwhile.
+Result<> Caretaker::check_limits_of(std::uint32_t number, const StreamConfig& limits,
+                                    std::uint64_t round) {
+  std::uint32_t epoch = 0;
+  std::int64_t oldest_age_ns = 0;
+  const auto look = [&]() -> Result<> {
+    epoch = SLUICE_TRY(partition(number).state()).epoch;
+    oldest_age_ns = oldest_age_ns_[number];
+    return {};
+  };
+  SLUICE_TRY(exclusively(look));
+  std::optional<AgeCut> cut = SLUICE_TRY(find_expired(number, limits, oldest_age_ns));
+  return exclusively([&]() -> Result<> {
+    if (SLUICE_TRY(partition(number).state()).epoch != epoch) cut.reset();
+    if (is_current(round) && SLUICE_TRY(apply_limits(number, limits, cut))) {
+      writers_[number]->settle(Settle::kSeal, [](const Result<>&) {});
     }
+    return {};
   });
 }
 

@@ -13,6 +13,7 @@
 #include "engine/archive/archiver.h"
 #include "engine/base/progress_meter.h"
 #include "engine/maintain/archive_policy.h"
+#include "engine/maintain/retention.h"
 #include "engine/maintain/rewrite_job.h"
 #include "engine/partition/stream_log.h"
 #include "engine/stream/core.h"
@@ -35,6 +36,8 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // Waits for the step under way. What a caller asked for fails with kClosed.
   void stop();
   void reconfigure(const StreamConfig& config);
+
+  Archiver& archiver() const { return *archiver_; }
 
   // From the partition's housekeeper.
   void on_rolled(std::uint32_t number);
@@ -71,8 +74,12 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   Result<> exclusively(const std::function<Result<>()>& step);
   Result<> settle_and_wait(std::span<const std::uint32_t> partitions, Settle how);
 
+  // Empty if nothing can have expired, since no record is older than `oldest_age_ns`.
+  Result<std::optional<AgeCut>> find_expired(std::uint32_t number, const StreamConfig& config,
+                                             std::int64_t oldest_age_ns) const;
   // True if the last segment holds trimmed records, so that sealing it leads to their deletion.
-  Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config);
+  Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config,
+                            const std::optional<AgeCut>& cut);
   Result<> while_paused(std::uint32_t number, const std::function<Result<>()>& change);
   // Runs `body` with the background's rewrites held off.
   Result<std::uint64_t> as_callers_job(const std::function<Result<std::uint64_t>()>& body);
@@ -87,6 +94,9 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // With a delay, only from the maintainer. The task is repeated if it runs out of memory.
   void in_background(io::Duration delay, io::SureFunction<void(Caretaker&)> task);
   void check_limits_after(io::Duration delay, std::uint64_t round);
+  bool is_current(std::uint64_t round) const;
+  void check_limits(std::uint64_t round);
+  Result<> check_limits_of(std::uint32_t number, const StreamConfig& limits, std::uint64_t round);
   void rewrite_step();
   // False if no partition is waiting.
   bool take_next_job();

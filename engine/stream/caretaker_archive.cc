@@ -42,7 +42,7 @@ Result<ArchiveDue> Caretaker::find_due(std::uint32_t number, const StreamConfig&
 
 void Caretaker::check_archive_after(io::Duration delay, std::uint64_t round) {
   in_background(delay, [round](Caretaker& self) {
-    if (const std::scoped_lock lock(self.mutex_); round != self.limits_round_) return;
+    if (!self.is_current(round)) return;
     const StreamConfig config = self.config();
     for (std::uint32_t number = 0; number < self.writers_.size(); ++number) {
       self.note_failure(self.exclusively([&] { return self.check_archive_of(number, config); }));
@@ -131,7 +131,7 @@ Result<> Caretaker::archive_now(std::uint32_t number, std::int64_t cutoff_ns,
   ReadyOffsets& ready = archiver_->ready_offsets();
   for (bool is_working = false; is_working || ready.of(number) < end_offset;) {
     bool has_readied = false;
-    SLUICE_TRY(exclusively([&]() -> Result<> {
+    const auto step = [&]() -> Result<> {
       if (!is_working) {
         make_job(number, config(), RewriteJob::Effort::kAll);
         job_->mind_archive(ready.of(number), cutoff_ns);
@@ -141,7 +141,8 @@ Result<> Caretaker::archive_now(std::uint32_t number, std::int64_t cutoff_ns,
       has_readied = hand_over_readied();
       job_.reset();
       return {};
-    }));
+    };
+    SLUICE_TRY(exclusively(step));
     SLUICE_TRY(progress.add(0));
     if (is_working) continue;
     if (!has_readied) break;

@@ -73,7 +73,8 @@ Result<> Caretaker::apply_retention() {
   std::vector<std::uint32_t> numbers;
   for (std::uint32_t number = 0; number < writers_.size(); ++number) {
     const auto apply = [&]() -> Result<> {
-      if (SLUICE_TRY(apply_limits(number, limits))) numbers.push_back(number);
+      const auto cut = SLUICE_TRY(find_expired(number, limits, oldest_age_ns_[number]));
+      if (SLUICE_TRY(apply_limits(number, limits, cut))) numbers.push_back(number);
       return free_trimmed_blocks_if_tight(partition(number));
     };
     SLUICE_TRY(exclusively(apply));
@@ -146,8 +147,12 @@ Result<std::uint64_t> Caretaker::erase(const Filter& filter,
     SLUICE_TRY(context.stream->disk.sync_directory(context.directory()));
     SLUICE_TRY(check_no_unreadable_segment(context));
   }
-  if (!config().archive.empty()) SLUICE_TRY(erase_from_archive(progress));
-  return erased;
+  if (config().archive.empty()) return erased;
+  // So that appends cannot give it ever more to upload.
+  return as_callers_job([&]() -> Result<std::uint64_t> {
+    SLUICE_TRY(erase_from_archive(progress));
+    return erased;
+  });
 }
 
 Result<std::uint64_t> Caretaker::as_callers_job(
@@ -191,7 +196,7 @@ Result<std::uint64_t> Caretaker::rewrite_now(std::uint32_t number,
                                              const std::optional<Filter>& erasure,
                                              ProgressMeter& progress) {
   const bool has_archive = !config().archive.empty();
-  SLUICE_TRY(exclusively([&]() -> Result<> {
+  const auto begin = [&]() -> Result<> {
     ReadyOffsets& ready = archiver_->ready_offsets();
     // What an erasure rewrites of the archive goes straight back there.
     if (has_archive) {
@@ -202,7 +207,8 @@ Result<std::uint64_t> Caretaker::rewrite_now(std::uint32_t number,
     job_->mind_archive(ready.of(number), std::nullopt);
     if (erasure) job_->erase(*erasure);
     return {};
-  }));
+  };
+  SLUICE_TRY(exclusively(begin));
   std::uint64_t records = 0;
   for (bool more = true; more;) {
     std::uint64_t step_bytes = 0;

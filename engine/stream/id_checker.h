@@ -16,7 +16,7 @@ namespace sluice::engine {
 
 // Decides, for one partition, whether a record whose id was too low to be stored is a duplicate or
 // must be refused. It reads the log, so it runs after the records before it are confirmed.
-// Threads: the partition's housekeeper.
+// Threads: one caller at a time, and not a worker.
 class IdChecker {
  public:
   IdChecker(std::shared_ptr<StreamLog> stream, std::uint32_t partition, ReadPool& pool)

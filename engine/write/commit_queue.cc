@@ -6,13 +6,14 @@ namespace sluice::engine {
 
 CommitQueue::CommitQueue(std::shared_ptr<PartitionLog> log, WorkerContext& context,
                          Durability durability, std::shared_ptr<ProgressPublisher> publisher,
-                         CheckIds check_ids)
+                         CheckIds check_ids, LookUpLane& look_ups)
     : log_(std::move(log)),
       context_(context),
       durability_(durability),
       publisher_(std::move(publisher)),
       published_(std::make_shared<ProgressPublisher::Partition>(log_, context.housekeeper)),
-      check_ids_(std::move(check_ids)) {}
+      check_ids_(std::move(check_ids)),
+      look_ups_(look_ups) {}
 
 Flight& CommitQueue::add_flight(index::Boundary start) {
   Flight& flight = io::insist([&]() -> Flight& { return flights_.emplace_back(); });
@@ -113,16 +114,16 @@ void CommitQueue::answer_producers(Flight& flight) {
   }
 }
 
-// Only now is every record that could be an original in the log. The housekeeper takes its tasks in
-// order, so a recovery or a close that follows comes after this.
+// Only now is every record that could be an original in the log. A recovery, a pause or a close
+// that follows comes after this.
 void CommitQueue::check_ids_and_finish(Share share) {
-  context_.housekeeper.post([check = io::sure_copy(check_ids_), &worker = context_.worker,
-                             share = std::move(share)]() mutable {
-    Result<> checked = without_exceptions([&] { return check(share); });
-    worker.post([share = std::move(share), checked = std::move(checked)] {
-      share.finish(checked ? nullptr : &checked.error());
-    });
-  });
+  look_ups_.run(
+      [check = io::sure_copy(check_ids_), share = std::move(share)]() mutable -> io::Task {
+        Result<> checked = without_exceptions([&] { return check(share); });
+        return [share = std::move(share), checked = std::move(checked)] {
+          share.finish(checked ? nullptr : &checked.error());
+        };
+      });
 }
 
 void CommitQueue::restart(Promised promised) {

@@ -11,6 +11,7 @@
 
 #include "engine/partition/partition_log.h"
 #include "engine/write/append.h"
+#include "engine/write/look_up_lane.h"
 #include "engine/write/progress_publisher.h"
 #include "engine/write/worker_context.h"
 #include "engine/write/write_head.h"
@@ -56,7 +57,8 @@ class CommitQueue {
   };
 
   CommitQueue(std::shared_ptr<PartitionLog> log, WorkerContext& context, Durability durability,
-              std::shared_ptr<ProgressPublisher> publisher, CheckIds check_ids);
+              std::shared_ptr<ProgressPublisher> publisher, CheckIds check_ids,
+              LookUpLane& look_ups);
 
   Durability durability() const { return durability_; }
   void set_durability(Durability durability) { durability_ = durability; }
@@ -105,6 +107,7 @@ class CommitQueue {
   const std::shared_ptr<ProgressPublisher> publisher_;
   const std::shared_ptr<ProgressPublisher::Partition> published_;
   const CheckIds check_ids_;
+  LookUpLane& look_ups_;
 
   std::deque<Flight> flights_;
   std::size_t writes_in_flight_ = 0;

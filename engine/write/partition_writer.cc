@@ -19,19 +19,24 @@ PartitionWriter::PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContex
       context_(context),
       settings_(std::move(settings)),
       search_keys_(std::move(reading.search_keys)),
+      look_ups_(log_->stream()->runtime, context.worker, context.housekeeper,
+                [this] { schedule_pump(); }),
       codec_(codec_for(config.compression)),
       conditions_(*log_, context.key_table_budget, settings_.hash_key),
       builder_(conditions_),
       segment_(log_, config.partitions),
-      commits_(log_, context, config.durability, std::move(publisher),
-               std::move(reading.check_ids)) {
+      commits_(log_, context, config.durability, std::move(publisher), std::move(reading.check_ids),
+               look_ups_) {
+  look_ups_.set_has_archive(!config.archive.empty());
   segment_.set_size_limit(config);
 }
 
 void PartitionWriter::reconfigure(const StreamConfig& config) {
   segment_.set_size_limit(config);
   context_.worker.post([self = shared_from_this(), durability = config.durability,
-                        codec = codec_for(config.compression)] {
+                        codec = codec_for(config.compression),
+                        has_archive = !config.archive.empty()] {
+    self->look_ups_.set_has_archive(has_archive);
     self->codec_ = codec;
     self->commits_.set_durability(durability);
     self->schedule_pump();
@@ -132,8 +137,10 @@ void PartitionWriter::pump() {
     if (may_dispatch()) schedule_pump();
   }
   if (commits_.failure()) {
-    if (commits_.writes_in_flight() == 0 && !commits_.flush_in_flight() && !zeros_.are_in_flight())
+    if (commits_.writes_in_flight() == 0 && !commits_.flush_in_flight() &&
+        !zeros_.are_in_flight() && look_ups_.is_idle()) {
       handle_failure();
+    }
     return;
   }
   const bool needs_flush = segment_.is_recovered() && commits_.has_unflushed_writes();
@@ -173,12 +180,12 @@ void PartitionWriter::search_keys_if_needed() {
                                     commits_.promised()->tail.end.offset);
   });
   if (!search) return;
-  context_.housekeeper.post([self = shared_from_this(), search = *std::move(search)]() mutable {
+  look_ups_.run([self = shared_from_this(), search = *std::move(search)]() mutable -> io::Task {
     self->search_keys_(search);
-    self->context_.worker.post([self, search = std::move(search)]() mutable {
+    return [self, search = std::move(search)]() mutable {
       self->conditions_.end_search(std::move(search));
       self->pump();
-    });
+    };
   });
 }
 
@@ -296,7 +303,7 @@ void PartitionWriter::flush_if_due() {
 void PartitionWriter::when_drained() {
   const bool has_work = !builder_.empty() || !settlings_.empty();
   if (!has_work && on_paused_) {
-    begin_pause();
+    if (look_ups_.is_idle()) begin_pause();
   } else if (slot_ == Slot::kWantedBack && (used_slot_ || !has_work)) {
     hand_over(
         [this] {
@@ -305,7 +312,7 @@ void PartitionWriter::when_drained() {
         },
         [this](const Result<>&) { give_back_slot(); });
   } else if (!has_work) {
-    if (phase_ == Phase::kClosing) finish_closing();
+    if (phase_ == Phase::kClosing && look_ups_.is_idle()) finish_closing();
   } else if (slot_ == Slot::kNone) {
     slot_ = Slot::kRequested;
     context_.file_slots.request(*this);

@@ -128,6 +128,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   std::atomic<std::size_t> waiting_shares_ = 0;
   std::atomic<std::size_t> unfinished_rolls_ = 0;  // Sealing and retention are yet to follow.
 
+  LookUpLane look_ups_;
   Codec codec_;
   ConditionChecker conditions_;
   RunBuilder builder_;

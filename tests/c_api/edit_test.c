@@ -1,5 +1,6 @@
 // Conditions, look-ups, truncation, erasure, backups, guests, copies and metrics.
 #include <stddef.h>
+#include <unistd.h>
 
 #include "tests/c_api/test.h"
 
@@ -97,6 +98,37 @@ TEST(a_backup_is_restored_verified_and_measured) {
   OK(sluice_stream_metrics(restored, &metrics));
   CHECK(metrics->partition_count == 1 && metrics->partitions[0]->records_out == 3);
   sluice_metrics_free(metrics);
+  sluice_stream_free(restored);
+}
+
+static void count_copy(void* count, uint64_t id, const char* directory, int64_t written_ns,
+                       int is_this_one) {
+  CHECK(id != 0 && directory[0] == '/' && written_ns > 0);
+  *(int*)count += is_this_one ? 10 : 1;
+}
+
+TEST(an_archive_is_filled_read_and_restored) {
+  char url[4096] = "file://";
+  CHECK(getcwd(url + strlen(url), sizeof url - strlen(url)) != NULL);
+  const sluice_stream_config config = {
+      .struct_size = sizeof config, .archive = {url, strlen(url)}, .local_max_age_ns = 1};
+  OK(sluice_stream_alter(test_stream, &config));
+  append_letters(test_stream, "abc");
+  uint64_t uploaded_bytes = 0;
+  OK(sluice_stream_archive(test_stream, 0, 0, NULL, NULL, &uploaded_bytes));
+  OK(sluice_stream_restore_archive(test_engine, url, "from archive", 0, NULL, NULL, NULL));
+  sluice_stream* restored = NULL;
+  OK(sluice_stream_open(test_engine, "from archive", SLUICE_OPEN_READ_ONLY, &restored));
+  CHECK_TEXT(read_letters(restored, NULL), "abc");
+
+  sluice_stream_info* info = NULL;
+  OK(sluice_stream_describe(restored, &info));
+  CHECK(info->tiers[0].archived_offset == 3 && info->tiers[0].archived_bytes < uploaded_bytes);
+  CHECK(info->config->archive.size == strlen(url) && info->config->local_max_age_ns == 1);
+  sluice_stream_info_free(info);
+  int copies = 0;
+  OK(sluice_stream_archive_copies(restored, count_copy, &copies));
+  CHECK(copies == 11);
   sluice_stream_free(restored);
 }
 

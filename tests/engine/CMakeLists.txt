@@ -11,7 +11,7 @@ sluice_add_tests(edit_tests
           guest_test.cc look_up_test.cc scrub_test.cc steered_engine.cc truncation_test.cc
   LIBRARIES sluice_test_support sluice_index sluice_io)
 
-sluice_add_tests(archive_tests SOURCES archive_copies_test.cc archive_test.cc
+sluice_add_tests(archive_tests SOURCES archive_copies_test.cc archive_stall_test.cc archive_test.cc
   LIBRARIES sluice_test_support sluice_io)
 
 # A program of its own, since it replaces operator new.

@@ -111,6 +111,13 @@ TEST_F(Archived, ARestoredStreamStoresTheResendOfWhatWasNotUploaded) {
   EXPECT_EQ(read_bodies(copy), bodies(1, 1029));
 }
 
+TEST_F(Archived, AStreamFromALocalOnlyBackupOutlivesItsOriginal) {
+  ok(archived_stream(1000).backup(scratch / "backup", {.local_only = true}));
+  ok(engine.restore(scratch / "backup", scratch / "copy"));
+  ok(engine.remove(path));
+  EXPECT_EQ(read_bodies(ok(engine.open(scratch / "copy"))), bodies(0, 1000));
+}
+
 TEST_F(Archived, StreamsCanShareAPrefix) {
   const Stream first = archived_stream(200);
   const Stream second = ok(engine.create(scratch / "second", evicting()));

@@ -269,11 +269,47 @@ TEST_F(Archived, ItsUrlChangesOnlyToWhereItsObjectsAre) {
   StreamConfig config = stream.config();
   config.archive = "file://" + (scratch / "moved").native();
   EXPECT_THAT(error_of(stream.alter(config)).message, HasSubstr("copy every object"));
-  fs::rename(bucket, scratch / "moved");
+  const Stream observer = ok(engine.open(path, {.read_only = true}));
+  ok(observer.get(0, 0));
+  fs::copy(bucket, scratch / "moved", fs::copy_options::recursive);
+  for (const fs::path& object : objects()) fs::remove(object);
   ok(stream.alter(config));
   ok(stream.archive());
+  EXPECT_EQ(read_bodies(observer), bodies(0, 500));
   EXPECT_EQ(read_bodies(stream), bodies(0, 500));
   EXPECT_EQ(ok(stream.archive_copies()).size(), 1U);
+}
+
+TEST_F(Archived, AnArchiveThatIsRemovedIsLeftEmpty) {
+  const Stream stream = archived_stream(500);
+  ok(stream.trim(0, 500));
+  ok(stream.alter({}));
+  EXPECT_THAT(files_in(bucket), IsEmpty());
+}
+
+TEST_F(Archived, NeitherErasureNorDeletionTakesAnEmptyStoreForItsOwn) {
+  const Stream stream = ok(engine.create(path, {.archive = url}));
+  fill(stream, 0, 100);
+  ok(stream.archive());
+  fs::rename(bucket, scratch / "unmounted");
+  EXPECT_EQ(error_of(stream.erase({.keys = {"key 5"}})).code, ErrorCode::kUnavailable);
+  ok(stream.close());
+  EXPECT_EQ(error_of(engine.remove(path)).code, ErrorCode::kUnavailable);
+  fs::rename(scratch / "unmounted", bucket);
+  ok(engine.remove(path));
+  EXPECT_THAT(files_in(bucket), IsEmpty());
+}
+
+TEST_F(Archived, ADamagedStubIsDamageThatCanBeSkipped) {
+  ok(archived_stream(1000).close());
+  write_file(files_in(path, ".stub")[1], "");
+  const Stream stream = ok(engine.open(path));
+  EXPECT_EQ(replay(stream).error->code, ErrorCode::kDamaged);
+  const Replayed salvaged = replay(stream, {.skip_damaged = true});
+  ASSERT_EQ(salvaged.damaged.size(), 1U);
+  EXPECT_EQ(salvaged.records.size() + salvaged.damaged[0].records, 1000U);
+  EXPECT_EQ(ok(stream.verify()).records, salvaged.records.size());
+  EXPECT_THAT(error_of(stream.archive()).message, HasSubstr(".stub is damaged"));
 }
 
 TEST_F(Archived, APrivateStreamHasAPrivateArchive) {

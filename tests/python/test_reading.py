@@ -154,3 +154,17 @@ def test_a_read_goes_on_after_a_wait_was_cancelled(stream):
         return (await anext(records)).body
 
     assert asyncio.run(main()) == b"a"
+
+
+def test_a_read_goes_on_after_its_archive_was_down(tmp_path):
+    with sluice.open("events", archive=f"file://{tmp_path}/bucket",
+                     local_max_age=timedelta(microseconds=1)) as stream:
+        stream.append_many([b"a", b"b"])
+        assert stream.archive() > 0
+        (tmp_path / "bucket").rename("away")
+        reads = [iter(stream.read()), stream.consumer("billing")]
+        for read in reads * 2:
+            with pytest.raises(sluice.UnavailableError, match="bucket"):
+                next(read)
+        (tmp_path / "away").rename("bucket")
+        assert [bodies(read) for read in reads] == [[b"a", b"b"]] * 2

@@ -1,6 +1,7 @@
 // Retention under the server, and settings that another process changes.
 "use strict";
 const assert = require("node:assert/strict");
+const fs = require("node:fs");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { sluiceTest, eventually, range } = require("./support/harness");
 const { Key, data } = require("./support/raw");
@@ -77,4 +78,22 @@ sluiceTest("the command administers, appends to and deletes a stream that the se
   await raw.next(Key.metadataUpdate);
   assert.equal(await raw.create(stream), 1);
   assert.equal(count(directory), 0);
+});
+
+sluiceTest("a subscription waits out its archive's absence, and publishing goes on", async (s) => {
+  const [made, bucket] = [s.server.path("made"), s.server.path(".bucket")];
+  sluice(["create", made, "--archive", `file://${bucket}`, "--local-max-age", "1ms"]);
+  sluice(["append", made], "{}\n{}\n");
+  await eventually(() => {
+    sluice(["archive", made]);
+    return fs.readdirSync(`${made}/partition-0`).filter((name) => name.endsWith(".log")).length === 1;
+  });
+  fs.renameSync(bucket, `${bucket}-away`);
+  const raw = await s.raw();
+  await raw.declare(0, "made");
+  assert.equal(await raw.subscribe(0, "made"), 1);
+  await eventually(() => s.server.log.includes("waits for the archive"));
+  await raw.publish(0, [{ id: 1, message: data("x") }]);
+  fs.renameSync(`${bucket}-away`, bucket);
+  assert.deepEqual([(await raw.chunk()).offset, (await raw.chunk()).offset], [0, 2]);
 });

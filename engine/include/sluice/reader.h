@@ -195,7 +195,7 @@ class Reader {
   // kClosed at the end of a stream that this process was writing and has closed.
   [[nodiscard]] Result<Slice> next(std::chrono::nanoseconds timeout);
 
-  // For event loops: waits neither for new records nor for the device to deliver data. After
+  // For event loops: waits neither for new records nor for the device or the archive. After
   // kPending or kCaughtUp, call it again when descriptor() is readable; after any other slice,
   // call it again regardless. It does open files and read their indexes, and on the posix back end
   // it reads data itself.

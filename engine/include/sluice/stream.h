@@ -114,7 +114,7 @@ struct Verification {
 };
 
 // Is told how many bytes a long call has dealt with so far, and stops it (with kClosed) by
-// returning false.
+// returning false. It must not close the stream.
 using OnProgress = std::function<bool(std::uint64_t)>;
 
 struct EraseOptions {

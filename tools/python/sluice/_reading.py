@@ -12,7 +12,8 @@ from typing import Any, Self
 
 from . import _native
 from ._native import Record
-from .errors import ClosedError, Error, FilterWarning, InvalidArgumentError, LossWarning
+from .errors import (
+    ClosedError, Error, FilterWarning, InvalidArgumentError, LossWarning, UnavailableError)
 
 # The kinds of slice.
 _RECORDS = 0
@@ -114,6 +115,11 @@ class _AsyncRecords(AsyncIterator[Record]):
         return record
 
 
+def _raising(error: Error) -> Iterator[Record]:
+    yield from ()
+    raise error
+
+
 def _column_list(columns: Columns) -> list[tuple[str, int]]:
     if isinstance(columns, str):
         return [(columns, 0)]
@@ -181,16 +187,22 @@ class Read:
         return _Slices(reader, self._idle_seconds)
 
     def _record_runs(self, slices: _Slices) -> Iterator[Iterator[Record]]:
-        while piece := slices.next():
-            yield piece.records(self._with_tombstones)
+        while True:
+            try:
+                while piece := slices.next():
+                    yield piece.records(self._with_tombstones)
+                return
+            except UnavailableError as error:
+                # A chain ends at an error of this generator's, but goes on after one of a run's.
+                yield _raising(error)
 
 
 class Consumer:
     """Reads under a name, and goes on next time from where it was. See Stream.consumer.
 
     A record counts as done when the next one is asked for, at commit(), and when a `with` block
-    ends without an exception. An exception while it reads, as from Ctrl-C, closes it. For one
-    thread or task at a time.
+    ends without an exception. An exception while it reads, as from Ctrl-C, closes it, unless that
+    is an UnavailableError. For one thread or task at a time.
     """
 
     def __init__(self, native: _native.Consumer, idle_seconds: float,
@@ -214,6 +226,8 @@ class Consumer:
                 while not (record := self._next_in_slice()):
                     if not self._take(self._slices.next()):
                         break
+        except UnavailableError:  # With nothing in hand.
+            raise
         except BaseException:
             self._give_up()
             raise
@@ -229,7 +243,7 @@ class Consumer:
             while not (record := self._next_in_slice()):
                 if not self._take(await self._slices.next_async()):
                     break
-        except asyncio.CancelledError:  # Only while it waits, with nothing in hand.
+        except (asyncio.CancelledError, UnavailableError):  # With nothing in hand.
             raise
         except BaseException:
             self._give_up()

@@ -84,7 +84,8 @@ void Feed::read_when_worthwhile(Place place) {
 }
 
 void Feed::read_in_turn(Place place) {
-  ReadGate& gate = recipe_->selection.filter().where ? caches_.filters : caches_.replays;
+  ReadGate& local_gate = recipe_->selection.filter().where ? caches_.filters : caches_.replays;
+  ReadGate& gate = partition_.stream->config.archive.empty() ? local_gate : caches_.archives;
   if (Source& source = sources_.at(place); source.reader && gate.is_full()) {
     source.idleness = caches_.readers.add(FeedCaches::kCaughtUpPerReader, [this, &source] {
       source.readable.reset();
@@ -106,9 +107,11 @@ void Feed::read(Place place, ReadGate* gate) {
     source.reader = std::make_shared<PieceReader>(partition_.stream->handle, recipe_);
   }
   // One that was caught up does not wait behind those that wait for the device.
-  const Lane lane = gate == nullptr ? Lane::kTails : Lane::kReplays;
+  Lane lane = gate == nullptr ? Lane::kTails : Lane::kReplays;
+  if (recipe_->selection.filter().where) lane = Lane::kFilters;
+  if (gate == &caches_.archives) lane = Lane::kArchive;
   loop_.offload(
-      recipe_->selection.filter().where ? Lane::kFilters : lane,
+      lane,
       [reader = source.reader, wanted = source.wanted,
        feed = weak_from_this()]() mutable -> Result<std::shared_ptr<const Piece>> {
         const std::shared_ptr<PieceReader> perhaps_the_last = std::move(reader);

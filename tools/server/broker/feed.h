@@ -26,6 +26,7 @@ struct FeedCaches {
   // For readers that are behind. An expression can take long, so those with one have their own.
   ReadGate replays;
   ReadGate filters;
+  ReadGate archives;  // For streams that have one, which may be slow or down.
 };
 
 // Reads and encodes a partition once for all the subscriptions that want the same of it. Those that

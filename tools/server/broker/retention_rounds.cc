@@ -49,7 +49,7 @@ void RetentionRounds::visit_next() {
   const std::shared_ptr<ServedStream> stream = std::move(due_.front());
   due_.pop_front();
   loop_.offload(
-      Lane::kCatalog,
+      stream->config.archive.empty() ? Lane::kCatalog : Lane::kArchive,
       [this, handle = stream->handle, config = stream->config] {
         return apply_limits_if_passed(engine_, handle, config);
       },

@@ -49,9 +49,19 @@ class Trigger {
 };
 
 // Each is a thread for calls that block, so that one kind of waiting does not hold up another.
-// kReplays and kTails have several, and so keep no order.
-enum class Lane { kCatalog, kOffsets, kLookups, kReplays, kTails, kFilters, kMetrics, kPasswords };
-inline constexpr std::size_t kLaneCount = 8;
+// kReplays, kTails and kArchive have several, and so keep no order.
+enum class Lane {
+  kCatalog,
+  kOffsets,
+  kLookups,
+  kReplays,
+  kTails,
+  kFilters,
+  kMetrics,
+  kPasswords,
+  kArchive
+};
+inline constexpr std::size_t kLaneCount = 9;
 
 class EventLoop {
  public:

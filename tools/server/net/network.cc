@@ -219,7 +219,8 @@ class AsioNetwork final : public Network {
       // Replays also wait for the device, so they get more threads than there are CPUs.
       const auto lane = static_cast<Lane>(number);
       const std::size_t threads = lane == Lane::kTails ? loop_count : 1;
-      lanes_.emplace_back(lane == Lane::kReplays ? loop_count + 2 : threads);
+      lanes_.emplace_back(lane == Lane::kReplays || lane == Lane::kArchive ? loop_count + 2
+                                                                           : threads);
     }
   }
 

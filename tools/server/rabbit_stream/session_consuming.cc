@@ -69,9 +69,12 @@ void Session::find_start(const ServedPartition& partition, const OffsetSpec& spe
     const Error gone{ErrorCode::kNotFound, cli::excerpt(partition.name()) + " has been deleted"};
     then(partition.stream->gone ? std::unexpected(gone) : position);
   };
+  const bool may_fetch =
+      spec.type == OffsetSpec::Type::kTimestamp && !partition.stream->config.archive.empty();
+  const Lane lane = may_fetch ? Lane::kArchive : Lane::kLookups;
   // What this connection has published lies before `next`, confirmed yet or not.
-  when_all_confirmed([this, find, report = std::move(report)]() mutable {
-    broker().loop.offload(Lane::kLookups, find, resume_with(std::move(report)));
+  when_all_confirmed([this, lane, find, report = std::move(report)]() mutable {
+    broker().loop.offload(lane, find, resume_with(std::move(report)));
   });
 }
 
