@@ -13,7 +13,7 @@ namespace sluice::engine {
 namespace {
 
 // So that a confirm never waits long behind a read.
-constexpr std::size_t kUploadStepBytes = std::size_t{256} << 10;
+constexpr std::size_t kUploadStepBytes = std::size_t{64} << 10;
 
 // The disk may be too full for an index.
 class MemoryFile final : public PlainFile {

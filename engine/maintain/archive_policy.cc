@@ -15,7 +15,7 @@ Result<bool> has_record_before(Segment& segment, std::int64_t cutoff_ns) {
   if (header && header->earlier_age_ns >= cutoff_ns) return false;
   // A rewritten run tells only when its last record came.
   if (!header || header->rewritten_end_offset != 0) return true;
-  bool found = false;
+  bool found = true;  // If the first offsets have no run, nothing can be told.
   const auto look_at = [&](const index::RunEntry& run, std::span<const index::ChunkEntry>) {
     found = AgeClock::difference_ns(run.append_time_ns, header->clock_skew_ns) < cutoff_ns;
     return Result<>();

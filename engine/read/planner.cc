@@ -123,12 +123,15 @@ void Planner::enter_archive(const Snapshot& snapshot, std::uint64_t end_offset,
   if (window.from.seek) window.may_pinpoint = false;
   if (enlarges_remote_windows_) target_bytes_ *= kRemoteWindowFactor;
 
+  // Only for a reader that has gone on from its first window, and once in each segment.
   const std::uint64_t base_offset = window.segment->file().name.base_offset;
-  const auto last_base_offset = std::exchange(selected.remote_base_offset, base_offset);
-  if (last_base_offset == base_offset) return;
+  const auto before = std::exchange(selected.last_remote_offset, window.from.offset);
+  if (!before || *before >= window.from.offset || window.from.seek) {
+    selected.archived_ahead.clear();
+    return;
+  }
+  if (*before >= base_offset && !selected.archived_ahead.empty()) return;
   selected.archived_ahead.clear();
-  // Only for a reader that has gone on from one segment to the next.
-  if (!last_base_offset || *last_base_offset > base_offset || window.from.seek) return;
   const std::size_t count = std::max<std::size_t>(kRemoteSegmentsAhead / pages_.size(), 1);
   for (const auto& segment : snapshot.sealed() |
                                  std::views::drop(snapshot.segments.count_through(base_offset)) |

@@ -35,8 +35,7 @@ class Planner {
  private:
   struct KeptPage : SelectedPage {
     std::weak_ptr<OpenSegment> stored_in;  // Empty if it came from memory, where it may grow.
-    std::optional<std::uint64_t>
-        remote_base_offset;  // Of the archived segment that it was in last.
+    std::optional<std::uint64_t> last_remote_offset;  // Where its last window in the archive began.
   };
 
   // Suits the window to a segment of which each read costs a request.

@@ -52,6 +52,8 @@ class ReadPool {
 
   // The budget only limits reading ahead, so a reader never waits for it.
   bool has_room() const { return used_bytes_ < budget_bytes_; }
+  // What comes from an archive spends most of its time on the way, so more of it must be asked for.
+  bool has_room_for_fetches() const { return used_bytes_ < 2 * budget_bytes_; }
   void take(std::size_t bytes) { used_bytes_ += bytes; }
   void give_back(std::size_t bytes) { used_bytes_ -= bytes; }
 

@@ -97,6 +97,7 @@ class Replay {
 
   Result<Slice> next_in_turn(Wait wait);
   void fill_pipeline();
+  bool has_room() const;
   // False if the cursor is at its end.
   bool begin_window(std::size_t number);
   void take_wakeups();

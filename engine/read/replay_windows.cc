@@ -102,12 +102,16 @@ void Replay::fill_pipeline() {
   if (windows_since_rejoin_ >= kRejoinInterval + cursors_.size() / kRejoinInterval) {
     rejoin_idle_cursors();
   }
-  while (!rotation_.empty() &&
-         (windows_.empty() || (windows_.size() < depth_ && pool_.has_room()))) {
+  while (!rotation_.empty() && (windows_.empty() || (windows_.size() < depth_ && has_room()))) {
     const std::size_t number = rotation_.front();
     rotation_.pop_front();
     if (begin_window(number) && !cursors_[number].paused) rotation_.push_back(number);
   }
+}
+
+bool Replay::has_room() const {
+  const bool is_in_archive = !windows_.empty() && windows_.front().is_remote();
+  return is_in_archive ? pool_.has_room_for_fetches() : pool_.has_room();
 }
 
 bool Replay::begin_window(std::size_t number) {
@@ -177,7 +181,7 @@ Result<bool> Replay::plan(Cursor& cursor, Window& window) {
     if (window.end_offset > from.offset) return true;
   }
   const std::size_t target_bytes =
-      pool_.has_room() ? window_bytes_ : std::min(window_bytes_, kSmallWindowBytes);
+      has_room() ? window_bytes_ : std::min(window_bytes_, kSmallWindowBytes);
   window.may_pinpoint = cursor.pinpoints_left > 0;
   SLUICE_TRY(planner_.plan(log, snapshot, end_offset, target_bytes, window));
   if (!window.chunks.empty()) cursor.pinpoints_left = from.seek ? cursor.pinpoints_left - 1 : 0;
@@ -276,7 +280,8 @@ std::size_t Replay::finish_oldest_window() {
     rotation_.push_back(window.cursor);
   }
   if (!window.chunks.empty()) {
-    depth_ = std::min(2 * depth_, max_depth_);
+    // Each step up would cost a round trip to the archive.
+    depth_ = window.is_remote() && depth_ > 1 ? 2 * max_depth_ : std::min(2 * depth_, max_depth_);
     window_bytes_ = grown(window_bytes_);
   }
   pool_.give_back(window.read_bytes);

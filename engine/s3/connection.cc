@@ -172,7 +172,6 @@ void set_transport(Setter& set, const Options& options) {
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_OPENSOCKETFUNCTION, open_private_socket);
   set(CURLOPT_BUFFERSIZE, kSocketBufferBytes);
-  set(CURLOPT_UPLOAD_BUFFERSIZE, kSocketBufferBytes);
   set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(options.connect_timeout.count()));
   if (!options.ca_bundle.empty()) {
     set(CURLOPT_CAINFO, options.ca_bundle.c_str());

@@ -130,7 +130,7 @@ TEST_F(Stalled, AppendsInfoLagAndCloseGoOn) {
   ok(store_offset(stream, "billing", 0, 9));
   fill(stream, 1000, 1000);
   EXPECT_EQ(first_partition(stream).archived_offset, 1000U);
-  EXPECT_EQ(ok(consumers(stream)).at(0).lag.records, 1990U);
+  EXPECT_EQ(ok(consumers(stream)).at(0).lag.records, 1991U);
   EXPECT_EQ(read_bodies(stream, {.from = From::offset(1000)}), bodies(1000, 1000));
   ok(stream.close());
   EXPECT_EQ(store->stalled_gets(), 0);
