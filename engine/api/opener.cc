@@ -8,7 +8,7 @@ namespace sluice::engine {
 
 Result<Stream> Opener::create(const StreamConfig& config) const {
   const StreamConfig normal = SLUICE_TRY(normalize_config(config));
-  if (!normal.archive.empty()) SLUICE_TRY(probe_archive(core_->stores(), normal.archive));
+  if (!normal.archive.empty()) SLUICE_TRY(probe_archive(core_->stores(), layout_, normal.archive));
   return as_handle(load(SLUICE_TRY(create_stream_directory(core_->runtime(), layout_, normal,
                                                            archive_leaver(core_->stores())))));
 }

@@ -1,6 +1,7 @@
 #include "engine/archive/archive_calls.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "engine/archive/garbage.h"
 #include "engine/archive/membership.h"
@@ -54,7 +55,20 @@ Result<> leave_archive(Stores& stores, const Layout& layout, const StoredConfig&
 }  // namespace
 
 // Always one key, so that failures leave at most one.
-Result<> probe_archive(Stores& stores, const std::string& url) {
+Result<> probe_archive(Stores& stores, const Layout& stream, const std::string& url) {
+  if (const std::optional<std::string> directory = directory_of_archive(url)) {
+    const Layout root = SLUICE_TRY(layout_of(*directory));
+    if (root.file("").starts_with(stream.file(""))) {
+      return fail(ErrorCode::kInvalidArgument, "an archive cannot lie in its stream's directory");
+    }
+    // Or a slip in a mount's name would put the archive on this disk.
+    const std::string parent = std::filesystem::path(root.directory()).parent_path();
+    if (!stores.runtime().disk().list(parent)) {
+      return fail(ErrorCode::kInvalidArgument,
+                  "the archive " + root.directory() + " would be in " + parent +
+                      ", which is no directory that can be read; check the path and the mount");
+    }
+  }
   constexpr std::string_view kKey = "probe.empty";
   const std::shared_ptr<ObjectStore> store = SLUICE_TRY(stores.open(url));
   const auto nothing = [](std::uint64_t, std::span<char>) { return Result<>(); };
@@ -75,7 +89,7 @@ Result<> prepare_archive_change(const StreamLog& log, const StreamConfig& old_co
                                 const std::string& new_url) {
   Stores& stores = log.archive().stores();
   const StreamContext& stream = log.context();
-  if (!new_url.empty()) SLUICE_TRY(probe_archive(stores, new_url));
+  if (!new_url.empty()) SLUICE_TRY(probe_archive(stores, stream.layout, new_url));
   std::vector<std::string> keys;
   if (!new_url.empty()) {
     const std::shared_ptr<ObjectStore> store = SLUICE_TRY(stores.open(new_url));

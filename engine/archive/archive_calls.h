@@ -10,7 +10,7 @@
 namespace sluice::engine {
 
 // Fails unless it can be written, listed and deleted from, so that a slip shows at once.
-Result<> probe_archive(Stores& stores, const std::string& url);
+Result<> probe_archive(Stores& stores, const Layout& stream, const std::string& url);
 // For Stream::alter, while nothing is being archived. Once a segment is, the new URL must lead to
 // the same objects. Otherwise the stream is taken out of the old archive.
 Result<> prepare_archive_change(const StreamLog& log, const StreamConfig& old_config,

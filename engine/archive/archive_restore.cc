@@ -19,7 +19,7 @@ constexpr int kMaxPinTries = 20;
 constexpr std::size_t kStubsFetchedAtOnce = 32;
 constexpr std::size_t kMaxCopiesNamed = 20;
 
-// Whether restoring `other` could bring back a record that `catalog` has neither kept nor trimmed.
+// Even by a trim, which may have been a drill's.
 bool lacks_some_of(const Catalog& catalog, const Catalog& other) {
   if (catalog.partitions.size() != other.partitions.size()) return true;
   for (std::size_t number = 0; number < catalog.partitions.size(); ++number) {
@@ -28,7 +28,7 @@ bool lacks_some_of(const Catalog& catalog, const Catalog& other) {
     std::set<std::uint64_t> tokens;
     for (const CatalogSegment& segment : ours.segments) tokens.insert(segment.key.token);
     const auto is_lacking = [&](const CatalogSegment& segment) {
-      return segment.end_offset > ours.state.first_offset && !tokens.contains(segment.key.token);
+      return !tokens.contains(segment.key.token);
     };
     if (std::ranges::any_of(theirs.segments, is_lacking)) return true;
   }
@@ -45,7 +45,7 @@ Result<CopyCatalog> choose_copy(std::vector<CopyCatalog> copies, const std::stri
   if (copies.empty()) {
     return fail(ErrorCode::kNotFound,
                 url + (wanted ? " has no copy " + hex_id(*wanted) : " holds no stream") +
-                    "; check the URL and the endpoint");
+                    "; check the URL, and that something has been uploaded");
   }
   const auto differs = [&](const CopyCatalog& copy) {
     return copy.key.stream_id != copies.front().key.stream_id ||

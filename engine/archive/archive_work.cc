@@ -66,10 +66,15 @@ Result<bool> ArchiveWork::take_step(const Bucket& bucket, const StreamConfig& co
   // Retention makes garbage at each roll, and a look lists every object.
   const bool may_look =
       reach != Reach::kBackground || stream_.runtime.uptime().elapsed >= next_look_;
-  const bool collects = is_thorough && ((wants_collection_ && may_look) || !garbage_.empty());
+  const bool collects =
+      is_thorough && !is_stale && ((wants_collection_ && may_look) || !garbage_.empty());
   // Or a store that is full would stay so.
-  const bool collects_first = collects && !is_stale && uploads_before_collection_ == 0;
-  if (!eviction.segment && !uploaded_ && !next.segment && !publishes && !collects) return false;
+  const bool collects_first = collects && uploads_before_collection_ == 0;
+  if (!eviction.segment && !uploaded_ && !next.segment && !publishes && !collects) {
+    if (!is_stale || reach != Reach::kWhatIsDue) return false;
+    return fail(ErrorCode::kUnavailable,
+                stream_.layout.directory() + " has changed while it was being archived; try again");
+  }
 
   if (!is_checked_) {
     SLUICE_TRY(check_membership(bucket, config));
@@ -95,9 +100,12 @@ Result<std::uint64_t> ArchiveWork::refresh(const StreamConfig& config) {
   if (!membership_) {
     membership_ = SLUICE_TRY(Membership::load(stream_.runtime, stream_.layout, stream_.id));
   }
-  std::uint64_t digest = io::checksum(encode_config(stream_.id, config), 0);
-  for (Holdings& holdings : holdings_) {
-    wants_collection_ |= SLUICE_TRY(holdings.refresh());
+  std::uint64_t digest =
+      io::checksum(encode_config(stream_.id, config) + stream_.layout.directory(), 0);
+  for (std::uint32_t partition = 0; partition < holdings_.size(); ++partition) {
+    Holdings& holdings = holdings_[partition];
+    wants_collection_ |= SLUICE_TRY(holdings.refresh(membership_->end_offset_of(partition)));
+    ready_.set_owed(partition, holdings.has_hole() ? holdings.owed_offset() : 0);
     SLUICE_TRY(holdings.check_whole());
     digest = holdings.extend_digest(digest);
   }
@@ -230,6 +238,7 @@ Result<> ArchiveWork::evict(const Bucket& bucket, const Chosen& chosen) {
 
 Result<> ArchiveWork::look_for_garbage(const Bucket& bucket, const StreamConfig& config) {
   std::vector<std::map<SegmentName, std::optional<std::uint64_t>>> tokens;
+  tokens.reserve(holdings_.size());
   for (const Holdings& holdings : holdings_)
     tokens.push_back(SLUICE_TRY(holdings.durable_tokens()));
   const auto is_needed = [&](const SegmentKey& key) {

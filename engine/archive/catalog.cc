@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <tuple>
 
 #include "engine/base/errors.h"
@@ -83,12 +84,12 @@ Result<std::vector<CopyCatalog>> read_catalogs(const Bucket& bucket,
   const auto read_all = [&]() -> Result<std::vector<CopyCatalog>> {
     const std::vector<ListedCatalog> listed = SLUICE_TRY(list_catalogs(bucket, stream_id));
     std::vector<CopyCatalog> copies;
-    for (auto each = listed.rbegin(); each != listed.rend(); ++each) {
-      const std::uint64_t copy_id = each->key.copy_id;
+    for (const ListedCatalog& each : listed | std::views::reverse) {
+      const std::uint64_t copy_id = each.key.copy_id;
       if (copy_id == left_out || (!copies.empty() && copies.back().key.copy_id == copy_id))
         continue;
-      Catalog catalog = SLUICE_TRY(read_catalog(bucket, *each));
-      copies.push_back({each->key, std::move(catalog)});
+      Catalog catalog = SLUICE_TRY(read_catalog(bucket, each));
+      copies.push_back({each.key, std::move(catalog)});
     }
     std::ranges::stable_sort(copies, std::greater(),
                              [](const CopyCatalog& copy) { return copy.catalog.written_ns; });

@@ -25,9 +25,10 @@ bool begins_segment(const Snapshot& snapshot, std::uint64_t offset) {
 
 }  // namespace
 
-Result<bool> Holdings::refresh() {
+Result<bool> Holdings::refresh(std::uint64_t catalog_end_offset) {
   if (!is_loaded_) SLUICE_TRY(load());
   snapshot_ = SLUICE_TRY(log_.snapshot());
+  owed_offset_ = std::min(catalog_end_offset, snapshot_.state.confirmed_offset);
   return std::erase_if(held_,
                        [&](const auto& each) { return !has_segment(snapshot_, each.first); }) > 0;
 }
@@ -77,7 +78,15 @@ std::uint64_t Holdings::end_offset_of(const Segment& segment) const {
   return snapshot_.stretch_at(segment.base_offset()).end_offset;
 }
 
-bool Holdings::has_hole() const { return archived_in_a_row() < held_.size(); }
+std::uint64_t Holdings::archived_end_offset() const {
+  if (snapshot_.segments.empty()) return snapshot_.state.confirmed_offset;
+  return std::max(snapshot_.segments[archived_in_a_row()].base_offset(),
+                  snapshot_.state.first_offset);
+}
+
+bool Holdings::has_hole() const {
+  return archived_in_a_row() < held_.size() || archived_end_offset() < owed_offset_;
+}
 
 Result<> Holdings::check_whole() const {
   const auto refuse = [&](std::uint64_t from_offset) {
@@ -132,7 +141,7 @@ Result<std::optional<CatalogPartition>> Holdings::describe() {
   const std::size_t count = archived_in_a_row();
   if (snapshot_.segments.empty()) return described;
   Segment& next = snapshot_.segments[count];
-  const std::uint64_t end_offset = std::max(next.base_offset(), state.first_offset);
+  const std::uint64_t end_offset = archived_end_offset();
   state.confirmed_offset = state.flushed_offset = state.segment_base = end_offset;
   state.rewritten_offset = std::min(state.rewritten_offset, end_offset);
   state.listed_ids_offset = std::min(state.listed_ids_offset, end_offset);

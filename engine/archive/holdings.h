@@ -20,15 +20,18 @@ class Holdings {
   explicit Holdings(PartitionLog& log) : log_(log) {}
 
   // Takes a new snapshot, which the calls down to describe() go by. True if it has lost segments.
-  Result<bool> refresh();
+  Result<bool> refresh(std::uint64_t catalog_end_offset);
 
   std::uint64_t extend_digest(std::uint64_t digest) const;
   // The first sealed segment that is not archived, if it lies before `ready_offset` or before one
   // that is.
   std::shared_ptr<Segment> next_to_upload(std::uint64_t ready_offset) const;
   std::uint64_t end_offset_of(const Segment& segment) const;
-  // If so, a restore would stop short of segments that are archived.
+  // If so, a catalog would stop short of segments that are archived, or of records that the last
+  // one had and a truncation or an erasure has only rewritten.
   bool has_hole() const;
+  // Those records lie before this.
+  std::uint64_t owed_offset() const { return owed_offset_; }
   // Fails if files have been lost, whose objects would be taken for garbage.
   Result<> check_whole() const;
   void note_all_in_catalog();
@@ -62,11 +65,13 @@ class Holdings {
   Result<> tell_observers() const;
   // How many of the first segments are all archived.
   std::size_t archived_in_a_row() const;
+  std::uint64_t archived_end_offset() const;
   Result<> bring_marks_to(std::uint64_t offset);
 
   PartitionLog& log_;
   bool is_loaded_ = false;
   Snapshot snapshot_;
+  std::uint64_t owed_offset_ = 0;
   std::map<SegmentName, Held> held_;
   std::optional<TableCheckpoint> marks_;
   std::uint32_t marks_epoch_ = 0;

@@ -13,7 +13,8 @@ namespace sluice::engine {
 template <>
 struct Fields<Membership::Stored> {
   static auto of(auto& each) {
-    return std::tie(each.copy_id, each.place, each.last, each.tried, each.digests);
+    return std::tie(each.copy_id, each.place, each.last, each.tried, each.digests,
+                    each.end_offsets);
   }
 };
 
@@ -21,7 +22,7 @@ namespace {
 
 constexpr io::EnvelopeKind kMembershipKind{"SLUICEar"};
 constexpr std::size_t kMaxTriedCatalogs = 1024;
-constexpr std::uint64_t kMaxMembershipBytes = std::uint64_t{1} << 20;
+constexpr std::uint64_t kMaxMembershipBytes = std::uint64_t{2} << 20;
 
 }  // namespace
 
@@ -88,7 +89,11 @@ Result<bool> Membership::publish(const Bucket& bucket, const Catalog& catalog, D
     return fail(ErrorCode::kUnavailable, "the archive does not list " + key.text() +
                                              " as it was just stored, so it cannot be relied on");
   }
-  SLUICE_TRY(store({next.copy_id, place_, key, {}, digests}));
+  next = {next.copy_id, place_, key, {}, digests};
+  for (const CatalogPartition& partition : catalog.partitions) {
+    next.end_offsets.push_back(partition.state.confirmed_offset);
+  }
+  SLUICE_TRY(store(std::move(next)));
   SLUICE_TRY(remove_earlier(bucket, listed));
   return true;
 }

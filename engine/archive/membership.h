@@ -29,8 +29,9 @@ class Membership {
     std::uint64_t copy_id = 0;
     std::uint64_t place = 0;
     std::optional<CatalogKey> last;
-    std::vector<CatalogKey> tried;  // Since `last`.
-    Digests digests;                // Of `last`.
+    std::vector<CatalogKey> tried;           // Since `last`.
+    Digests digests;                         // Of `last`.
+    std::vector<std::uint64_t> end_offsets;  // Of its partitions.
   };
 
   static Result<Membership> load(io::Runtime& runtime, const Layout& layout,
@@ -40,6 +41,11 @@ class Membership {
   std::optional<std::uint64_t> copy_id() const;
   bool has_catalog() const { return stored_ && stored_->last; }
   Digests digests() const { return stored_ ? stored_->digests : Digests(); }
+
+  // How far a restore from its last catalog would go.
+  std::uint64_t end_offset_of(std::uint32_t partition) const {
+    return stored_ && partition < stored_->end_offsets.size() ? stored_->end_offsets[partition] : 0;
+  }
 
   // Whether another directory has written under its id.
   bool has_rival(std::span<const ListedCatalog> listed) const;

@@ -98,12 +98,13 @@ std::unexpected<Error> closed_error(std::string_view stream_directory) {
 }
 
 io::Error as_remote_error(const Error& error) {
-  const auto known = std::ranges::find(kRemoteErrors, error.code, &RemoteError::code);
+  const auto* const known = std::ranges::find(kRemoteErrors, error.code, &RemoteError::code);
   return {known == kRemoteErrors.end() ? EREMOTEIO : known->number, error.message};
 }
 
 Error as_error(const io::Error& error) {
-  if (const auto remote = std::ranges::find(kRemoteErrors, error.number, &RemoteError::number);
+  if (const auto* const remote =
+          std::ranges::find(kRemoteErrors, error.number, &RemoteError::number);
       remote != kRemoteErrors.end() && error.path.empty()) {
     return {remote->code, error.action};
   }

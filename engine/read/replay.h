@@ -113,8 +113,9 @@ class Replay {
 
   // Turns it into slices in `ready_`, and returns how much memory they keep alive.
   std::size_t finish_oldest_window();
+  void read_further_ahead(const Window& window);
   // A missing object is damage to all that is left of its segment.
-  Result<> report_missing_object(Cursor& cursor, const Window& window);
+  void report_missing_object(Cursor& cursor, const Window& window);
   Result<> deliver(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> deliver_records(Cursor& cursor, const Window& window, const Decoded& decoded);
   Result<> report_damage(Cursor& cursor, const Window& window, const Loss& loss,

@@ -255,16 +255,15 @@ std::size_t Replay::finish_oldest_window() {
     drop_windows();
     return 0;
   }
-  if (faulty && window.is_remote()) {
+  if (!decoded.losses.empty() && window.is_remote()) {
     // The bytes may have been damaged on their way, and must not be served again.
     const SegmentFile& file = window.segment->file();
-    if (!window.error) cursor.log().context()->source->forget_fetched(file.partition, file.name);
-    if (window.error && window.error->code == ErrorCode::kNotFound) {
-      const Result<> reported = report_missing_object(cursor, window);
-      if (!reported) ready_.emplace_back(std::unexpected(reported.error()));
-      drop_windows();
-      return 0;
-    }
+    cursor.log().context()->source->forget_fetched(file.partition, file.name);
+  }
+  if (window.is_remote() && window.error && window.error->code == ErrorCode::kNotFound) {
+    report_missing_object(cursor, window);
+    drop_windows();
+    return 0;
   }
   if (Result<> delivered = deliver(cursor, window, decoded); !delivered) {
     ready_.emplace_back(std::unexpected(std::move(delivered).error()));
@@ -279,30 +278,34 @@ std::size_t Replay::finish_oldest_window() {
     cursor.planned = cursor.decoded;
     rotation_.push_back(window.cursor);
   }
-  if (!window.chunks.empty()) {
-    // Each step up would cost a round trip to the archive.
-    depth_ = window.is_remote() && depth_ > 1 ? 2 * max_depth_ : std::min(2 * depth_, max_depth_);
-    window_bytes_ = grown(window_bytes_);
-  }
+  if (!window.chunks.empty()) read_further_ahead(window);
   pool_.give_back(window.read_bytes);
   windows_.pop_front();
   if (windows_.empty() && !pool_.has_room()) release_buffers();
   return decoded.storage->size_bytes;
 }
 
-Result<> Replay::report_missing_object(Cursor& cursor, const Window& window) {
+void Replay::read_further_ahead(const Window& window) {
+  // Each step up would cost a round trip to the archive.
+  depth_ = window.is_remote() && depth_ > 1 ? 2 * max_depth_ : std::min(2 * depth_, max_depth_);
+  window_bytes_ = grown(window_bytes_);
+}
+
+void Replay::report_missing_object(Cursor& cursor, const Window& window) {
   if (!skip_damaged_) {
-    return fail(ErrorCode::kDamaged,
-                window.error->message + "; put it back, or skip the damage to read the rest");
+    ready_.emplace_back(
+        fail(ErrorCode::kDamaged,
+             window.error->message + "; put it back, or skip the damage to read the rest"));
+    return;
   }
   const std::uint64_t offset = window.from.offset;
   const std::uint64_t end_offset =
       std::min(window.planned_from->stretch_at(offset).end_offset, cursor.stop_offset);
   cursor.decoded = window.from;
   cursor.decoded.offset = end_offset;
-  return report_damage(cursor, window,
-                       {cursor.log().partition(), offset, end_offset, end_offset - offset},
-                       end_offset);
+  ready_.emplace_back(
+      Access::news(Slice::Kind::kDamaged, position(cursor, end_offset),
+                   {cursor.log().partition(), offset, end_offset, end_offset - offset}));
 }
 
 Result<> Replay::deliver(Cursor& cursor, const Window& window, const Decoded& decoded) {

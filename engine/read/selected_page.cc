@@ -40,24 +40,11 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
       postings_ahead_.advance(open, stored, goes_on ? kPagesOfPostingsAhead : 0);
   const std::size_t bodies_before = goes_on ? bodies_in_a_row_ : 0;
   bodies_in_a_row_ = 0;
-  // Without its postings a page only prunes less, so a fault here is no error.
-  // But the archive's would only be met again.
-  io::Result<bool> from_archive;
+  io::Result<> archive_fault;
   const index::Pruner::ReadPostings read_postings = [&](std::span<const index::Term> terms,
                                                         std::vector<index::Posting>& into) {
-    ask_first_pages(archived_ahead, [&](const index::StoredPage& first, io::File& its_file) {
-      first.read_postings_ahead(its_file, terms);
-    });
-    const io::Result<bool> intact =
-        file && from_archive ? stored.read_postings(*file, terms, into) : false;
-    if (!intact && file->is_remote()) from_archive = intact;
-    if (!from_archive) return false;
-    if (!intact.value_or(false)) {
-      segment.report_bad_index();
-      return false;
-    }
-    for (const auto& each : later) each->read_postings_ahead(*file, terms);
-    return true;
+    return archive_fault &&
+           read_postings_of({segment, file.get(), stored, later}, terms, into, archive_fault);
   };
 
   const auto fetch_entries_ahead = [&] {
@@ -70,7 +57,7 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
       !stored.is_version_1() && !stored.summary.has_loss()) {
     std::vector<std::uint8_t> by_outline(stored.counts.chunks, 1);
     query.pruner.narrow(stored, read_postings, by_outline);
-    SLUICE_TRY(from_archive);
+    SLUICE_TRY(archive_fault);
     if (index::next_wanted(by_outline, 0) == by_outline.size()) return false;
     // A key is seldom in the next segments too.
     if (query.pruner.key_terms().empty()) fetch_entries_ahead();
@@ -80,7 +67,7 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
   const bool has_entries = !prunes && file && SLUICE_TRY(stored.read_entries(*file, page));
   if (!has_entries && !SLUICE_TRY(open.read_page(found, page))) segment.report_bad_index();
   query.select(page, wanted, read_postings);
-  SLUICE_TRY(from_archive);
+  SLUICE_TRY(archive_fault);
   if (prunes && std::cmp_less_equal(std::ranges::count(wanted, 1), kMaxEntriesReadAlone))
     return true;
   bodies_in_a_row_ = bodies_before + 1;
@@ -88,6 +75,29 @@ Result<bool> SelectedPage::select(Segment& segment, OpenSegment& open,
   for (const auto& next : bodies_ahead_.advance(open, stored, bodies_ahead)) {
     prunes ? next->read_body_ahead(*file) : next->read_entries_ahead(*file);
   }
+  return true;
+}
+
+// Without its postings a page only prunes less, so a fault here is no error. But the archive's
+// would only be met again.
+bool SelectedPage::read_postings_of(const PostingsSource& source,
+                                    std::span<const index::Term> terms,
+                                    std::vector<index::Posting>& into,
+                                    io::Result<>& archive_fault) const {
+  ask_first_pages(archived_ahead, [&](const index::StoredPage& first, io::File& its_file) {
+    first.read_postings_ahead(its_file, terms);
+  });
+  const io::Result<bool> intact =
+      source.file != nullptr ? source.page.read_postings(*source.file, terms, into) : false;
+  if (!intact && source.file->is_remote()) {
+    archive_fault = std::unexpected(intact.error());
+    return false;
+  }
+  if (!intact.value_or(false)) {
+    source.segment.report_bad_index();
+    return false;
+  }
+  for (const auto& each : source.later) each->read_postings_ahead(*source.file, terms);
   return true;
 }
 

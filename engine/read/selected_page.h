@@ -41,6 +41,15 @@ class SelectedPage {
     std::uint64_t end_offset_ = 0;
   };
 
+  struct PostingsSource {
+    Segment& segment;
+    io::File* file;  // Null if it has no index.
+    const index::StoredPage& page;
+    const index::Directory& later;  // Whose postings are to be read ahead.
+  };
+
+  bool read_postings_of(const PostingsSource& source, std::span<const index::Term> terms,
+                        std::vector<index::Posting>& into, io::Result<>& archive_fault) const;
   // False if the page needs more than its postings and a few entries.
   Result<bool> read_few_entries(io::File& file, const index::StoredPage& stored,
                                 std::span<const std::uint8_t> by_outline);

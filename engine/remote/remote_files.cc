@@ -73,7 +73,7 @@ Result<std::shared_ptr<io::File>> RemoteIndex::open(std::string path,
                                                     const Stub& stub) {
   const auto parsed = parse_segment_header(stub.log_head);
   if (!parsed) return nullptr;
-  const std::shared_ptr<RemoteIndex> file(new RemoteIndex(std::move(path), link, stub));
+  std::shared_ptr<RemoteIndex> file(new RemoteIndex(std::move(path), link, stub));
   const std::optional<index::Directory> pages =
       SLUICE_TRY(index::read_directory(*file, parsed->header.generation, parsed->header.start()));
   if (!pages) return nullptr;

@@ -288,7 +288,7 @@ bool Caretaker::take_next_job() {
   to_rewrite_.pop_front();
   is_to_rewrite_[number] = false;
   make_job(number, config_, RewriteJob::Effort::kWhereItPays);
-  job_->mind_archive(archiver_->ready_offsets().of(number), archive_cutoff_ns(config_));
+  job_->mind_archive(archiver_->ready_offsets().of(number), archive_cutoff_ns(number, config_));
   return true;
 }
 

@@ -105,7 +105,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   void note_failure(const Result<>& result);
 
   // Records from before this, by the AgeClock, are due for the archive.
-  std::int64_t archive_cutoff_ns(const StreamConfig& config) const;
+  std::int64_t archive_cutoff_ns(std::uint32_t number, const StreamConfig& config) const;
   Result<ArchiveDue> find_due(std::uint32_t number, const StreamConfig& config,
                               std::int64_t cutoff_ns) const;
   void check_archive_after(io::Duration delay, std::uint64_t round);
@@ -115,7 +115,10 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // Needs `step_mutex_`. True if the job that has just ended has made segments ready.
   bool hand_over_readied();
   Result<> archive_now(std::uint32_t number, std::int64_t cutoff_ns, ProgressMeter& progress);
-  Result<> erase_from_archive(ProgressMeter& progress);
+  // These two are for a caller's job.
+  Result<> update_archive(bool seals_all, Archiver::Thoroughness thoroughness,
+                          ProgressMeter& progress);
+  Result<> erase_from_archive(std::uint64_t erased_records, ProgressMeter& progress);
 
   Core& core_;
   const std::shared_ptr<StreamLog> log_;

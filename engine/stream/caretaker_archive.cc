@@ -25,7 +25,9 @@ io::Duration archive_check_interval(const StreamConfig& config) {
 
 }  // namespace
 
-std::int64_t Caretaker::archive_cutoff_ns(const StreamConfig& config) const {
+std::int64_t Caretaker::archive_cutoff_ns(std::uint32_t number, const StreamConfig& config) const {
+  const ReadyOffsets& ready = archiver_->ready_offsets();
+  if (ready.owed(number) > ready.of(number)) return index::kLatestNs;
   return AgeClock::difference_ns(log_->context().clock.read().age_ns, config.archive_delay.count());
 }
 
@@ -53,7 +55,7 @@ void Caretaker::check_archive_after(io::Duration delay, std::uint64_t round) {
 }
 
 Result<> Caretaker::check_archive_of(std::uint32_t number, const StreamConfig& config) {
-  const ArchiveDue due = SLUICE_TRY(find_due(number, config, archive_cutoff_ns(config)));
+  const ArchiveDue due = SLUICE_TRY(find_due(number, config, archive_cutoff_ns(number, config)));
   // On a disk that is nearly full, a failed roll would fail appends.
   const StreamContext& stream = log_->context();
   if (due.wants_seal &&
@@ -99,29 +101,38 @@ bool Caretaker::hand_over_readied() {
 Result<std::uint64_t> Caretaker::archive(const ArchiveOptions& options) {
   using Thoroughness = Archiver::Thoroughness;
   SLUICE_TRY(log_->archive().store());
-  const StreamConfig now = config();
-  const std::int64_t cutoff_ns = options.seal ? index::kLatestNs : archive_cutoff_ns(now);
+  const Thoroughness thoroughness = options.seal ? Thoroughness::kAll : Thoroughness::kWhatIsDue;
   ProgressMeter progress(options.on_progress, "upload", log_->context().layout.directory());
   return as_callers_job([&]() -> Result<std::uint64_t> {
-    // Uploads come before the seal, which a full disk would refuse.
-    for (const bool may_seal : {false, true}) {
-      std::vector<std::uint32_t> to_seal;
-      for (std::uint32_t number = 0; may_seal && number < writers_.size(); ++number) {
-        if (SLUICE_TRY(find_due(number, now, cutoff_ns)).wants_seal) to_seal.push_back(number);
-      }
-      SLUICE_TRY(seal_unless_empty(to_seal));
-      for (std::uint32_t number = 0; number < writers_.size(); ++number) {
-        SLUICE_TRY(archive_now(number, may_seal ? cutoff_ns : index::kEarliestNs, progress));
-      }
-    }
-    const Thoroughness thoroughness = options.seal ? Thoroughness::kAll : Thoroughness::kWhatIsDue;
-    SLUICE_TRY(archiver_->catch_up(thoroughness, progress));
+    SLUICE_TRY(update_archive(options.seal, thoroughness, progress));
     if (options.drop_copy) {
       SLUICE_TRY(archiver_->drop_copy(*options.drop_copy));
       SLUICE_TRY(archiver_->catch_up(thoroughness, progress));
     }
     return progress.bytes();
   });
+}
+
+Result<> Caretaker::update_archive(bool seals_all, Archiver::Thoroughness thoroughness,
+                                   ProgressMeter& progress) {
+  const StreamConfig now = config();
+  // Uploads come before the seal, which a full disk would refuse.
+  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
+    SLUICE_TRY(archive_now(number, index::kEarliestNs, progress));
+  }
+  // This also finds what is owed.
+  SLUICE_TRY(archiver_->catch_up(Archiver::Thoroughness::kUploads, progress));
+  std::vector<std::int64_t> cutoffs_ns;
+  std::vector<std::uint32_t> to_seal;
+  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
+    cutoffs_ns.push_back(seals_all ? index::kLatestNs : archive_cutoff_ns(number, now));
+    if (SLUICE_TRY(find_due(number, now, cutoffs_ns.back())).wants_seal) to_seal.push_back(number);
+  }
+  SLUICE_TRY(seal_unless_empty(to_seal));
+  for (std::uint32_t number = 0; number < writers_.size(); ++number) {
+    SLUICE_TRY(archive_now(number, cutoffs_ns[number], progress));
+  }
+  return archiver_->catch_up(thoroughness, progress);
 }
 
 // Only what was sealed when it began, so that appends cannot keep it going.
@@ -151,14 +162,16 @@ Result<> Caretaker::archive_now(std::uint32_t number, std::int64_t cutoff_ns,
   return {};
 }
 
-Result<> Caretaker::erase_from_archive(ProgressMeter& progress) {
-  SLUICE_TRY(archiver_->catch_up(Archiver::Thoroughness::kAll, progress));
+Result<> Caretaker::erase_from_archive(std::uint64_t erased_records, ProgressMeter& progress) {
+  SLUICE_TRY(update_archive(/*seals_all=*/false, Archiver::Thoroughness::kAll, progress));
   for (const ArchiveCopy& copy : SLUICE_TRY(list_archive_copies(*log_))) {
     if (copy.is_this_one) continue;
     return fail(ErrorCode::kInUse,
-                "the records are erased from " + log_->context().layout.directory() +
-                    ", but may stay in the archive for its copy " + hex_id(copy.id) + " (" +
-                    copy.directory + "); erase them there too, or if that is gone, drop the copy");
+                std::to_string(erased_records) + " of the records of " +
+                    log_->context().layout.directory() +
+                    " are erased, but the archive may keep them for its other copy " +
+                    hex_id(copy.id) + ", which was in " + copy.directory +
+                    "; erase them there too, or if that is gone, drop the copy");
   }
   return {};
 }

@@ -150,7 +150,7 @@ Result<std::uint64_t> Caretaker::erase(const Filter& filter,
   if (config().archive.empty()) return erased;
   // So that appends cannot give it ever more to upload.
   return as_callers_job([&]() -> Result<std::uint64_t> {
-    SLUICE_TRY(erase_from_archive(progress));
+    SLUICE_TRY(erase_from_archive(erased, progress));
     return erased;
   });
 }

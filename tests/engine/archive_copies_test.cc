@@ -43,6 +43,14 @@ TEST_F(Archived, ARestoredCopyAndItsOriginalKeepOutOfEachOthersWay) {
   EXPECT_THAT(files_in(bucket), testing::IsEmpty());
 }
 
+TEST_F(Archived, ADrillThatIsTrimmedIsNotRestoredUnasked) {
+  const Stream original = archived_stream(1000);
+  const Stream drill = restored("drill");
+  ok(drill.trim(0, 900));
+  ok(drill.archive());
+  EXPECT_EQ(error_of(engine.restore_archive(url, scratch / "copy")).code, ErrorCode::kConflict);
+}
+
 TEST_F(Archived, ACopyThatIsGoneHoldsUpErasureUntilItIsDropped) {
   ok(archived_stream(1000).close());
   std::filesystem::remove_all(path);

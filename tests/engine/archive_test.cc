@@ -42,6 +42,7 @@ TEST_F(Archived, EveryKindOfReadIsAsItWasOnTheDisk) {
       {.filter = {.any_tag = {"t:3"}}, .reverse = true},
       {.last = 25}};
   std::vector<std::vector<OwnedRecord>> expected;
+  expected.reserve(reads.size());
   for (const ReaderOptions& options : reads) expected.push_back(read_all(stream, options));
   const Stream observer = ok(engine.open(path, {.read_only = true}));
   EXPECT_EQ(read_all(observer), expected[0]);
@@ -208,6 +209,17 @@ TEST_F(Archived, ErasedAndTrimmedRecordsLeaveTheStore) {
   EXPECT_EQ(read_all(stream).size(), 999U);
 }
 
+TEST_F(Archived, WhatATruncationKeepsNeverLeavesTheArchive) {
+  {
+    const Stream stream = ok(engine.create(path, {.archive = url}));
+    fill(stream, 0, 1000);
+    ok(stream.archive());
+  }
+  ok(ok(engine.open(path, {.hold_upkeep = true})).truncate(0, 999));
+  ok(ok(engine.open(path)).archive({.seal = false}));
+  EXPECT_EQ(read_bodies(restored("copy")), bodies(0, 999));
+}
+
 TEST_F(Archived, TheLimitsOfTheWholeStreamCountWhatIsArchived) {
   const Stream stream = archived_stream(3000);
   StreamConfig config = stream.config();
@@ -257,6 +269,9 @@ TEST_F(Archived, BadSettingsAreRefused) {
     EXPECT_THAT(refusal({.archive = secret}),
                 testing::AllOf(HasSubstr("credentials"), testing::Not(HasSubstr("hush"))));
   }
+  EXPECT_THAT(refusal({.archive = url + "/not/mounted"}), HasSubstr("the mount"));
+  EXPECT_THAT(refusal({.archive = "file://" + (path / "inside").native()}),
+              HasSubstr("cannot lie in"));
   write_file(scratch / "file", "");
   EXPECT_THAT(refusal({.archive = "file://" + (scratch / "file/below").native()}),
               HasSubstr("file/below"));

@@ -55,6 +55,18 @@ TEST_F(FileArchive, ItIsArchivedBesideItsWriter) {
   EXPECT_EQ(run_sluice({"read", scratch.path("copy")}).out, events(0, 1));
 }
 
+TEST_F(FileArchive, ADrillCannotDropAStreamThatIsPlainlyThere) {
+  call({"create", "--archive", url});
+  call({"append"}, events(0, 1));
+  call({"archive"});
+  const std::string id = lines_of(call({"archive", "--copies"}).out).at(1).substr(0, 16);
+  const std::string drill = scratch.path("drill");
+  ASSERT_EQ(run_sluice({"restore", url, drill}).status, 0);
+  EXPECT_THAT(run_sluice({"archive", drill, "--drop-copy", id}).err, HasSubstr("is not gone"));
+  EXPECT_THAT(run_sluice({"delete", drill}).err, HasSubstr("keeps what the copy " + id));
+  EXPECT_EQ(call({"read"}).out, events(0, 1));
+}
+
 TEST_F(FileArchive, WrongFlagsAreExplained) {
   EXPECT_THAT(call({"create", "--local-max-age", "1d"}, {}, 2).err, HasSubstr("need an --archive"));
   EXPECT_THAT(call({"create", "--archive", "gs://b"}, {}, 2).err, HasSubstr("s3://BUCKET"));

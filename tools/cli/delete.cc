@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <string>
+#include <vector>
 
 #include "cli/commands.h"
 #include "common/console.h"
@@ -31,10 +32,27 @@ Outcome<> check_no_consumer_runs(const std::string& directory) {
   return {};
 }
 
+// Empty if that cannot be told.
+std::string note_on_other_copies(const std::string& directory) {
+  Outcome<ReportingStream> stream = ReportingStream::for_reading(directory);
+  const std::string url = stream ? (*stream)->config().archive : "";
+  if (url.empty()) return "";
+  for (const ArchiveCopy& copy : (*stream)->archive_copies().value_or(std::vector<ArchiveCopy>())) {
+    if (copy.is_this_one) continue;
+    return fmt::format(
+        "{} keeps what the copy {:016x} needs, which was in {}; if that is gone, restore it, drop "
+        "that copy with sluice archive, and delete again",
+        url, copy.id, copy.directory);
+  }
+  return "";
+}
+
 Outcome<> run(const DeleteOptions& options) {
   SLUICE_TRY(check_no_consumer_runs(options.stream));
   const Engine engine = SLUICE_TRY(start_engine());
+  const std::string note = note_on_other_copies(options.stream);
   SLUICE_TRY(engine.remove(options.stream));
+  if (!note.empty()) warn(note);
   const bool directory_stays = ::access(options.stream.c_str(), F_OK) == 0;
   say(fmt::format("deleted {}{}", options.stream,
                   directory_stays ? ", but for its directory and any other files in it" : ""));

@@ -35,7 +35,7 @@ void tell_of_other_copies(const Stream& stream) {
     say(fmt::format(
         "the archive also keeps all that the copy {0:016x} ({1}) needs; if that is gone for good, "
         "run sluice archive with --drop-copy {0:016x}",
-        copy.id, excerpt(copy.directory)));
+        copy.id, copy.directory));
   }
 }
 
