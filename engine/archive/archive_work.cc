@@ -89,9 +89,7 @@ Result<bool> ArchiveWork::take_step(const Bucket& bucket, const StreamConfig& co
     SLUICE_TRY(upload(bucket, next, on_uploading));
     uploads_before_collection_ = std::max(uploads_left - 1, 0);
   } else {
-    uploads_before_collection_ = 1;  // If this fails.
-    SLUICE_TRY(garbage_.empty() ? look_for_garbage(bucket, config) : remove_some_garbage(bucket));
-    uploads_before_collection_ = garbage_.empty() ? kUploadsBetweenCollections : 0;
+    SLUICE_TRY(collect(bucket, config));
   }
   return true;
 }
@@ -234,6 +232,13 @@ Result<> ArchiveWork::evict(const Bucket& bucket, const Chosen& chosen) {
   ready_.raise(chosen.partition, chosen.holdings->end_offset_of(*chosen.segment));
   wants_collection_ = true;
   return chosen.holdings->drop_stub(chosen.segment->name());
+}
+
+Result<> ArchiveWork::collect(const Bucket& bucket, const StreamConfig& config) {
+  uploads_before_collection_ = 1;  // If this fails.
+  SLUICE_TRY(garbage_.empty() ? look_for_garbage(bucket, config) : remove_some_garbage(bucket));
+  uploads_before_collection_ = garbage_.empty() ? kUploadsBetweenCollections : 0;
+  return {};
 }
 
 Result<> ArchiveWork::look_for_garbage(const Bucket& bucket, const StreamConfig& config) {

@@ -60,6 +60,8 @@ class ArchiveWork {
   Result<> record_upload();
   Result<> publish(const Bucket& bucket, const StreamConfig& config, std::uint64_t digest);
   Result<> evict(const Bucket& bucket, const Chosen& chosen);
+  Result<> collect(const Bucket& bucket, const StreamConfig& config);
+
   Result<> look_for_garbage(const Bucket& bucket, const StreamConfig& config);
   Result<> remove_some_garbage(const Bucket& bucket);
 
