@@ -188,3 +188,4 @@ target_include_directories(sluice_c INTERFACE ${public_headers})
 target_link_libraries(sluice_c INTERFACE $<LINK_ONLY:sluice_shared>)
 
 add_subdirectory(s3)
+add_subdirectory(cluster)

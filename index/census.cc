@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "filter/field_set.h"
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::index {
 namespace {

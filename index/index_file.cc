@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/envelope.h"
+#include "io/support/bytes.h"
 
 namespace sluice::index {
 namespace {

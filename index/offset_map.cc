@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "index/make_room.h"
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 #include "io/varint.h"
 
 namespace sluice::index {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "index/make_room.h"
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::index {
 namespace {

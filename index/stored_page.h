@@ -11,8 +11,8 @@
 
 #include "index/checked_blocks.h"
 #include "index/page.h"
-#include "io/bytes.h"
 #include "io/disk.h"
+#include "io/support/bytes.h"
 
 namespace sluice::index {
 

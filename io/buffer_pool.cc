@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "io/bytes.h"
 #include "io/disk.h"
+#include "io/support/bytes.h"
 
 namespace sluice::io {
 namespace {

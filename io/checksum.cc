@@ -5,7 +5,7 @@
 #include <xxh_x86dispatch.h>
 #endif
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::io {
 namespace {

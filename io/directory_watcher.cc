@@ -9,8 +9,8 @@
 #include <chrono>
 #include <ctime>
 
-#include "io/bytes.h"
 #include "io/insist.h"
+#include "io/support/bytes.h"
 #include "io/thread.h"
 
 namespace sluice::io {

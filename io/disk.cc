@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::io {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "io/bytes.h"
 #include "io/checksum.h"
+#include "io/support/bytes.h"
 
 namespace sluice::io {
 namespace {

@@ -13,7 +13,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::io {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::io {
 

@@ -47,7 +47,7 @@ endif()
 
 add_compile_options(${light_optimization})
 set(areas io filter index engine faults consumers tools fuzz serve c_api compatibility examples
-          python package layers s3)
+          python package layers s3 cluster)
 if(SLUICE_SANITIZE STREQUAL "thread")
   list(REMOVE_ITEM areas index fuzz)  # So do these.
 endif()

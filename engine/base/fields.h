@@ -11,7 +11,7 @@
 #include <tuple>
 #include <vector>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 

@@ -25,7 +25,8 @@ static_assert(same_code(SLUICE_INVALID_ARGUMENT, ErrorCode::kInvalidArgument) &&
               same_code(SLUICE_NO_RESOURCES, ErrorCode::kNoResources) &&
               same_code(SLUICE_ID_REFUSED, ErrorCode::kIdRefused) &&
               same_code(SLUICE_CONFLICT, ErrorCode::kConflict) &&
-              same_code(SLUICE_UNAVAILABLE, ErrorCode::kUnavailable));
+              same_code(SLUICE_UNAVAILABLE, ErrorCode::kUnavailable) &&
+              same_code(SLUICE_NOT_LEADER, ErrorCode::kNotLeader));
 
 // Far above any struct, and below most garbage in a struct_size that was never set.
 constexpr std::size_t kMaxStructBytes = 4096;

@@ -7,9 +7,9 @@
 #include "engine/base/errors.h"
 #include "engine/directory/files.h"
 #include "engine/directory/stream_directory.h"
-#include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/envelope.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 namespace {

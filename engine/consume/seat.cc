@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/base/errors.h"
-#include "io/bytes.h"
 #include "io/checksum.h"
+#include "io/support/bytes.h"
 #include "sluice/consumer.h"
 #include "sluice/limits.h"
 

@@ -6,7 +6,7 @@
 
 #include "engine/base/errors.h"
 #include "engine/directory/layout.h"
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 namespace {

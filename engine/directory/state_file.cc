@@ -6,9 +6,9 @@
 #include "engine/base/errors.h"
 #include "engine/directory/files.h"
 #include "engine/format/run_format.h"
-#include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/envelope.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 namespace {

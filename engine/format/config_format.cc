@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/base/errors.h"
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 #include "sluice/limits.h"
 
 namespace sluice::engine {

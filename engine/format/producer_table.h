@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "filter/expression/record.h"
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 #include "sluice/batch.h"
 #include "sluice/limits.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "engine/format/run_format.h"
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 namespace {

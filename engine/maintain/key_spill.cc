@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 namespace {

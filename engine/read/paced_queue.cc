@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/bytes.h"
+#include "io/support/bytes.h"
 
 namespace sluice::engine {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "filter/tag_query.h"
 #include "index/segment_index.h"
-#include "io/bytes.h"
 #include "io/envelope.h"
 #include "io/linux_disk.h"
+#include "io/support/bytes.h"
 #include "tests/fuzz/stored_input.h"
 #include "tests/support/scratch.h"
 

@@ -6,11 +6,11 @@
 #include <cerrno>
 #include <thread>
 
-#include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/envelope.h"
 #include "io/linux_disk.h"
 #include "io/queue.h"
+#include "io/support/bytes.h"
 #include "tests/support/scratch.h"
 
 namespace sluice::io {

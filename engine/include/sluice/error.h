@@ -29,7 +29,8 @@ enum class ErrorCode {
   kNoResources = 17,     // Out of memory, threads or file descriptors.
   kIdRefused = 18,       // See Refusal. The rest of the batch is confirmed.
   kConflict = 19,        // A condition of a batch, or of Stream::alter, does not hold.
-  kUnavailable = 20,     // The stream's archive cannot be reached. The call may be made again.
+  kUnavailable = 20,     // An archive or etcd cannot be reached. The call may be made again.
+  kNotLeader = 21,       // Another replica takes the appends. The batch may or may not be stored.
 };
 
 // Why a batch with conditions was not stored.

@@ -55,5 +55,10 @@ inline constexpr std::size_t kMaxGuestProducers = 1024;  // Of one guest.
 inline constexpr std::size_t kMaxCopyNameBytes = 200;
 // Why a record was quarantined. A longer reason is cut to this, not refused.
 inline constexpr std::size_t kMaxReasonBytes = 1024;
+inline constexpr std::uint32_t kMaxReplicas = 7;  // Of one partition.
+inline constexpr std::size_t kMaxClusterNodes = 64;
+// Of a cluster or a node. Such a name has only letters, digits, '.', '_' and '-'.
+inline constexpr std::size_t kMaxNodeNameBytes = 63;
+inline constexpr std::size_t kMaxPeerMessageBytes = std::size_t{1} << 20;
 
 }  // namespace sluice::limits

@@ -54,7 +54,8 @@ enum {
   SLUICE_NO_RESOURCES = 17,     // Out of memory, threads or file descriptors.
   SLUICE_ID_REFUSED = 18,       // See sluice_refusal. The rest of the batch is confirmed.
   SLUICE_CONFLICT = 19,         // A condition of the batch does not hold.
-  SLUICE_UNAVAILABLE = 20       // The stream's archive cannot be reached. Try again.
+  SLUICE_UNAVAILABLE = 20,      // The stream's archive cannot be reached. Try again.
+  SLUICE_NOT_LEADER = 21        // Another replica takes the appends.
 };
 
 // Stands for "the key has no record", where an offset is asked for or given.

@@ -1,0 +1,1 @@
+target_sources(sluice_cluster PRIVATE node.h)

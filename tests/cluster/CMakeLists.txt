@@ -1,0 +1,3 @@
+if(NOT TARGET sluice_cluster)
+  return()
+endif()
