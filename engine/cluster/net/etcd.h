@@ -35,8 +35,9 @@ class Etcd {
   // After kUnavailable it may have happened, or happen later. It is never sent twice if so.
   [[nodiscard]] virtual Result<TransactionOutcome> transact(const Transaction& transaction,
                                                             const std::stop_token& stop = {}) = 0;
-  // Tells of every change after that revision, or of a new listing where it cannot. It returns only
-  // when it is stopped.
+  // Tells of every change after that revision, or of a new listing where it cannot, as after any
+  // break. If etcd has gone back to an earlier revision, on_contact gets kDamaged before the
+  // listing. Contact is taken for granted at first. It returns only when it is stopped.
   virtual void watch(Revision after, const Watcher& watcher, const std::stop_token& stop) = 0;
 };
 

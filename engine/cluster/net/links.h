@@ -49,10 +49,11 @@ class Links {
 
   virtual void set_peers(std::uint64_t own_incarnation, std::map<std::string, Peer> peers) = 0;
   // Dropped unless there is a connection. What is sent in one turn of the loop goes out together.
+  // A connection is closed if 512 MiB wait for it, or if nothing has come on it for 5 s.
   virtual void send(const std::string& peer, Packet packet) = 0;
 
   virtual void post_after(std::chrono::nanoseconds delay, std::move_only_function<void()> task) = 0;
-  // Until stop. It then closes every connection.
+  // Until stop. It then closes every connection, with no events.
   virtual void run() = 0;
   // These two from any thread. What is posted after a stop does not run.
   virtual void post(std::move_only_function<void()> task) = 0;
