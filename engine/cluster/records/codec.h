@@ -40,7 +40,7 @@ class Encoder {
   }
   template <HasFields T>
   void put(const T& value) {
-    std::apply([this](const auto&... each) { put_all(each...); }, T::fields(value));
+    std::apply([this](const auto&... each) { this->put_all(each...); }, T::fields(value));
   }
   void put_all(const auto&... each) { (put(each), ...); }
 
@@ -78,7 +78,7 @@ class Decoder {
   }
   template <HasFields T>
   void take(T& value) {
-    std::apply([this](auto&... each) { take_all(each...); }, T::fields(value));
+    std::apply([this](auto&... each) { this->take_all(each...); }, T::fields(value));
   }
   void take_all(auto&... each) { (take(each), ...); }
 
