@@ -38,6 +38,7 @@ struct ClusterNode {
   std::map<std::string, std::string> labels;
   bool is_up = false;
   bool is_drained = false;  // It is given no replicas.
+  friend bool operator==(const ClusterNode&, const ClusterNode&) = default;
 };
 
 struct ClusterPartition {
@@ -103,7 +104,8 @@ class ClusterAdmin {
  public:
   [[nodiscard]] static Result<ClusterAdmin> connect(const EtcdOptions& options);
 
-  // The name is that of the stream's directory on each node. Fails with kAlreadyExists.
+  // The name is that of the stream's directory on each node, and does not begin with a dot. Fails
+  // with kAlreadyExists.
   [[nodiscard]] Result<> create(std::string_view name, const StreamConfig& config,
                                 const Placement& placement = {}) const;
   [[nodiscard]] Result<> remove(std::string_view name) const;
@@ -150,13 +152,13 @@ struct ClusterOptions {
   // For the other nodes to see, such as the address for clients.
   std::map<std::string, std::string> labels;
 
-  // These are called on the cluster's thread. They must be quick, and must not throw or call what
-  // blocks.
+  // These are called on the cluster's thread, even before start has returned. They must be quick,
+  // and must not throw or call what blocks.
   // What Cluster::stream gives for the name has changed. An empty name stands for Cluster::nodes.
   std::function<void(const std::string& stream)> on_change;
   std::function<void(const std::string& line)> on_notice;  // For the host's log.
   std::function<void(const std::string& node, std::string_view message)> on_message;
-  // The node has stopped for good, since another process has taken its name.
+  // The node has stopped for good, since another process has taken its name, or etcd has lost it.
   std::function<void(const Error&)> on_failure;
 };
 

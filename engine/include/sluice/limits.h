@@ -59,6 +59,9 @@ inline constexpr std::uint32_t kMaxReplicas = 7;  // Of one partition.
 inline constexpr std::size_t kMaxClusterNodes = 64;
 // Of a cluster or a node. Such a name has only letters, digits, '.', '_' and '-'.
 inline constexpr std::size_t kMaxNodeNameBytes = 63;
+inline constexpr std::size_t kMaxLabelBytes = 4096;  // A node's names and values together.
+// Stored in one cluster: one for each consumer in each partition.
+inline constexpr std::size_t kMaxClusterOffsets = 1'000'000;
 inline constexpr std::size_t kMaxPeerMessageBytes = std::size_t{1} << 20;
 
 }  // namespace sluice::limits
