@@ -10,33 +10,23 @@
 
 #include "engine/cluster/net/etcd_json.h"
 #include "tests/cluster/etcd_server.h"
+#include "tests/cluster/results.h"
 #include "tests/cluster/scripted_http.h"
 #include "tests/support/patience.h"
 
 namespace sluice::cluster {
 namespace {
 
+using test::complaint_of;
 using test::EtcdServer;
 using test::eventually;
+using test::must;
 using test::ScriptedHttp;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 using Values = std::map<std::string, std::string>;
-
-template <typename T>
-T must(Result<T> result) {
-  if (!result) throw std::runtime_error(result.error().message);
-  return std::move(*result);
-}
-
-template <typename T>
-std::string complaint_of(const Result<T>& result, ErrorCode code) {
-  if (result) return "it succeeded";
-  EXPECT_EQ(result.error().code, code) << result.error().message;
-  return result.error().message;
-}
 
 Revision put(Etcd& etcd, const std::string& key, const std::string& value) {
   return must(etcd.transact({.puts = {{key, value}}})).revision;

@@ -15,9 +15,15 @@ void Link::end(std::string cause) {
   if (!ending_) ending_ = std::move(cause);
 }
 
+void Link::break_off(const std::string& cause) {
+  const bool is_unexplained = cause.empty() && has_dialled_ && !is_open_;
+  end(is_unexplained ? "it hung up before its hello; see its log, and use TLS on all nodes or none"
+                     : cause);
+}
+
 void Link::shake_hands() {
   const auto is_over = channel_->shake_hands();
-  if (!is_over) end(is_over.error());
+  if (!is_over) break_off(is_over.error());
   has_shaken_hands_ = is_over.value_or(false);
   if (!has_shaken_hands_ || !has_dialled_) return;
   if (channel_->may_be(peer_)) {
@@ -32,7 +38,7 @@ bool Link::read() {
   if (!has_shaken_hands_ || ending_) return false;
   const std::span<char> space = parser_.space();
   const auto read_bytes = channel_->read(space);
-  if (!read_bytes) end(read_bytes.error());
+  if (!read_bytes) break_off(read_bytes.error());
   if (read_bytes.value_or(0) == 0) return false;
   parser_.filled(*read_bytes);
   return *read_bytes == space.size() || channel_->holds_input();
@@ -116,7 +122,7 @@ void Link::send(Packet packet) {
 
 bool Link::write() {
   const auto is_done = channel_->write(queue_);
-  if (!is_done) end(is_done.error());
+  if (!is_done) break_off(is_done.error());
   return is_done.value_or(true);
 }
 

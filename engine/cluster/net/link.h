@@ -59,6 +59,7 @@ class Link {
   void end(std::string cause);
 
  private:
+  void break_off(const std::string& cause);  // As the channel gives it.
   void shake_hands();
   void send_hello(std::string refusal);
   void take_hello(const std::string& head);
