@@ -11,6 +11,7 @@ add_library(sluice STATIC
   api/producer.cc
   api/reader.cc
   api/record.cc
+  api/replica.cc
   api/stream.cc
   archive/archive_calls.cc
   archive/archive_restore.cc
@@ -35,6 +36,7 @@ add_library(sluice STATIC
   directory/age_clock.cc
   directory/files.cc
   directory/layout.cc
+  directory/replica_file.cc
   directory/segment_name.cc
   directory/state_file.cc
   directory/stream_context.cc
@@ -45,11 +47,14 @@ add_library(sluice STATIC
   format/config_format.cc
   format/grouper.cc
   format/key_routes.cc
+  format/parcel_format.cc
   format/producer_table.cc
   format/record_format.cc
+  format/run_content.cc
   format/run_draft.cc
   format/run_encoder.cc
   format/run_format.cc
+  format/run_indexer.cc
   format/run_sink.cc
   format/segment_header.cc
   format/stored_ids.cc
@@ -101,6 +106,10 @@ add_library(sluice STATIC
   remote/remote_object.cc
   remote/stores.cc
   remote/stub.cc
+  replica/local_replica.cc
+  replica/markers.cc
+  replica/parcel_source.cc
+  replica/segment_mender.cc
   segment/listing.cc
   segment/open_segment.cc
   segment/run_ids.cc
@@ -125,6 +134,7 @@ add_library(sluice STATIC
   write/encoder_pool.cc
   write/key_table.cc
   write/partition_writer.cc
+  write/partition_writer_replica.cc
   write/progress_publisher.cc
   write/recovery.cc
   write/router.cc

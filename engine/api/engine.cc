@@ -21,25 +21,6 @@ namespace sluice {
 
 using detail::Access;
 
-struct Engine::State {
-  State(std::shared_ptr<engine::Core> first, engine::Cores::StartCore start_core,
-        std::function<EngineInfo()> the_describe)
-      : cores(std::move(first), std::move(start_core)), describe(std::move(the_describe)) {}
-
-  // Runs the body of a public call that is about `directory`.
-  template <typename Body>
-  auto on_disk_of(const std::filesystem::path& directory, std::string_view call, Body body) {
-    using Outcome = decltype(body(cores.first(), std::declval<engine::Layout>()));
-    return cores.first()->blocking(call, [&]() -> Outcome {
-      const engine::Layout layout = SLUICE_TRY(engine::layout_of(directory));
-      return body(SLUICE_TRY(cores.for_directory(layout.directory())), layout);
-    });
-  }
-
-  engine::Cores cores;
-  std::function<EngineInfo()> describe;
-};
-
 namespace engine {
 namespace {
 
@@ -171,13 +152,16 @@ Result<Stream> Engine::open(const std::filesystem::path& directory,
 }
 
 Result<> Engine::remove(const std::filesystem::path& directory) const {
-  return state_->on_disk_of(directory, "remove", [&](const auto& core, const auto& layout) {
-    Result<> removed =
-        remove_stream_directory(core->runtime(), layout, engine::archive_leaver(core->stores()));
-    if (removed || removed.error().code != ErrorCode::kInUse) return removed;
-    Result<> by_writer = engine::have_writer_remove(layout);
-    return by_writer || by_writer.error().code != ErrorCode::kInUse ? by_writer : removed;
-  });
+  return state_->on_disk_of(
+      directory, "remove", [&](const auto& core, const auto& layout) -> Result<> {
+        if (SLUICE_TRY(holds_replica(core->runtime().disk(), layout)))
+          return refuse_replica(layout);
+        Result<> removed = remove_stream_directory(core->runtime(), layout,
+                                                   engine::archive_leaver(core->stores()));
+        if (removed || removed.error().code != ErrorCode::kInUse) return removed;
+        Result<> by_writer = engine::have_writer_remove(layout);
+        return by_writer || by_writer.error().code != ErrorCode::kInUse ? by_writer : removed;
+      });
 }
 
 Result<BackupTotals> Engine::restore(const std::filesystem::path& backup,

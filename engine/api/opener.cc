@@ -6,11 +6,16 @@
 
 namespace sluice::engine {
 
-Result<Stream> Opener::create(const StreamConfig& config) const {
+Result<Stream> Opener::create(const StreamConfig& config,
+                              std::optional<std::uint64_t> stream_id) const {
   const StreamConfig normal = SLUICE_TRY(normalize_config(config));
-  if (!normal.archive.empty()) SLUICE_TRY(probe_archive(core_->stores(), layout_, normal.archive));
-  return as_handle(load(SLUICE_TRY(create_stream_directory(core_->runtime(), layout_, normal,
-                                                           archive_leaver(core_->stores())))));
+  // A replica is needed even while the archive is down.
+  if (!normal.archive.empty() && !is_replica_) {
+    SLUICE_TRY(probe_archive(core_->stores(), layout_, normal.archive));
+  }
+  if (!stream_id) stream_id = core_->runtime().random();
+  return as_handle(load(SLUICE_TRY(create_stream_directory(
+      core_->runtime(), layout_, normal, *stream_id, archive_leaver(core_->stores())))));
 }
 
 Result<Stream> Opener::open() const {
@@ -28,6 +33,11 @@ Result<Stream> Opener::open() const {
       return created;
   } else if (!stored) {
     return std::unexpected(stored.error());
+  }
+  if (!is_replica_ && SLUICE_TRY(holds_replica(disk, layout_))) {
+    if (options_.guest != GuestRights::kAdminister) return refuse_replica(layout_);
+    Result<WriterLine> host = WriterLine::connect(layout_, options_.guest);
+    return host ? join(*std::move(host)) : refuse_replica(layout_);
   }
   Result<Stream> stream = open_for_writing();
   if (stream || stream.error().code != ErrorCode::kInUse || options_.guest == GuestRights::kNone) {
@@ -70,6 +80,8 @@ Result<std::unique_ptr<OpenStream>> Opener::load(std::optional<WriterLock> lock)
       std::make_shared<StreamContext>(core_->runtime(), layout_, stored,
                                       lock ? Role::kWriter : Role::kObserver),
       core_->segment_cache(), core_->stores(), stored.config.partitions);
+  log->context().is_replicated = SLUICE_TRY(holds_replica(disk, layout_));
+  if (lock && log->context().is_replicated && !is_replica_) return refuse_replica(layout_);
   log->context().clock.resume(SLUICE_TRY(log->context().state.read_header()));
   if (!stored.both_intact) {
     const bool mended = lock && write_config(disk, layout_, stored.stream_id, stored.config);
@@ -78,8 +90,8 @@ Result<std::unique_ptr<OpenStream>> Opener::load(std::optional<WriterLock> lock)
   }
   std::unique_ptr<StreamWriter> writer;
   if (lock) {
-    writer =
-        SLUICE_TRY(StreamWriter::open(*core_, log, stored.config, options_.hold_upkeep, *lock));
+    writer = SLUICE_TRY(
+        StreamWriter::open(*core_, log, stored.config, {options_.hold_upkeep, is_replica_}, *lock));
   }
   auto stream = std::make_unique<OpenStream>(core_, log, stored.config, std::move(writer));
   if (reception) stream->admit_guests(std::move(reception), path_);

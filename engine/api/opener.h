@@ -18,7 +18,14 @@ class Opener {
         layout_(std::move(layout)),
         options_(std::move(options)) {}
 
-  Result<Stream> create(const StreamConfig& config) const;
+  // For the calls of replica.h, which alone may write a replicated stream.
+  Opener& as_replica() {
+    is_replica_ = true;
+    return *this;
+  }
+
+  Result<Stream> create(const StreamConfig& config,
+                        std::optional<std::uint64_t> stream_id = {}) const;
   Result<Stream> open() const;
 
  private:
@@ -32,6 +39,7 @@ class Opener {
   std::filesystem::path path_;
   Layout layout_;
   OpenOptions options_;
+  bool is_replica_ = false;
 };
 
 }  // namespace sluice::engine

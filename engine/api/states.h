@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "engine/stream/cores.h"
 #include "engine/stream/open_stream.h"
 #include "engine/write/batch_data.h"
 #include "io/thread.h"
@@ -46,6 +47,25 @@ Result<Engine> start_engine(const std::shared_ptr<io::Disk>& disk, const EngineO
 Producer make_producer(std::shared_ptr<OpenStream> stream, std::shared_ptr<ProducerCore> core);
 
 }  // namespace engine
+
+struct Engine::State {
+  State(std::shared_ptr<engine::Core> first, engine::Cores::StartCore start_core,
+        std::function<EngineInfo()> the_describe)
+      : cores(std::move(first), std::move(start_core)), describe(std::move(the_describe)) {}
+
+  // Runs the body of a public call that is about `directory`.
+  template <typename Body>
+  auto on_disk_of(const std::filesystem::path& directory, std::string_view call, Body body) {
+    using Outcome = decltype(body(cores.first(), std::declval<engine::Layout>()));
+    return cores.first()->blocking(call, [&]() -> Outcome {
+      const engine::Layout layout = SLUICE_TRY(engine::layout_of(directory));
+      return body(SLUICE_TRY(cores.for_directory(layout.directory())), layout);
+    });
+  }
+
+  engine::Cores cores;
+  std::function<EngineInfo()> describe;
+};
 
 struct Batch::State {
   engine::BatchData data;

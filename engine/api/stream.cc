@@ -27,6 +27,11 @@ Result<engine::Caretaker*> caretaker_of(const engine::OpenStream& open) {
 
 Result<std::uint64_t> through_writer(const engine::OpenStream& open, const engine::AdminCall& call,
                                      const OnProgress& on_progress = {}) {
+  const engine::StreamContext& stream = open.log->context();
+  if (stream.is_replicated &&
+      (call.kind == Kind::kAlter || call.kind == Kind::kTrim || call.kind == Kind::kErase)) {
+    return refuse_replica(stream.layout);
+  }
   return call_writer(open.log->context(), open.guest->open_as_writer, call, on_progress);
 }
 

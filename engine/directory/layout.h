@@ -33,6 +33,9 @@ class Layout {
   // Space that is given up on a full disk, so that uploads can still be recorded.
   static constexpr std::string_view kReserve = "reserve";
 
+  // A directory with a file for each partition. A stream that has it is replicated.
+  static constexpr std::string_view kReplica = "replica";
+
   static constexpr std::string_view kPartitionPrefix = "partition-";
   static constexpr std::string_view kLogSuffix = ".log";
   static constexpr std::string_view kIndexSuffix = ".idx";
@@ -46,6 +49,9 @@ class Layout {
   // A rewrite's files, until they are swapped in.
   static constexpr std::string_view kRewrittenLog = "rewritten-log";
   static constexpr std::string_view kRewrittenIndex = "rewritten-index";
+  // Likewise those of a segment that is being mended from another replica.
+  static constexpr std::string_view kMendedLog = "mended-log";
+  static constexpr std::string_view kMendedIndex = "mended-index";
   // Version 1 rewrote a segment under its old name. This empty file says that it may have been cut
   // short before it deleted the others that the segment replaced.
   static constexpr std::string_view kMergeSuffix = ".merge";
@@ -65,6 +71,9 @@ class Layout {
   std::string partition_file(std::uint32_t number, std::string_view name) const {
     return partition(number) + '/' + std::string(name);
   }
+  std::string replica_file(std::uint32_t partition) const {
+    return file(kReplica) + '/' + std::to_string(partition);
+  }
   std::string segment(std::uint32_t partition, const SegmentName& name,
                       std::string_view suffix) const {
     return partition_file(partition, name.file_name(suffix));
@@ -73,7 +82,8 @@ class Layout {
   // Whether a file in a partition's directory is one that a crash may leave, and nothing needs.
   static bool is_temporary(std::string_view name) {
     return name == kUnfinished || name == kNextLog || name == kSpilledKeys ||
-           name == kRewrittenLog || name == kRewrittenIndex || name == kNextStub;
+           name == kRewrittenLog || name == kRewrittenIndex || name == kNextStub ||
+           name == kMendedLog || name == kMendedIndex;
   }
 
   static bool is_partition(std::string_view name) {

@@ -57,6 +57,10 @@ struct PartitionState {
   void cut_to(const SegmentName& last) {
     confirmed_offset = flushed_offset = std::max(last.base_offset, last.end_offset);
     segment_base = last.base_offset;
+    // Only a replica that starts anew is cut below these.
+    for (std::uint64_t* offset : {&first_offset, &compacted_offset, &deletions_end_offset}) {
+      *offset = std::min(*offset, confirmed_offset);
+    }
     rewritten_offset = std::min(rewritten_offset, confirmed_offset);
     listed_ids_offset = std::min(listed_ids_offset, confirmed_offset);
     revision = last.revision;

@@ -63,6 +63,8 @@ struct StreamContext {
   Notices notices;
   // How often a failed flush has taken back confirmed records.
   const std::shared_ptr<std::atomic<unsigned>> losses = std::make_shared<std::atomic<unsigned>>(0);
+  // It can become so, while it has no writer, but never ceases to be.
+  std::atomic<bool> is_replicated = false;
   std::atomic<bool> closed = false;   // This process was the writer, and is no longer.
   std::atomic<bool> deleted = false;  // An observer saw the stream go.
   std::atomic<bool> watched = false;  // An observer is told of changes, so it need not look.

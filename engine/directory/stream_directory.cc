@@ -101,6 +101,7 @@ Result<> finish_deleting(io::Disk& disk, const Layout& layout, const LeaveArchiv
     SLUICE_TRY(remove_if_empty(disk, partition.directory()));
   }
   SLUICE_TRY(remove_tree(disk, layout.file(Layout::kConsumers)));
+  SLUICE_TRY(remove_tree(disk, layout.file(Layout::kReplica)));
   for (const auto name : {Layout::kState, Layout::kUnfinished, Layout::kGuests, Layout::kArchive,
                           Layout::kNextArchive, Layout::kReserve}) {
     SLUICE_TRY(remove_if_present(disk, layout.file(name)));
@@ -141,9 +142,8 @@ Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& la
 }
 
 Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
-                                           const StreamConfig& config,
+                                           const StreamConfig& config, std::uint64_t stream_id,
                                            const LeaveArchive& leave_archive) {
-  const std::uint64_t stream_id = runtime.random();
   WriterLock lock = SLUICE_TRY(claim_stream_directory(runtime, layout, leave_archive));
   const std::vector states(config.partitions, PartitionState::starting_at(config.first_offset));
   SLUICE_TRY(
@@ -152,6 +152,23 @@ Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& l
                    io::Caching::kCached));
   SLUICE_TRY(write_config(runtime.disk(), layout, stream_id, config));
   return lock;
+}
+
+Result<bool> holds_replica(io::Disk& disk, const Layout& layout) {
+  auto size_bytes = disk.size_bytes(layout.file(Layout::kReplica));
+  if (!size_bytes &&
+      (size_bytes.error().number == ENOENT || size_bytes.error().number == ENOTDIR)) {
+    return false;
+  }
+  SLUICE_TRY(std::move(size_bytes));
+  return true;
+}
+
+std::unexpected<Error> refuse_replica(const Layout& layout) {
+  return fail(ErrorCode::kReadOnly,
+              layout.directory() +
+                  " is one replica of a cluster's stream, and cannot be changed alone; publish to "
+                  "its leader, or use sluice cluster");
 }
 
 Result<StoredConfig> read_config(io::Disk& disk, const Layout& layout) {

@@ -20,8 +20,12 @@ Result<WriterLock> claim_stream_directory(io::Runtime& runtime, const Layout& la
                                           const LeaveArchive& leave_archive);
 // The config is normalized. Returns the lock, so that no other writer can come first.
 Result<WriterLock> create_stream_directory(io::Runtime& runtime, const Layout& layout,
-                                           const StreamConfig& config,
+                                           const StreamConfig& config, std::uint64_t stream_id,
                                            const LeaveArchive& leave_archive);
+
+Result<bool> holds_replica(io::Disk& disk, const Layout& layout);
+// For a change that would set one replica apart from the others.
+std::unexpected<Error> refuse_replica(const Layout& layout);
 
 Result<StoredConfig> read_config(io::Disk& disk, const Layout& layout);
 Result<> write_config(io::Disk& disk, const Layout& layout, std::uint64_t stream_id,

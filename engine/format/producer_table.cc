@@ -1,5 +1,7 @@
 #include "engine/format/producer_table.h"
 
+#include <algorithm>
+
 #include "engine/format/codec.h"
 #include "io/envelope.h"
 #include "io/varint.h"
@@ -47,9 +49,10 @@ void apply_marks(std::string_view bytes, std::uint64_t end_offset, ProducerTable
   while (std::optional<NamedMark> taken = take_mark(reader)) {
     taken->mark.end_offset = end_offset;
     const auto [entry, is_new] = table.try_emplace(std::string(taken->name), taken->mark);
-    if (!is_new && entry->second.publishing_id < taken->mark.publishing_id) {
-      entry->second = taken->mark;
-    }
+    Mark& mark = entry->second;
+    if (mark.publishing_id < taken->mark.publishing_id) mark = taken->mark;
+    // A replica can have had the mark before the records.
+    mark.end_offset = std::max(mark.end_offset, end_offset);
   }
 }
 

@@ -3,11 +3,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "engine/format/run_content.h"
 #include "engine/format/run_encoder.h"
+#include "engine/format/run_indexer.h"
 #include "engine/format/segment_header.h"
 
 namespace sluice::engine {
@@ -44,6 +48,12 @@ struct PlacedRun {
   index::Page page;  // The run's index entries.
 };
 
+struct PlacedCopies {
+  std::uint64_t position = 0;
+  std::span<char> blocks;
+  std::vector<index::Page> pages;  // One for each run.
+};
+
 // Turns a run into an aligned write at the tail of a segment. It does no I/O, so its caller can
 // queue the write or wait for it.
 class RunSink {
@@ -61,7 +71,16 @@ class RunSink {
   // In place of those two, for a draft that `buffer` begins with. It starts in the next block.
   PlacedRun place(RunDraft draft, const RunStamp& stamp, std::span<char> buffer);
 
+  // These two are for runs that another replica has made. The result is empty, and the tail stays,
+  // unless they are whole and follow it.
+  std::size_t prepare(std::span<const RunContent> runs, Packing packing);
+  std::optional<PlacedCopies> place(std::span<const RunContent> runs, RunIndexer& indexer,
+                                    std::uint64_t flushed_offset, std::span<char> buffer);
+
  private:
+  std::uint64_t next_frame_position() const;
+  // Moves the tail to `end`, and returns the blocks of a buffer that begins at `position`.
+  std::span<char> close_blocks(index::Boundary end, std::uint64_t position, std::span<char> buffer);
   std::string_view kept_bytes() const {
     return packing_ == Packing::kShareLastBlock ? tail_.block : std::string_view();
   }

@@ -133,6 +133,7 @@ Result<> RewriteJob::begin_pass() {
   keys_.emplace(end_offset_ - from_offset, key_memory_bytes_);
   tombstone_cutoff_ns_ =
       AgeClock::difference_ns(log_.stream()->clock.read().age_ns, config_.tombstone_grace.count());
+  if (log_.keeps_tombstones()) tombstone_cutoff_ns_ = index::kEarliestNs;
   pass_end_offset_ = end_offset_;
   offset_ = 0;
   phase_ = Phase::kMapKeys;

@@ -31,16 +31,27 @@ constexpr std::uint64_t kMaxSegmentOffsets = std::uint64_t{1} << 42;
 Result<std::unique_ptr<SegmentBuilder>> SegmentBuilder::start(
     PartitionLog& log, std::uint64_t base_offset, Codec codec,
     std::optional<ProducerTable> producers) {
-  const SegmentContext& context = *log.context();
-  io::Disk& disk = context.stream->disk;
-  std::unique_ptr<SegmentBuilder> builder(new SegmentBuilder(log, codec));
+  std::unique_ptr<SegmentBuilder> builder(new SegmentBuilder(log, codec, kRewriting));
   SLUICE_TRY(builder->prepare_header(base_offset, std::move(producers)));
-  SLUICE_TRY(remove_leftovers(context));
-  builder->file_ = SLUICE_TRY(
-      disk.open(context.path(Layout::kRewrittenLog), io::Access::kReplace, io::Caching::kDirect));
-  builder->index_file_ = SLUICE_TRY(
-      disk.open(context.path(Layout::kRewrittenIndex), io::Access::kReplace, io::Caching::kCached));
+  SLUICE_TRY(builder->open_files());
   return builder;
+}
+
+Result<std::unique_ptr<SegmentBuilder>> SegmentBuilder::start_mending(PartitionLog& log,
+                                                                      std::uint64_t base_offset) {
+  std::unique_ptr<SegmentBuilder> builder(new SegmentBuilder(log, Codec::kNone, kMending));
+  SLUICE_TRY(builder->prepare_header(base_offset, std::nullopt));
+  SLUICE_TRY(builder->open_files());
+  return builder;
+}
+
+Result<> SegmentBuilder::open_files() {
+  SLUICE_TRY(remove_files(context_, names_));
+  file_ = SLUICE_TRY(
+      stream_.disk.open(context_.path(names_.log), io::Access::kReplace, io::Caching::kDirect));
+  index_file_ = SLUICE_TRY(
+      stream_.disk.open(context_.path(names_.index), io::Access::kReplace, io::Caching::kCached));
+  return {};
 }
 
 Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset,
@@ -59,6 +70,7 @@ Result<> SegmentBuilder::prepare_header(std::uint64_t base_offset,
     header_.earlier_age_ns = old->earlier_age_ns;
     header_.earlier_append_time_ns = old->earlier_append_time_ns;
   }
+  if (base_offset == 0) header_.earlier_max_time_ns = index::kEarliestNs;
   if (producers) {
     producers_ = *std::move(producers);
   } else {
@@ -84,12 +96,18 @@ Result<> SegmentBuilder::take_marks_of_sealed(const Snapshot& snapshot) {
 }
 
 SegmentBuilder::~SegmentBuilder() {
-  std::ignore = io::insist([&] { return remove_leftovers(context_); });
+  // Once the stream is closed, files of these names are the next writer's.
+  if (stream_.may_write()) std::ignore = io::insist([&] { return remove_files(context_, names_); });
 }
 
 Result<> SegmentBuilder::remove_leftovers(const SegmentContext& context) {
-  SLUICE_TRY(remove_if_present(context.stream->disk, context.path(Layout::kRewrittenLog)));
-  return remove_if_present(context.stream->disk, context.path(Layout::kRewrittenIndex));
+  SLUICE_TRY(remove_files(context, kRewriting));
+  return remove_files(context, kMending);
+}
+
+Result<> SegmentBuilder::remove_files(const SegmentContext& context, FileNames names) {
+  SLUICE_TRY(remove_if_present(context.stream->disk, context.path(names.log)));
+  return remove_if_present(context.stream->disk, context.path(names.index));
 }
 
 Result<> SegmentBuilder::begin_epoch(std::uint64_t offset, std::uint32_t epoch) {
@@ -198,12 +216,8 @@ Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
   encode_run_ids(std::exchange(ids_, {}), tail_.end.offset, stored_ids);
   const RunStamp stamp{offset_count, epoch_, append_time_ns_, tail_.end.offset, stored_ids};
   RunSink sink(header_, tail_, file_->alignment_bytes());
-  // The first run leaves the header's block alone, since that is written last.
-  const std::size_t size_bytes = sink.prepare(
-      encoder_, stamp, codec_,
-      tail_.end == header_.start() ? Packing::kStartNextBlock : Packing::kShareLastBlock);
-  if (!buffer_ || buffer_->size_bytes() < size_bytes)
-    buffer_ = SLUICE_TRY(io::Buffer::map(size_bytes + std::min(size_bytes, kRewrittenRunBytes)));
+  const std::size_t size_bytes = sink.prepare(encoder_, stamp, codec_, next_packing());
+  SLUICE_TRY(reserve_buffer(size_bytes));
   const PlacedRun run = sink.place(encoder_, stamp, buffer_->bytes());
   unwritten_ = {run.blocks.data(), run.blocks.size()};
   unwritten_position_ = run.position;
@@ -215,9 +229,39 @@ Result<> SegmentBuilder::write_run(std::uint32_t offset_count) {
   staged_.clear();
   records_.clear();
   lone_ids_ = 0;
-  index_->append(run.page);
-  if (index_->has_page_to_store(tail_.end.offset))
-    SLUICE_TRY(index_->store(*index_file_, tail_.end.offset));
+  return add_to_index(run.page);
+}
+
+Result<bool> SegmentBuilder::add_runs(std::span<const RunContent> runs) {
+  SLUICE_TRY(write_runs_up_to(runs.front().identity.first_offset));
+  SLUICE_TRY(write_rest());
+  RunSink sink(header_, tail_, file_->alignment_bytes());
+  SLUICE_TRY(reserve_buffer(sink.prepare(runs, next_packing())));
+  RunIndexer indexer;
+  const auto placed = sink.place(runs, indexer, tail_.end.offset, buffer_->bytes());
+  if (!placed) return false;
+  unwritten_ = {placed->blocks.data(), placed->blocks.size()};
+  unwritten_position_ = placed->position;
+  append_time_ns_ = runs.back().identity.append_time_ns;
+  for (const index::Page& run : placed->pages) SLUICE_TRY(add_to_index(run));
+  return true;
+}
+
+// The first run leaves the header's block alone, since that is written last.
+Packing SegmentBuilder::next_packing() const {
+  return tail_.end == header_.start() ? Packing::kStartNextBlock : Packing::kShareLastBlock;
+}
+
+Result<> SegmentBuilder::reserve_buffer(std::size_t size_bytes) {
+  if (buffer_ && buffer_->size_bytes() >= size_bytes) return {};
+  buffer_ = SLUICE_TRY(io::Buffer::map(size_bytes + std::min(size_bytes, kRewrittenRunBytes)));
+  return {};
+}
+
+Result<> SegmentBuilder::add_to_index(const index::Page& run) {
+  index_->append(run);
+  const std::uint64_t end_offset = run.summary().end.offset;
+  if (index_->has_page_to_store(end_offset)) SLUICE_TRY(index_->store(*index_file_, end_offset));
   return {};
 }
 

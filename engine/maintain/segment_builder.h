@@ -22,6 +22,9 @@ class SegmentBuilder {
   static Result<std::unique_ptr<SegmentBuilder>> start(PartitionLog& log, std::uint64_t base_offset,
                                                        Codec codec,
                                                        std::optional<ProducerTable> producers = {});
+  // Its files have other names, so it may run beside a rewrite's.
+  static Result<std::unique_ptr<SegmentBuilder>> start_mending(PartitionLog& log,
+                                                               std::uint64_t base_offset);
   SegmentBuilder(const SegmentBuilder&) = delete;
   SegmentBuilder& operator=(const SegmentBuilder&) = delete;
   ~SegmentBuilder();
@@ -31,6 +34,10 @@ class SegmentBuilder {
   Result<> begin_epoch(std::uint64_t offset, std::uint32_t epoch);
   Result<> add(const RecordView& record, const std::optional<RecordId>& id);
   Result<> add_id_alone(const RecordId& id);
+
+  // In place of those three: whole runs, which begin at or after the end of those before. False if
+  // they are not intact.
+  Result<bool> add_runs(std::span<const RunContent> runs);
 
   // A run waits to be written until the next is made, unless these write it before that. A confirm
   // has to wait for all that the device has been given, so small pieces with pauses cost it least.
@@ -58,7 +65,7 @@ class SegmentBuilder {
   // paused, and nothing else trims it.
   Result<> cut_in(std::uint64_t end_offset);
 
-  // Removes what a builder leaves if its process dies.
+  // Removes what builders leave if their process dies.
   static Result<> remove_leftovers(const SegmentContext& context);
 
  private:
@@ -69,9 +76,21 @@ class SegmentBuilder {
     filter::TagHash first_tag;
   };
 
-  SegmentBuilder(PartitionLog& log, Codec codec)
-      : log_(log), context_(*log.context()), stream_(*log.stream()), codec_(codec) {}
+  struct FileNames {
+    std::string_view log;
+    std::string_view index;
+  };
+  static constexpr FileNames kRewriting{Layout::kRewrittenLog, Layout::kRewrittenIndex};
+  static constexpr FileNames kMending{Layout::kMendedLog, Layout::kMendedIndex};
 
+  SegmentBuilder(PartitionLog& log, Codec codec, FileNames names)
+      : log_(log), context_(*log.context()), stream_(*log.stream()), codec_(codec), names_(names) {}
+
+  static Result<> remove_files(const SegmentContext& context, FileNames names);
+  Result<> open_files();
+  Packing next_packing() const;
+  Result<> reserve_buffer(std::size_t size_bytes);
+  Result<> add_to_index(const index::Page& run);
   Result<> prepare_header(std::uint64_t base_offset, std::optional<ProducerTable> producers);
   Result<> take_marks_of_sealed(const Snapshot& snapshot);
   Result<> make_room(std::uint64_t offset);
@@ -87,6 +106,7 @@ class SegmentBuilder {
   const SegmentContext& context_;
   StreamContext& stream_;
   const Codec codec_;
+  const FileNames names_;
   SegmentHeader header_;
   ProducerTable producers_;
   std::shared_ptr<io::File> file_;

@@ -181,6 +181,7 @@ void PartitionLog::cut(const SegmentName& name, const SegmentHeader& header,
   current_.last_index = std::move(index);
   current_.state.cut_to(name);
   flushed_offset_ = current_.state.flushed_offset;
+  first_offset_ = current_.state.first_offset;
   producers_ = std::move(producers);
   cached_writes_.clear();
   ++removals_;
@@ -197,6 +198,22 @@ void PartitionLog::skip_to(std::uint64_t offset) {
     first_offset_ = flushed_offset_ = offset;
   }
   waiters_.wake_all();
+}
+
+void PartitionLog::inherit_gaps(const ParcelBase& base) {
+  const auto lock = lock_current();
+  PartitionState& state = current_.state;
+  state.compacted_offset = std::max(state.compacted_offset, base.compacted_offset);
+  state.listed_ids_offset = std::max(state.listed_ids_offset, base.listed_ids_offset);
+  if (base.deletions_end_offset > std::max(state.deletions_end_offset, state.confirmed_offset)) {
+    state.deletions_end_offset = base.deletions_end_offset;
+    state.deletions_epoch = ++state.epoch;
+  }
+}
+
+void PartitionLog::note_not_rewritten_from(std::uint64_t offset) {
+  const auto lock = lock_current();
+  current_.state.rewritten_offset = std::min(current_.state.rewritten_offset, offset);
 }
 
 void PartitionLog::note_rewritten_up_to(std::uint64_t offset) {

@@ -12,6 +12,8 @@
 
 #include "engine/base/counters.h"
 #include "engine/base/wait_list.h"
+#include "engine/directory/replica_file.h"
+#include "engine/format/parcel_format.h"
 #include "engine/partition/snapshot.h"
 #include "index/page.h"
 #include "io/buffer_pool.h"
@@ -48,7 +50,8 @@ class PartitionLog {
   enum class Look { kNot, kIfTold, kNow };
 
   explicit PartitionLog(SegmentContext context)
-      : context_(std::make_shared<const SegmentContext>(std::move(context))) {}
+      : context_(std::make_shared<const SegmentContext>(std::move(context))),
+        replica_file_(*stream(), partition()) {}
 
   const std::shared_ptr<const SegmentContext>& context() const { return context_; }
   const std::shared_ptr<StreamContext>& stream() const { return context_->stream; }
@@ -93,6 +96,18 @@ class PartitionLog {
   // Tells an observer that the files have changed.
   void note_change();
 
+  // These four are for a replica, and from any thread.
+  ReplicaFile& replica_file() { return replica_file_; }
+  std::atomic<bool>& keeps_tombstones() { return keeps_tombstones_; }
+  // The last that was met, until it is mended.
+  std::optional<std::uint64_t> damaged_offset() const {
+    const std::uint64_t end_offset = damage_end_offset_;
+    return end_offset == 0 ? std::nullopt : std::optional(end_offset - 1);
+  }
+  void set_damaged_offset(std::optional<std::uint64_t> offset) {
+    damage_end_offset_ = offset ? *offset + 1 : 0;
+  }
+
   // From the worker.
   void confirm(ConfirmedRun run) { confirmed_.push(std::move(run)); }
   // True if that is news.
@@ -117,7 +132,10 @@ class PartitionLog {
            std::shared_ptr<index::SegmentIndex> index, ProducerTable producers);
   // Has an empty partition go on at a later offset.
   void skip_to(std::uint64_t offset);
+  // Takes in what another replica's rewrites have left out of the runs that are to come.
+  void inherit_gaps(const ParcelBase& base);
   void note_rewritten_up_to(std::uint64_t offset);
+  void note_not_rewritten_from(std::uint64_t offset);
   // Has observers list the files again, once it is published.
   void raise_revision();
   // The names of the files that no new snapshot has, and that are yet to be deleted.
@@ -151,6 +169,10 @@ class PartitionLog {
   std::unique_lock<std::mutex> lock_current();
 
   const std::shared_ptr<const SegmentContext> context_;
+
+  ReplicaFile replica_file_;
+  std::atomic<bool> keeps_tombstones_ = false;
+  std::atomic<std::uint64_t> damage_end_offset_ = 0;
 
   PartitionCounters counters_;
   WaitList waiters_;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/directory/stream_directory.h"
 #include "engine/partition/partition_log.h"
 #include "engine/segment/listing.h"
 
@@ -90,9 +91,14 @@ Result<Snapshot> PartitionLog::read_files(const Observed& observed) {
   const std::optional<PartitionState> known =
       observed.published.transform([&](const auto& state) { return listing.with_cut(state); });
   const PartitionState published = known.value_or(PartitionState{});
+  if (shared.role == Role::kObserver && !shared.is_replicated) {
+    shared.is_replicated = SLUICE_TRY(holds_replica(shared.disk, shared.layout));
+  }
   ScanBounds bounds{.flushed_offset = published.flushed_offset};
-  if (observed.writer_publishing) {
+  if (observed.writer_publishing || shared.is_replicated) {
     bounds = {published.confirmed_offset, published.confirmed_offset};
+  }
+  if (observed.writer_publishing) {
     std::erase_if(listing.logs, [&](const SegmentName& name) {
       return name.base_offset > published.segment_base;
     });
@@ -148,6 +154,7 @@ bool PartitionLog::follow(const Observed& observed) {
 }
 
 void PartitionLog::install(Snapshot found) {
+  found.is_replica = stream()->is_replicated;
   auto lock = lock_current();
   found.segments = with_known_segments(found.segments, current_.segments);
   flushed_offset_ = found.state.flushed_offset;

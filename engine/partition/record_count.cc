@@ -11,13 +11,13 @@ namespace {
 
 // Counts the records from `from_offset` up to `end_offset`, where the segment's stretch ends.
 Result<std::uint64_t> count_in_segment(Segment& segment, std::uint64_t from_offset,
-                                       std::uint64_t end_offset) {
+                                       std::uint64_t end_offset, bool is_replica) {
   const std::optional<index::Summary> known = segment.known_summary();
   if (known && from_offset <= segment.base_offset() && known->end.offset == end_offset) {
     return known->record_count;
   }
   const auto open = SLUICE_TRY(segment.open());
-  if (!open->file().was_rewritten()) return end_offset - from_offset;
+  if (!open->file().was_rewritten() && !is_replica) return end_offset - from_offset;
 
   std::uint64_t count = 0;
   const auto needs_entries = [&](const index::SegmentIndex::Found& page) {
@@ -54,7 +54,8 @@ Result<std::uint64_t> count_records(const Snapshot& snapshot, std::uint64_t from
     const std::uint64_t end_offset = std::min(stretch.end_offset, state.confirmed_offset);
     if (end_offset <= offset) break;
     if (stretch.segment)
-      count += SLUICE_TRY(count_in_segment(*stretch.segment, offset, end_offset));
+      count +=
+          SLUICE_TRY(count_in_segment(*stretch.segment, offset, end_offset, snapshot.is_replica));
     offset = end_offset;
   }
   return count;
@@ -85,10 +86,10 @@ Result<std::uint64_t> last_record_offset(const Snapshot& snapshot) {
   const PartitionState& state = snapshot.state;
   if (state.first_offset >= state.confirmed_offset) return state.confirmed_offset;
   const auto segments = snapshot.segments.all();
-  // Only rewritten segments have gaps.
+  // Only rewritten segments have gaps, and a replica's copies of them.
   if (!state.has(PartitionState::kHasGaps) || segments.empty() ||
       (segments.back()->base_offset() < state.confirmed_offset &&
-       segments.back()->name().end_offset == 0)) {
+       segments.back()->name().end_offset == 0 && !snapshot.is_replica)) {
     return state.confirmed_offset - 1;
   }
   std::optional<std::uint64_t> last;

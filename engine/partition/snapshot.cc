@@ -55,7 +55,9 @@ Snapshot Snapshot::assemble(const std::shared_ptr<const SegmentContext>& context
   if (!published) state.first_offset = names.front().base_offset;
   if (!published && context->stream->is_compacted)
     state.compacted_offset = names.back().base_offset;
-  state.confirmed_offset = last->scan.next_offset();
+  state.confirmed_offset = last->uncommitted.empty()
+                               ? last->scan.next_offset()
+                               : last->uncommitted.front().runs().front().first_offset;
   state.flushed_offset = last->scan.flushed_offset;
   state.segment_base = names.back().base_offset;
   state.epoch =

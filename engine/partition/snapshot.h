@@ -41,6 +41,7 @@ struct Snapshot {
   std::shared_ptr<index::SegmentIndex> last_index;
   // Set if salvage took for the end what may only be a block that it could not read.
   std::shared_ptr<const Error> doubt_of_end;
+  bool is_replica = false;
 };
 
 }  // namespace sluice::engine

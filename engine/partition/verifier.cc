@@ -73,7 +73,9 @@ class Verifier {
       Result<> checked;
       if (stretch.segment) {
         // The one before the last is sealed while that is written.
-        const bool finished = !before.open() || (!last && stretch.end_offset < before.segment_base);
+        // A replica's last may go on with runs that are not committed.
+        const bool finished = (!before.open() && !(last && used.is_replica)) ||
+                              (!last && stretch.end_offset < before.segment_base);
         checked = verify_segment(*log.context(), stretch, last, finished);
       }
       lose_up_to(stretch.end_offset);

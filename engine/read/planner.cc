@@ -399,6 +399,8 @@ std::uint64_t skip_early_segments(const Snapshot& snapshot, std::uint64_t offset
 
 // Epochs only rise along a partition, so the histories part at the first run of a later one.
 Result<std::uint64_t> find_parting(const Snapshot& snapshot, Place place) {
+  // A replica shows nothing that is taken back. It can only be behind.
+  if (snapshot.is_replica) return place.offset;
   std::uint64_t parting = std::min(place.offset, snapshot.state.confirmed_offset);
   const auto is_later = [&](const index::SegmentIndex::Found& page) {
     return page.summary.epoch > place.epoch;

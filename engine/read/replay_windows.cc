@@ -347,6 +347,7 @@ Result<> Replay::deliver_records(Cursor& cursor, const Window& window, const Dec
 
 Result<> Replay::report_damage(Cursor& cursor, const Window& window, const Loss& loss,
                                std::uint64_t resume_offset) {
+  cursor.log().set_damaged_offset(loss.first_offset);
   if (skip_damaged_) {
     ready_.emplace_back(Access::news(Slice::Kind::kDamaged, position(cursor, resume_offset), loss));
     return {};

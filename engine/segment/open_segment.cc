@@ -14,7 +14,7 @@ std::shared_ptr<index::SegmentIndex> empty_index(const SegmentContext& context,
 }  // namespace
 
 Result<OpenSegment::Loaded> OpenSegment::load(const SegmentContext& context, SegmentFile file,
-                                              ScanBounds bounds, Trust trust) {
+                                              ScanBounds bounds, Trust trust, Unproven unproven) {
   auto index = empty_index(context, file);
   std::shared_ptr<io::File> index_file;
   if (file.header) {
@@ -40,8 +40,11 @@ Result<OpenSegment::Loaded> OpenSegment::load(const SegmentContext& context, Seg
 
   auto segment = std::make_shared<OpenSegment>(context, std::move(file), std::move(index));
   segment->index_file_ = std::move(index_file);
-  const ScanOutcome scan = SLUICE_TRY(segment->index_the_rest(bounds));
-  return Loaded{std::move(segment), scan, has_directory && scan.runs == 0};
+  std::vector<index::Page> rest;
+  const ScanOutcome scan =
+      SLUICE_TRY(unproven == Unproven::kIndexed ? segment->index_the_rest(bounds)
+                                                : segment->index_what_is_proven(bounds, rest));
+  return Loaded{std::move(segment), scan, has_directory && scan.runs == 0, std::move(rest)};
 }
 
 OpenSegment::OpenSegment(const SegmentContext& context, SegmentFile file,
@@ -131,6 +134,25 @@ Result<ScanOutcome> OpenSegment::index_the_rest(ScanBounds bounds) {
     index_->append(run);
     return Result<>();
   });
+}
+
+Result<ScanOutcome> OpenSegment::index_what_is_proven(ScanBounds bounds,
+                                                      std::vector<index::Page>& rest) {
+  const auto index_up_to = [&](std::uint64_t offset) {
+    auto run = rest.begin();
+    for (; run != rest.end() && run->runs().front().first_offset < offset; ++run) {
+      index_->append(*run);
+    }
+    rest.erase(rest.begin(), run);
+  };
+  const ScanOutcome scan =
+      SLUICE_TRY(scan_segment(file_, index_->end(), bounds, [&](const index::Page& run) {
+        rest.push_back(run);
+        index_up_to(bounds.flushed_offset);
+        return Result<>();
+      }));
+  index_up_to(scan.flushed_offset);
+  return scan;
 }
 
 }  // namespace sluice::engine

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "engine/segment/scanner.h"
 #include "engine/segment/segment_file.h"
@@ -24,15 +25,20 @@ class OpenSegment {
     kNothing,    // Every page is checked now.
   };
 
+  // In a replica's segment, what proves a run flushed also proves it committed.
+  enum class Unproven { kIndexed, kSetAside };
+
   struct Loaded {
     std::shared_ptr<OpenSegment> segment;
     ScanOutcome scan;
     bool index_was_complete = false;
+    // A replica's runs that nothing proves committed. The scan has them, and the index does not.
+    std::vector<index::Page> uncommitted;
   };
 
   // Takes what the index file has, and scans the segment for the rest.
   static Result<Loaded> load(const SegmentContext& context, SegmentFile file, ScanBounds bounds,
-                             Trust trust);
+                             Trust trust, Unproven unproven = Unproven::kIndexed);
 
   OpenSegment(const SegmentContext& context, SegmentFile file,
               std::shared_ptr<index::SegmentIndex> index);
@@ -69,6 +75,7 @@ class OpenSegment {
 
  private:
   Result<ScanOutcome> index_the_rest(ScanBounds bounds);
+  Result<ScanOutcome> index_what_is_proven(ScanBounds bounds, std::vector<index::Page>& rest);
 
   const std::shared_ptr<SegmentSource> source_;
   const SegmentFile file_;

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <deque>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "engine/base/file_window.h"
-#include "engine/format/chunk_indexer.h"
-#include "engine/format/stored_ids.h"
+#include "engine/format/run_indexer.h"
 #include "io/checksum.h"
 
 namespace sluice::engine {
@@ -21,41 +18,6 @@ struct PlacedFrame {
   Frame frame;
   std::uint64_t position = 0;
 };
-
-// What could be read of one run.
-struct RunContents {
-  RunIdentity identity;
-  std::uint64_t content_position = 0;
-  std::uint64_t intact_bytes = 0;
-  std::uint64_t digest = 0;
-  std::vector<std::uint32_t> deltas;
-  std::string marks;
-  filter::FieldSet tagged_fields;
-
-  bool whole() const {
-    return intact_bytes == identity.content_bytes && deltas.size() == identity.record_count;
-  }
-};
-
-// An entry for the records that are not among `run.deltas`.
-index::ChunkEntry lost_records(RunContents& run) {
-  std::ranges::sort(run.deltas);
-  std::uint32_t first = 0;
-  std::uint32_t last = run.identity.offset_count - 1;
-  for (auto at = run.deltas.begin(); at != run.deltas.end() && *at == first && first < last; ++at) {
-    ++first;
-  }
-  for (auto at = run.deltas.rbegin(); at != run.deltas.rend() && *at == last && first < last;
-       ++at) {
-    --last;
-  }
-  return {.min_time_ns = index::kEarliestNs,
-          .max_time_ns = index::kLatestNs,
-          .first_delta = first,
-          .last_delta = last,
-          .record_count = run.identity.record_count - static_cast<std::uint32_t>(run.deltas.size()),
-          .flags = index::ChunkEntry::kLost};
-}
 
 class Scanner {
  public:
@@ -138,10 +100,10 @@ class Scanner {
       return false;
     }
     SLUICE_TRY(read_run(first->run, content_position));
-    if (!run_.whole() || !io::checksums_match(frame.content_digest, run_.digest)) return false;
+    if (!run_.is_whole() || !io::checksums_match(frame.content_digest, run_.digest())) return false;
     outcome_.stray_bytes |= !clean_gap;
     outcome_.flushed_offset = std::max(outcome_.flushed_offset, frame.flushed_offset);
-    SLUICE_TRY(take_run(frame.link()));
+    SLUICE_TRY(take_run(content_position, frame.link()));
     return true;
   }
 
@@ -199,71 +161,28 @@ class Scanner {
   Result<bool> take_what_is_left(const RunIdentity& run, std::uint64_t content_position,
                                  std::uint64_t link) {
     SLUICE_TRY(read_run(run, content_position));
-    if (!proven() && !run_.whole()) return false;
-    if (run_.deltas.size() < run.record_count) {
-      page_.add_chunk(lost_records(run_), {});
+    if (!proven() && !run_.is_whole()) return false;
+    if (run_.lacks_records()) {
+      page_.add_chunk(run_.lost_records(), {});
     } else {
       outcome_.stray_bytes = true;
     }
-    SLUICE_TRY(take_run(link));
+    SLUICE_TRY(take_run(content_position, link));
     return true;
   }
 
   // Fills `run_`, and `page_` with the intact chunks.
   Result<> read_run(const RunIdentity& identity, std::uint64_t content_position) {
     page_.reset(outcome_.end);
-    run_.identity = identity;
-    run_.content_position = content_position;
-    run_.intact_bytes = run_.digest = 0;
-    run_.deltas.clear();
-    run_.marks.clear();
-    run_.tagged_fields.clear();
-    indexer_.begin_run(identity.append_time_ns);
-    const std::string_view content =
-        SLUICE_TRY(window_.view(content_position, identity.content_bytes));
-    for (std::size_t at = 0; at < content.size();) {
-      const std::optional<Chunk> chunk = parse_chunk(content.substr(at), segment_.seed);
-      if (!chunk || chunk->header.run != identity || chunk->header.position_in_run != at ||
-          !add_chunk(*chunk)) {
-        at += kRunAlignmentBytes;
-        continue;
-      }
-      run_.digest = extend_digest(run_.digest, chunk->header.checksum);
-      run_.intact_bytes += chunk_bytes(chunk->header.stored_bytes);
-      at += chunk_bytes(chunk->header.stored_bytes);
-    }
-    if (run_.deltas.size() == identity.record_count) indexer_.finish_run(page_);
+    run_.read(identity, SLUICE_TRY(window_.view(content_position, identity.content_bytes)),
+              segment_.seed, page_);
     return {};
   }
 
-  bool add_chunk(Chunk chunk) {
-    if (!inflate(chunk, codecs_, plain_)) return false;
-    if (chunk.header.kind == ChunkKind::kProducerMarks) run_.marks += chunk.payload;
-    if (chunk.header.kind == ChunkKind::kPublishingIds)
-      append_marks_of_ids(chunk.payload, run_.marks);
-    if (chunk.header.kind == ChunkKind::kTaggedFields) {
-      run_.tagged_fields = filter::FieldSet::decode(chunk.payload);
-    }
-    if (chunk.header.kind != ChunkKind::kRecords || chunk.header.record_count == 0) return true;
-    const std::size_t deltas_before = run_.deltas.size();
-    indexer_.begin();
-    const bool well_formed = for_each_record(chunk, [&](const StoredRecord& record) {
-      indexer_.add(record);
-      run_.deltas.push_back(record.header().offset_delta);
-    });
-    if (!well_formed || run_.deltas.size() > run_.identity.record_count) {
-      run_.deltas.resize(deltas_before);
-      return false;
-    }
-    indexer_.finish(chunk.header, page_);
-    return true;
-  }
-
-  Result<> take_run(std::uint64_t link) {
-    unproven_.push_back({.position = at_.position, .offset = run_.identity.end_offset()});
+  Result<> take_run(std::uint64_t content_position, std::uint64_t link) {
+    unproven_.push_back({.position = at_.position, .offset = run_.identity().end_offset()});
     forget_proven_runs();
-    at_ = {run_.content_position + run_.identity.content_bytes, run_.identity.end_offset(), link};
-    page_.add_run(run_.identity.entry(run_.content_position), run_.marks, at_, run_.tagged_fields);
+    at_ = run_.finish(content_position, link, page_);
     outcome_.end = at_;
     ++outcome_.runs;
     return on_run_(page_);
@@ -317,11 +236,8 @@ class Scanner {
   std::uint64_t data_end_ = 0;
   std::deque<index::Boundary> unproven_;  // Where each starts in the file, and its end offset.
 
-  RunContents run_;
+  RunIndexer run_;
   index::Page page_;
-  ChunkIndexer indexer_;
-  Codecs codecs_;
-  std::string plain_;
 };
 
 }  // namespace

@@ -151,7 +151,10 @@ Result<bool> Caretaker::apply_limits(std::uint32_t number, const StreamConfig& c
   if (cut) {
     if (cut->offset > SLUICE_TRY(log.state()).first_offset)
       SLUICE_TRY(trim_partition(log, cut->offset));
-    if (cut->oldest_kept_ns && SLUICE_TRY(log.state()).first_offset >= cut->offset) {
+    const PartitionState trimmed = SLUICE_TRY(log.state());
+    // The next record of an empty replica can be an old one.
+    if (cut->oldest_kept_ns && trimmed.first_offset >= cut->offset &&
+        !(log.stream()->is_replicated && trimmed.is_empty())) {
       oldest_age_ns_[number] = *cut->oldest_kept_ns;
     }
   }

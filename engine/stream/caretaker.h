@@ -59,6 +59,12 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   Result<std::uint64_t> erase(const Filter& filter, std::span<const std::uint32_t> partitions,
                               const OnProgress& on_progress);
 
+  // These are for a replica. The first two need it to have no run that is not committed.
+  Result<> while_paused(std::uint32_t number, const std::function<Result<>()>& change);
+  Result<> seal_unless_empty(std::span<const std::uint32_t> partitions);
+  // Runs `change` with no rewrite of the partition under way.
+  Result<> between_rewrites(std::uint32_t number, const std::function<Result<>()>& change);
+
  private:
   using Settle = PartitionWriter::Settle;
   enum class Background { kHeld, kWaitingForUse, kRunning };
@@ -80,10 +86,8 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // True if the last segment holds trimmed records, so that sealing it leads to their deletion.
   Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config,
                             const std::optional<AgeCut>& cut);
-  Result<> while_paused(std::uint32_t number, const std::function<Result<>()>& change);
   // Runs `body` with the background's rewrites held off.
   Result<std::uint64_t> as_callers_job(const std::function<Result<std::uint64_t>()>& body);
-  Result<> seal_unless_empty(std::span<const std::uint32_t> partitions);
   // These two return how many records were erased, or without an erasure, dropped.
   Result<std::uint64_t> seal_and_rewrite(std::span<const std::uint32_t> partitions,
                                          const std::optional<Filter>& erasure,

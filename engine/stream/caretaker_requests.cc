@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <string>
 
+#include "engine/directory/stream_directory.h"
 #include "engine/maintain/matches.h"
 #include "engine/maintain/retention.h"
 #include "engine/maintain/truncation.h"
@@ -83,6 +84,7 @@ Result<> Caretaker::apply_retention() {
 }
 
 Result<> Caretaker::truncate(std::uint32_t number, std::uint64_t from_offset) {
+  if (log_->context().is_replicated) return refuse_replica(log_->context().layout);
   return while_paused(number, [&] {
     return truncate_partition(log_, core_.read_pool(), number, from_offset,
                               codec_for(config().compression));
@@ -90,6 +92,7 @@ Result<> Caretaker::truncate(std::uint32_t number, std::uint64_t from_offset) {
 }
 
 Result<> Caretaker::start_at(std::uint32_t number, std::uint64_t offset) {
+  if (log_->context().is_replicated) return refuse_replica(log_->context().layout);
   SLUICE_TRY(while_paused(number, [&] { return start_partition_at(partition(number), offset); }));
   return seal_trimmed({&number, 1});
 }
@@ -104,12 +107,25 @@ Result<> Caretaker::while_paused(std::uint32_t number, const std::function<Resul
   Result<> changed = without_exceptions([&] {
     return exclusively([&] {
       if (job_ && job_->partition() == number) job_.reset();
+      oldest_age_ns_[number] = index::kEarliestNs;
       return change();
     });
   });
   const PartitionState state = partition(number).known_snapshot()->state;
   archiver_->ready_offsets().lower(number, state.segment_base);
   writer.resume(state.confirmed_offset);
+  consider_rewrite(number);
+  archiver_->poke();
+  return changed;
+}
+
+Result<> Caretaker::between_rewrites(std::uint32_t number,
+                                     const std::function<Result<>()>& change) {
+  const std::scoped_lock one_at_a_time(request_mutex_);
+  Result<> changed = exclusively([&] {
+    if (job_ && job_->partition() == number) job_.reset();
+    return change();
+  });
   consider_rewrite(number);
   archiver_->poke();
   return changed;

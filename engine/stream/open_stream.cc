@@ -33,10 +33,11 @@ void OpenStream::admit_guests(std::unique_ptr<Reception> the_reception,
   };
   // The guests have gone before this does.
   const std::shared_ptr<OpenStream> unowned(std::shared_ptr<void>(), this);
-  const Result<> opened = reception->open({detail::Access::make_shared<Stream>(path, unowned),
-                                           core->options().guest_rights, close_and_remove,
-                                           [this] { return writer->flush(); }, context.losses,
-                                           core->options().on_guest_change});
+  const GuestRights rights =
+      context.is_replicated ? GuestRights::kAdminister : core->options().guest_rights;
+  const Result<> opened = reception->open(
+      {detail::Access::make_shared<Stream>(path, unowned), rights, close_and_remove,
+       [this] { return writer->flush(); }, context.losses, core->options().on_guest_change});
   if (!opened) {
     log->context().notices.add(
         "other processes cannot change the stream while this one writes it: " +

@@ -68,11 +68,34 @@ Result<bool> mend_partition(PartitionLog& log) {
                              published->rewritten_offset < live.back().base_offset);
 }
 
+// All that a plain stream has counts as committed, so its state must first say how much that is.
+Result<> become_replica(StreamLog& log) {
+  StreamContext& stream = log.context();
+  const std::string directory = stream.layout.file(Layout::kReplica);
+  // The last writer may have died between renaming a promise and syncing its name.
+  if (stream.is_replicated) {
+    SLUICE_TRY(stream.disk.sync_directory(directory));
+    return {};
+  }
+  for (const auto& partition : log.partitions()) {
+    const std::optional<PartitionState> state =
+        SLUICE_TRY(stream.state.read(partition->partition()));
+    if (!state || state->open()) {
+      SLUICE_TRY(recover_partition(*partition, std::nullopt, AfterRecovery::kLeaveClosed));
+    }
+  }
+  SLUICE_TRY(stream.state.sync());
+  SLUICE_TRY(make_directory_if_missing(stream.disk, directory));
+  SLUICE_TRY(stream.disk.sync_directory(stream.layout.directory()));
+  stream.is_replicated = true;
+  return {};
+}
+
 }  // namespace
 
 Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
     Core& core, const std::shared_ptr<StreamLog>& shared_log, const StreamConfig& config,
-    bool hold_upkeep, WriterLock& lock) {
+    Manner manner, WriterLock& lock) {
   StreamLog& log = *shared_log;
   StreamContext& stream = log.context();
   std::vector<std::uint32_t> to_rewrite;
@@ -87,6 +110,7 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
     for (const auto& partition : log.partitions()) {
       if (SLUICE_TRY(mend_partition(*partition))) to_rewrite.push_back(partition->partition());
     }
+    if (manner.is_replica) SLUICE_TRY(become_replica(log));
     return lock.begin_publishing();
   };
   if (const Result<> taken = take_over(); !taken) {
@@ -121,7 +145,7 @@ Result<std::unique_ptr<StreamWriter>> StreamWriter::open(
                    std::bind_front(search_keys, shared_log, std::ref(core.read_pool()),
                                    partition->partition())}));
   }
-  writer->caretaker_->start(writer->partitions_, hold_upkeep);
+  writer->caretaker_->start(writer->partitions_, manner.holds_upkeep);
   for (const std::uint32_t partition : to_rewrite) writer->caretaker_->consider_rewrite(partition);
   return writer;
 }

@@ -22,16 +22,22 @@ namespace sluice::engine {
 // Threads: any number of callers at once.
 class StreamWriter {
  public:
+  struct Manner {
+    bool holds_upkeep = false;
+    bool is_replica = false;  // A plain stream becomes one.
+  };
+
   // Recovers each partition that needs it. It takes the lock only if it succeeds.
   static Result<std::unique_ptr<StreamWriter>> open(Core& core,
                                                     const std::shared_ptr<StreamLog>& shared_log,
-                                                    const StreamConfig& config, bool hold_upkeep,
+                                                    const StreamConfig& config, Manner manner,
                                                     WriterLock& lock);
 
   Result<std::shared_ptr<ProducerCore>> add_producer(const ProducerOptions& options);
   void remove_producer(ProducerCore& producer);
 
   Caretaker& caretaker() const { return *caretaker_; }
+  PartitionWriter& partition(std::uint32_t number) const { return *partitions_[number]; }
   bool closing() const { return closing_; }
   const WriterSettings& settings() const { return partitions_.front()->settings(); }
   // Whether a large part would have to wait for its worker.

@@ -64,12 +64,33 @@ bool ActiveSegment::suits(const AgeClock::Reading& now) const {
          !is_too_far_ahead(head_->append_time_ns, now);
 }
 
+bool ActiveSegment::suits_copy(const AgeClock::Reading& now, std::int64_t append_time_ns) {
+  if (append_time_ns < head_->append_time_ns) earlier_copy_time_ns_ = append_time_ns;
+  return !earlier_copy_time_ns_ && !now.has_stepped_from(head_->segment->clock_skew_ns);
+}
+
+Result<std::optional<ActiveSegment::Copies>> ActiveSegment::place_copies(
+    std::span<const RunContent> runs, RunIndexer& indexer, io::BufferPool& buffers, Packing packing,
+    std::uint64_t flushed_offset) {
+  RunSink sink(*head_->segment, head_->tail, head_->file->alignment_bytes());
+  auto buffer = SLUICE_TRY(buffers.acquire(sink.prepare(runs, packing)));
+  std::optional<PlacedCopies> placed = sink.place(runs, indexer, flushed_offset, buffer->bytes());
+  if (!placed) return std::nullopt;
+  for (const index::Page& run : placed->pages) {
+    head_->append_time_ns = std::max(head_->append_time_ns, run.summary().append_time_ns);
+    apply_marks(run.notes(), run.summary().end.offset, head_->producers);
+  }
+  return Copies{std::move(buffer), *std::move(placed)};
+}
+
 Result<ActiveSegment::Write> ActiveSegment::place(BuiltRun& run, RunEncoder& encoder,
                                                   io::BufferPool& buffers, Codec codec,
                                                   Packing packing, std::int64_t wall_ns,
                                                   std::uint64_t flushed_offset) {
   head_->append_time_ns = std::max(head_->append_time_ns, wall_ns);
-  const RunStamp stamp{run.record_count, head_->epoch, head_->append_time_ns, flushed_offset,
+  // Each replica counts its own epochs, so the runs that they share have none.
+  const std::uint32_t epoch = log_->stream()->is_replicated ? 0 : head_->epoch;
+  const RunStamp stamp{run.record_count, epoch, head_->append_time_ns, flushed_offset,
                        run.stored_ids};
   RunSink sink(*head_->segment, head_->tail, head_->file->alignment_bytes());
   if (run.encoded) {
@@ -139,9 +160,11 @@ Result<> ActiveSegment::recover(const std::optional<Promised>& promised, AfterRe
   return {};
 }
 
-Result<FlushTargets> ActiveSegment::begin_opening(std::size_t first_bytes, bool seal) {
-  if (!head_->segment || is_too_full_for(seal ? limits::kMaxSegmentBytes : first_bytes) ||
-      !suits(log_->stream()->clock.read())) {
+Result<FlushTargets> ActiveSegment::begin_opening(std::size_t first_bytes, Roll roll) {
+  const bool seal = roll == Roll::kUnlessEmpty;
+  if (roll != Roll::kNever &&
+      (!head_->segment || is_too_full_for(seal ? limits::kMaxSegmentBytes : first_bytes) ||
+       earlier_copy_time_ns_ || !suits(log_->stream()->clock.read()))) {
     // A partition that is sealed may then be idle, and should not hold space.
     return begin_roll(/*use_spare=*/spare_ && !seal);
   }
@@ -167,6 +190,9 @@ Result<FlushTargets> ActiveSegment::begin_roll(bool use_spare) {
   const Snapshot snapshot = SLUICE_TRY(log_->snapshot());
   next.name = SLUICE_TRY(make_way(snapshot));
   next.header = next_header(snapshot, SLUICE_TRY(stream.clock.read_and_anchor()));
+  if (const auto time_ns = std::exchange(earlier_copy_time_ns_, std::nullopt)) {
+    next.header.append_time_ns = *time_ns;
+  }
   next.start = SLUICE_TRY(encode_start(snapshot, next.header));
 
   std::shared_ptr<io::File> file;

@@ -28,6 +28,13 @@ class ActiveSegment {
     PlacedRun run;
   };
 
+  struct Copies {
+    std::shared_ptr<io::Buffer> buffer;
+    PlacedCopies placed;
+  };
+
+  enum class Roll { kNever, kIfDue, kUnlessEmpty };
+
   // `sharers` partitions draw on the same free space.
   ActiveSegment(std::shared_ptr<PartitionLog> log, std::uint32_t sharers)
       : log_(std::move(log)), sharers_(sharers), space_(0, sharers) {}
@@ -57,12 +64,23 @@ class ActiveSegment {
   // Within a segment append times never go back, and all differ from the AgeClock by one skew.
   bool suits(const AgeClock::Reading& now) const;
 
+  // The same for another replica's run. If it is false, the next segment will suit it.
+  bool suits_copy(const AgeClock::Reading& now, std::int64_t append_time_ns);
+  // Once after each recovery of a replica.
+  std::optional<std::vector<index::Page>> take_uncommitted() {
+    return std::exchange(head_->uncommitted, std::nullopt);
+  }
+
   // Whether it has taken all that it may until retention has made room.
   bool has_used_its_advance() const { return used_bytes() > advance_bytes(); }
 
   // Moves the tail past the run. Unless that is encoded, its records are in `encoder`.
   Result<Write> place(BuiltRun& run, RunEncoder& encoder, io::BufferPool& buffers, Codec codec,
                       Packing packing, std::int64_t wall_ns, std::uint64_t flushed_offset);
+  // Likewise for another replica's runs. Empty unless they are whole, and follow the tail.
+  Result<std::optional<Copies>> place_copies(std::span<const RunContent> runs, RunIndexer& indexer,
+                                             io::BufferPool& buffers, Packing packing,
+                                             std::uint64_t flushed_offset);
   // See SegmentSpace.
   std::optional<io::Task> claim_space(std::uint64_t dispatched_bytes);
   // The same for a new segment, and no further than its advance.
@@ -78,8 +96,8 @@ class ActiveSegment {
   Result<> recover(const std::optional<Promised>& promised, AfterRecovery after);
 
   // Opening takes these three steps. What one returns must be flushed before the next.
-  // It is for a share of `first_bytes`, in a new segment if need be, or with `seal` if it can be.
-  Result<FlushTargets> begin_opening(std::size_t first_bytes, bool seal);
+  // It is for a share of `first_bytes`.
+  Result<FlushTargets> begin_opening(std::size_t first_bytes, Roll roll);
   Result<FlushTargets> name_next_segment();
   struct Opened {
     bool is_new = false;
@@ -122,6 +140,7 @@ class ActiveSegment {
   std::optional<WriteHead> head_;
   SegmentSpace space_;
   bool has_claimed_spare_ = false;
+  std::optional<std::int64_t> earlier_copy_time_ns_;  // For the next segment to begin at.
 
   // The housekeeper's alone.
   std::optional<SegmentSpace> spare_;  // Set while the spare file is ready.

@@ -1,5 +1,6 @@
 #include "engine/write/commit_queue.h"
 
+#include <limits>
 #include <utility>
 
 namespace sluice::engine {
@@ -9,11 +10,14 @@ CommitQueue::CommitQueue(std::shared_ptr<PartitionLog> log, WorkerContext& conte
                          CheckIds check_ids, LookUpLane& look_ups)
     : log_(std::move(log)),
       context_(context),
-      durability_(durability),
+      is_replica_(log_->stream()->is_replicated),
       publisher_(std::move(publisher)),
       published_(std::make_shared<ProgressPublisher::Partition>(log_, context.housekeeper)),
       check_ids_(std::move(check_ids)),
-      look_ups_(look_ups) {}
+      look_ups_(look_ups),
+      commit_offset_(is_replica_ ? 0 : std::numeric_limits<std::uint64_t>::max()) {
+  set_durability(durability);
+}
 
 Flight& CommitQueue::add_flight(index::Boundary start) {
   Flight& flight = io::insist([&]() -> Flight& { return flights_.emplace_back(); });
@@ -21,15 +25,23 @@ Flight& CommitQueue::add_flight(index::Boundary start) {
   return flight;
 }
 
+Flight& CommitQueue::add_flight(const index::Page& run) {
+  Flight& flight = add_flight(run.start());
+  io::insist([&] { flight.page = run; });
+  flight.submitted_uptime = log_->stream()->runtime.uptime().elapsed;
+  return flight;
+}
+
 void CommitQueue::begin_write(Flight& flight) {
-  dispatched_bytes_ += flight.page.summary().end.position - flight.page.start().position;
+  dispatched_bytes_ += flights_.back().page.summary().end.position - flight.page.start().position;
   flight.written = false;
   flight.encoded_at = Flight::Clock::now();
   flight.submitted_uptime = log_->stream()->runtime.uptime().elapsed;
   ++writes_in_flight_;
 }
 
-void CommitQueue::end_write(Flight& flight, bool durably, const io::Result<std::size_t>& result) {
+void CommitQueue::end_write(Flight& flight, std::optional<std::uint64_t> flushed_offset,
+                            const io::Result<std::size_t>& result) {
   --writes_in_flight_;
   flight.surcharge.reset();
   if (!result) note_failure(io::insist([&] { return as_error(result.error()); }));
@@ -38,8 +50,8 @@ void CommitQueue::end_write(Flight& flight, bool durably, const io::Result<std::
   flight.written_at = Flight::Clock::now();
   // The next run then finds it still in the CPU's cache.
   if (log_->reader_count() == 0) flight.buffer.reset();
-  if (durably) {
-    promised_->flushed_offset = flight.end_offset();
+  if (flushed_offset) {
+    promised_->flushed_offset = *flushed_offset;
     dispatched_bytes_at_flush_ = dispatched_bytes_;
   }
   confirm_ready_flights();
@@ -69,6 +81,9 @@ void CommitQueue::confirm_ready_flights() {
   for (Flight& flight : flights_) {
     if (!flight.written) break;
     written_offset_ = flight.end_offset();
+    if (flight.tail && flight.end_offset() <= stored_offset()) {
+      promised_->tail = *std::exchange(flight.tail, std::nullopt);
+    }
     if (flight.end_offset() > confirmable_offset()) continue;
     ++ready;
     make_readable(flight);
@@ -80,9 +95,9 @@ void CommitQueue::confirm_ready_flights() {
 }
 
 void CommitQueue::make_readable(Flight& flight) {
-  if (!flight.tail) return;
+  if (flight.page.runs().empty()) return;
   context_.read_pacer.note_confirm(flight.submitted_uptime);
-  promised_->tail = *std::move(flight.tail);
+  confirmed_offset_ = flight.end_offset();
   CachedWrite cached;
   if (flight.buffer) {
     cached = {flight.buffer, flight.buffer_position};
@@ -127,7 +142,7 @@ void CommitQueue::check_ids_and_finish(Share share) {
 }
 
 void CommitQueue::restart(Promised promised) {
-  written_offset_ = promised.flushed_offset;
+  written_offset_ = confirmed_offset_ = promised.flushed_offset;
   promised_ = std::move(promised);
 }
 
@@ -137,6 +152,38 @@ void CommitQueue::fail_flights() {
   for (; !flights_.empty(); flights_.pop_front()) {
     for (const Share& share : flights_.front().shares) share.finish(&*failure);
   }
+}
+
+void CommitQueue::raise_commit_point(std::uint64_t offset) {
+  if (offset <= commit_offset_) return;
+  commit_offset_ = offset;
+  if (!flights_.empty()) confirm_ready_flights();
+}
+
+std::uint64_t CommitQueue::lower_commit_point() {
+  return commit_offset_ = std::min(commit_offset_, promised_->flushed_offset);
+}
+
+void CommitQueue::abandon_producers(const Error& error) {
+  for (Flight& flight : flights_) {
+    for (const Share& share : std::exchange(flight.shares, {})) share.finish(&error);
+  }
+  std::erase_if(flights_, [](const Flight& flight) { return flight.page.runs().empty(); });
+}
+
+void CommitQueue::forget_from(std::uint64_t offset) {
+  flights_.clear();
+  written_offset_ = offset;
+  commit_offset_ = confirmed_offset_;
+  promised_ = {
+      .tail = {.end = {.offset = offset}}, .flushed_offset = offset, .follows_pause = true};
+}
+
+void CommitQueue::restore(const std::vector<index::Page>& uncommitted) {
+  flights_.clear();
+  for (const index::Page& run : uncommitted) add_flight(run);
+  if (!uncommitted.empty()) confirmed_offset_ = uncommitted.front().runs().front().first_offset;
+  confirm_ready_flights();
 }
 
 }  // namespace sluice::engine

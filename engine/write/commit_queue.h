@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -28,7 +29,7 @@ struct Flight {
   std::shared_ptr<io::Buffer> buffer;  // Once it is written, kept only for live readers.
   std::uint64_t buffer_position = 0;
   index::Page page;
-  std::optional<Tail> tail;  // Empty if there is nothing to write.
+  std::optional<Tail> tail;  // Only of the last run of a write, until it is promised.
   bool written = true;
   std::unique_ptr<WriteBudget::Surcharge> surcharge;
 
@@ -61,7 +62,9 @@ class CommitQueue {
               LookUpLane& look_ups);
 
   Durability durability() const { return durability_; }
-  void set_durability(Durability durability) { durability_ = durability; }
+  void set_durability(Durability durability) {
+    durability_ = is_replica_ ? Durability::kSync : durability;
+  }
   // Empty until the partition has first recovered.
   const std::optional<Promised>& promised() const { return promised_; }
   // While it is set, nothing is confirmed.
@@ -72,14 +75,27 @@ class CommitQueue {
   bool has_unflushed_writes() const {
     return promised_ && written_offset_ > promised_->flushed_offset;
   }
+  bool is_all_flushed() const {
+    return writes_in_flight_ == 0 && !flush_in_flight_ && !has_unflushed_writes();
+  }
+  // Whether no run is waiting for the disk. A replica's may still wait for the commit point.
+  bool is_at_rest() const { return is_replica_ ? is_all_flushed() : flights_.empty(); }
+  std::uint64_t confirmed_offset() const { return confirmed_offset_; }
+  // What the next run's frame vouches for. To a replica's recovery, that is committed too.
+  std::uint64_t proven_offset() const {
+    return is_replica_ ? confirmed_offset_ : promised_->flushed_offset;
+  }
   std::uint64_t dispatched_bytes() const { return dispatched_bytes_; }
   std::uint64_t unflushed_bytes() const { return dispatched_bytes_ - dispatched_bytes_at_flush_; }
 
   // The reference lasts until the flight is confirmed or failed.
   Flight& add_flight(index::Boundary start);
+  Flight& add_flight(const index::Page& run);
+  // The write holds that flight's run, and those of any after it.
   void begin_write(Flight& flight);
-  // `durably` if the write has flushed the run, which was alone.
-  void end_write(Flight& flight, bool durably, const io::Result<std::size_t>& result);
+  // With `flushed_offset` if the write was alone, and has flushed all up to there.
+  void end_write(Flight& flight, std::optional<std::uint64_t> flushed_offset,
+                 const io::Result<std::size_t>& result);
   Flush begin_flush();
   void end_flush(Flush flush, const io::Result<std::size_t>& result);
   void note_failure(Error error);
@@ -92,9 +108,21 @@ class CommitQueue {
   // After the recovery that follows a failure.
   void fail_flights();
 
+  // The rest are for a replica, and all but the first need it to be at rest.
+  void raise_commit_point(std::uint64_t offset);
+  // To what it has flushed. Returns it.
+  std::uint64_t lower_commit_point();
+  // Their runs stay, and may yet be committed.
+  void abandon_producers(const Error& error);
+  // Has the next recovery cut the log there.
+  void forget_from(std::uint64_t offset);
+  // After a recovery: these are its flights.
+  void restore(const std::vector<index::Page>& uncommitted);
+
  private:
   // The one gate. No record at or after this offset is confirmed, or shown to a reader.
-  std::uint64_t confirmable_offset() const {
+  std::uint64_t confirmable_offset() const { return std::min(stored_offset(), commit_offset_); }
+  std::uint64_t stored_offset() const {
     return durability_ == Durability::kSync ? promised_->flushed_offset : written_offset_;
   }
   void make_readable(Flight& flight);
@@ -103,7 +131,8 @@ class CommitQueue {
 
   const std::shared_ptr<PartitionLog> log_;
   WorkerContext& context_;
-  Durability durability_;
+  const bool is_replica_;
+  Durability durability_ = Durability::kSync;
   const std::shared_ptr<ProgressPublisher> publisher_;
   const std::shared_ptr<ProgressPublisher::Partition> published_;
   const CheckIds check_ids_;
@@ -115,6 +144,8 @@ class CommitQueue {
   std::optional<Error> failure_;
   std::optional<Promised> promised_;
   std::uint64_t written_offset_ = 0;
+  std::uint64_t confirmed_offset_ = 0;
+  std::uint64_t commit_offset_;  // Without other replicas, it holds nothing back.
   std::uint64_t dispatched_bytes_ = 0;
   std::uint64_t dispatched_bytes_at_flush_ = 0;
 };

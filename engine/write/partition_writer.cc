@@ -7,6 +7,8 @@ namespace sluice::engine {
 namespace {
 
 constexpr std::size_t kMaxWritesInFlight = 8;
+// Of a leader. With more, it gathers larger ones.
+constexpr std::size_t kMaxUncommittedRuns = 16;
 // Bounds what recovery must check and write again.
 constexpr std::uint64_t kMaxUnflushedBytes = std::uint64_t{64} << 20;
 
@@ -29,6 +31,7 @@ PartitionWriter::PartitionWriter(std::shared_ptr<PartitionLog> log, WorkerContex
                look_ups_) {
   look_ups_.set_has_archive(!config.archive.empty());
   segment_.set_size_limit(config);
+  if (log_->stream()->is_replicated) replica_.emplace();
 }
 
 void PartitionWriter::reconfigure(const StreamConfig& config) {
@@ -53,6 +56,10 @@ void PartitionWriter::append(Share share) {
     if (self->phase_ != Phase::kOpen) {
       const Error closed = self->closed();
       share.finish(&closed);
+    } else if (self->replica_ && self->replica_->kind != ReplicaRole::Kind::kLeader) {
+      --self->waiting_shares_;
+      const Error not_leader = self->not_leader();
+      share.finish(&not_leader);
     } else if (self->held_) {
       io::insist([&] { self->held_->push_back(std::move(share)); });
     } else {
@@ -99,6 +106,7 @@ void PartitionWriter::resume(std::uint64_t end_offset) {
 void PartitionWriter::close(OnDone on_closed) {
   context_.worker.post([self = shared_from_this(), on_closed = std::move(on_closed)]() mutable {
     self->phase_ = Phase::kClosing;
+    if (self->replica_) self->give_up_role();
     self->on_closed_ = std::move(on_closed);
     self->pump();
   });
@@ -126,17 +134,19 @@ void PartitionWriter::schedule_pump() {
 
 void PartitionWriter::pump() {
   if (handed_over_ || phase_ == Phase::kClosed) return;
+  if (replica_) exchange_progress();
   write_zeros_if_due();
   conditions_.catch_up();
   search_keys_if_needed();
   if (may_dispatch()) {
-    dispatch_run();
+    has_shipped_runs() ? dispatch_shipped() : dispatch_run();
     commits_.confirm_ready_flights();
     search_keys_if_needed();
     // One at a time, so that the device begins on this run while the next is encoded.
     if (may_dispatch()) schedule_pump();
   }
   if (commits_.failure()) {
+    if (replica_) stop_replica(*commits_.failure());
     if (commits_.writes_in_flight() == 0 && !commits_.flush_in_flight() &&
         !zeros_.are_in_flight() && look_ups_.is_idle()) {
       handle_failure();
@@ -145,31 +155,55 @@ void PartitionWriter::pump() {
   }
   const bool needs_flush = segment_.is_recovered() && commits_.has_unflushed_writes();
   if (needs_flush) flush_if_due();
-  if (commits_.flight_count() == 0 && !needs_flush && !commits_.flush_in_flight() &&
+  if (commits_.is_at_rest() && !needs_flush && !commits_.flush_in_flight() &&
       !zeros_.are_in_flight() && !may_dispatch()) {
     when_drained();
   }
 }
 
 bool PartitionWriter::may_dispatch() const {
-  if (builder_.empty() || commits_.failure() || !segment_.is_open() || must_drain()) return false;
-  if (commits_.unflushed_bytes() >= kMaxUnflushedBytes || !builder_.first_is_ready()) return false;
-  return commits_.flight_count() == 0 || (builder_.waiting_bytes() >= settings_.large_run_bytes &&
-                                          commits_.writes_in_flight() < kMaxWritesInFlight);
+  if (!has_waiting_runs() || commits_.failure() || !segment_.is_open() || must_drain() ||
+      commits_.unflushed_bytes() >= kMaxUnflushedBytes) {
+    return false;
+  }
+  const bool follows = has_shipped_runs();
+  if (!follows && !builder_.first_is_ready()) return false;
+  if (commits_.is_at_rest() && (follows || commits_.flight_count() < kMaxUncommittedRuns)) {
+    return true;
+  }
+  return (follows ? replica_->shipped_bytes : builder_.waiting_bytes()) >=
+             settings_.large_run_bytes &&
+         commits_.writes_in_flight() < kMaxWritesInFlight;
 }
 
 bool PartitionWriter::must_drain() const {
   if (!settlings_.empty()) return true;
-  if (builder_.empty())
-    return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing || on_paused_;
-  return clock_stepped_ || must_admit_stray_keys() ||
-         segment_.is_too_full_for(builder_.first_share_bytes()) ||
+  if (!has_waiting_runs()) {
+    return slot_ == Slot::kWantedBack || phase_ == Phase::kClosing || on_paused_ ||
+           (replica_ && replica_->halt);
+  }
+  return (must_roll() && can_empty_queue()) || flags_to_admit() != 0 ||
          (unfinished_rolls_ > 0 && segment_.has_used_its_advance()) ||
          (slot_ == Slot::kWantedBack && used_slot_);
 }
 
-bool PartitionWriter::must_admit_stray_keys() const {
-  return builder_.has_met_stray_keys() && !admitted_stray_keys_;
+bool PartitionWriter::must_roll() const {
+  return clock_stepped_ || segment_.is_too_full_for(first_waiting_bytes());
+}
+
+bool PartitionWriter::wants_seal() const {
+  return std::ranges::count(settlings_, Settle::kSeal, &Settling::how) > 0;
+}
+
+std::size_t PartitionWriter::first_waiting_bytes() const {
+  return has_shipped_runs() ? replica_->shipped.front().content.bytes.size()
+                            : builder_.first_share_bytes();
+}
+
+std::uint32_t PartitionWriter::flags_to_admit() const {
+  std::uint32_t flags = builder_.has_met_stray_keys() ? ParcelHeader::kHasStrayKeys : 0;
+  if (has_shipped_runs()) flags |= replica_->shipped.front().flags;
+  return flags & ~admitted_flags_;
 }
 
 void PartitionWriter::search_keys_if_needed() {
@@ -177,7 +211,7 @@ void PartitionWriter::search_keys_if_needed() {
     return;
   std::optional<KeySearch> search = io::insist([&] {
     return conditions_.begin_search(builder_.waiting(), segment_.tail().end.offset,
-                                    commits_.promised()->tail.end.offset);
+                                    commits_.confirmed_offset());
   });
   if (!search) return;
   look_ups_.run([self = shared_from_this(), search = *std::move(search)]() mutable -> io::Task {
@@ -228,7 +262,7 @@ void PartitionWriter::prepare_for_later_runs() {
 
 // Between runs, so that a producer that pauses never waits for them.
 void PartitionWriter::write_zeros_if_due() {
-  if (!zeros_.are_wanted() || zeros_.are_in_flight() || commits_.flight_count() > 0 ||
+  if (!zeros_.are_wanted() || zeros_.are_in_flight() || !commits_.is_at_rest() ||
       commits_.failure() || !segment_.is_open() || must_drain()) {
     return;
   }
@@ -239,13 +273,9 @@ void PartitionWriter::write_zeros_if_due() {
 }
 
 Result<> PartitionWriter::submit_write(Flight& flight, BuiltRun& run, std::int64_t wall_ns) {
-  io::Queue& queue = context_.worker.queue();
-  // Two writes to one block could land in either order.
-  const Packing packing =
-      commits_.writes_in_flight() == 0 ? Packing::kShareLastBlock : Packing::kStartNextBlock;
   ActiveSegment::Write write =
-      SLUICE_TRY(segment_.place(run, context_.encoder, queue.buffers(), codec_, packing, wall_ns,
-                                commits_.promised()->flushed_offset));
+      SLUICE_TRY(segment_.place(run, context_.encoder, context_.worker.queue().buffers(), codec_,
+                                next_packing(), wall_ns, commits_.proven_offset()));
   flight.buffer = write.buffer;
   flight.buffer_position = write.run.position;
   flight.page = std::move(write.run.page);
@@ -256,23 +286,35 @@ Result<> PartitionWriter::submit_write(Flight& flight, BuiltRun& run, std::int64
   }
 
   // A lone run is flushed by its own write, which saves a round trip. Otherwise runs share a flush.
-  const bool durably = commits_.durability() == Durability::kSync && commits_.flight_count() == 1 &&
-                       builder_.empty();
+  const bool durably = commits_.durability() == Durability::kSync && builder_.empty() &&
+                       (replica_ ? commits_.is_all_flushed() : commits_.flight_count() == 1);
+  if (replica_) ship(flight);
+  submit(flight, std::move(write.buffer), write.run.blocks, durably);
+  return {};
+}
+
+// Two writes to one block could land in either order.
+Packing PartitionWriter::next_packing() const {
+  return commits_.writes_in_flight() == 0 ? Packing::kShareLastBlock : Packing::kStartNextBlock;
+}
+
+void PartitionWriter::submit(Flight& flight, std::shared_ptr<io::Buffer> buffer,
+                             std::span<char> blocks, bool durably) {
+  const auto flushed_offset = durably ? std::optional(segment_.tail().end.offset) : std::nullopt;
   commits_.begin_write(flight);
-  zeros_.submit_run(queue,
+  zeros_.submit_run(context_.worker.queue(),
                     {.kind = durably ? io::Request::Kind::kWriteDurably : io::Request::Kind::kWrite,
                      .file = segment_.file(),
-                     .position = write.run.position,
-                     .buffer = std::move(write.buffer),
-                     .bytes = write.run.blocks,
+                     .position = flight.buffer_position,
+                     .buffer = std::move(buffer),
+                     .bytes = blocks,
                      .on_done = [self = shared_from_this(), &flight,
-                                 durably](const io::Result<std::size_t>& result) {
-                       self->commits_.end_write(flight, durably, result);
+                                 flushed_offset](const io::Result<std::size_t>& result) {
+                       self->commits_.end_write(flight, flushed_offset, result);
                        // Confirms let their callers append again, and those batches should share a
                        // run.
                        self->schedule_pump();
                      }});
-  return {};
 }
 
 void PartitionWriter::flush_if_due() {
@@ -301,7 +343,8 @@ void PartitionWriter::flush_if_due() {
 }
 
 void PartitionWriter::when_drained() {
-  const bool has_work = !builder_.empty() || !settlings_.empty();
+  if (replica_ && settle_replica()) return;
+  const bool has_work = (has_waiting_runs() || !settlings_.empty()) && !awaits_commit_to_roll();
   if (!has_work && on_paused_) {
     if (look_ups_.is_idle()) begin_pause();
   } else if (slot_ == Slot::kWantedBack && (used_slot_ || !has_work)) {
@@ -317,26 +360,30 @@ void PartitionWriter::when_drained() {
     slot_ = Slot::kRequested;
     context_.file_slots.request(*this);
   } else if (slot_ != Slot::kRequested) {
-    // Otherwise the first share is waiting for a search.
-    if (!segment_.is_open() || must_drain() || builder_.first_is_ready()) begin_preparing();
+    // Otherwise the first share is waiting for a search, or for the commit point.
+    if (!segment_.is_open() || must_drain() || (builder_.first_is_ready() && !replica_)) {
+      begin_preparing();
+    }
   }
 }
 
 void PartitionWriter::begin_preparing() {
-  const std::size_t first_bytes = builder_.first_share_bytes();
-  const bool seal = std::ranges::count(settlings_, Settle::kSeal, &Settling::how) > 0;
+  using Roll = ActiveSegment::Roll;
+  const std::size_t first_bytes = first_waiting_bytes();
+  Roll roll = wants_seal() ? Roll::kUnlessEmpty : Roll::kIfDue;
+  if (commits_.flight_count() > 0) roll = Roll::kNever;
   const bool is_awaited = !settlings_.empty();
   clock_stepped_ = false;
-  const bool admit = must_admit_stray_keys();
-  const auto begin_opening = [this, first_bytes, seal]() -> Result<FlushTargets> {
+  const std::uint32_t admit = flags_to_admit();
+  const auto begin_opening = [this, first_bytes, roll]() -> Result<FlushTargets> {
     if (const auto failures = std::exchange(state_failures_, std::nullopt)) {
       SLUICE_TRY(log_->stream()->state.check_no_sync_failed_since(*failures));
     }
-    return segment_.begin_opening(first_bytes, seal);
+    return segment_.begin_opening(first_bytes, roll);
   };
   auto on_handed_back =
       [this, admit, settlings = std::exchange(settlings_, {})](const Result<>& result) mutable {
-        admitted_stray_keys_ |= admit && result;
+        if (result) admitted_flags_ |= admit;
         on_prepared(result);
         for (Settling& settling : settlings) settling.on_done(io::sure_copy(result));
       };
@@ -384,6 +431,9 @@ void PartitionWriter::take_steps(Errand errand, Result<> result) {
                         on_done = std::move(errand.on_handed_back)]() mutable {
     self->handed_over_ = false;
     on_done(std::move(result));
+    if (!self->handed_over_ && self->segment_.is_recovered()) {
+      if (const auto runs = self->segment_.take_uncommitted()) self->commits_.restore(*runs);
+    }
     self->pump();
   });
 }
@@ -392,7 +442,7 @@ Result<> PartitionWriter::recover(AfterRecovery after) {
   const std::optional<Promised>& promised = commits_.promised();
   SLUICE_TRY(segment_.recover(promised, after));
   const std::uint64_t end_offset = segment_.tail().end.offset;
-  if (promised && end_offset < promised->tail.end.offset) {
+  if (promised && end_offset < promised->tail.end.offset && !replica_) {
     ++*log_->stream()->losses;
     broken_promise_ = fail(ErrorCode::kIo, "a flush of " + log_->context()->directory() +
                                                " failed, and confirmed records from offset " +
@@ -403,14 +453,17 @@ Result<> PartitionWriter::recover(AfterRecovery after) {
   return {};
 }
 
-Result<FlushTargets> PartitionWriter::prepare_state(bool admit_stray_keys) {
-  if (segment_.is_recovered() && !admit_stray_keys) return FlushTargets();
+Result<FlushTargets> PartitionWriter::prepare_state(std::uint32_t admitted_flags) {
+  if (segment_.is_recovered() && admitted_flags == 0) return FlushTargets();
   state_failures_ = log_->stream()->state.failed_syncs();
   if (!segment_.is_recovered()) SLUICE_TRY(recover(AfterRecovery::kWriteOnceSynced));
-  if (admit_stray_keys) {
+  if ((admitted_flags & ParcelHeader::kHasStrayKeys) != 0) {
     log_->set_flag(PartitionState::kKeysRouted, false);
-    SLUICE_TRY(log_->publish());
   }
+  if ((admitted_flags & ParcelHeader::kHasGaps) != 0) {
+    log_->set_flag(PartitionState::kHasGaps, true);
+  }
+  if (admitted_flags != 0) SLUICE_TRY(log_->publish());
   return FlushTargets{FlushTarget::of(SLUICE_TRY(log_->stream()->state.file_to_sync()))};
 }
 
@@ -454,6 +507,7 @@ void PartitionWriter::on_prepared(const Result<>& result) {
   if (result) return;
   waiting_shares_ -= builder_.fail_all(result.error());
   conditions_.forget_keys();
+  if (replica_) stop_replica(result.error());
   give_back_slot();
 }
 
@@ -487,6 +541,10 @@ void PartitionWriter::end_pause() {
 void PartitionWriter::finish_closing() {
   phase_ = Phase::kClosed;
   conditions_.forget_keys();
+  if (replica_) {
+    commits_.abandon_producers(closed());
+    replica_->events = {};
+  }
   if (!commits_.promised()) {
     give_back_slot();
     on_closed_({});

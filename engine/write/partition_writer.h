@@ -12,6 +12,7 @@
 
 #include "engine/write/active_segment.h"
 #include "engine/write/commit_queue.h"
+#include "engine/write/replica_role.h"
 #include "engine/write/run_builder.h"
 #include "engine/write/zeros_ahead.h"
 #include "sluice/stream.h"
@@ -69,6 +70,14 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   // The partition now ends at `end_offset`.
   void resume(std::uint64_t end_offset);
 
+  // Only of a replica, and likewise from any thread. One halt at a time.
+  void attach(ReplicaEvents events);
+  void halt(Halt halt);
+  // After a halt that found it flushed up to `flushed_offset`.
+  void take_role(ReplicaRole::Kind kind, std::uint64_t marker_offset, std::uint64_t flushed_offset);
+  void commit(std::uint64_t offset);
+  void append(Parcel parcel);
+
  private:
   struct Settling {
     Settle how;
@@ -94,11 +103,21 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
 
   bool may_dispatch() const;
   bool must_drain() const;
-  bool must_admit_stray_keys() const;
+  bool must_roll() const;
+  bool wants_seal() const;
+  // Of shares, or of a follower's parcels.
+  bool has_waiting_runs() const { return !builder_.empty() || has_shipped_runs(); }
+  bool has_shipped_runs() const { return replica_ && !replica_->shipped.empty(); }
+  std::size_t first_waiting_bytes() const;
+  // Of a ParcelHeader: what the state must allow for before the next run is written.
+  std::uint32_t flags_to_admit() const;
   void search_keys_if_needed();
   void dispatch_run();
   Result<> fill_and_submit(Flight& flight, std::int64_t wall_ns);
   Result<> submit_write(Flight& flight, BuiltRun& run, std::int64_t wall_ns);
+  Packing next_packing() const;
+  void submit(Flight& flight, std::shared_ptr<io::Buffer> buffer, std::span<char> blocks,
+              bool durably);
   void prepare_for_later_runs();
   void write_zeros_if_due();
   void flush_if_due();
@@ -110,7 +129,7 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   Result<> recover(AfterRecovery after);
   // Makes the segment ready for the first share.
   void begin_preparing();
-  Result<FlushTargets> prepare_state(bool admit_stray_keys);
+  Result<FlushTargets> prepare_state(std::uint32_t admitted_flags);
   Result<FlushTargets> finish_preparing(bool has_share, bool is_awaited);
   void handle_failure();
   void on_prepared(const Result<>& result);
@@ -119,6 +138,22 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   void end_pause();
   void finish_closing();
   Error closed() const;
+
+  // partition_writer_replica.cc
+  void give_up_role();
+  void stop_replica(const Error& error);
+  void exchange_progress();
+  void ship(const Flight& flight) const;
+  // Whether every run that it has will be confirmed if it waits, as a roll needs.
+  bool can_empty_queue() const;
+  bool awaits_commit_to_roll() const;
+  void dispatch_shipped();
+  std::vector<RunContent> choose_shipped() const;
+  Result<> submit_shipped();
+  bool settle_replica();
+  void recover_replica();
+  Error not_leader() const;
+  std::unexpected<Error> bad_parcel() const;
 
   const std::shared_ptr<PartitionLog> log_;
   WorkerContext& context_;
@@ -140,7 +175,8 @@ class PartitionWriter final : public std::enable_shared_from_this<PartitionWrite
   // Set from before its slot is written until that is flushed. The housekeeper's.
   std::optional<std::uint64_t> state_failures_;
   bool clock_stepped_ = false;        // The next run needs a new segment.
-  bool admitted_stray_keys_ = false;  // PartitionState::kKeysRouted is durably clear.
+  std::uint32_t admitted_flags_ = 0;  // Of a ParcelHeader, that the state durably allows for.
+  std::optional<ReplicaRole> replica_;
   Slot slot_ = Slot::kNone;
   bool used_slot_ = false;
   Phase phase_ = Phase::kOpen;

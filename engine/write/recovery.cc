@@ -33,6 +33,7 @@ class Recovery {
         context_(*log.context()),
         stream_(*log.stream()),
         partition_(log.partition()),
+        is_replica_(stream_.is_replicated),
         promised_(promised) {}
 
   Result<WriteHead> run(AfterRecovery after) {
@@ -44,8 +45,9 @@ class Recovery {
     take_in_what_is_known();
     if (!listing.logs.empty()) {
       SLUICE_TRY(load_last_segment(listing.logs.back()));
-      if (unclean_) SLUICE_TRY(make_durable());
     }
+    if (is_replica_) SLUICE_TRY(note_what_replica_has_lost());
+    if (last_ && unclean_) SLUICE_TRY(make_durable());
 
     const std::uint64_t first_offset = published_ ? published_->first_offset : 0;
     Snapshot contents =
@@ -58,9 +60,10 @@ class Recovery {
     if (listing.logs.empty() && state.is_empty() && !promised_) {
       state.flags |= PartitionState::kKeysRouted | PartitionState::kUpgraded;
     }
-    const bool taken_back = promised_ && state.confirmed_offset < promised_->tail.end.offset;
+    const bool taken_back =
+        !is_replica_ && promised_ && state.confirmed_offset < promised_->tail.end.offset;
 
-    if (promised_ ? taken_back : unclean_) ++state.epoch;
+    if (promised_ ? taken_back : unclean_ && !is_replica_) ++state.epoch;
     head_.epoch = state.epoch;
     head_.tail.end.offset = state.confirmed_offset;
     head_.producers = SLUICE_TRY(load_producers(context_, contents.segments.all()));
@@ -74,6 +77,7 @@ class Recovery {
       std::ignore = store_whole_index(context_, listing.logs.back(), *contents.last_index);
     }
     log_.replace(std::move(contents), head_.producers);
+    if (is_replica_) take_in_uncommitted();
     std::ranges::copy(listing.unused_files(first_offset), std::back_inserter(log_.unused_files()));
     SLUICE_TRY(log_.publish());
     if (after != AfterRecovery::kWriteOnceSynced) SLUICE_TRY(stream_.state.sync());
@@ -107,20 +111,24 @@ class Recovery {
     io::File& file = *head_.file;
     ScanBounds bounds{.flushed_offset = published_ ? published_->flushed_offset : 0};
     if (promised_) {
-      bounds = {std::max(bounds.flushed_offset, promised_->flushed_offset),
-                promised_->tail.end.offset};
+      bounds.end_offset = promised_->tail.end.offset;
+      if (!is_replica_) {
+        bounds.flushed_offset = std::max(bounds.flushed_offset, promised_->flushed_offset);
+      }
       // A write that failed may have left anything in the block that it shared.
       if (promised_->segment == name) {
         SLUICE_TRY(write_padded(file, promised_->tail.block_position(), promised_->tail.block));
       }
     }
     SegmentFile segment = SLUICE_TRY(SegmentFile::from(context_, name, head_.file));
-    last_ = SLUICE_TRY(
-        OpenSegment::load(context_, std::move(segment), bounds, OpenSegment::Trust::kNothing));
+    using Unproven = OpenSegment::Unproven;
+    last_ = SLUICE_TRY(OpenSegment::load(context_, std::move(segment), bounds,
+                                         OpenSegment::Trust::kNothing,
+                                         is_replica_ ? Unproven::kSetAside : Unproven::kIndexed));
 
     const ScanOutcome& scan = last_->scan;
     const std::optional<SegmentHeader>& header = last_->segment->file().header;
-    unclean_ |= scan.torn_bytes > 0 || scan.flushed_offset < scan.end.offset;
+    unclean_ |= scan.torn_bytes > 0 || (scan.flushed_offset < scan.end.offset && !is_replica_);
     head_.append_time_ns = std::max(last_->segment->index()->summary().append_time_ns,
                                     header ? header->append_time_ns : index::kEarliestNs);
     head_.file_bytes = SLUICE_TRY(file.size_bytes());
@@ -131,6 +139,39 @@ class Recovery {
     FileWindow window(file, scan.end.position);
     head_.tail = {scan.end, std::string(SLUICE_TRY(window.view(block, scan.end.position - block)))};
     return {};
+  }
+
+  // What followed damage at the end cannot be found, or appended to.
+  Result<> note_what_replica_has_lost() {
+    const std::uint64_t first_offset = published_ ? published_->first_offset : 0;
+    const std::uint64_t proven_offset = published_ ? published_->flushed_offset : 0;
+    std::uint64_t end_offset = first_offset;
+    if (last_) {
+      if (!head_.segment && !last_->uncommitted.empty()) {
+        last_->scan.end = last_->segment->index()->end();
+        last_->uncommitted.clear();
+      }
+      const index::Summary committed = last_->segment->index()->summary();
+      end_offset = std::max(end_offset, last_->scan.end.offset);
+      if (last_->scan.torn_bytes > 0) log_.replica_file().has_cut_torn_tail() = true;
+      if (committed.has_loss() || last_->scan.ends_in_damage()) {
+        log_.set_damaged_offset(std::max(first_offset, head_.segment_name.base_offset));
+      }
+    }
+    const bool has_lost_its_end =
+        (last_ && !last_->segment->file().header) ||
+        end_offset < std::max(promised_ ? promised_->tail.end.offset : proven_offset,
+                              last_ ? last_->scan.flushed_offset : 0);
+    return has_lost_its_end ? log_.replica_file().note_loss() : Result<>();
+  }
+
+  void take_in_uncommitted() {
+    head_.uncommitted = last_ ? std::move(last_->uncommitted) : std::vector<index::Page>();
+    for (const index::Page& run : *head_.uncommitted) {
+      head_.tail.end.offset = run.summary().end.offset;
+      head_.append_time_ns = std::max(head_.append_time_ns, run.summary().append_time_ns);
+      apply_marks(run.notes(), head_.tail.end.offset, head_.producers);
+    }
   }
 
   Result<> make_durable() {
@@ -183,7 +224,7 @@ class Recovery {
         last_->segment->file().name.base_offset >= (published_ ? published_->first_offset : 0);
     if (whole && (!head_.segment || last_->segment->index()->summary().has_loss())) {
       stream_.notices.add(path + " is damaged, and is kept as it is; verify lists what is lost");
-    } else if (!unclean_ && scan.runs > 0) {
+    } else if (!unclean_ && scan.runs > 0 && !is_replica_) {
       stream_.notices.add("the index of " + path +
                           " was missing, stale or damaged, and is rebuilt");
     }
@@ -193,6 +234,7 @@ class Recovery {
   const SegmentContext& context_;
   StreamContext& stream_;
   const std::uint32_t partition_;
+  const bool is_replica_;
   const std::optional<Promised>& promised_;
 
   std::optional<PartitionState> published_;

@@ -20,6 +20,7 @@ enum class AfterRecovery {
 // Makes a partition's files, its published state and `log` agree, and all of it durable: cuts off a
 // torn tail, keeps damage, and begins an epoch if records may have been taken back. With
 // `promised`, it follows a failure in this process, and also cuts off all that was not confirmed.
+// A replica instead keeps every run that it has promised, and shows only the committed ones.
 // It can fail, or be cut short, at any step and be run again. It blocks.
 Result<WriteHead> recover_partition(PartitionLog& log, const std::optional<Promised>& promised,
                                     AfterRecovery after);

@@ -8,9 +8,6 @@
 namespace sluice::engine {
 namespace {
 
-// A run takes whole batches up to this size, or one larger batch.
-constexpr std::size_t kMaxGatheredBytes = std::size_t{1152} << 10;
-
 // A run while its shares are added.
 struct Gathering {
   std::uint64_t next_offset() const { return first_offset + encoder.record_count(); }

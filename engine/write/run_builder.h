@@ -14,6 +14,9 @@
 
 namespace sluice::engine {
 
+// A run takes whole batches up to this size, or one larger batch.
+inline constexpr std::size_t kMaxGatheredBytes = std::size_t{1152} << 10;
+
 struct BuiltRun {
   std::uint32_t record_count = 0;        // It may turn out to have none.
   std::unique_ptr<EncodedPart> encoded;  // Null if the records are in the RunEncoder.

@@ -8,6 +8,7 @@
 
 #include "engine/base/read_pacer.h"
 #include "engine/format/run_encoder.h"
+#include "engine/format/run_indexer.h"
 #include "engine/write/key_table.h"
 #include "engine/write/shared_flusher.h"
 #include "io/runtime.h"
@@ -96,6 +97,7 @@ struct WorkerContext {
   WriteCache cache;
   FileSlots file_slots;
   RunEncoder encoder;
+  RunIndexer indexer;
 };
 
 }  // namespace sluice::engine

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "engine/directory/segment_name.h"
 #include "engine/format/run_sink.h"
@@ -25,9 +26,12 @@ struct WriteHead {
   ProducerTable producers;
   // The offset that the producers file is as of, once this process has written it.
   std::optional<std::uint64_t> producers_file_offset;
+  // Of a replica that has just recovered: the runs before the tail that are not committed.
+  std::optional<std::vector<index::Page>> uncommitted;
 };
 
-// What a writer has promised, which is what it goes back to after a failure.
+// What a writer has promised, which is what it goes back to after a failure. A replica has
+// promised all that it has flushed.
 struct Promised {
   std::optional<SegmentName> segment;
   Tail tail;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/cluster/records/codec.h"
+#include "sluice/limits.h"
 
 namespace sluice::cluster {
 
@@ -21,13 +22,21 @@ inline bool has_node(const NodeNames& names, std::string_view name) {
 // A partition's register. An operator changes only `next_members` and `wanted_leader`, or recovers.
 struct Register {
   static auto fields(auto& self) {
-    return std::tie(self.epoch, self.leader, self.candidate, self.members, self.next_members,
-                    self.wanted_leader, self.has_been_led, self.recovered_epoch,
-                    self.is_recovering);
+    return std::tie(self.epoch, self.leader, self.members, self.next_members, self.wanted_leader,
+                    self.has_been_led, self.recovered_epoch, self.is_recovering);
   }
 
   bool is_held_by(std::string_view node) const {
     return leader == node || has_node(members, node) || has_node(next_members, node);
+  }
+
+  bool is_sound() const {
+    const auto is_set = [](NodeNames names) {
+      std::ranges::sort(names);
+      return names.size() <= limits::kMaxReplicas &&
+             std::ranges::adjacent_find(names) == names.end();
+    };
+    return epoch > 0 && !members.empty() && is_set(members) && is_set(next_members);
   }
 
   // Goes on with these alone, whatever they lack.
@@ -35,23 +44,28 @@ struct Register {
     members = std::move(survivors);
     next_members.clear();
     leader.clear();
-    candidate.clear();
     wanted_leader.clear();
     recovered_epoch = ++epoch;
     is_recovering = true;
   }
 
-  std::uint32_t epoch = 0;
-  std::string leader;     // Empty during an election.
-  std::string candidate;  // Who took the epoch.
+  std::uint32_t epoch = 1;
+  std::string leader;  // Empty during an election.
+
   NodeNames members;
   NodeNames next_members;  // The leader makes these the members, once they have caught up.
   std::string
       wanted_leader;  // The leader hands over to it, once it is a member that has caught up.
   bool has_been_led = false;
   std::uint32_t recovered_epoch = 0;  // Records of earlier epochs may have been given up.
-  bool is_recovering = false;         // Every member votes in the next election, whole or not.
+  bool is_recovering =
+      false;  // Until a leader is established, every member must vote, whole or not.
 };
+
+inline std::optional<Register> decode_register(std::string_view bytes) {
+  std::optional<Register> value = decode_record<Register>(bytes);
+  return value && value->is_sound() ? value : std::nullopt;
+}
 
 struct StreamRecord {
   static auto fields(auto& self) {

@@ -102,7 +102,7 @@ class Mender {
 // It begins neither leading nor following. Readers, retention and rewrites see only what is
 // committed, and the stream's producers get kNotLeader unless it leads.
 // Threads: commit, append, damaged_offset and keep_tombstones never wait, and are for any thread.
-// The others block, and are for one caller at a time.
+// The others block. Those that change its state are for one caller at a time.
 class Replica {
  public:
   // `stream` is from create_replicated or open_replicated. The events replace any earlier ones.
@@ -145,7 +145,8 @@ class Replica {
   // Of a record that the scrub or a reader has found damaged, if there is one.
   std::optional<std::uint64_t> damaged_offset() const;
   // It and Mender::take fail with kUnsupported where compaction has dropped tombstones on either
-  // replica, since a deleted key could come back. Clear the replica then.
+  // replica, since a deleted key could come back. Clear the replica then. It fails with
+  // kUnavailable until the segment is sealed, which it sets in motion.
   [[nodiscard]] Result<Mender> mend(std::uint64_t damaged_offset) const;
   // The first of those offsets, for a Mender. Fails with kNotFound if it does not have them.
   [[nodiscard]] Result<Parcel> read_committed(OffsetRange offsets, std::size_t max_bytes) const;

@@ -26,6 +26,7 @@
 #include "sluice/producer.h"
 #include "sluice/reader.h"
 #include "sluice/record.h"
+#include "sluice/replica.h"
 #include "sluice/stream.h"
 #include "sluice/survey.h"
 // IWYU pragma: end_exports
