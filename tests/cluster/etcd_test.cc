@@ -305,7 +305,7 @@ TEST(EtcdAccess, UsesAPasswordAndRenewsItsToken) {
   test::CertificateAuthority authority;
   const TlsFiles nameless = authority.issue("/O=test");
   EtcdServer server(nameless);
-  const std::string password = "a \"secret\"\\";
+  const std::string password = R"(a "secret"\)";
   const auto connect = [&](const TlsFiles& tls, const std::string& user, const std::string& word,
                            const std::string& cluster = "test") {
     return must(Etcd::make({cluster, {server.url()}, tls, user, word}));

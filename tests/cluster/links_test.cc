@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include <list>
-#include <numeric>
 
 #include "io/support/bytes.h"
 #include "sluice/limits.h"
@@ -25,8 +24,7 @@ void introduce(LinkedNode& a, LinkedNode& b) {
 }
 
 std::shared_ptr<const std::string> patterned_body(std::size_t size_bytes) {
-  std::string body(251, '\0');
-  std::iota(body.begin(), body.end(), '\0');
+  std::string body = "a period that divides no size of a buffer";
   while (body.size() < size_bytes) body += body;
   body.resize(size_bytes);
   return std::make_shared<std::string>(std::move(body));
@@ -36,6 +34,7 @@ void expect_all_in_order_both_ways(LinkedNode& a, LinkedNode& b) {
   introduce(a, b);
   ASSERT_TRUE(a.comes_to("+b") && b.comes_to("+a"));
   std::vector<Packet> sent;
+  sent.reserve(2000);
   for (std::size_t number = 0; number < 2000; ++number) {
     sent.push_back(
         {std::to_string(number), number % 3 == 0 ? nullptr : patterned_body(number * 3)});

@@ -20,3 +20,6 @@ set(needs PkgConfig::cluster_curl PkgConfig::xxhash simdjson::simdjson ${OPENSSL
 target_link_libraries(sluice_cluster PRIVATE "$<BUILD_INTERFACE:${needs}>")
 # Asio has fences, of which GCC warns under ThreadSanitizer.
 target_compile_options(sluice_cluster PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+# The linker would mix this Asio with another version in the host.
+set_source_files_properties(links.cc TARGET_DIRECTORY sluice_cluster
+  PROPERTIES COMPILE_DEFINITIONS asio=sluice_asio)

@@ -63,7 +63,7 @@ class ReplyReader {
     std::vector<JsonValue> elements;
     simdjson::dom::array array;
     if (field.get(array) == simdjson::SUCCESS) {
-      for (auto each = array.begin(); each != array.end(); ++each) elements.emplace_back(*each);
+      for (simdjson::dom::element each : array) elements.emplace_back(simdjson::dom::element(each));
     } else {
       require(field.error() == simdjson::NO_SUCH_FIELD);
     }

@@ -112,11 +112,12 @@ Result<std::string> Gateway::call(const Call& request, const std::stop_token& st
     if (failure.may_have_happened && !request.may_repeat) {
       return net_error(ErrorCode::kUnavailable, line + "; the change may have been made or not");
     }
-    if (at < count) error.message += (at > 0 ? "; " : "") + line;
+    if (at < count) error.message += line + "; ";
     if (failure.code != ErrorCode::kUnavailable) error.code = failure.code;
     // It may be only slow.
     if (failure.was_silent && !is_last_resort && members.size() == count) members.push_back(member);
   }
+  error.message.resize(error.message.size() - 2);
   return std::unexpected(std::move(error));
 }
 

@@ -6,6 +6,7 @@
 #include <asio/steady_timer.hpp>
 #include <limits>
 #include <mutex>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -99,9 +100,8 @@ class AsioLinks final : public Links {
   void run() override {
     sweep();
     loop_.run();
-    std::error_code ignored;
-    acceptor_.close(ignored);
-    for (const Shared& each : connections_) each->socket.close(ignored);
+    close_socket(acceptor_);
+    for (const Shared& each : connections_) close_socket(each->socket);
     announced_.clear();
   }
 
@@ -171,8 +171,7 @@ class AsioLinks final : public Links {
 
   void close(const Shared& connection) {
     if (std::exchange(connection->is_closed, true)) return;
-    std::error_code ignored;
-    connection->socket.close(ignored);
+    close_socket(connection->socket);
     std::erase(connections_, connection);
     const Link& link = connection->link;
     if (!link.ending()->empty()) notice(subject_of(*connection) + ": " + *link.ending());
@@ -302,7 +301,7 @@ class AsioLinks final : public Links {
       } else if (others.empty()) {
         end(connection, error.message());
       } else {
-        connection->socket.close(error);
+        close_socket(connection->socket);
         connect(connection, others);
       }
     });
@@ -315,7 +314,7 @@ class AsioLinks final : public Links {
 
   void start(const Shared& connection) {
     std::error_code ignored;
-    connection->socket.set_option(Tcp::no_delay(true), ignored);
+    std::ignore = connection->socket.set_option(Tcp::no_delay(true), ignored);
     connection->silent_sweeps = 0;
     connection->link.start(connection->socket.native_handle());
     receive(connection);

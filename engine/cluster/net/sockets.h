@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <system_error>
+#include <tuple>
 
 #include "engine/cluster/net/text.h"
 #include "io/support/try.h"
@@ -54,9 +56,14 @@ inline int open_peer_socket(const Tcp::endpoint& endpoint) {
 inline std::error_code adopt_socket(auto& socket, const Tcp::endpoint& endpoint, int descriptor) {
   if (descriptor < 0) return {errno, std::generic_category()};
   std::error_code error;
-  socket.assign(endpoint.protocol(), descriptor, error);
+  error = socket.assign(endpoint.protocol(), descriptor, error);
   if (error) ::close(descriptor);
   return error;
+}
+
+inline void close_socket(auto& socket) {
+  std::error_code ignored;
+  std::ignore = socket.close(ignored);
 }
 
 inline Result<> listen_for_peers(Tcp::acceptor& acceptor, const std::string& address,
@@ -70,9 +77,9 @@ inline Result<> listen_for_peers(Tcp::acceptor& acceptor, const std::string& add
     return net_error(ErrorCode::kInvalidArgument, needs_tls(address));
   }
   if (!error) error = adopt_socket(acceptor, endpoint, open_peer_socket(endpoint));
-  if (!error) acceptor.set_option(Tcp::acceptor::reuse_address(true), error);
-  if (!error) acceptor.bind(endpoint, error);
-  if (!error) acceptor.listen(Tcp::acceptor::max_listen_connections, error);
+  if (!error) error = acceptor.set_option(Tcp::acceptor::reuse_address(true), error);
+  if (!error) error = acceptor.bind(endpoint, error);
+  if (!error) error = acceptor.listen(Tcp::acceptor::max_listen_connections, error);
   if (!error) return {};
   return net_error(
       error.value() == EADDRINUSE ? ErrorCode::kInUse : ErrorCode::kInvalidArgument,

@@ -71,7 +71,7 @@ bool certificate_names(X509* certificate, std::string_view node) {
       X509_check_host(certificate, node.data(), node.size(),
                       X509_CHECK_FLAG_ALWAYS_CHECK_SUBJECT | X509_CHECK_FLAG_NO_WILDCARDS,
                       &matched) == 1 &&
-      matched && node == matched;
+      matched != nullptr && node == matched;
   OPENSSL_free(matched);
   return is_named;
 }
