@@ -17,6 +17,7 @@ readonly build_packages=(
 # Debian's npm conflicts with a Node.js from elsewhere, which has its own.
 test_packages=(openssl curl ca-certificates groff-base python3-pytest)
 command -v npm >/dev/null || test_packages+=(nodejs npm)
+command -v etcd >/dev/null || test_packages+=(etcd-server)
 
 # For the dev, asan and tsan presets.
 # shellcheck disable=SC2034 # For the scripts.
@@ -39,23 +40,31 @@ install_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
 
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  local as_root=()
   if ((EUID != 0)); then
     if ! command -v sudo >/dev/null; then
       echo "There is no sudo. As root, run: apt-get update && apt-get install ${missing[*]}" >&2
       return 1
     fi
-    apt=(sudo "${apt[@]}")
+    as_root=(sudo)
   fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   echo "Installing ${missing[*]}" >&2
   # One broken third-party source fails the update, and need not stop the install.
   "${apt[@]}" update || echo "apt-get update failed: trying with the lists at hand" >&2
-  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null || return
+
+  # Debian starts etcd on its default ports, now and at each boot. Tests and examples start their
+  # own. A unit of that name in /etc is the operator's, and is left alone.
+  if [[ " ${missing[*]} " == *" etcd-server "* && ! -e /etc/systemd/system/etcd.service ]]; then
+    { "${as_root[@]}" invoke-rc.d --quiet etcd stop && "${as_root[@]}" update-rc.d etcd disable; } ||
+      echo "Debian's etcd service may be running: systemctl disable --now etcd" >&2
+  fi
 }
 
 # What `cmake --install` and the Debian package hold.
 # shellcheck disable=SC2034 # For the scripts.
-readonly installed_targets=(sluice-cli sluice-man sluice_shared sluice_s3_shared)
+readonly installed_targets=(sluice-cli sluice-man sluice_shared sluice_s3_shared sluice_cluster)
 
 # build PRESET [TARGET...]
 build() {

@@ -17,6 +17,22 @@ if(TARGET sluice_s3_shared)
   set_target_properties(sluice_s3_shared PROPERTIES EXPORT_NAME s3)
   install(TARGETS sluice_s3_shared EXPORT sluice INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endif()
+if(TARGET sluice_cluster)
+  pkg_check_modules(cluster_needs REQUIRED QUIET libcurl libssl libcrypto libxxhash simdjson)
+  set(cluster_link_flags ${cluster_needs_LDFLAGS} -pthread)
+  # Once installed it stands on the shared library, as sluice::sluice is then that one.
+  get_target_property(links sluice_cluster INTERFACE_LINK_LIBRARIES)
+  set_target_properties(sluice_cluster PROPERTIES
+    EXPORT_NAME cluster
+    OUTPUT_NAME sluice-cluster
+    INTERFACE_LINK_LIBRARIES
+      "$<BUILD_INTERFACE:${links}>;$<INSTALL_INTERFACE:sluice_shared;${cluster_link_flags}>")
+  install(TARGETS sluice_cluster EXPORT sluice INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  list(JOIN cluster_link_flags " " cluster_link_line)
+  configure_file(sluice-cluster.pc.in sluice-cluster.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sluice-cluster.pc
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/engine/include/sluice TYPE INCLUDE)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/sluice)
@@ -61,10 +77,13 @@ if(PROJECT_IS_TOP_LEVEL)
     "An append-only, partitioned log with filtered replay: the sluice command and\n"
     "server, the shared and static libraries, and their C++ and C headers.")
   list(JOIN CPACK_DEBIAN_PACKAGE_DESCRIPTION "" CPACK_DEBIAN_PACKAGE_DESCRIPTION)
-  # Depends comes from what the binaries link. The rest is for linking libsluice.a.
+  # Depends comes from what the binaries link. The rest is for linking the static libraries,
+  # and for running a cluster.
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "liburing-dev, libxxhash-dev, libhwy-dev, libsimdjson-dev, liblz4-dev, libzstd-dev")
+    "liburing-dev, libxxhash-dev, libhwy-dev, libsimdjson-dev, liblz4-dev, libzstd-dev"
+    "libcurl4-openssl-dev, libssl-dev, etcd-server")
+  list(JOIN CPACK_DEBIAN_PACKAGE_SUGGESTS ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
   if(TARGET sluice-cli)
     set(scripts postinst prerm postrm)
     list(TRANSFORM scripts PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/

@@ -41,3 +41,8 @@ add_executable(old_cxx old_cxx.cc)
 set_target_properties(old_cxx PROPERTIES CXX_STANDARD 98)
 target_compile_options(old_cxx PRIVATE -Wall -Wextra -pedantic-errors -DEXPECTED_STANDARD=199711L)
 target_link_libraries(old_cxx PRIVATE sluice::c)
+
+if(TARGET sluice::cluster)
+  add_executable(replicated replicated.cc)
+  target_link_libraries(replicated PRIVATE sluice::cluster)
+endif()
