@@ -10,5 +10,7 @@ add_library(sluice_simulation STATIC
 target_link_libraries(sluice_simulation PUBLIC sluice_test_support sluice_index)
 
 # Long enough for SLUICE_SCHEDULES=100000.
-sluice_add_tests(simulation_tests SOURCES every_step_test.cc simulation_test.cc
-  LIBRARIES sluice_simulation TIMEOUT_SECONDS 3600)
+sluice_add_tests(simulation_tests
+  SOURCES cluster_clients.cc cluster_schedule.cc every_step_test.cc simulated_cluster.cc
+          simulation_test.cc
+  LIBRARIES sluice_simulation sluice::cluster TIMEOUT_SECONDS 3600)

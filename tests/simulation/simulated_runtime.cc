@@ -1,5 +1,6 @@
 #include "tests/simulation/simulated_runtime.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <utility>
@@ -58,6 +59,12 @@ bool SimulatedRuntime::step() {
   }
   stepping_ = false;
   return true;
+}
+
+bool SimulatedRuntime::has_work() const {
+  return std::ranges::any_of(threads_, [](const auto& thread) {
+    return !thread->tasks.empty() || !thread->requests->idle();
+  });
 }
 
 void SimulatedRuntime::pass_time(io::Duration duration) {

@@ -29,6 +29,7 @@ class SimulatedRuntime final : public io::Runtime {
 
   // Runs one task or finishes one request. False if there was none; timers wait for pass_time.
   bool step();
+  bool has_work() const;
   // Moves the clocks on, and makes the timers that are due ready to run.
   void pass_time(io::Duration duration);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
@@ -11,6 +12,7 @@
 #include <string>
 #include <type_traits>
 
+#include "tests/simulation/cluster_schedule.h"
 #include "tests/simulation/edit_schedule.h"
 #include "tests/simulation/schedule.h"
 #include "tests/support/sanitized.h"
@@ -47,6 +49,8 @@ std::string failure_of(std::uint64_t seed, Cheat cheat, Seen& coverage) {
       run_edit_schedule(seed, cheat, coverage);
     } else if constexpr (std::is_same_v<Seen, ArchiveCounts>) {
       run_archive_schedule(seed, cheat, coverage);
+    } else if constexpr (std::is_same_v<Seen, ClusterCounts>) {
+      run_cluster_schedule(seed, coverage);
     } else {
       run_schedule(seed, cheat, coverage);
     }
@@ -70,6 +74,32 @@ std::uint64_t run_shard(std::uint64_t shard, std::uint64_t usual_count, Seen& se
   }
   return count;
 }
+
+class Clusters : public testing::TestWithParam<std::uint64_t> {};
+
+TEST_P(Clusters, KeepWhatTheyConfirmOrShow) {
+  ClusterCounts seen;
+  const std::uint64_t count = run_shard(GetParam(), 600, seen);
+  const auto met = std::to_array<std::pair<const char*, std::uint64_t>>(
+      {{"confirmed records", seen.confirmed_records},
+       {"epochs", seen.epochs},
+       {"lost messages", seen.network.lost},
+       {"late or repeated messages", seen.network.late_or_repeated},
+       {"unanswered swaps that happened", seen.network.unanswered_swaps},
+       {"bases", seen.network.bases},
+       {"power cuts", seen.power_cuts},
+       {"pauses", seen.pauses},
+       {"cut links", seen.cut_links},
+       {"wiped disks", seen.wiped_disks},
+       {"changes of members", seen.member_changes},
+       {"mended segments", seen.mended_segments}});
+  for (const auto& [what, times] : met) {
+    std::cout << times << ' ' << what << '\n';
+    EXPECT_TRUE(times > 0 || count < 600) << what;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Shards, Clusters, testing::Range<std::uint64_t>(0, kShards));
 
 class Crashes : public testing::TestWithParam<std::uint64_t> {};
 

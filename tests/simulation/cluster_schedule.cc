@@ -1,0 +1,336 @@
+#include "tests/simulation/cluster_schedule.h"
+
+#include <algorithm>
+#include <deque>
+#include <stdexcept>
+
+#include "tests/simulation/cluster_clients.h"
+
+namespace sluice::test {
+namespace {
+
+using cluster::has_node;
+using cluster::Register;
+
+constexpr std::uint64_t kReplicatedId = 7;
+constexpr const char* kReplicatedName = "s";
+constexpr io::Duration kTimeToHeal = std::chrono::seconds(90);
+
+class ClusterSchedule {
+ public:
+  ClusterSchedule(std::uint64_t seed, ClusterCounts& counts)
+      : dice_(seed), counts_(counts), world_(dice_, dice_.pick({3, 3, 5}), counts.network) {}
+
+  ~ClusterSchedule() {
+    world_.on_stream_change = nullptr;
+    for (Machine& machine : world_.machines) machine.kill();
+  }
+
+  void run() {
+    create_stream();
+    for (Machine& machine : world_.machines) {
+      machine.on_kill = [this, &machine] {
+        for (ClusterClients& each : clients_) each.disconnect(machine);
+        counts_.mended_segments += machine.node().counters().mended_segments;
+      };
+      if (dice_.percent(95)) machine.start();
+    }
+    world_.on_stream_change = [this](Machine& machine) { watch_for_new_leader(machine); };
+    if (dice_.percent(70)) {
+      world_.weather = {dice_.pick<std::uint64_t>({0, 2, 15}), dice_.pick<std::uint64_t>({0, 10}),
+                        dice_.pick<std::uint64_t>({0, 3, 20}), dice_.pick<std::uint64_t>({0, 25}),
+                        dice_.pick<std::uint64_t>({0, 10})};
+    }
+    for (auto left = dice_.between(4, 12); left > 0; --left) {
+      for (auto uses = dice_.between(1, 4); uses > 0; --uses) {
+        world_.run_for(std::chrono::milliseconds(dice_.pick({0, 2, 20, 100, 600})));
+        for (Machine& machine : world_.machines) use(machine);
+      }
+      world_.run_for(std::chrono::microseconds(dice_.pick({0, 300, 1000, 5000})));
+      cause_fault();
+    }
+    heal_and_check();
+  }
+
+ private:
+  void create_stream() {
+    config_.partitions = dice_.pick<std::uint32_t>({1, 1, 1, 2});
+    config_.segment_bytes = dice_.pick<std::uint64_t>({4096, 4096, 16'384, 1 << 20});
+    config_.compression = dice_.pick({Compression::kNone, Compression::kNone, Compression::kLz4});
+    config_.compact = dice_.percent(25);
+    config_.tombstone_grace = {};
+    if (dice_.percent(20)) config_.max_bytes = limits::kMinRetainedBytes;
+    const auto size = static_cast<std::uint32_t>(world_.names.size());
+    record_ = {kReplicatedId, *encode_config(config_), 0, world_.names,
+               dice_.pick({3U, size, size})};
+    world_.apply({.puts = {{cluster::stream_key(kReplicatedName), encode_record(record_)}}});
+    for (std::uint32_t number = 0; number < config_.partitions; ++number) {
+      clients_.emplace_back(world_, number, config_);
+    }
+    // No more than one disk lets a majority down, and with two members there is none to spare.
+    loss_ = dice_.pick({Loss::kWipes, Loss::kWipes, Loss::kRot, Loss::kNone});
+  }
+
+  Register plan_of(std::uint32_t partition) const {
+    const cluster::Entry entry = world_.etcd.get(cluster::register_key(kReplicatedId, partition));
+    return entry.value ? *cluster::decode_register(*entry.value)
+                       : record_.first_register(partition);
+  }
+
+  static std::optional<ClusterStream> view_of(Machine& machine) {
+    if (!machine.is_running() || machine.is_paused()) return std::nullopt;
+    std::optional<ClusterStream> view = machine.node().describe(kReplicatedName);
+    return view && view->stream ? view : std::nullopt;
+  }
+
+  void use(Machine& machine) {
+    const std::optional<ClusterStream> view = view_of(machine);
+    for (std::uint32_t number = 0; view && number < clients_.size(); ++number) {
+      if (dice_.percent(view->partitions[number].is_led_here ? 90 : 3)) {
+        clients_[number].publish(machine, *view->stream, /*has_news=*/true);
+      }
+      if (dice_.percent(8)) clients_[number].read_some(*view->stream);
+      clients_[number].check_callbacks();
+    }
+  }
+
+  // Much can go wrong only in a leader's first moments.
+  void watch_for_new_leader(Machine& machine) {
+    if (ambushes_left_ == 0) return;
+    machine.after({}, [this, &machine] {
+      const std::optional<ClusterStream> view = view_of(machine);
+      if (!view || !view->partitions[0].is_led_here ||
+          view->partitions[0].epoch <= ambushed_epoch_ || ambushes_left_ == 0) {
+        return;
+      }
+      ambushed_epoch_ = view->partitions[0].epoch;
+      --ambushes_left_;
+      world_.after({}, [this, &machine] { ambush(machine); });
+    });
+  }
+
+  // It writes what few others get, or only lets its readers see what it has inherited.
+  void ambush(Machine& machine) {
+    const std::optional<ClusterStream> view = view_of(machine);
+    if (!view) return;
+    for (const std::string& peer : world_.names) {
+      if (dice_.percent(80)) world_.cut_links.emplace(machine.name(), peer);
+    }
+    if (dice_.percent(65)) clients_[0].publish(machine, *view->stream, /*has_news=*/true);
+    world_.after(std::chrono::milliseconds(dice_.pick({1, 20, 20})), [this, &machine] {
+      if (const auto later = view_of(machine)) clients_[0].read_some(*later->stream);
+      if (is_healed_) return;
+      machine.kill();
+      std::erase_if(world_.cut_links,
+                    [&](const auto& link) { return link.first == machine.name(); });
+      for (Machine& other : world_.machines) {
+        if (&other != &machine) other.start();
+      }
+    });
+  }
+
+  Machine& any_machine() { return world_.machines[dice_.below(world_.machines.size())]; }
+  std::uint32_t any_partition() { return static_cast<std::uint32_t>(dice_.below(clients_.size())); }
+
+  Machine& victim() {
+    const std::string leader = plan_of(any_partition()).leader;
+    return leader.empty() || dice_.percent(45) ? any_machine() : world_.machines[leader[0] - 'a'];
+  }
+
+  void cause_fault() {
+    Machine& machine = victim();
+    const std::uint64_t roll = dice_.below(100);
+    if (roll < 10) {
+      machine.kill();
+    } else if (roll < 22) {
+      cut_power(machine);
+    } else if (roll < 29) {
+      ++counts_.pauses;
+      if (machine.is_running()) machine.pause_for(std::chrono::milliseconds(dice_.below(4000)));
+    } else if (roll < 43) {
+      cut_links(machine);
+    } else if (roll < 47) {
+      machine.reaches_etcd = !machine.reaches_etcd;
+    } else if (roll < 53) {
+      machine.disk().faults = {.failed_write = dice_.pick<std::uint64_t>({0, 100}),
+                               .short_transfer = 100,
+                               .failed_flush = dice_.pick<std::uint64_t>({0, 200})};
+    } else if (roll < 63) {
+      loss_ == Loss::kRot ? rot(machine) : wipe(machine);
+    } else if (roll < 75) {
+      change_plan();
+    } else if (roll < 82) {
+      ambushes_left_ = dice_.between(1, 4);
+      ambush(machine);
+    } else if (roll < 88) {
+      world_.run_for(std::chrono::milliseconds(2500));
+    } else {
+      end_some_faults();
+    }
+    for (Machine& each : world_.machines) {
+      if (dice_.percent(30)) each.start();
+    }
+  }
+
+  void cut_power(Machine& machine) {
+    ++counts_.power_cuts;
+    if (dice_.percent(25)) {
+      for (Machine& each : world_.machines) each.cut_power();
+    } else if (dice_.percent(50) && machine.is_running()) {
+      machine.disk().faults.calls_until_stop = dice_.between(1, 40);
+    } else {
+      machine.cut_power();
+    }
+  }
+
+  void cut_links(Machine& machine) {
+    ++counts_.cut_links;
+    const std::uint64_t ways = dice_.between(1, 3);
+    const std::uint64_t chance = dice_.pick<std::uint64_t>({50, 100});
+    for (const std::string& peer : world_.names) {
+      if (!dice_.percent(chance)) continue;
+      if ((ways & 1) != 0) world_.cut_links.emplace(machine.name(), peer);
+      if ((ways & 2) != 0) world_.cut_links.emplace(peer, machine.name());
+    }
+    if (dice_.percent(50)) machine.reaches_etcd = false;
+  }
+
+  void end_some_faults() {
+    world_.cut_links.clear();
+    for (Machine& machine : world_.machines) {
+      machine.reaches_etcd = true;
+      if (machine.is_running()) machine.disk().faults = {};
+    }
+  }
+
+  static bool is_whole(Machine& machine, std::uint32_t partition) {
+    return machine.is_running() &&
+           std::ranges::any_of(machine.node().report(), [&](const cluster::ReplicaReport& each) {
+             return each.partition == partition && each.is_whole;
+           });
+  }
+
+  void wipe(Machine& machine) {
+    if (loss_ != Loss::kWipes) return;
+    for (std::uint32_t number = 0; number < clients_.size(); ++number) {
+      const Register plan = plan_of(number);
+      for (Machine& other : world_.machines) {
+        if (&other != &machine && plan.is_held_by(other.name()) && !is_whole(other, number)) return;
+      }
+    }
+    ++counts_.wiped_disks;
+    machine.wipe_disk();
+  }
+
+  // One byte of a segment that is not the last.
+  void rot(Machine& machine) {
+    if (rotten_ != nullptr && rotten_ != &machine) return;
+    const std::string directory = std::string(Machine::kDirectory) + "/s/partition-0/";
+    std::vector<std::string> logs = machine.disk()
+                                        .list(directory.substr(0, directory.size() - 1))
+                                        .value_or(std::vector<std::string>());
+    std::erase_if(logs, [](const std::string& name) { return !name.ends_with(".log"); });
+    std::ranges::sort(logs);
+    if (logs.size() < 2 || logs.front().substr(0, 20) == logs.back().substr(0, 20)) return;
+    const auto file =
+        machine.disk().open(directory + logs.front(), io::Access::kWrite, io::Caching::kCached);
+    if (!file) return;
+    const std::size_t position = (*file)->read_string(0, 1 << 16).value_or("").rfind("SLCK");
+    if (position == std::string::npos) return;
+    world_.trace(machine.name() + " has damage in " + logs.front());
+    rotten_ = &machine;
+    std::ignore = (*file)->write(position + 9, "?");
+  }
+
+  void change_plan() {
+    const std::uint32_t partition = any_partition();
+    Register plan = plan_of(partition);
+    if (dice_.percent(50)) plan.wanted_leader = any_machine().name();
+    // A damaged replica must not be left as the only one that has the records.
+    if (dice_.percent(80) && loss_ != Loss::kRot) {
+      plan.next_members = world_.names;
+      const std::size_t size = dice_.between(loss_ == Loss::kNone ? 1 : 3, world_.names.size());
+      while (plan.next_members.size() > size) std::erase(plan.next_members, any_machine().name());
+      is_changing_members_ = true;
+    }
+    world_.apply(
+        {.puts = {{cluster::register_key(kReplicatedId, partition), encode_record(plan)}}});
+  }
+
+  void heal_and_check() {
+    world_.trace("the faults end");
+    is_healed_ = true;
+    ambushes_left_ = 0;
+    world_.weather = {};
+    for (Machine& machine : world_.machines) machine.start();
+    end_some_faults();
+    const io::Duration deadline = world_.now() + kTimeToHeal;
+    for (std::uint32_t number = 0; number < clients_.size(); ++number) {
+      const std::uint64_t confirmed_before = clients_[number].confirmed_records();
+      for (std::string lack; !(lack = find_lack(number, confirmed_before)).empty();) {
+        if (world_.now() > deadline) {
+          throw std::runtime_error("partition " + std::to_string(number) + ": " + lack);
+        }
+        world_.run_for(std::chrono::milliseconds(100));
+        end_some_faults();
+      }
+      counts_.confirmed_records += clients_[number].confirmed_records();
+      counts_.epochs += plan_of(number).epoch;
+    }
+    counts_.member_changes += is_changing_members_ ? 1 : 0;
+  }
+
+  // What keeps the partition from being well, if anything does.
+  std::string find_lack(std::uint32_t number, std::uint64_t confirmed_before) {
+    ClusterClients& clients = clients_[number];
+    clients.check_callbacks();
+    const Register plan = plan_of(number);
+    const bool has_gone_on = clients.confirmed_records() > confirmed_before;
+    if (!has_gone_on || clients.has_unconfirmed_ids()) {
+      for (Machine& machine : world_.machines) {
+        const std::optional<ClusterStream> view = view_of(machine);
+        if (view && view->partitions[number].is_led_here) {
+          clients.publish(machine, *view->stream, !has_gone_on && !clients.has_unconfirmed_ids());
+        }
+      }
+      return "nothing is confirmed once the faults have ended";
+    }
+    if (!plan.next_members.empty() || !plan.wanted_leader.empty() ||
+        !has_node(plan.members, plan.leader)) {
+      return "a change of members or of leader is not carried out";
+    }
+    for (const std::string& member : plan.members) {
+      if (!is_whole(world_.machines[member[0] - 'a'], number)) return member + " is not whole";
+    }
+    for (const std::string& member : plan.members) {
+      const std::optional<ClusterStream> view = view_of(world_.machines[member[0] - 'a']);
+      if (!view || !view->partitions[number].is_readable_here || !clients.read_all(*view->stream)) {
+        return member + " does not have every record";
+      }
+    }
+    return {};
+  }
+
+  enum class Loss { kNone, kWipes, kRot };
+
+  Dice dice_;
+  ClusterCounts& counts_;
+  SimulatedCluster world_;
+  StreamConfig config_;
+  cluster::StreamRecord record_;
+  std::deque<ClusterClients> clients_;
+  Loss loss_ = Loss::kNone;
+  const Machine* rotten_ = nullptr;
+  std::uint64_t ambushes_left_ = 0;
+  std::uint32_t ambushed_epoch_ = 0;
+  bool is_changing_members_ = false;
+  bool is_healed_ = false;
+};
+
+}  // namespace
+
+void run_cluster_schedule(std::uint64_t seed, ClusterCounts& counts) {
+  ClusterSchedule(seed, counts).run();
+}
+
+}  // namespace sluice::test
