@@ -149,6 +149,7 @@ void CommitQueue::restart(Promised promised) {
 void CommitQueue::fail_flights() {
   const std::optional<Error> failure = std::exchange(failure_, std::nullopt);
   dispatched_bytes_at_flush_ = dispatched_bytes_;
+  written_offset_ = promised_->flushed_offset;
   for (; !flights_.empty(); flights_.pop_front()) {
     for (const Share& share : flights_.front().shares) share.finish(&*failure);
   }
