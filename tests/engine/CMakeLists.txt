@@ -8,7 +8,8 @@ sluice_add_tests(engine_tests
 
 sluice_add_tests(edit_tests
   SOURCES arrow_test.cc backup_test.cc condition_test.cc edit_model_test.cc erasure_test.cc
-          guest_test.cc look_up_test.cc scrub_test.cc steered_engine.cc truncation_test.cc
+          guest_test.cc look_up_test.cc replica_test.cc scrub_test.cc steered_engine.cc
+          truncation_test.cc
   LIBRARIES sluice_test_support sluice_index sluice_io)
 
 sluice_add_tests(archive_tests SOURCES archive_copies_test.cc archive_stall_test.cc archive_test.cc
