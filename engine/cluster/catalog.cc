@@ -8,9 +8,9 @@
 namespace sluice::cluster {
 namespace {
 
-template <typename T>
+template <typename T, auto Decode = decode_record<T>>
 std::optional<Revised<T>> decode_revised(const Entry& entry) {
-  std::optional<T> value = decode_record<T>(*entry.value);
+  std::optional<T> value = Decode(*entry.value);
   if (!value) return std::nullopt;
   return Revised<T>{*std::move(value), entry.revision};
 }
@@ -73,7 +73,7 @@ void Catalog::take(const Entry& entry) {
 
   revision = std::max(revision, entry.revision);
   if (key.starts_with(kRegistersPrefix)) {
-    update(registers, key, decode_revised<Register>);
+    update(registers, key, decode_revised<Register, decode_register>);
   } else if (key.starts_with(kStreamsPrefix)) {
     update(streams, key.substr(kStreamsPrefix.size()), decode_known_stream);
   } else if (key.starts_with(kNodesPrefix)) {

@@ -1,6 +1,5 @@
 #include "sluice/cluster.h"
 
-#include <algorithm>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -9,6 +8,7 @@
 #include "engine/cluster/admin_state.h"
 #include "engine/cluster/adoption.h"
 #include "engine/cluster/failure.h"
+#include "engine/cluster/net/text.h"
 #include "engine/cluster/runner.h"
 #include "io/support/try.h"
 #include "sluice/limits.h"
@@ -17,19 +17,9 @@ namespace sluice {
 namespace cluster {
 namespace {
 
-// Etcd and Links check their own.
+// Etcd and Links check the rest.
 Result<> check_cluster_options(const ClusterOptions& options) {
-  const auto is_allowed = [](char each) {
-    return (each >= 'a' && each <= 'z') || (each >= 'A' && each <= 'Z') ||
-           (each >= '0' && each <= '9') || each == '.' || each == '_' || each == '-';
-  };
-  if (options.node.empty() || options.node.size() > limits::kMaxNodeNameBytes ||
-      !std::ranges::all_of(options.node, is_allowed)) {
-    return failure(ErrorCode::kInvalidArgument, in_quotes(options.node) +
-                                                    " cannot name a node; use 1 to " +
-                                                    std::to_string(limits::kMaxNodeNameBytes) +
-                                                    " letters, digits, '.', '_' and '-'");
-  }
+  SLUICE_TRY(check_cluster_or_node_name("node", options.node));
   if (options.directory.empty()) {
     return failure(ErrorCode::kInvalidArgument, "a node needs a directory; name one");
   }

@@ -58,10 +58,11 @@ Result<std::vector<ClusterStatus::Copy>> Muster::survivors_of(
   std::erase_if(survivors, [&](const auto& copy) { return !has_node(held.members, copy.node); });
 
   const std::size_t majority = held.members.size() / 2 + 1;
-  const std::size_t voters = std::ranges::count_if(
-      survivors, [&](const auto& copy) { return copy.is_whole || held.is_recovering; });
+  const std::size_t whole = std::ranges::count_if(survivors, &ClusterStatus::Copy::is_whole);
   // Voters must meet every majority. A leader needs none, and makes the others whole in time.
-  const bool can_elect = voters > held.members.size() - majority || !partition.leader.empty();
+  const bool can_elect =
+      !partition.leader.empty() || (held.is_recovering ? survivors.size() == held.members.size()
+                                                       : whole > held.members.size() - majority);
   if (survivors.size() >= majority && can_elect) return {};
 
   for (const std::string& member : held.members) {

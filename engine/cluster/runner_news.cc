@@ -17,10 +17,11 @@ void Runner::watch_etcd(Revision after) {
   const Etcd::Watcher watcher{
       .on_listing =
           [&](Listing listing) {
-            // An etcd that has lost data counts again from a lower revision.
             const bool has_gone_back = std::exchange(watched, listing.revision) > listing.revision;
             post([this, has_gone_back, listing = std::move(listing)] {
-              if (has_gone_back || listing.revision > catalog_.revision) take_listing(listing);
+              if (has_gone_back)
+                notice("etcd has gone back to an earlier state, and is not believed");
+              take_listing(listing);
             });
           },
       .on_changes =
@@ -42,14 +43,14 @@ Result<> Runner::refresh() {
   Listing listing = SLUICE_TRY(etcd_->list("", etcd_stop_.get_token()));
   const Revision revision = listing.revision;
   post([this, listing = std::move(listing)] {
-    if (listing.revision > catalog_.revision) take_listing(listing);
+    take_listing(listing);
     publish();
   });
   return views_->wait_until_at(revision);
 }
 
 void Runner::take_listing(const Listing& listing) {
-  if (has_failed_) return;
+  if (has_failed_ || listing.revision <= catalog_.revision) return;
   for (const auto& [name, stream] : catalog_.streams) changed_streams_.insert(name);
   catalog_ = Catalog::of(listing);
   for (const auto& [name, stream] : catalog_.streams) changed_streams_.insert(name);

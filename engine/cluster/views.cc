@@ -95,7 +95,7 @@ void Views::set_counters(const ClusterCounters& counters) {
 void Views::set_revision(Revision revision) {
   {
     const std::scoped_lock lock(mutex_);
-    revision_ = std::max(revision_, revision);
+    revision_ = revision;
   }
   has_changed_.notify_all();
 }

@@ -158,7 +158,7 @@ struct ClusterOptions {
   std::function<void(const std::string& stream)> on_change;
   std::function<void(const std::string& line)> on_notice;  // For the host's log.
   std::function<void(const std::string& node, std::string_view message)> on_message;
-  // The node has stopped for good, since another process has taken its name, or etcd has lost it.
+  // The node has stopped for good, since another process has taken its name, or it was forgotten.
   std::function<void(const Error&)> on_failure;
 };
 
