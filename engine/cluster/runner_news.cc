@@ -51,9 +51,7 @@ Result<> Runner::refresh() {
 
 void Runner::take_listing(const Listing& listing) {
   if (has_failed_ || listing.revision <= catalog_.revision) return;
-  for (const auto& [name, stream] : catalog_.streams) changed_streams_.insert(name);
   catalog_ = Catalog::of(listing);
-  for (const auto& [name, stream] : catalog_.streams) changed_streams_.insert(name);
   if (!check_own_name()) return;
   node_->take_listing(listing);
   update_peers();

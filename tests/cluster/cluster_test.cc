@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "engine/cluster/changes.h"
+#include "engine/cluster/offset_table.h"
 #include "tests/cluster/nodes.h"
 #include "tests/support/patience.h"
 
@@ -80,6 +81,37 @@ TEST(Cluster, KeepsOffsetsWhenTheirLeaderStopsAndNeedsNoEtcdForThem) {
   nodes.etcd().start();
 }
 
+TEST(Cluster, AnswersNoQueryWithoutAMajorityAndStopsAllTheSame) {
+  Nodes nodes({"a", "b"});
+  ok(nodes.admin().create("orders", {}));
+  ok(nodes.store("a", "orders", "billing", 1));
+  const std::string keeper = nodes.await_whole(".offsets", {"a", "b"}).leader;
+  const auto view = ok(nodes[keeper].wait_for("orders", kPatience));
+  nodes.stop(keeper == "a" ? "b" : "a");
+
+  std::optional<Result<std::optional<std::uint64_t>>> answer;
+  nodes[keeper].query_offset(*view, 0, "billing", [&](const auto& given) { answer = given; });
+  nodes.stop(keeper);
+  EXPECT_EQ(error_of(answer.value()).code, ErrorCode::kClosed);
+}
+
+TEST(Cluster, LetsNoLateRequestOverwriteAnOffsetOnTheNextLeader) {
+  const Scratch scratch;
+  const Stream stream =
+      ok(ok(Engine::start()).create(scratch / "offsets", cluster::OffsetTable::stream_config()));
+  const auto store_and_query = [&](const std::string& node, cluster::RequestId id,
+                                   std::uint64_t offset) {
+    const cluster::OffsetKey key{1, 0, "billing"};
+    const cluster::OffsetRequest request{id, {{key, {offset}}}, {key}};
+    return ok(cluster::OffsetTable(stream).serve({{node, request}})).at(node).found.at(key).offset;
+  };
+  EXPECT_EQ(store_and_query("a", {.start_token = 7, .number = 2}, 20), 20);
+  EXPECT_EQ(store_and_query("a", {.start_token = 7, .number = 1}, 10), 20);
+  EXPECT_EQ(store_and_query("b", {.start_token = 8, .number = 1}, 30), 30);
+  EXPECT_EQ(store_and_query("a", {.start_token = 7, .number = 2}, 20), 30);
+  EXPECT_EQ(store_and_query("a", {.start_token = 9, .number = 1}, 5), 5);
+}
+
 TEST(Cluster, TakesNoWipedCopiedOrOldDirectoryForTheNodeThatItWas) {
   namespace fs = std::filesystem;
   Nodes nodes;
@@ -110,8 +142,8 @@ TEST(Cluster, TakesNoWipedCopiedOrOldDirectoryForTheNodeThatItWas) {
 }
 
 TEST(Cluster, GivesANameAndADirectoryToOneProcess) {
-  Nodes nodes({});
   std::promise<Error> failure;
+  Nodes nodes({});
   ClusterOptions options = nodes.options("a");
   options.on_failure = [&](const Error& error) { failure.set_value(error); };
   nodes.start(options);
@@ -137,9 +169,9 @@ TEST(Cluster, GivesANameAndADirectoryToOneProcess) {
 }
 
 TEST(Cluster, PassesHostsMessagesInOrderAndRefusesToWaitInACallback) {
-  Nodes nodes({"a"});
   Names heard;
   std::promise<Result<>> refreshed;
+  Nodes nodes({"a"});
   ClusterOptions options = nodes.options("b");
   options.labels = {{"zone", "west"}};
   options.on_message = [&](const std::string& node, std::string_view message) {
