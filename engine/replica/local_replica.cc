@@ -113,7 +113,7 @@ Result<ReplicaState> LocalReplica::install(const Parcel& parcel) {
   SLUICE_TRY(halt({}));
   Caretaker& caretaker = stream_->writer->caretaker();
   if (!base->restart_offset) SLUICE_TRY(caretaker.seal_unless_empty({&partition_, 1}));
-  SLUICE_TRY(caretaker.while_paused(partition_, [&] { return take_in_base(*base); }));
+  SLUICE_TRY(caretaker.try_while_paused(partition_, [&] { return take_in_base(*base); }));
   const ReplicaState after = SLUICE_TRY(halt({}));
   return take_role(ReplicaRole::Kind::kFollower, after);
 }
@@ -168,8 +168,8 @@ Result<ReplicaState> LocalReplica::clear() {
   SLUICE_TRY(file().note_loss());
   SLUICE_TRY(halt({.cut_offset = before.committed_offset}));
   if (!SLUICE_TRY(log()->snapshot()).segments.empty()) {
-    SLUICE_TRY(stream_->writer->caretaker().while_paused(partition_,
-                                                         [&] { return begin_segment_at(0, {}); }));
+    SLUICE_TRY(stream_->writer->caretaker().try_while_paused(
+        partition_, [&] { return begin_segment_at(0, {}); }));
   }
   SLUICE_TRY(file().update([](auto& stored) { stored.markers = {LogPoint{}}; }));
   return halt({});

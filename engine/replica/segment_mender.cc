@@ -62,8 +62,8 @@ Result<std::optional<OffsetRange>> SegmentMender::advance() {
     SLUICE_TRY(add(parcel, /*is_own=*/true));
   }
   if (has_taken_any_ && left_.first == left_.next) {
-    SLUICE_TRY(stream_->writer->caretaker().between_rewrites(log_.partition(),
-                                                             [this] { return finish(); }));
+    SLUICE_TRY(stream_->writer->caretaker().try_between_rewrites(log_.partition(),
+                                                                 [this] { return finish(); }));
   }
   builder_.reset();
   log_.set_damaged_offset(std::nullopt);

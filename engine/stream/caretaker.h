@@ -59,11 +59,12 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   Result<std::uint64_t> erase(const Filter& filter, std::span<const std::uint32_t> partitions,
                               const OnProgress& on_progress);
 
-  // These are for a replica. The first two need it to have no run that is not committed.
-  Result<> while_paused(std::uint32_t number, const std::function<Result<>()>& change);
+  // These are for a replica, and the first two need it to have no run that is not committed. The
+  // last two fail with kUnavailable during a caller's job, since that can be long.
   Result<> seal_unless_empty(std::span<const std::uint32_t> partitions);
+  Result<> try_while_paused(std::uint32_t number, const std::function<Result<>()>& change);
   // Runs `change` with no rewrite of the partition under way.
-  Result<> between_rewrites(std::uint32_t number, const std::function<Result<>()>& change);
+  Result<> try_between_rewrites(std::uint32_t number, const std::function<Result<>()>& change);
 
  private:
   using Settle = PartitionWriter::Settle;
@@ -86,6 +87,9 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   // True if the last segment holds trimmed records, so that sealing it leads to their deletion.
   Result<bool> apply_limits(std::uint32_t number, const StreamConfig& config,
                             const std::optional<AgeCut>& cut);
+  Result<> unless_requested(const std::function<Result<>()>& body);
+  // Needs `request_mutex_`.
+  Result<> while_paused(std::uint32_t number, const std::function<Result<>()>& change);
   // Runs `body` with the background's rewrites held off.
   Result<std::uint64_t> as_callers_job(const std::function<Result<std::uint64_t>()>& body);
   // These two return how many records were erased, or without an erasure, dropped.
@@ -140,6 +144,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   bool rewriting_ = false;
   std::uint64_t limits_round_ = 0;
 
+  std::mutex replica_mutex_;  // So that replicas wait for each other. Taken before the next.
   std::mutex request_mutex_;  // Held by a caller for the whole of its rewrite or pause.
   std::atomic<bool> stopping_ = false;
 

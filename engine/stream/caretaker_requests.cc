@@ -85,6 +85,7 @@ Result<> Caretaker::apply_retention() {
 
 Result<> Caretaker::truncate(std::uint32_t number, std::uint64_t from_offset) {
   if (log_->context().is_replicated) return refuse_replica(log_->context().layout);
+  const std::scoped_lock one_at_a_time(request_mutex_);
   return while_paused(number, [&] {
     return truncate_partition(log_, core_.read_pool(), number, from_offset,
                               codec_for(config().compression));
@@ -93,13 +94,13 @@ Result<> Caretaker::truncate(std::uint32_t number, std::uint64_t from_offset) {
 
 Result<> Caretaker::start_at(std::uint32_t number, std::uint64_t offset) {
   if (log_->context().is_replicated) return refuse_replica(log_->context().layout);
+  const std::scoped_lock one_at_a_time(request_mutex_);
   SLUICE_TRY(while_paused(number, [&] { return start_partition_at(partition(number), offset); }));
   return seal_trimmed({&number, 1});
 }
 
 Result<> Caretaker::while_paused(std::uint32_t number, const std::function<Result<>()>& change) {
   if (number >= writers_.size()) return log_->no_such_partition(number);
-  const std::scoped_lock one_at_a_time(request_mutex_);
   PartitionWriter& writer = *writers_[number];
   SLUICE_TRY(wait_for_all(core_.runtime(), 1, [&](std::size_t /*each*/, auto on_paused) {
     writer.pause(std::move(on_paused));
@@ -119,12 +120,26 @@ Result<> Caretaker::while_paused(std::uint32_t number, const std::function<Resul
   return changed;
 }
 
-Result<> Caretaker::between_rewrites(std::uint32_t number,
+Result<> Caretaker::unless_requested(const std::function<Result<>()>& body) {
+  const std::scoped_lock in_turn(replica_mutex_);
+  const std::unique_lock one_at_a_time(request_mutex_, std::try_to_lock);
+  if (one_at_a_time) return body();
+  return fail(ErrorCode::kUnavailable,
+              log_->context().layout.directory() + " is being compacted or archived; try again");
+}
+
+Result<> Caretaker::try_while_paused(std::uint32_t number,
                                      const std::function<Result<>()>& change) {
-  const std::scoped_lock one_at_a_time(request_mutex_);
-  Result<> changed = exclusively([&] {
-    if (job_ && job_->partition() == number) job_.reset();
-    return change();
+  return unless_requested([&] { return while_paused(number, change); });
+}
+
+Result<> Caretaker::try_between_rewrites(std::uint32_t number,
+                                         const std::function<Result<>()>& change) {
+  Result<> changed = unless_requested([&] {
+    return exclusively([&] {
+      if (job_ && job_->partition() == number) job_.reset();
+      return change();
+    });
   });
   consider_rewrite(number);
   archiver_->poke();

@@ -57,7 +57,7 @@ void ClusterClients::add(Batch& batch, const std::string& name,
   }
 }
 
-void ClusterClients::publish(Machine& machine, const Stream& stream, bool has_news) {
+void ClusterClients::publish(SimulatedNode& machine, const Stream& stream, bool has_news) {
   Connection& connection = connections_[machine.name()];
   if (has_news && world_.dice.percent(50)) {
     publish_unnamed(connection, stream);

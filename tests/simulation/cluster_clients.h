@@ -21,8 +21,8 @@ class ClusterClients {
 
   // To any replica, whether it leads or only believes so. The named publisher first sends again
   // what it has had no confirm for, and adds more if `has_news`.
-  void publish(Machine& machine, const Stream& stream, bool has_news);
-  void disconnect(const Machine& machine) { connections_.erase(machine.name()); }
+  void publish(SimulatedNode& machine, const Stream& stream, bool has_news);
+  void disconnect(const SimulatedNode& machine) { connections_.erase(machine.name()); }
   bool has_unconfirmed_ids() const { return confirmed_id_ < last_id_; }
   std::uint64_t confirmed_records() const { return confirmed_records_; }
 

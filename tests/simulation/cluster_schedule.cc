@@ -23,19 +23,19 @@ class ClusterSchedule {
 
   ~ClusterSchedule() {
     world_.on_stream_change = nullptr;
-    for (Machine& machine : world_.machines) machine.kill();
+    for (SimulatedNode& machine : world_.machines) machine.kill();
   }
 
   void run() {
     create_stream();
-    for (Machine& machine : world_.machines) {
+    for (SimulatedNode& machine : world_.machines) {
       machine.on_kill = [this, &machine] {
         for (ClusterClients& each : clients_) each.disconnect(machine);
         counts_.mended_segments += machine.node().counters().mended_segments;
       };
       if (dice_.percent(95)) machine.start();
     }
-    world_.on_stream_change = [this](Machine& machine) { watch_for_new_leader(machine); };
+    world_.on_stream_change = [this](SimulatedNode& machine) { watch_for_new_leader(machine); };
     if (dice_.percent(70)) {
       world_.weather = {dice_.pick<std::uint64_t>({0, 2, 15}), dice_.pick<std::uint64_t>({0, 10}),
                         dice_.pick<std::uint64_t>({0, 3, 20}), dice_.pick<std::uint64_t>({0, 25}),
@@ -44,7 +44,7 @@ class ClusterSchedule {
     for (auto left = dice_.between(4, 12); left > 0; --left) {
       for (auto uses = dice_.between(1, 4); uses > 0; --uses) {
         world_.run_for(std::chrono::milliseconds(dice_.pick({0, 2, 20, 100, 600})));
-        for (Machine& machine : world_.machines) use(machine);
+        for (SimulatedNode& machine : world_.machines) use(machine);
       }
       world_.run_for(std::chrono::microseconds(dice_.pick({0, 300, 1000, 5000})));
       cause_fault();
@@ -77,13 +77,13 @@ class ClusterSchedule {
                        : record_.first_register(partition);
   }
 
-  static std::optional<ClusterStream> view_of(Machine& machine) {
+  static std::optional<ClusterStream> view_of(SimulatedNode& machine) {
     if (!machine.is_running() || machine.is_paused()) return std::nullopt;
     std::optional<ClusterStream> view = machine.node().describe(kReplicatedName);
     return view && view->stream ? view : std::nullopt;
   }
 
-  void use(Machine& machine) {
+  void use(SimulatedNode& machine) {
     const std::optional<ClusterStream> view = view_of(machine);
     for (std::uint32_t number = 0; view && number < clients_.size(); ++number) {
       if (dice_.percent(view->partitions[number].is_led_here ? 90 : 3)) {
@@ -95,7 +95,7 @@ class ClusterSchedule {
   }
 
   // Much can go wrong only in a leader's first moments.
-  void watch_for_new_leader(Machine& machine) {
+  void watch_for_new_leader(SimulatedNode& machine) {
     if (ambushes_left_ == 0) return;
     machine.after({}, [this, &machine] {
       const std::optional<ClusterStream> view = view_of(machine);
@@ -110,7 +110,7 @@ class ClusterSchedule {
   }
 
   // It writes what few others get, or only lets its readers see what it has inherited.
-  void ambush(Machine& machine) {
+  void ambush(SimulatedNode& machine) {
     const std::optional<ClusterStream> view = view_of(machine);
     if (!view) return;
     for (const std::string& peer : world_.names) {
@@ -123,22 +123,22 @@ class ClusterSchedule {
       machine.kill();
       std::erase_if(world_.cut_links,
                     [&](const auto& link) { return link.first == machine.name(); });
-      for (Machine& other : world_.machines) {
+      for (SimulatedNode& other : world_.machines) {
         if (&other != &machine) other.start();
       }
     });
   }
 
-  Machine& any_machine() { return world_.machines[dice_.below(world_.machines.size())]; }
+  SimulatedNode& any_machine() { return world_.machines[dice_.below(world_.machines.size())]; }
   std::uint32_t any_partition() { return static_cast<std::uint32_t>(dice_.below(clients_.size())); }
 
-  Machine& victim() {
+  SimulatedNode& victim() {
     const std::string leader = plan_of(any_partition()).leader;
     return leader.empty() || dice_.percent(45) ? any_machine() : world_.machines[leader[0] - 'a'];
   }
 
   void cause_fault() {
-    Machine& machine = victim();
+    SimulatedNode& machine = victim();
     const std::uint64_t roll = dice_.below(100);
     if (roll < 10) {
       machine.kill();
@@ -167,15 +167,15 @@ class ClusterSchedule {
     } else {
       end_some_faults();
     }
-    for (Machine& each : world_.machines) {
+    for (SimulatedNode& each : world_.machines) {
       if (dice_.percent(30)) each.start();
     }
   }
 
-  void cut_power(Machine& machine) {
+  void cut_power(SimulatedNode& machine) {
     ++counts_.power_cuts;
     if (dice_.percent(25)) {
-      for (Machine& each : world_.machines) each.cut_power();
+      for (SimulatedNode& each : world_.machines) each.cut_power();
     } else if (dice_.percent(50) && machine.is_running()) {
       machine.disk().faults.calls_until_stop = dice_.between(1, 40);
     } else {
@@ -183,7 +183,7 @@ class ClusterSchedule {
     }
   }
 
-  void cut_links(Machine& machine) {
+  void cut_links(SimulatedNode& machine) {
     ++counts_.cut_links;
     const std::uint64_t ways = dice_.between(1, 3);
     const std::uint64_t chance = dice_.pick<std::uint64_t>({50, 100});
@@ -197,24 +197,24 @@ class ClusterSchedule {
 
   void end_some_faults() {
     world_.cut_links.clear();
-    for (Machine& machine : world_.machines) {
+    for (SimulatedNode& machine : world_.machines) {
       machine.reaches_etcd = true;
       if (machine.is_running()) machine.disk().faults = {};
     }
   }
 
-  static bool is_whole(Machine& machine, std::uint32_t partition) {
+  static bool is_whole(SimulatedNode& machine, std::uint32_t partition) {
     return machine.is_running() &&
            std::ranges::any_of(machine.node().report(), [&](const cluster::ReplicaReport& each) {
              return each.partition == partition && each.is_whole;
            });
   }
 
-  void wipe(Machine& machine) {
+  void wipe(SimulatedNode& machine) {
     if (loss_ != Loss::kWipes) return;
     for (std::uint32_t number = 0; number < clients_.size(); ++number) {
       const Register plan = plan_of(number);
-      for (Machine& other : world_.machines) {
+      for (SimulatedNode& other : world_.machines) {
         if (&other != &machine && plan.is_held_by(other.name()) && !is_whole(other, number)) return;
       }
     }
@@ -223,9 +223,9 @@ class ClusterSchedule {
   }
 
   // One byte of a segment that is not the last.
-  void rot(Machine& machine) {
+  void rot(SimulatedNode& machine) {
     if (rotten_ != nullptr && rotten_ != &machine) return;
-    const std::string directory = std::string(Machine::kDirectory) + "/s/partition-0/";
+    const std::string directory = std::string(SimulatedNode::kDirectory) + "/s/partition-0/";
     std::vector<std::string> logs = machine.disk()
                                         .list(directory.substr(0, directory.size() - 1))
                                         .value_or(std::vector<std::string>());
@@ -262,7 +262,7 @@ class ClusterSchedule {
     is_healed_ = true;
     ambushes_left_ = 0;
     world_.weather = {};
-    for (Machine& machine : world_.machines) machine.start();
+    for (SimulatedNode& machine : world_.machines) machine.start();
     end_some_faults();
     const io::Duration deadline = world_.now() + kTimeToHeal;
     for (std::uint32_t number = 0; number < clients_.size(); ++number) {
@@ -287,7 +287,7 @@ class ClusterSchedule {
     const Register plan = plan_of(number);
     const bool has_gone_on = clients.confirmed_records() > confirmed_before;
     if (!has_gone_on || clients.has_unconfirmed_ids()) {
-      for (Machine& machine : world_.machines) {
+      for (SimulatedNode& machine : world_.machines) {
         const std::optional<ClusterStream> view = view_of(machine);
         if (view && view->partitions[number].is_led_here) {
           clients.publish(machine, *view->stream, !has_gone_on && !clients.has_unconfirmed_ids());
@@ -320,7 +320,7 @@ class ClusterSchedule {
   cluster::StreamRecord record_;
   std::deque<ClusterClients> clients_;
   Loss loss_ = Loss::kNone;
-  const Machine* rotten_ = nullptr;
+  const SimulatedNode* rotten_ = nullptr;
   std::uint64_t ambushes_left_ = 0;
   std::uint32_t ambushed_epoch_ = 0;
   bool is_changing_members_ = false;

@@ -24,16 +24,16 @@ const bool kIsTracing = is_tracing();
 
 }  // namespace
 
-Machine::Machine(SimulatedCluster& world, std::string name)
+SimulatedNode::SimulatedNode(SimulatedCluster& world, std::string name)
     : world_(world),
       name_(std::move(name)),
       disk_(std::make_unique<SimulatedDisk>(world.dice, io::kMinAlignmentBytes, Cheat::kNone)) {
   clocks_.wall += std::chrono::milliseconds(world.dice.below(3000));
 }
 
-bool Machine::is_paused() const { return world_.now() < paused_until_; }
+bool SimulatedNode::is_paused() const { return world_.now() < paused_until_; }
 
-void Machine::start() {
+void SimulatedNode::start() {
   if (is_running()) return;
   world_.trace(name_ + " starts");
   Dice& dice = world_.dice;
@@ -55,7 +55,7 @@ void Machine::start() {
   after({}, [this] { tick(); });
 }
 
-void Machine::kill(bool is_silent) {
+void SimulatedNode::kill(bool is_silent) {
   if (!is_running()) return;
   world_.trace(name_ + " is killed");
   ++life_;
@@ -75,32 +75,32 @@ void Machine::kill(bool is_silent) {
   is_watch_due_ = is_engine_due_ = false;
   if (is_silent) return;
   world_.after(world_.network_delay(), [&world = world_, name = name_] {
-    for (Machine& peer : world.machines) {
+    for (SimulatedNode& peer : world.machines) {
       if (peer.is_running()) peer.after({}, [&peer, name] { peer.node().note_disconnected(name); });
     }
   });
 }
 
-void Machine::cut_power() {
+void SimulatedNode::cut_power() {
   kill(/*is_silent=*/world_.dice.percent(30));
   world_.trace(name_ + " loses power");
   disk_->restart_after_power_cut();
   clocks_.reboot();
 }
 
-void Machine::wipe_disk() {
+void SimulatedNode::wipe_disk() {
   kill();
   world_.trace(name_ + " is wiped");
   disk_ = std::make_unique<SimulatedDisk>(world_.dice, io::kMinAlignmentBytes, Cheat::kNone);
   ++incarnation_;
 }
 
-void Machine::pause_for(io::Duration duration) {
+void SimulatedNode::pause_for(io::Duration duration) {
   world_.trace(name_ + " pauses");
   paused_until_ = world_.now() + duration;
 }
 
-void Machine::after(io::Duration delay, cluster::Task task) {
+void SimulatedNode::after(io::Duration delay, cluster::Task task) {
   world_.after(delay, [this, life = life_, task = std::move(task)]() mutable {
     if (life != life_ || !is_running()) return;
     if (is_paused()) {
@@ -116,29 +116,29 @@ void Machine::after(io::Duration delay, cluster::Task task) {
   });
 }
 
-void Machine::tick() {
+void SimulatedNode::tick() {
   runtime_->pass_time(world_.now() - std::exchange(ticked_at_, world_.now()));
   node_->tick();
   watch_etcd();
   after(cluster::Node::kTickInterval, [this] { tick(); });
 }
 
-io::Duration Machine::disk_delay() {
+io::Duration SimulatedNode::disk_delay() {
   return any_scale(world_.dice, 20, world_.dice.percent(world_.weather.slow_disk) ? 12 : 4);
 }
 
-void Machine::run_engine_soon() {
+void SimulatedNode::run_engine_soon() {
   if (!runtime_->has_work() || std::exchange(is_engine_due_, true)) return;
   after(disk_delay(), [this] { run_engine(); });
 }
 
-void Machine::run_engine() {
+void SimulatedNode::run_engine() {
   is_engine_due_ = false;
   for (auto left = world_.dice.pick({1, 3, 30}); left > 0 && runtime_->step(); --left) {
   }
 }
 
-void Machine::watch_etcd() {
+void SimulatedNode::watch_etcd() {
   if (!is_running() || watched_revision_ == world_.etcd.revision() || !reaches_etcd ||
       std::exchange(is_watch_due_, true)) {
     return;
@@ -154,15 +154,15 @@ void Machine::watch_etcd() {
   });
 }
 
-cluster::Uptime Machine::now() { return world_.now(); }
+cluster::Uptime SimulatedNode::now() { return world_.now(); }
 
-std::uint64_t Machine::random() { return world_.dice.any(); }
+std::uint64_t SimulatedNode::random() { return world_.dice.any(); }
 
-void Machine::send(const std::string& node, cluster::Packet packet) {
+void SimulatedNode::send(const std::string& node, cluster::Packet packet) {
   world_.carry(*this, node, packet);
 }
 
-void Machine::transact(cluster::Transaction transaction, OnOutcome on_outcome) {
+void SimulatedNode::transact(cluster::Transaction transaction, OnOutcome on_outcome) {
   Dice& dice = world_.dice;
   if (!reaches_etcd || dice.percent(world_.weather.etcd_timeout)) {
     if (dice.percent(reaches_etcd ? 70 : 10)) {
@@ -186,12 +186,12 @@ void Machine::transact(cluster::Transaction transaction, OnOutcome on_outcome) {
 }
 
 // The work holds handles of the engine, so it must not outlast the process in the queue of events.
-void Machine::run_blocking(cluster::Task work) {
+void SimulatedNode::run_blocking(cluster::Task work) {
   blocking_.emplace(++blocking_count_, std::move(work));
   after(disk_delay(), [this, number = blocking_count_] { blocking_.extract(number).mapped()(); });
 }
 
-void Machine::post(cluster::Task task) {
+void SimulatedNode::post(cluster::Task task) {
   posted_.push_back(std::move(task));
   after(any_scale(world_.dice, 5, 3), [this] {
     cluster::Task first = std::move(posted_.front());
@@ -200,9 +200,9 @@ void Machine::post(cluster::Task task) {
   });
 }
 
-void Machine::notice(const std::string& line) { world_.trace(name_ + ": " + line); }
+void SimulatedNode::notice(const std::string& line) { world_.trace(name_ + ": " + line); }
 
-void Machine::note_stream_change(const std::string& /*name*/) {
+void SimulatedNode::note_stream_change(const std::string& /*name*/) {
   if (world_.on_stream_change) world_.on_stream_change(*this);
 }
 
@@ -232,7 +232,7 @@ io::Duration SimulatedCluster::network_delay() {
 
 cluster::TransactionOutcome SimulatedCluster::apply(const cluster::Transaction& transaction) {
   cluster::TransactionOutcome outcome = etcd.apply(transaction);
-  for (Machine& machine : machines) machine.watch_etcd();
+  for (SimulatedNode& machine : machines) machine.watch_etcd();
   for (const auto& [key, value] : transaction.puts) {
     const auto plan =
         kIsTracing && outcome.succeeded ? cluster::decode_register(value) : std::nullopt;
@@ -247,7 +247,8 @@ cluster::TransactionOutcome SimulatedCluster::apply(const cluster::Transaction& 
   return outcome;
 }
 
-void SimulatedCluster::carry(Machine& from, const std::string& to, const cluster::Packet& packet) {
+void SimulatedCluster::carry(SimulatedNode& from, const std::string& to,
+                             const cluster::Packet& packet) {
   if (cut_links.contains({from.name(), to})) return;
   if (dice.percent(weather.lost)) {
     ++counts.lost;
@@ -258,7 +259,7 @@ void SimulatedCluster::carry(Machine& from, const std::string& to, const cluster
     const auto* const runs = std::get_if<cluster::Runs>(&content);
     counts.bases += runs != nullptr && runs->next_session != 0 ? 1 : 0;
   }
-  Machine& receiver = machines[to.front() - 'a'];
+  SimulatedNode& receiver = machines[to.front() - 'a'];
   const bool is_repeated = dice.percent(weather.repeated);
   counts.late_or_repeated += is_repeated ? 1 : 0;
   // Whichever process is there when it arrives gets it.

@@ -36,12 +36,12 @@ struct NetworkCounts {
 class SimulatedCluster;
 
 // A real Node and a real engine, on a simulated disk.
-class Machine final : public cluster::Surroundings {
+class SimulatedNode final : public cluster::Surroundings {
  public:
   static constexpr const char* kDirectory = "/node";
 
-  Machine(SimulatedCluster& world, std::string name);
-  ~Machine() override { kill(); }
+  SimulatedNode(SimulatedCluster& world, std::string name);
+  ~SimulatedNode() override { kill(); }
 
   const std::string& name() const { return name_; }
   bool is_running() const { return node_ != nullptr; }
@@ -115,7 +115,7 @@ class SimulatedCluster {
   void run_for(io::Duration duration);
   io::Duration network_delay();
   cluster::TransactionOutcome apply(const cluster::Transaction& transaction);
-  void carry(Machine& from, const std::string& to, const cluster::Packet& packet);
+  void carry(SimulatedNode& from, const std::string& to, const cluster::Packet& packet);
   void trace(const std::string& line) const;
 
   Dice& dice;
@@ -124,14 +124,14 @@ class SimulatedCluster {
   SimulatedEtcd etcd;
   cluster::NodeNames names;
   std::set<std::pair<std::string, std::string>> cut_links;  // From one to the other.
-  std::function<void(Machine&)> on_stream_change;           // It must not call the node.
+  std::function<void(SimulatedNode&)> on_stream_change;     // It must not call the node.
 
  private:
   io::Duration now_ = std::chrono::seconds(1);
   std::multimap<io::Duration, cluster::Task> events_;
 
  public:
-  std::deque<Machine> machines;  // Last, so that they stop first.
+  std::deque<SimulatedNode> machines;  // Last, so that they stop first.
 };
 
 }  // namespace sluice::test

@@ -122,7 +122,9 @@ bool Election::has_enough_votes() {
   if (!quorum_since_) quorum_since_ = context_.now();
   const Uptime waited = context_.now() - *quorum_since_;
   if (voters == plan.members.size()) return true;
-  if (certain < needed) return waited >= timing::kForCertainVotes;
+  if (certain < needed) {
+    return waited >= (awaits_more ? timing::kWithoutProgress : timing::kForCertainVotes);
+  }
   return !awaits_more || waited >= timing::kForAllVotes;
 }
 

@@ -35,7 +35,7 @@ class Feed {
   const std::optional<Progress>& progress() const { return progress_; }
   // It is whole, has had all that the leader had when it joined, and knows the present register.
   bool has_caught_up() const;
-  bool is_copying() const { return progress_ && reader_; }
+  bool is_copying() const { return reader_ != nullptr; }
   bool is_settled() const;
 
   void review();

@@ -13,16 +13,13 @@ namespace {
 // if this replica does not know its own history.
 Result<ReplicaState> follow_or_start_anew(const Replica& replica,
                                           const std::vector<LogPoint>& markers,
-                                          std::uint32_t recovered_epoch) {
+                                          const Register& plan) {
   const ReplicaState own = SLUICE_TRY(replica.stop());
-  const bool predates_recovery = own.end().epoch < recovered_epoch;
+  const bool must_keep = own.is_whole && own.end().epoch >= plan.recovered_epoch;
   const bool shares_no_epoch = !markers.empty() && own.end().epoch < markers.front().epoch;
-  if (!shares_no_epoch || (own.is_whole && !predates_recovery)) {
+  if (!plan.was_recovered_without(own.promised_epoch) && (must_keep || !shares_no_epoch)) {
     Result<ReplicaState> followed = replica.follow(markers);
-    if (followed || followed.error().code != ErrorCode::kDamaged ||
-        (own.is_whole && !predates_recovery)) {
-      return followed;
-    }
+    if (followed || followed.error().code != ErrorCode::kDamaged || must_keep) return followed;
   }
   SLUICE_TRY(replica.clear());
   return replica.follow(markers);
@@ -87,8 +84,9 @@ void Follower::reconcile(const Welcome& welcome) {
   commit_offset_ = welcome.commit_offset;
   context_.run(
       context_.changes, life_,
-      [markers = welcome.markers, recovered = context_.plan().recovered_epoch](
-          const Replica& replica) { return follow_or_start_anew(replica, markers, recovered); },
+      [markers = welcome.markers, plan = context_.plan()](const Replica& replica) {
+        return follow_or_start_anew(replica, markers, plan);
+      },
       [this](Result<ReplicaState> state) { go_on_from(std::move(state)); });
 }
 
@@ -110,19 +108,23 @@ void Follower::take(const Runs& runs, std::shared_ptr<const std::string> body) {
   if (runs.first_offset != received_offset_) return;
   Parcel parcel{runs.first_offset, runs.end_offset, runs.next_session != 0, std::move(body)};
   if (parcel.is_base) {
-    install(std::move(parcel), runs.next_session);
+    phase_ = Phase::kBusy;
+    session_ = runs.next_session;
+    base_ = std::move(parcel);
+    install_base_once_flushed();
     return;
   }
   received_offset_ = runs.end_offset;
   context_.replica->append(std::move(parcel));
 }
 
-void Follower::install(Parcel base, Session next_session) {
-  phase_ = Phase::kBusy;
-  session_ = next_session;
+void Follower::install_base_once_flushed() {
+  if (state_.flushed_offset < received_offset_) return;
   context_.run(
       context_.changes, life_,
-      [base = std::move(base)](const Replica& replica) { return replica.install(base); },
+      [base = *std::exchange(base_, std::nullopt)](const Replica& replica) {
+        return replica.install(base);
+      },
       [this](Result<ReplicaState> state) { go_on_from(std::move(state)); });
 }
 
@@ -139,8 +141,12 @@ void Follower::learn_commit(std::uint64_t offset) {
 }
 
 void Follower::note_flushed(std::uint64_t offset) {
-  if (!is_in_step()) return;
+  if (!is_in_step() && !base_) return;
   state_.flushed_offset = offset;
+  if (base_) {
+    install_base_once_flushed();
+    return;
+  }
   state_.committed_offset = std::max(state_.committed_offset, std::min(offset, commit_offset_));
   report();
 }

@@ -34,7 +34,7 @@ class Follower {
 
   void join();
   void reconcile(const Welcome& welcome);
-  void install(Parcel base, Session next_session);
+  void install_base_once_flushed();
   void go_on_from(Result<ReplicaState> state);
   void learn_commit(std::uint64_t offset);
   void report(bool has_missed_runs = false) const;
@@ -48,6 +48,7 @@ class Follower {
   std::uint64_t goal_offset_ = 0;
   std::uint64_t received_offset_ = 0;
   std::uint64_t commit_offset_ = 0;
+  std::optional<Parcel> base_;  // While the runs before it are being flushed.
   bool is_becoming_whole_ = false;
   std::optional<Error> failure_;
   Life life_;

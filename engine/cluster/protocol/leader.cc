@@ -52,6 +52,10 @@ void Leader::review() {
   context_.replica->keep_tombstones(std::ranges::any_of(feeds_, &Feed::is_copying));
   check_health();
   if (!is_established_ || ending_) return;
+  if (!shows_all_) {
+    const Result<OffsetRange> shown = context_.open_stream->offsets(context_.number);
+    shows_all_ = shown && shown->next >= marker_offset_;
+  }
   change_members();
   hand_over();
 }
@@ -101,6 +105,30 @@ void Leader::take(const std::string& peer, const Progress& progress) {
   if (feed == nullptr) return;
   if (feed->take(progress)) progressed_at_ = context_.now();
   advance_commit();
+}
+
+bool Leader::can_spare(const std::string& peer) {
+  return is_serving() && std::ranges::all_of(context_.plan().members, [&](const std::string& node) {
+           return node == peer || has_caught_up(node);
+         });
+}
+
+// The follower may have the only intact copy of some record, so the leader first reads its own.
+void Leader::consider_start_anew(const std::string& peer) {
+  if (context_.now() < next_start_anew_ || !can_spare(peer)) return;
+  next_start_anew_ = Uptime::max();
+  const auto read_all = [end_offset = state_.committed_offset](const Replica& replica) -> Result<> {
+    constexpr std::size_t kStepBytes = std::size_t{1} << 20;
+    ParcelReader reader = replica.reader();
+    for (std::uint64_t offset = 0; offset < end_offset;) {
+      offset = SLUICE_TRY(reader.read(offset, end_offset, kStepBytes)).end_offset;
+    }
+    return {};
+  };
+  context_.run(context_.repairs, life_, read_all, [this, peer](const Result<>& read) {
+    next_start_anew_ = context_.now() + timing::kStale;
+    if (read && can_spare(peer)) context_.send(peer, StartAnew{});
+  });
 }
 
 void Leader::take_run(Parcel run) {

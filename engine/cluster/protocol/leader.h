@@ -23,13 +23,14 @@ class Leader {
   void review();
   void take(const std::string& peer, const Join& join);
   void take(const std::string& peer, const Progress& progress);
+  void consider_start_anew(const std::string& peer);
   void take_run(Parcel run);
   void note_flushed(std::uint64_t offset);
   // Has it hand over to any member that has caught up.
   void wish_to_leave() { wishes_to_leave_ = true; }
 
-  // Its marker is committed, and it takes appends.
-  bool is_serving() const { return is_established_ && handover_ < Handover::kStopping; }
+  // It shows all that earlier leaders confirmed, and takes appends.
+  bool is_serving() const { return shows_all_ && handover_ < Handover::kStopping; }
   bool is_settled() const;
   // Why it is over, if it is. Empty text if it has handed over.
   const std::optional<std::string>& ending() const { return ending_; }
@@ -56,6 +57,7 @@ class Leader {
   // Empty unless a majority of them has the marker.
   std::optional<std::uint64_t> flushed_by_majority(const NodeNames& nodes);
   void advance_commit();
+  bool can_spare(const std::string& peer);
   void check_health();
   void change_members();
   void swap(Register changed);
@@ -68,8 +70,9 @@ class Leader {
   LeaderLog log_;
   const std::uint64_t marker_offset_;
   std::list<Feed> feeds_;
-  Revision revision_ = -1;  // Of the register that the feeds are for.
-  bool is_established_ = false;
+  Revision revision_ = -1;       // Of the register that the feeds are for.
+  bool is_established_ = false;  // Its marker is committed.
+  bool shows_all_ = false;
   std::optional<Joint> joint_;
 
   Uptime had_majority_at_;
@@ -77,6 +80,7 @@ class Leader {
   Uptime next_swap_;
   bool is_swapping_ = false;
 
+  Uptime next_start_anew_{};
   bool wishes_to_leave_ = false;
   Handover handover_ = Handover::kNone;
   Uptime drain_deadline_{};

@@ -138,8 +138,14 @@ struct Fetched {
   std::uint64_t end_offset = 0;
 };
 
+// From a follower whose damage cannot be mended: may it give up all that it has? From the leader:
+// it may.
+struct StartAnew {
+  static auto fields(auto& /*self*/) { return std::tuple(); }
+};
+
 using Content = std::variant<Heartbeat, Invite, Join, Welcome, Runs, Commit, Progress, Resigned,
-                             Poll, PollAnswer, Fence, Vote, Fetch, Fetched>;
+                             Poll, PollAnswer, Fence, Vote, Fetch, Fetched, StartAnew>;
 
 struct Message {
   std::uint64_t stream_id = 0;

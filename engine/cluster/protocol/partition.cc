@@ -37,7 +37,7 @@ Result<> Partition::attach(const Stream& stream) {
   };
   context_.replica = SLUICE_TRY(Replica::attach(
       stream, context_.number, {event(on_run), event(on_flushed), event(on_stopped)}));
-  stream_ = stream;
+  context_.open_stream = stream;
   review();
   return {};
 }
@@ -66,6 +66,8 @@ void Partition::dispatch(const std::string& peer, const Content& content,
     if (epoch.leader) epoch.leader->take(peer, *progress);
   } else if (const auto* join = std::get_if<Join>(&content)) {
     if (epoch.leader) epoch.leader->take(peer, *join);
+  } else if (std::holds_alternative<StartAnew>(content)) {
+    if (epoch.leader) epoch.leader->consider_start_anew(peer);
   } else if (std::holds_alternative<Poll>(content)) {
     context_.send(peer, PollAnswer{context_.seen(), misses_leader()});
   } else if (const auto* answer = std::get_if<PollAnswer>(&content)) {
@@ -86,6 +88,12 @@ void Partition::dispatch_from_leader(const Content& content,
                                      const std::shared_ptr<const std::string>& body) {
   epoch_->leader_has_resigned |= std::holds_alternative<Resigned>(content);
   if (!epoch_->follower) return;
+  if (std::holds_alternative<StartAnew>(content) &&
+      std::exchange(epoch_->wants_to_start_anew, false)) {
+    give_up_replica();
+    clear(/*is_needed=*/true);
+    return;
+  }
   Follower& follower = *epoch_->follower;
   if (const auto* runs = std::get_if<Runs>(&content)) follower.take(*runs, body);
   if (const auto* commit = std::get_if<Commit>(&content)) follower.take(*commit);
@@ -148,27 +156,35 @@ bool Partition::misses_leader() const {
 
 void Partition::review_holding() {
   const bool is_held = context_.plan().is_held_by(context_.own_name());
-  if (!is_held && state_) {
-    end_roles();
-    state_.reset();
-    was_current_at_.reset();
-  }
+  if (!is_held && state_) give_up_replica();
   if (!context_.replica || state_ || is_changing_holding_ || is_troubled()) return;
   if (is_held) {
     enroll();
   } else if (may_have_leftovers_) {
-    clear(life_, /*is_needed=*/false);
+    clear(/*is_needed=*/false);
   }
+}
+
+void Partition::give_up_replica() {
+  end_roles();
+  state_.reset();
+  was_current_at_.reset();
 }
 
 // A replica that is new here may have promised anything up to the register's epoch, and once the
 // partition has had a leader, may have been counted on for records.
 void Partition::enroll() {
   is_changing_holding_ = may_have_leftovers_ = true;
-  const auto check = [owner = context_.node.setup.incarnation, epoch = context_.plan().epoch,
-                      is_whole = !context_.plan().has_been_led](const Replica& replica) {
-    Result<ReplicaState> state = replica.stop();
-    return !state || state->owner == owner ? state : replica.enroll(owner, epoch, is_whole);
+  const auto check = [owner = context_.node.setup.incarnation,
+                      plan = context_.plan()](const Replica& replica) -> Result<ReplicaState> {
+    ReplicaState state = SLUICE_TRY(replica.stop());
+    if (state.promised_epoch > plan.epoch) {
+      return std::unexpected(Error{ErrorCode::kConflict,
+                                   "its replica is from an epoch that etcd does not know of; move "
+                                   "the stream's directory away"});
+    }
+    if (plan.was_recovered_without(state.promised_epoch)) state = SLUICE_TRY(replica.clear());
+    return state.owner == owner ? state : replica.enroll(owner, plan.epoch, !plan.has_been_led);
   };
   context_.run(context_.changes, life_, check, [this](Result<ReplicaState> state) {
     is_changing_holding_ = false;
@@ -182,9 +198,10 @@ void Partition::enroll() {
 }
 
 // A promise that is ahead of the register means that etcd has gone back, and cannot be believed.
-void Partition::clear(const Life& owner, bool is_needed) {
+void Partition::clear(bool is_needed) {
   is_changing_holding_ = true;
-  const auto remove = [stream = *stream_, number = context_.number, epoch = context_.plan().epoch,
+  const auto remove = [stream = *context_.open_stream, number = context_.number,
+                       epoch = context_.plan().epoch,
                        is_needed](const Replica& replica) -> Result<> {
     const OffsetRange offsets = SLUICE_TRY(stream.offsets(number));
     if (!is_needed && offsets.first == offsets.next) return {};
@@ -192,7 +209,7 @@ void Partition::clear(const Life& owner, bool is_needed) {
     if (state.promised_epoch <= epoch) SLUICE_TRY(replica.clear());
     return {};
   };
-  context_.run(context_.changes, owner, remove, [this](const Result<>& removed) {
+  context_.run(context_.changes, life_, remove, [this](const Result<>& removed) {
     is_changing_holding_ = false;
     may_have_leftovers_ = !removed;
     if (!removed) note_trouble(removed.error().message);
@@ -311,18 +328,13 @@ void Partition::review_repair() {
   if (outcome.error().code == ErrorCode::kUnavailable) return;
   next_repair_ = context_.now() + timing::kStale;
   context_.notice(outcome.error().message);
-  const NodeNames& members = context_.plan().members;
-  if (outcome.error().code != ErrorCode::kUnsupported ||
-      context_.node.peers.count_up(members) < members.size()) {
-    return;
-  }
-  if (epoch.leader) {
+  if (outcome.error().code != ErrorCode::kUnsupported) return;
+  if (!epoch.leader) {
+    epoch.wants_to_start_anew = true;
+    context_.send(context_.plan().leader, StartAnew{});
+  } else if (context_.now() >= next_wish_to_leave_) {
+    next_wish_to_leave_ = context_.now() + timing::kBetweenDamagedLeads;
     epoch.leader->wish_to_leave();
-  } else if (is_in_touch()) {
-    end_roles();
-    state_.reset();
-    was_current_at_.reset();
-    clear(life_, /*is_needed=*/true);
   }
 }
 

@@ -52,6 +52,7 @@ class Partition {
     NodeNames awaiting_vote;
     bool has_led = false;
     bool leader_has_resigned = false;
+    bool wants_to_start_anew = false;
     Uptime next_resignation{};
     std::optional<Deposal> deposal;
     std::optional<Election> election;
@@ -73,7 +74,8 @@ class Partition {
 
   void review_holding();
   void enroll();
-  void clear(const Life& owner, bool is_needed);
+  void give_up_replica();
+  void clear(bool is_needed);
   void review_leader();
   void review_follower();
   void review_election();
@@ -84,7 +86,6 @@ class Partition {
   void send_votes();
 
   PartitionContext context_;
-  std::optional<Stream> stream_;
   // Set while the register names this node, and its replica is enrolled.
   std::optional<ReplicaState> state_;
   bool is_changing_holding_ = false;
@@ -95,6 +96,7 @@ class Partition {
   Uptime troubled_until_{};
   Uptime unwilling_until_{};
   Uptime next_repair_{};
+  Uptime next_wish_to_leave_{};
   Uptime due_{};
 
   std::optional<Uptime> was_current_at_;

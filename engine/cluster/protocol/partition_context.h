@@ -45,6 +45,7 @@ class PartitionContext {
         number(the_number),
         changes(node.surroundings),
         reads(node.surroundings),
+        repairs(node.surroundings),
         seen_{0, std::move(first)},
         review_(std::move(review)) {}
 
@@ -79,9 +80,12 @@ class PartitionContext {
   NodeContext& node;
   const StreamIdentity& stream;
   const std::uint32_t number;
-  std::optional<Replica> replica;  // Once the stream is open.
-  Lane changes;                    // Of the replica's role.
-  Lane reads;                      // For other replicas.
+  // These two once the stream is open.
+  std::optional<Stream> open_stream;
+  std::optional<Replica> replica;
+  Lane changes;  // Of the replica's role.
+  Lane reads;    // For other replicas.
+  Lane repairs;  // A partition has one Mender at a time, even if the last one's role has ended.
 
  private:
   Seen seen_;

@@ -14,13 +14,12 @@ using Wanted = Result<std::optional<OffsetRange>>;
 
 }  // namespace
 
-Repair::Repair(PartitionContext& context, std::uint64_t damaged_offset)
-    : context_(context), lane_(context.node.surroundings) {
+Repair::Repair(PartitionContext& context, std::uint64_t damaged_offset) : context_(context) {
   const auto begin = [mender = mender_, damaged_offset](const Replica& replica) -> Wanted {
     *mender = SLUICE_TRY(replica.mend(damaged_offset));
     return (*mender)->advance();
   };
-  context_.run(lane_, life_, begin, [this](Wanted wanted) { go_on(std::move(wanted)); });
+  context_.run(context_.repairs, life_, begin, [this](Wanted wanted) { go_on(std::move(wanted)); });
 }
 
 void Repair::go_on(Wanted wanted) {
@@ -59,7 +58,8 @@ void Repair::take(const Fetched& fetched, std::shared_ptr<const std::string> bod
     SLUICE_TRY((*mender)->take(parcel));
     return (*mender)->advance();
   };
-  context_.run(lane_, life_, take_in, [this](Wanted wanted) { go_on(std::move(wanted)); });
+  context_.run(context_.repairs, life_, take_in,
+               [this](Wanted wanted) { go_on(std::move(wanted)); });
 }
 
 void serve_fetch(PartitionContext& context, const Life& owner, const std::string& peer,

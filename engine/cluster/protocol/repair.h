@@ -25,7 +25,6 @@ class Repair {
   void go_on(Result<std::optional<OffsetRange>> wanted);
 
   PartitionContext& context_;
-  Lane lane_;
   // It is made, used and mostly dropped on the lane.
   std::shared_ptr<std::optional<Mender>> mender_ = std::make_shared<std::optional<Mender>>();
   std::optional<OffsetRange> wanted_;  // Empty while the lane is at work.

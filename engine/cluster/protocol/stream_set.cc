@@ -27,9 +27,17 @@ Result<Stream> open_or_create(const Engine& engine, const std::filesystem::path&
   if (!present && present.error().code == ErrorCode::kNotFound) {
     return create_replicated(engine, directory, config, stream_id);
   }
-  if (!present || present->id() == stream_id) {
-    return present ? open_replicated(engine, directory) : present;
+  if (!present) return present;
+  // A restored copy has the id too, and may have gone its own way since. A creation that was cut
+  // short has no record.
+  bool is_replica = present->id() == stream_id;
+  if (is_replica && !is_replicated(*present)) {
+    const StreamInfo info = SLUICE_TRY(present->info());
+    is_replica = std::ranges::all_of(info.partitions, [&](const PartitionInfo& partition) {
+      return partition.next_offset == config.first_offset;
+    });
   }
+  if (is_replica) return open_replicated(engine, directory);
   return std::unexpected(
       Error{ErrorCode::kAlreadyExists, "its directory holds another stream; move that away"});
 }
@@ -37,7 +45,7 @@ Result<Stream> open_or_create(const Engine& engine, const std::filesystem::path&
 Result<> remove_if_it_is(const Engine& engine, const std::filesystem::path& directory,
                          std::uint64_t stream_id) {
   if (const Result<Stream> present = engine.open(directory, {.read_only = true})) {
-    if (present->id() != stream_id) return {};
+    if (present->id() != stream_id || !is_replicated(*present)) return {};
   } else if (present.error().code != ErrorCode::kNotFound) {
     return std::unexpected(present.error());
   }

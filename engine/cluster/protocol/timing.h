@@ -21,7 +21,7 @@ inline constexpr seconds kAfterFailure{1};
 inline constexpr milliseconds kTurn{400};
 // Once it has enough votes, an election waits this long for the other members that are up.
 inline constexpr milliseconds kForAllVotes{150};
-// And this long for enough that have not cut a torn tail.
+// And at least this long for enough that have not cut a torn tail.
 inline constexpr seconds kForCertainVotes{1};
 
 // A follower that owes an answer is asked for it after this.
@@ -33,6 +33,9 @@ inline constexpr seconds kWithoutProgress{10};
 inline constexpr seconds kDrain{1};
 // A follower that has lost its leader takes no readers after this.
 inline constexpr seconds kStale{5};
+
+// Or damaged replicas would pass the lead back and forth.
+inline constexpr seconds kBetweenDamagedLeads{600};
 
 // How often a partition in which nothing is under way is looked at.
 inline constexpr seconds kIdleReview{1};

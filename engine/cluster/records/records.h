@@ -30,6 +30,11 @@ struct Register {
     return leader == node || has_node(members, node) || has_node(next_members, node);
   }
 
+  // Whether a replica with that promise was none of the survivors, who have all voted since.
+  bool was_recovered_without(std::uint32_t promised_epoch) const {
+    return !is_recovering && promised_epoch < recovered_epoch;
+  }
+
   bool is_sound() const {
     const auto is_set = [](NodeNames names) {
       std::ranges::sort(names);

@@ -79,7 +79,8 @@ class ParcelReader {
   std::unique_ptr<State> state_;
 };
 
-// Makes a new copy of one damaged segment, from what is intact in it and parcels for the rest.
+// Makes a new copy of one damaged segment, from what is intact in it and parcels for the rest. A
+// partition may have only one at a time.
 // Threads: one caller at a time. It blocks.
 class Mender {
  public:
