@@ -119,7 +119,7 @@ TEST(ClusterAdmin, AltersAndRemovesAStreamOnEveryNodeEvenOneThatWasAway) {
 }
 
 TEST(ClusterAdmin, RefusesWhatCannotBe) {
-  Nodes nodes({});
+  Nodes nodes(Names{});
   const ClusterAdmin& admin = nodes.admin();
   const auto code_of = [](const auto& result) { return error_of(result).code; };
   const auto start_with = [&](const auto& change) {

@@ -82,7 +82,7 @@ TEST(Cluster, KeepsOffsetsWhenTheirLeaderStopsAndNeedsNoEtcdForThem) {
 }
 
 TEST(Cluster, AnswersNoQueryWithoutAMajorityAndStopsAllTheSame) {
-  Nodes nodes({"a", "b"});
+  Nodes nodes(Names{"a", "b"});
   ok(nodes.admin().create("orders", {}));
   ok(nodes.store("a", "orders", "billing", 1));
   const std::string keeper = nodes.await_whole(".offsets", {"a", "b"}).leader;
@@ -143,7 +143,7 @@ TEST(Cluster, TakesNoWipedCopiedOrOldDirectoryForTheNodeThatItWas) {
 
 TEST(Cluster, GivesANameAndADirectoryToOneProcess) {
   std::promise<Error> failure;
-  Nodes nodes({});
+  Nodes nodes(Names{});
   ClusterOptions options = nodes.options("a");
   options.on_failure = [&](const Error& error) { failure.set_value(error); };
   nodes.start(options);
@@ -171,7 +171,7 @@ TEST(Cluster, GivesANameAndADirectoryToOneProcess) {
 TEST(Cluster, PassesHostsMessagesInOrderAndRefusesToWaitInACallback) {
   Names heard;
   std::promise<Result<>> refreshed;
-  Nodes nodes({"a"});
+  Nodes nodes(Names{"a"});
   ClusterOptions options = nodes.options("b");
   options.labels = {{"zone", "west"}};
   options.on_message = [&](const std::string& node, std::string_view message) {
