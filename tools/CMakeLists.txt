@@ -32,6 +32,10 @@ if(NOT SLUICE_BUILD_TOOLS)
   return()
 endif()
 
+if(NOT TARGET sluice::cluster)
+  message(FATAL_ERROR "SLUICE_BUILD_TOOLS needs SLUICE_BUILD_CLUSTER")
+endif()
+
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
@@ -96,6 +100,8 @@ add_subdirectory(server)
 
 # What the two executables share. Each adds its sluice_program().
 add_library(sluice-main OBJECT
+  cli/cluster.cc
+  cli/config_flags.cc
   cli/main.cc
   cli/man_page.cc
   cli/parser.cc
@@ -104,8 +110,8 @@ add_library(sluice-main OBJECT
   cli/user.cc)
 target_link_libraries(sluice-main PUBLIC sluice-cli-support PRIVATE CLI11::CLI11)
 
-add_executable(sluice-server cli/server_program.cc)
-target_link_libraries(sluice-server PRIVATE sluice-main sluice-server-core)
+add_executable(sluice-server cli/cluster_actions.cc cli/cluster_report.cc cli/server_program.cc)
+target_link_libraries(sluice-server PRIVATE sluice-main sluice-server-core sluice::cluster)
 
 add_executable(sluice-cli
   cli/alter.cc
@@ -116,7 +122,6 @@ add_executable(sluice-cli
   cli/backup.cc
   cli/commands.cc
   cli/compact.cc
-  cli/config_flags.cc
   cli/consumer.cc
   cli/copy.cc
   cli/create.cc

@@ -29,14 +29,7 @@ struct AlterOptions {
 void declare_flags(Flags& flags, AlterOptions& options) {
   flags.stream(options.stream);
   declare_flags(flags, options.config);
-  flags.toggle("--no-max-age", options.config.remove_max_age, "Remove the age limit")
-      .excludes("--max-age");
-  flags.toggle("--no-max-bytes", options.config.remove_max_bytes, "Remove the size limit")
-      .excludes("--max-bytes");
-  flags.toggle("--no-local-limits", options.config.remove_local_limits,
-               "Remove --local-max-bytes and --local-max-age");
-  flags.toggle("--no-archive", options.config.remove_archive, "Remove an archive that is unused")
-      .excludes("--archive");
+  declare_removal_flags(flags, options.config);
   declare_flags(flags, options.fields);
   flags.toggle("--no-tag", options.forget_tags, "Forget the tag fields").excludes("--tag");
   flags.toggle("--no-key", options.forget_key, "Forget the key field").excludes("--key");

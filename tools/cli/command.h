@@ -82,6 +82,17 @@ class Flags {
                [&target](T parsed) { target.push_back(std::move(parsed)); });
   }
 
+  // Has each flag from this place in all() on add its name to `used`, when it is given.
+  void note_use(std::size_t first, std::vector<std::string>& used) {
+    for (std::size_t place = first; place < all_.size(); ++place) {
+      Flag& flag = all_[place];
+      flag.take = [&used, name = flag.name, take = std::move(flag.take)](std::string_view text) {
+        used.push_back(name);
+        return take(text);
+      };
+    }
+  }
+
   const std::deque<Flag>& all() const { return all_; }
 
  private:

@@ -11,7 +11,7 @@ Program sluice_program() {
                        list_command(),     alter_command(),  trim_command(),    truncate_command(),
                        compact_command(),  erase_command(),  archive_command(), backup_command(),
                        restore_command(),  delete_command(), perf_command(),    serve_command(),
-                       user_command()}};
+                       user_command(),     cluster_command()}};
 }
 
 }  // namespace sluice::cli

@@ -26,6 +26,7 @@ Command delete_command();
 Command perf_command();
 Command serve_command();
 Command user_command();
+Command cluster_command();
 
 // All of them, in the order of the help.
 Program sluice_program();

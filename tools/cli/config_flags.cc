@@ -1,6 +1,41 @@
 #include "cli/config_flags.h"
 
 namespace sluice::cli {
+namespace {
+
+std::optional<std::vector<std::string>> parse_list(std::string_view text) {
+  std::vector<std::string> items;
+  for (std::size_t begin = 0; begin <= text.size();) {
+    std::string item(text.substr(begin, text.find(',', begin) - begin));
+    begin += item.size() + 1;
+    item.erase(item.find_last_not_of(' ') + 1).erase(0, item.find_first_not_of(' '));
+    if (item.empty()) return std::nullopt;
+    items.push_back(std::move(item));
+  }
+  return items;
+}
+
+constexpr Syntax<std::vector<std::string>> kList{"A,B,C", "names between commas", parse_list};
+
+}  // namespace
+
+StreamConfig StreamLayout::config() const {
+  return {.partitions = binding_keys.empty() ? partitions.value_or(1)
+                                             : static_cast<std::uint32_t>(binding_keys.size()),
+          .binding_keys = binding_keys,
+          .compact = compact,
+          .first_offset = first_offset};
+}
+
+void declare_flags(Flags& flags, StreamLayout& layout) {
+  flags.value("--partitions", kPartition, layout.partitions,
+              "Spread records over N partitions by key (default 1)");
+  flags.value("--binding-keys", kList, layout.binding_keys, "One partition for each of these keys")
+      .excludes("--partitions");
+  flags.toggle("--compact", layout.compact, "Keep only the newest record of each key");
+  flags.value("--first-offset", kOffset, layout.first_offset,
+              "The offset of the first record in each partition (default 0)");
+}
 
 void declare_flags(Flags& flags, ConfigChanges& config) {
   flags.value("--segment-bytes", kSize, config.segment_bytes,
@@ -27,6 +62,16 @@ void declare_flags(Flags& flags, ConfigChanges& config) {
               "Keep archived segments on the disk for this long after their last append");
   flags.value("--archive-delay", kDuration, config.archive_delay,
               "Seal and upload a segment once a record has waited this long (default 1h)");
+}
+
+void declare_removal_flags(Flags& flags, ConfigChanges& config) {
+  flags.toggle("--no-max-age", config.remove_max_age, "Remove the age limit").excludes("--max-age");
+  flags.toggle("--no-max-bytes", config.remove_max_bytes, "Remove the size limit")
+      .excludes("--max-bytes");
+  flags.toggle("--no-local-limits", config.remove_local_limits,
+               "Remove --local-max-bytes and --local-max-age");
+  flags.toggle("--no-archive", config.remove_archive, "Remove an archive that is unused")
+      .excludes("--archive");
 }
 
 }  // namespace sluice::cli

@@ -18,6 +18,34 @@ std::optional<std::uint16_t> parse_port(std::string_view text) {
 
 constexpr Syntax<std::uint16_t> kPort{"N", "a port number up to 65535", parse_port};
 
+void declare_cluster_flags(Flags& flags, ServeOptions& options) {
+  const auto file = text_syntax("FILE");
+  const auto address = text_syntax("HOST:PORT");
+  declare_etcd_flags(flags, options.etcd).needs("--node").needs("--peer-address");
+  flags.value("--node", text_syntax("NAME"), options.node, "This server's name in the cluster")
+      .needs("--cluster");
+  flags.value("--peer-address", address, options.peer_address, "Where the other nodes reach it")
+      .needs("--cluster");
+  flags.value("--peer-bind", address, options.peer_bind, "Where it listens for them, if not there")
+      .needs("--cluster");
+  flags
+      .value("--peer-cert", file, options.peer_certificate_file,
+             "Its certificate for other nodes, which names the node; needed beyond loopback")
+      .needs("--peer-key")
+      .needs("--peer-ca")
+      .needs("--cluster");
+  flags.value("--peer-key", file, options.peer_key_file, "That certificate's key")
+      .needs("--peer-cert");
+  flags
+      .value("--peer-ca", file, options.peer_authority_file,
+             "The authority of the nodes' certificates")
+      .needs("--peer-cert");
+  flags
+      .repeated("--replicate", text_syntax("STREAM"), options.streams_to_replicate,
+                "Make this plain stream in DIR a replicated one. Repeats")
+      .needs("--cluster");
+}
+
 void declare_flags(Flags& flags, ServeOptions& options) {
   flags
       .value("DIR", text_syntax(""), options.directory,
@@ -52,6 +80,7 @@ void declare_flags(Flags& flags, ServeOptions& options) {
               "Close connections beyond N (default 4096)");
   flags.value("--max-frame-bytes", kSize, options.max_frame_bytes,
               "The frame size that clients are offered, up to 64MiB (default 1MiB)");
+  declare_cluster_flags(flags, options);
 }
 
 }  // namespace

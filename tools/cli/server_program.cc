@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <string>
 
+#include "cli/cluster_actions.h"
 #include "cli/commands.h"
 #include "cli/server_commands.h"
 #include "common/console.h"
@@ -71,9 +72,10 @@ Outcome<> change_user(const UserChange& options) {
 }  // namespace
 
 Program sluice_program() {
-  return {.summary = "The part of Sluice that sluice serve and sluice user run.",
+  return {.summary = "The part of Sluice that sluice serve, user and cluster run.",
           .examples = {"sluice serve /var/lib/streams"},
-          .commands = {serve_command(server::serve), user_command(change_user)}};
+          .commands = {serve_command(server::serve), user_command(change_user),
+                       cluster_command(run_cluster_action)}};
 }
 
 }  // namespace sluice::cli

@@ -1,15 +1,17 @@
 pkg_check_modules(wire_codecs REQUIRED IMPORTED_TARGET libdeflate libisal liblz4 libzstd snappy)
 
-# The parsers and encoders. They use the engine's public types but none of its code, so that the
+# The parsers, encoders and state machines. They use the engine's public types but none of its code, so that the
 # fuzzers build alone.
 add_library(sluice-wire STATIC
+  broker/group_choice.cc
+  broker/peer_messages.cc
   message/amqp.cc
   message/stored_message.cc
   rabbit_stream/frame.cc
   rabbit_stream/long_publish.cc
   rabbit_stream/request.cc
   rabbit_stream/sub_batch.cc)
-target_include_directories(sluice-wire PUBLIC .. ${PROJECT_SOURCE_DIR}/engine/include)
+target_include_directories(sluice-wire PUBLIC .. ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/engine/include)
 target_link_libraries(sluice-wire PRIVATE PkgConfig::wire_codecs simdjson::simdjson ZLIB::ZLIB)
 
 # Apart, since it uses the engine's code, and is done for each message.
@@ -24,19 +26,25 @@ pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET libsystemd prometheu
 add_library(sluice-server-core STATIC
   broker/broker.cc
   broker/catalog.cc
+  broker/catalog_replicated.cc
   broker/feed.cc
+  broker/groups.cc
   broker/held_names.cc
+  broker/inquiries.cc
   broker/naming.cc
   broker/offset_store.cc
+  broker/peers.cc
   broker/piece_reader.cc
   broker/publisher.cc
   broker/read_scheduler.cc
+  broker/replicated_offsets.cc
   broker/retention_rounds.cc
   broker/selection.cc
   broker/shared_producer.cc
   broker/subscription.cc
   broker/survey.cc
   broker/users.cc
+  etcd_flags.cc
   http/http_exchange.cc
   http/metrics_page.cc
   net/connection.cc
@@ -57,7 +65,7 @@ add_library(sluice-server-core STATIC
   server.cc)
 target_include_directories(sluice-server-core SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 target_link_libraries(sluice-server-core PRIVATE
-  sluice-chunk-encoder sluice-cli-support sluice-wire Boost::headers OpenSSL::SSL
+  sluice::cluster sluice-chunk-encoder sluice-cli-support sluice-wire Boost::headers OpenSSL::SSL
   PkgConfig::server_libraries)
 # The work for each message is in the libraries above, and -O3 here doubles the build time.
 target_compile_options(sluice-server-core PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -32,7 +32,7 @@ std::uint64_t raise_descriptor_limit() {
 }
 
 cli::Outcome<Quotas> choose_quotas(const ServeOptions& options) {
-  Quotas quotas = Quotas::for_descriptors(raise_descriptor_limit());
+  Quotas quotas = Quotas::for_descriptors(raise_descriptor_limit(), !options.etcd.cluster.empty());
   const std::size_t most = quotas.connections;
   quotas.connections = options.max_connections.value_or(std::min(kDefaultMaxConnections, most));
   if (quotas.connections > 0 && quotas.connections <= most) return quotas;
@@ -83,6 +83,57 @@ cli::Outcome<> check_exposure(const ServeOptions& options, const std::optional<s
       *host);
 }
 
+bool is_this_machine(const std::string& host) {
+  return host == "localhost" || Network::is_loopback(host).value_or(false);
+}
+
+// Of HOST:PORT or [HOST]:PORT.
+std::string host_of(const std::string& address) {
+  std::string host = address.substr(0, address.rfind(':'));
+  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+}
+
+// Other nodes pass it on to clients, so it cannot be left to what each client has connected to.
+cli::Outcome<std::string> choose_cluster_host(const ServeOptions& options,
+                                              const std::optional<std::string>& bound) {
+  const std::string host = options.advertised_host.value_or(bound.value_or("127.0.0.1"));
+  if (Network::is_wildcard(host)) {
+    return cli::wrong_call(
+        "other nodes cannot send clients to {}; give this machine's name or address as "
+        "--advertised-host",
+        host);
+  }
+  const std::string peer_host = host_of(options.peer_address);
+  if (Network::is_wildcard(peer_host)) {
+    return cli::wrong_call(
+        "other nodes cannot connect to --peer-address {}; give this machine's name or address, and "
+        "use --peer-bind to listen on all",
+        options.peer_address);
+  }
+  // One that is given may be the near end of a tunnel.
+  if (!options.advertised_host && is_this_machine(host) && !is_this_machine(peer_host)) {
+    return cli::wrong_call(
+        "nodes on other machines cannot send clients to {}; add --bind with an address that "
+        "clients "
+        "can reach, or --advertised-host",
+        host);
+  }
+  return host;
+}
+
+cli::Outcome<ClusterOptions> choose_cluster(const ServeOptions& options) {
+  ClusterOptions cluster{.node = options.node,
+                         .directory = options.directory,
+                         .peer_address = options.peer_address,
+                         .peer_bind = options.peer_bind};
+  cluster.etcd = SLUICE_TRY(etcd_options_for(options.etcd));
+  if (!options.peer_certificate_file.empty()) {
+    cluster.peer_tls = {options.peer_certificate_file, options.peer_key_file,
+                        options.peer_authority_file};
+  }
+  return cluster;
+}
+
 cli::Outcome<Server::Settings> choose_settings(const ServeOptions& options) {
   if (options.advertised_port == 0 ||
       options.advertised_host.value_or("").size() > kMaxHostNameBytes) {
@@ -103,6 +154,11 @@ cli::Outcome<Server::Settings> choose_settings(const ServeOptions& options) {
   settings.host = SLUICE_TRY(choose_host("--bind", options.bind));
   settings.metrics_host = SLUICE_TRY(choose_host("--metrics-bind", options.metrics_bind));
   SLUICE_TRY(check_exposure(options, settings.host));
+  if (!options.etcd.cluster.empty()) {
+    settings.advertised_host = SLUICE_TRY(choose_cluster_host(options, settings.host));
+    settings.cluster = SLUICE_TRY(choose_cluster(options));
+    settings.streams_to_replicate = options.streams_to_replicate;
+  }
   settings.quotas = SLUICE_TRY(choose_quotas(options));
   if (options.users_file) settings.users = SLUICE_TRY(Users::open(*options.users_file));
   if (options.certificate_file) {

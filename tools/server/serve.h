@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/outcome.h"
+#include "server/etcd_flags.h"
 
 namespace sluice::server {
 
@@ -24,6 +26,15 @@ struct ServeOptions {
   std::optional<std::uint64_t> workers;
   std::optional<std::uint64_t> max_connections;
   std::uint64_t max_frame_bytes = std::uint64_t{1} << 20;
+
+  EtcdFlags etcd;  // With a cluster's name, it comes with the next two.
+  std::string node;
+  std::string peer_address;
+  std::string peer_bind;
+  std::string peer_certificate_file;  // These three come together.
+  std::string peer_key_file;
+  std::string peer_authority_file;
+  std::vector<std::string> streams_to_replicate;
 };
 
 // Returns after SIGTERM or SIGINT, once the clients are drained and the streams closed.

@@ -28,17 +28,26 @@ void tell_service_manager(const char* state) { ::sd_notify(0, state); }
 
 Server::Server(const Engine& engine, Settings settings)
     : settings_(std::move(settings)),
+      engine_(engine),
       network_(Network::make(log_, std::min(engine.info().cpus.size(), kMaxLoops))),
-      catalog_(*network_, log_, engine,
+      peers_(*network_, log_),
+      catalog_(*network_, log_, peers_, engine,
                {.directory = settings_.directory,
                 .max_served = settings_.quotas.served_streams,
                 .may_create = [this] { return broker_.has_room_for_stream(); },
                 .on_gone =
                     [this](const ServedStream& stream) {
                       for (const auto& client : clients_) client->evict_from(stream);
-                    }}),
+                    },
+                .on_lost =
+                    [this](const ServedPartition& partition, Role role) {
+                      for (const auto& client : clients_) client->evict_from(partition, role);
+                    },
+                .on_leaders =
+                    [this](const ServedStream& stream) { broker_.groups.follow_leaders(stream); }}),
       broker_{.loop = *network_,
               .log = log_,
+              .peers = peers_,
               .catalog = catalog_,
               .users = std::move(settings_.users),
               .quotas = settings_.quotas},
@@ -59,6 +68,8 @@ cli::Outcome<> Server::run() {
                           [this](Accepted each) { accept_scraper(std::move(each)); }));
     metrics_note = fmt::format(", with metrics at http://{}/metrics", describe(scrapers));
   }
+  SLUICE_TRY(catalog_.make_directory());
+  if (settings_.cluster) SLUICE_TRY(join_cluster(clients.port));
   SLUICE_TRY(catalog_.open_all());
   const auto stop = SLUICE_TRY(network_->watch(cli::stop_descriptor()));
   stop->arm([this] { drain(); });
@@ -71,7 +82,28 @@ cli::Outcome<> Server::run() {
   network_->run();
   const cli::Outcome<> offsets_stored = broker_.offsets.finish();
   SLUICE_TRY(catalog_.close_all());
+  if (cluster_failure_) return std::unexpected(*cluster_failure_);
   return offsets_stored;
+}
+
+cli::Outcome<> Server::join_cluster(std::uint16_t port) {
+  std::vector<std::string> adopted;
+  for (const std::string& name : settings_.streams_to_replicate) {
+    std::string directory = SLUICE_TRY(catalog_.prepare_to_replicate(name));
+    adopted.push_back(std::move(directory));
+  }
+  ClusterOptions& options = *settings_.cluster;
+  Peers::advertise(options, rabbit_stream::Front::kProtocol,
+                   {*settings_.advertised_host, settings_.advertised_port.value_or(port)});
+  Peers::Events events = broker_.cluster_events();
+  events.on_failure = [this](const Error& error) {
+    cluster_failure_ = error;
+    cli::request_stop();
+  };
+  SLUICE_TRY(peers_.join(engine_, options, adopted, std::move(events)));
+  cli::say(fmt::format("joined the cluster {} as node {}, with peers on {}", options.etcd.cluster,
+                       options.node, options.peer_address));
+  return {};
 }
 
 void Server::note_guest_change(const std::filesystem::path& directory, GuestChange change) {
@@ -122,6 +154,7 @@ void Server::admit(std::set<std::shared_ptr<Kind>>& kept, const std::shared_ptr<
   connection->start([this, &kept, weak = std::weak_ptr(connection)] {
     kept.erase(weak.lock());
     if (clients_.empty() && scrapers_.empty()) ticker_.reset();
+    leave_cluster_if_drained();
   });
   if (ticker_) return;
   ticker_ = network_->timer(kTickInterval);
@@ -138,7 +171,13 @@ std::vector<std::shared_ptr<Connection>> Server::connections() const {
 Census Server::take_census() const {
   Census census{.connections = clients_.size(), .subscriptions = broker_.subscriptions};
   for (const auto& [name, stream] : catalog_.streams()) {
-    census.streams.push_back({stream->name, stream->handle, stream->naming.partitions});
+    census.streams.push_back(
+        {stream->name, stream->handle, stream->naming.partitions, stream->replicated});
+  }
+  if (peers_.has_joined()) {
+    census.cluster = {.counters = peers_.cluster().counters()};
+    for (const auto& [name, node] : peers_.nodes())
+      census.cluster->is_node_up[name] = !node.down_since;
   }
   for (const auto& client : clients_) client->count_in(census);
   return census;
@@ -215,6 +254,16 @@ void Server::drain() {
   retention_.stop();
   network_->stop_listening();
   for (const auto& connection : connections()) connection->drain();
+  leave_cluster_if_drained();
+}
+
+// While the loop still runs, since batches that no majority takes end only when the cluster stops.
+void Server::leave_cluster_if_drained() {
+  if (!peers_.has_joined() || !drain_deadline_ || !clients_.empty()) return;
+  if (std::exchange(is_leaving_cluster_, true)) return;
+  broker_.leave_cluster([this](const Result<>& left) {
+    if (!left && !cluster_failure_) cluster_failure_ = left.error();
+  });
 }
 
 }  // namespace sluice::server

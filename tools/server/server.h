@@ -33,6 +33,8 @@ class Server {
     std::optional<Tls> tls;
     std::size_t offered_frame_bytes = 0;
     Quotas quotas;
+    std::optional<ClusterOptions> cluster;  // Comes with `advertised_host`.
+    std::vector<std::string> streams_to_replicate;
   };
 
   Server(const Engine& engine, Settings settings);
@@ -44,6 +46,7 @@ class Server {
  private:
   cli::Outcome<Endpoint> listen(const std::optional<std::string>& host, std::uint16_t port,
                                 const Tls* tls, const Network::OnAccept& on_accept);
+  cli::Outcome<> join_cluster(std::uint16_t port);
   void accept_client(Accepted accepted);
   void accept_scraper(Accepted accepted);
   template <typename Kind>
@@ -57,10 +60,13 @@ class Server {
   // Without `force`, only if the users file has changed.
   void review_logins(bool force, Task then);
   void drain();
+  void leave_cluster_if_drained();
 
   Settings settings_;
+  const Engine engine_;
   Log log_;
   std::unique_ptr<Network> network_;
+  Peers peers_;
   Catalog catalog_;
   Broker broker_;
   RetentionRounds retention_;
@@ -73,6 +79,8 @@ class Server {
   std::unique_ptr<Trigger> hangup_;
   bool is_reviewing_logins_ = false;
   std::optional<Clock::time_point> drain_deadline_;
+  bool is_leaving_cluster_ = false;
+  std::optional<Error> cluster_failure_;
 };
 
 }  // namespace sluice::server

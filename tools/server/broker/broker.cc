@@ -1,5 +1,7 @@
 #include "server/broker/broker.h"
 
+#include "server/net/waiting.h"
+
 namespace sluice::server {
 
 void Broker::check_password(const std::string& user, const std::string& password,
@@ -15,6 +17,38 @@ void Broker::check_password(const std::string& user, const std::string& password
     return users->admit(user, password);
   };
   loop.offload(Lane::kPasswords, check, std::move(then));
+}
+
+Peers::Events Broker::cluster_events() {
+  return {.on_stream = [this](const std::string& name) { catalog.take_in_replicated(name); },
+          .on_nodes =
+              [this] {
+                catalog.take_in_cluster();
+                groups.review_all();
+              },
+          .on_message =
+              [this](const std::string& node, PeerMessage message) {
+                if (std::holds_alternative<Question>(message.body) ||
+                    std::holds_alternative<Answer>(message.body)) {
+                  inquiries.take(node, message);
+                } else {
+                  groups.take(node, std::move(message));
+                }
+              }};
+}
+
+void Broker::leave_cluster(std::move_only_function<void(const Result<>&)> then) {
+  constexpr std::chrono::seconds kLastStoresTime{5};
+  offsets.replicated().retry_failed();
+  const auto is_settled = [this] { return offsets.replicated().is_settled(); };
+  wait_until(loop, Patience(kLastStoresTime), is_settled, [this, then = std::move(then)]() mutable {
+    groups.stop();
+    catalog.stop();
+    peers.leave([this, then = std::move(then)](const Result<>& left) mutable {
+      offsets.replicated().abandon();
+      then(left);
+    });
+  });
 }
 
 }  // namespace sluice::server

@@ -6,7 +6,9 @@
 
 #include "server/broker/catalog.h"
 #include "server/broker/feed.h"
+#include "server/broker/groups.h"
 #include "server/broker/held_names.h"
+#include "server/broker/inquiries.h"
 #include "server/broker/offset_store.h"
 #include "server/broker/quotas.h"
 #include "server/broker/read_scheduler.h"
@@ -24,6 +26,11 @@ struct Broker {
   void check_password(const std::string& user, const std::string& password,
                       Clock::time_point deadline, std::move_only_function<void(Admission)> then);
 
+  // What Peers::join is to call. `on_failure` is left empty.
+  Peers::Events cluster_events();
+  // Once the clients have gone: stores their last offsets, and hands over what this node leads.
+  void leave_cluster(std::move_only_function<void(const Result<>&)> then);
+
   // A connection takes one descriptor, and so does a subscription.
   bool has_spare_descriptors(std::size_t count) const {
     return Quotas::kDescriptorsOfStream * catalog.streams().size() + clients + subscriptions +
@@ -38,6 +45,7 @@ struct Broker {
 
   EventLoop& loop;
   Log& log;
+  Peers& peers;
   Catalog& catalog;
   std::optional<Users> users;  // For Lane::kPasswords. Without it, there is only guest.
   Quotas quotas;
@@ -48,7 +56,9 @@ struct Broker {
   // Two budgets, so that a large frame never waits for memory that only its own storing can free.
   MemoryBudget large_inputs{Quotas::kLargeInputBytes};
   MemoryBudget unconfirmed{Quotas::kUnconfirmedBytes};
-  OffsetStore offsets{loop, log};
+  OffsetStore offsets{loop, log, peers};
+  Groups groups{loop, peers, catalog, offsets};
+  Inquiries inquiries{loop, peers, catalog};
   HeldNames names{loop, log};
   FeedCaches feed_caches;
   ReadScheduler scheduler{loop};

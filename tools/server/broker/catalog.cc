@@ -17,17 +17,22 @@ namespace fs = std::filesystem;
 constexpr std::chrono::milliseconds kAnnouncementDelay{50};
 
 // What clients publish is for those who can log in, so no other local user may read it.
-Result<Stream> open_closed_to_others(const Engine& engine, const fs::path& directory) {
-  Stream writer = SLUICE_TRY(engine.open(directory));
+Result<> close_to_others(const fs::path& directory) {
   std::error_code error;
   if ((fs::status(directory, error).permissions() & fs::perms::others_all) != fs::perms::none) {
     fs::permissions(directory, fs::perms::others_all, fs::perm_options::remove, error);
   }
-  if (!error) return writer;
+  if (!error) return {};
   return std::unexpected(
       Error{ErrorCode::kPermissionDenied,
             fmt::format("cannot close {} to other users: {}; run chmod o= on it as its owner",
                         directory.native(), error.message())});
+}
+
+Result<Stream> open_closed_to_others(const Engine& engine, const fs::path& directory) {
+  Stream writer = SLUICE_TRY(engine.open(directory));
+  SLUICE_TRY(close_to_others(directory));
+  return writer;
 }
 
 // A stream that a client created must have just the limits that are asked for. One that the command
@@ -44,17 +49,20 @@ bool has_other_limits(const StreamConfig& present, const StreamConfig& wanted) {
 
 }  // namespace
 
-Catalog::Catalog(EventLoop& loop, Log& log, Engine engine, Setup setup)
+Catalog::Catalog(EventLoop& loop, Log& log, Peers& peers, Engine engine, Setup setup)
     : loop_(loop),
       log_(log),
+      peers_(peers),
       engine_(std::move(engine)),
       directory_(std::move(setup.directory)),
       max_served_(setup.max_served),
       may_create_(std::move(setup.may_create)),
       on_gone_(std::move(setup.on_gone)),
-      announcement_(loop.timer(kAnnouncementDelay)) {}
+      announcement_(loop.timer(kAnnouncementDelay)),
+      on_lost_(std::move(setup.on_lost)),
+      on_leaders_(std::move(setup.on_leaders)) {}
 
-cli::Outcome<> Catalog::open_all() {
+cli::Outcome<> Catalog::make_directory() {
   std::error_code error;
   fs::create_directories(directory_, error);
   if (error) return cli::fail("cannot serve {}: {}", directory_.native(), error.message());
@@ -62,14 +70,31 @@ cli::Outcome<> Catalog::open_all() {
     return cli::wrong_call("{} is itself a stream; name the directory that holds it",
                            directory_.native());
   }
+  return {};
+}
+
+cli::Outcome<std::string> Catalog::prepare_to_replicate(const std::string& name) {
+  const std::string directory = directory_for(name);
+  const Result<Stream> stream = engine_.open(directory_ / directory, {.read_only = true});
+  if (!stream) {
+    return cli::fail("cannot replicate {}: {}", cli::excerpt(name), stream.error().message);
+  }
+  SLUICE_TRY(close_to_others(stream->path()));
+  return directory;
+}
+
+cli::Outcome<> Catalog::open_all() {
+  if (peers_.has_joined()) take_in_cluster();
   {
-    const Survey survey = SLUICE_TRY(Survey::take(engine_, directory_, {}, max_served_));
+    const Survey::Known known = known_directories();
+    const Survey survey =
+        SLUICE_TRY(Survey::take(engine_, directory_, known, max_served_, peers_.has_joined()));
     take_in(survey);
   }
   // Only now, so that nothing is removed from one that is not served. If this fails, the stream can
   // still be read, and the first publisher tries again.
   for (const auto& [name, stream] : streams_) {
-    if (!is_made_by_client(stream->config)) continue;
+    if (stream->replicated || !is_made_by_client(stream->config)) continue;
     take_over(*stream, open_closed_to_others(engine_, stream->handle.path()));
   }
   return {};
@@ -78,6 +103,7 @@ cli::Outcome<> Catalog::open_all() {
 cli::Outcome<> Catalog::close_all() {
   std::size_t failures = 0;
   for (const auto& [name, stream] : streams_) {
+    if (stream->replicated) continue;
     if (const Result<> closed = stream->handle.close(); !closed) {
       cli::warn(closed.error().message);
       ++failures;
@@ -87,23 +113,34 @@ cli::Outcome<> Catalog::close_all() {
   return cli::fail("{} could not be closed cleanly", cli::counted(failures, "stream"));
 }
 
+Survey::Known Catalog::known_directories() const {
+  Survey::Known known;
+  for (const auto& [name, stream] : streams_) {
+    known.emplace(stream->handle.path().filename(),
+                  stream->writable ? std::nullopt : std::optional(stream->config_stamp));
+  }
+  for (const auto& [directory, stream] : replicated_) known.emplace(directory, std::nullopt);
+  return known;
+}
+
 void Catalog::refresh(Task then) {
   take_turn([this, then = std::move(then)]() mutable {
-    Survey::Known known;
-    for (const auto& [name, stream] : streams_) {
-      known.emplace(stream->handle.path().filename(),
-                    stream->writable ? std::nullopt : std::optional(stream->config_stamp));
-    }
     loop_.offload(
         Lane::kCatalog,
-        [this, known = std::move(known)] {
-          return Survey::take(engine_, directory_, known, max_served_);
+        [this, known = known_directories()] {
+          return Survey::take(engine_, directory_, known, max_served_, peers_.has_joined());
         },
         [this, then = std::move(then)](const Result<Survey>& survey) mutable {
           if (survey) {
             take_in(*survey);
           } else {
             log_.warn(survey.error().message);
+          }
+          // A stream that has gone may have freed a name for another.
+          if (std::ranges::any_of(replicated_,
+                                  [](const auto& each) { return each.second.has_clash; }) &&
+              !peers_.has_left()) {
+            take_in_cluster();
           }
           end_turn();
           then();
@@ -114,6 +151,11 @@ void Catalog::refresh(Task then) {
 void Catalog::look_for(std::span<const std::string> names, Task then) {
   if (std::ranges::all_of(names, [&](const std::string& name) { return is_up_to_date(name); })) {
     then();
+  } else if (peers_.has_joined()) {
+    refresh(
+        [this, wanted = std::vector(names.begin(), names.end()), then = std::move(then)]() mutable {
+          look_in_cluster(std::move(wanted), std::move(then));
+        });
   } else {
     refresh(std::move(then));
   }
@@ -123,7 +165,7 @@ void Catalog::take_in_guest_change(const fs::path& directory, GuestChange change
   // In turn, since the server may be about to take in that it is the stream's writer.
   take_turn([this, directory, change] {
     const auto found = streams_.find(name_of_directory(directory.filename().native()));
-    if (found != streams_.end() && found->second->writable) {
+    if (found != streams_.end() && found->second->writable && !found->second->replicated) {
       const std::shared_ptr<ServedStream> stream = found->second;
       stream->config = stream->handle.config();
       if (change == GuestChange::kRemoved) {
@@ -148,14 +190,17 @@ void Catalog::log_new_notices(ServedStream& stream) {
   stream.logged_notices = std::move(notices);
 }
 
+const ServedStream* Catalog::find(const std::string& name) const {
+  if (const auto found = partitions_.find(name); found != partitions_.end()) {
+    return found->second.stream.get();
+  }
+  const auto whole = streams_.find(name);
+  return whole == streams_.end() ? nullptr : whole->second.get();
+}
+
 // Others alter or delete a stream that the server writes only as its guests, which it is told of.
 bool Catalog::is_up_to_date(const std::string& name) const {
-  const ServedStream* stream = nullptr;
-  if (const auto found = partitions_.find(name); found != partitions_.end()) {
-    stream = found->second.stream.get();
-  } else if (const auto whole = streams_.find(name); whole != streams_.end()) {
-    stream = whole->second.get();
-  }
+  const ServedStream* stream = find(name);
   return stream != nullptr &&
          (stream->writable || stream->config_stamp == stamp_of_stream(stream->handle.path()));
 }
@@ -165,8 +210,9 @@ void Catalog::take_in(const Survey& survey) {
   for (const Survey::Found& found : survey.found) {
     if (!survey.changed.contains(found.directory)) continue;
     const std::shared_ptr<ServedStream> stream = streams_.at(name_of_directory(found.directory));
-    const bool is_still_there = found.stream ? found.stream->id() == stream->handle.id()
-                                             : found.stream.error().code != ErrorCode::kNotFound;
+    const bool is_still_there =
+        found.stream ? found.stream->id() == stream->handle.id() && !is_replicated(*found.stream)
+                     : found.stream.error().code != ErrorCode::kNotFound;
     if (is_still_there) continue;
     unlist(stream);
     on_gone_(*stream);
@@ -187,6 +233,7 @@ void Catalog::take_in(const Survey& survey) {
 
 Result<> Catalog::adopt(const std::string& name, const Survey::Found& found) {
   const Stream handle = SLUICE_TRY(found.stream);
+  if (is_replicated(handle)) return std::unexpected(why_not_served(found));
   const auto taken_by = [&](const std::string& wanted, const ServedStream& holder) {
     return std::unexpected(name_clash(directory_, wanted, holder.handle.path().filename()));
   };
@@ -209,8 +256,8 @@ Result<> Catalog::adopt(const std::string& name, const Survey::Found& found) {
   return {};
 }
 
-void Catalog::add(const std::string& name, Stream handle,
-                  std::optional<FileStamp> read_only_stamp) {
+std::shared_ptr<ServedStream> Catalog::add(const std::string& name, Stream handle,
+                                           std::optional<FileStamp> read_only_stamp) {
   announce_gone();  // Or clients would take it for news of this stream, if it has the same name.
   const StreamConfig config = handle.config();
   const auto stream = std::make_shared<ServedStream>(
@@ -226,6 +273,7 @@ void Catalog::add(const std::string& name, Stream handle,
   for (std::uint32_t number = 0; number < config.partitions; ++number) {
     partitions_[stream->naming.partitions[number]] = {stream, number};
   }
+  return stream;
 }
 
 void Catalog::unlist(const std::shared_ptr<ServedStream>& stream) {
@@ -234,12 +282,19 @@ void Catalog::unlist(const std::shared_ptr<ServedStream>& stream) {
   streams_.erase(stream->name);
 }
 
+void Catalog::announce_soon(const std::shared_ptr<ServedStream>& stream) {
+  unannounced_.push_back(stream);
+  if (unannounced_.size() == 1) announcement_->arm([this] { announce_gone(); });
+}
+
 void Catalog::announce_gone() {
   for (const auto& stream : std::exchange(unannounced_, {})) on_gone_(*stream);
 }
 
 CatalogAnswer Catalog::why_missing(const std::string& name) const {
-  return unavailable_.contains(name) ? CatalogAnswer::kUnavailable : CatalogAnswer::kMissing;
+  const bool may_exist = unavailable_.contains(name) ||
+                         (find(name) == nullptr && (may_miss_streams_ || is_in_cluster(name)));
+  return may_exist ? CatalogAnswer::kUnavailable : CatalogAnswer::kMissing;
 }
 
 std::expected<ServedPartition, CatalogAnswer> Catalog::partition(const std::string& name) const {
@@ -262,6 +317,8 @@ CatalogAnswer Catalog::answer_to(const Error& error) {
       return CatalogAnswer::kMissing;
     case ErrorCode::kInUse:
       return CatalogAnswer::kUnavailable;
+    case ErrorCode::kUnavailable:  // etcd, or else an archive.
+      return peers_.has_joined() ? CatalogAnswer::kUnavailable : CatalogAnswer::kFailed;
     case ErrorCode::kReadOnly:
     case ErrorCode::kPermissionDenied:
       return CatalogAnswer::kForbidden;
@@ -320,7 +377,9 @@ CatalogAnswer Catalog::check_new(const std::string& name, const StreamConfig& co
   const auto is_taken = [&](const std::string& each) { return partitions_.contains(each); };
   if (super_stream(name) && naming.is_super_stream) return CatalogAnswer::kExists;
   if (std::ranges::any_of(naming.partitions, is_taken)) return CatalogAnswer::kExists;
-  const auto is_withheld = [&](const std::string& each) { return unavailable_.contains(each); };
+  const auto is_withheld = [&](const std::string& each) {
+    return unavailable_.contains(each) || claims_.contains(each);
+  };
   if (std::ranges::any_of(naming.partitions, is_withheld)) return CatalogAnswer::kUnavailable;
   if (streams_.contains(name)) {
     log_.warn(cli::excerpt(name) + " cannot name both a stream and a super stream");
@@ -332,8 +391,12 @@ CatalogAnswer Catalog::check_new(const std::string& name, const StreamConfig& co
   return CatalogAnswer::kRefused;
 }
 
-void Catalog::create(std::string name, StreamConfig config, Done done) {
-  take_turn([this, name = std::move(name), config = std::move(config),
+void Catalog::create(NewStream wanted, Done done) {
+  if (peers_.has_joined()) {
+    create_in_cluster(std::move(wanted), std::move(done));
+    return;
+  }
+  take_turn([this, name = std::move(wanted.name), config = std::move(wanted.config),
              done = std::move(done)]() mutable {
     if (const CatalogAnswer answer = check_new(name, config); answer != CatalogAnswer::kDone) {
       end_turn();
@@ -352,6 +415,10 @@ void Catalog::create(std::string name, StreamConfig config, Done done) {
 }
 
 void Catalog::remove(std::shared_ptr<ServedStream> stream, Done done) {
+  if (stream->replicated) {
+    remove_from_cluster(stream, std::move(done));
+    return;
+  }
   take_turn([this, stream = std::move(stream), done = std::move(done)]() mutable {
     if (stream->gone) {
       end_turn();
@@ -366,8 +433,7 @@ void Catalog::remove(std::shared_ptr<ServedStream> stream, Done done) {
     };
     auto finish = [this, stream, done = std::move(done)](const Result<>& removed) mutable {
       if (removed) unlist(stream);
-      if (stream->gone) unannounced_.push_back(stream);
-      if (unannounced_.size() == 1) announcement_->arm([this] { announce_gone(); });
+      if (stream->gone) announce_soon(stream);
       end_turn();
       done(removed ? CatalogAnswer::kDone : answer_to(removed.error()));
     };

@@ -2,9 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "sluice/cluster.h"
 #include "sluice/stream.h"
 
 namespace sluice::server {
@@ -15,6 +19,7 @@ struct Census {
     std::string name;
     Stream stream;
     std::vector<std::string> partition_names;
+    std::shared_ptr<const ClusterStream> replicated;  // Null for a plain stream.
   };
   struct Subscribed {
     std::string stream;
@@ -23,6 +28,11 @@ struct Census {
     std::string consumer;
     std::uint64_t next_offset = 0;
   };
+  struct Clustered {
+    std::map<std::string, bool> is_node_up;
+    ClusterCounters counters;
+  };
+  std::optional<Clustered> cluster;
   std::vector<Served> streams;
   std::vector<Subscribed> active_subscriptions;
   std::size_t connections = 0;

@@ -32,6 +32,8 @@ class Client : public Connection {
 
   // Drops the publishers and subscriptions that it has there, and tells the client.
   virtual void evict_from(const ServedStream& stream) = 0;
+  // The same, if it has any there that need this role.
+  virtual void evict_from(const ServedPartition& partition, Role lost) = 0;
   // Adds its publishers and subscriptions.
   virtual void count_in(Census& census) const = 0;
 

@@ -28,6 +28,7 @@ class HeldNames {
   }
   // Takes effect in its turn on Lane::kOffsets. A name that cannot be held, as in a directory that
   // the server may not write, is logged: that is no reason to keep a client from reading.
+  // Not for a replicated stream, which keeps no names in its directory.
   Token hold(const ServedPartition& partition, const std::string& name);
 
  private:

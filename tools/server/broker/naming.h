@@ -17,6 +17,9 @@ inline constexpr const char* kArgumentsEntry = "serve.arguments";
 // Never a stream.
 inline constexpr std::string_view kFileSystemsOwnDirectory = "lost+found";
 
+// Never a stream in a cluster. No client's name leads to one, since directory_for escapes the dot.
+inline bool is_kept_by_cluster(std::string_view directory) { return directory.starts_with('.'); }
+
 // One part of a path, whatever the name holds.
 std::string directory_for(std::string_view name);
 // The reverse. A directory that directory_for would not make has its own name.

@@ -1,15 +1,10 @@
 #include "server/broker/offset_store.h"
 
 #include "common/text.h"
+#include "server/broker/quotas.h"
 #include "sluice/positions.h"
 
 namespace sluice::server {
-namespace {
-
-constexpr std::size_t kMaxUnwrittenOffsets = 1024;
-constexpr std::size_t kMaxFailedOffsets = 4096;
-
-}  // namespace
 
 OffsetStore::Owner OffsetStore::owner_of(const ServedPartition& partition,
                                          const std::string& name) {
@@ -19,6 +14,7 @@ OffsetStore::Owner OffsetStore::owner_of(const ServedPartition& partition,
 
 bool OffsetStore::store(const ServedPartition& partition, const std::string& name,
                         std::uint64_t offset) {
+  if (partition.stream->replicated) return replicated_.store(partition, name, offset);
   const std::scoped_lock lock(mutex_);
   if (unwritten_.empty()) {
     loop_.offload(
@@ -31,7 +27,15 @@ bool OffsetStore::store(const ServedPartition& partition, const std::string& nam
   }
   unwritten_.insert_or_assign(owner_of(partition, name),
                               Unwritten{partition.stream->handle, offset});
-  return unwritten_.size() < kMaxUnwrittenOffsets;
+  return unwritten_.size() < Quotas::kUnwrittenOffsets;
+}
+
+void OffsetStore::when_written(const ServedPartition& partition, Task then) {
+  if (partition.stream->replicated) {
+    replicated_.when_settled(std::move(then));
+  } else {
+    loop_.after(Lane::kOffsets, std::move(then));
+  }
 }
 
 Result<> OffsetStore::write(const Owner& owner, const Unwritten& unwritten) {
@@ -41,7 +45,7 @@ Result<> OffsetStore::write(const Owner& owner, const Unwritten& unwritten) {
       store_offset(unwritten.stream, name, partition, unwritten.offset + 1, WhileRunning::kStore);
   if (stored || stored.error().code == ErrorCode::kNotFound) {
     failed_.erase(owner);
-  } else if (failed_.size() < kMaxFailedOffsets || failed_.contains(owner)) {
+  } else if (failed_.size() < Quotas::kFailedOffsets || failed_.contains(owner)) {
     failed_.insert_or_assign(owner, unwritten);
   }
   return stored;
@@ -69,6 +73,7 @@ Result<> OffsetStore::write_failed() {
 }
 
 void OffsetStore::retry_failed() {
+  replicated_.retry_failed();
   if (!std::exchange(has_failed_, false)) return;
   loop_.offload(
       Lane::kOffsets, [this] { return write_failed(); },
@@ -77,6 +82,9 @@ void OffsetStore::retry_failed() {
 
 cli::Outcome<> OffsetStore::finish() {
   const Result<> written = write_failed();
+  if (const std::size_t lost = replicated_.failed_count(); lost > 0) {
+    return cli::fail("{} could not be stored: no majority took them", cli::counted(lost, "offset"));
+  }
   if (failed_.empty()) return {};
   return cli::fail("{} could not be stored: {}", cli::counted(failed_.size(), "offset"),
                    written.error().message);
@@ -84,6 +92,10 @@ cli::Outcome<> OffsetStore::finish() {
 
 void OffsetStore::query(const ServedPartition& partition, const std::string& name,
                         std::move_only_function<void(Queried)> then) {
+  if (partition.stream->replicated) {
+    replicated_.query(partition, name, std::move(then));
+    return;
+  }
   const auto read = [this, owner = owner_of(partition, name), stream = partition.stream->handle,
                      number = partition.number, name]() -> Queried {
     if (const auto failed = failed_.extract(owner)) SLUICE_TRY(write(owner, failed.mapped()));

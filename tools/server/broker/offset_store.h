@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "common/outcome.h"
+#include "server/broker/replicated_offsets.h"
 #include "server/broker/served_stream.h"
 #include "server/net/event_loop.h"
 #include "server/net/log.h"
@@ -20,14 +21,17 @@ class OffsetStore {
  public:
   using Queried = Result<std::optional<std::uint64_t>>;
 
-  OffsetStore(EventLoop& loop, Log& log) : loop_(loop), log_(log) {}
+  OffsetStore(EventLoop& loop, Log& log, const Peers& peers)
+      : loop_(loop), log_(log), replicated_(loop, log, peers) {}
+
+  ReplicatedOffsets& replicated() { return replicated_; }
 
   // Written soon, unless a later one replaces it first. False if many are waiting: then the caller
   // should make no more until when_written.
   [[nodiscard]] bool store(const ServedPartition& partition, const std::string& name,
                            std::uint64_t offset);
-  // Each of these comes after the stores so far.
-  void when_written(Task then) { loop_.after(Lane::kOffsets, std::move(then)); }
+  // Each of these comes after the stores so far. It may be within the call.
+  void when_written(const ServedPartition& partition, Task then);
   // Fails while the latest store could not be written, so as not to return an older one.
   void query(const ServedPartition& partition, const std::string& name,
              std::move_only_function<void(Queried)> then);
@@ -53,6 +57,7 @@ class OffsetStore {
 
   EventLoop& loop_;
   Log& log_;
+  ReplicatedOffsets replicated_;
   bool has_failed_ = false;  // Whether a retry is due.
   std::mutex mutex_;
   Offsets unwritten_;

@@ -15,6 +15,10 @@ constexpr std::size_t kFullBatchBytes = std::size_t{512} << 10;
 constexpr std::size_t kCostOfRecordBytes = 64;
 constexpr std::size_t kCostOfBatchBytes = 1024;
 
+bool is_about_contents(const Error& error) {
+  return error.code == ErrorCode::kInvalidArgument || error.code == ErrorCode::kLimitExceeded;
+}
+
 }  // namespace
 
 Publisher::Publisher(Broker& broker, Setup setup)
@@ -78,11 +82,19 @@ void Publisher::refuse_gathered(SharedProducer::Standing standing) {
                     cli::excerpt(partition().name()), cli::excerpt(name())));
   }
   const bool failed = standing == SharedProducer::Standing::kFailed;
-  report(std::exchange(ids_, {}), failed ? Fate::kFailed : Fate::kDisowned);
+  const std::vector<std::uint64_t> ids = std::exchange(ids_, {});
+  // Its client sends these again along with the earlier ones, whose fate is open.
+  if (!failed || !partition().stream->replicated)
+    report(ids, failed ? Fate::kFailed : Fate::kDisowned);
   setup_.on_settled(failed && !dropped_);
 }
 
 void Publisher::settle(std::vector<std::uint64_t>& ids, const Result<Receipt>& receipt) {
+  if (!receipt && partition().stream->replicated && !is_about_contents(receipt.error())) {
+    // The next leader may have them or not, so they get no answer, and clients send them again.
+    setup_.on_settled(!dropped_);
+    return;
+  }
   if (!receipt) {
     if (!dropped_) {
       broker_.log.warn(fmt::format("messages for {} are not stored: {}",

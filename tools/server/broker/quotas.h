@@ -13,18 +13,23 @@ struct Quotas {
   // batches that the engine has yet to confirm.
   static constexpr std::size_t kLargeInputBytes = std::size_t{256} << 20;
   static constexpr std::size_t kUnconfirmedBytes = std::size_t{128} << 20;
+  // Stored offsets that are on their way, and those that have failed and will be tried again.
+  static constexpr std::size_t kUnwrittenOffsets = 1024;
+  static constexpr std::size_t kFailedOffsets = 4096;
 
-  static Quotas for_descriptors(std::size_t limit) {
+  static Quotas for_descriptors(std::size_t limit, bool has_peers) {
     constexpr std::size_t kMaxSubscriptions = 65'536;
     // For the readers that the ReadScheduler lets hold a ring and a segment, for the workers, the
     // listeners and the metrics port, and for files that are open for a moment.
     const std::size_t reserved = std::min(limit / 4, std::max<std::size_t>(384, limit / 16));
+    // For links to the other nodes and to etcd, and for the readers that bring replicas up to date.
+    const std::size_t of_peers = has_peers ? std::min<std::size_t>(limit / 8, 256) : 0;
     const std::size_t of_segments = limit / 8;
     return {.streams = limit / 8,
             .served_streams = limit / 4,
             .connections = limit / 4,
             .subscriptions = std::min(limit / 4, kMaxSubscriptions),
-            .shared_descriptors = limit - of_segments - reserved,
+            .shared_descriptors = limit - of_segments - reserved - of_peers,
             .engine_descriptor_limit = 2 * of_segments};
   }
 

@@ -22,6 +22,11 @@ class Subscription::Wait final : public Feed::Waiter {
   explicit Wait(Subscription& subscription) : owner_(subscription) {}
 
   void take_piece(const std::shared_ptr<const Piece>& piece) override {
+    // The replica has been emptied, to be filled again. Going back would deliver records twice.
+    if (piece->kind == Slice::Kind::kRewound && owner_.partition_.stream->replicated) {
+      take_error({ErrorCode::kConflict, "this replica no longer has what it has delivered"});
+      return;
+    }
     owner_.wait_.reset();
     owner_.is_bare_offset_ = false;
     owner_.piece_ = piece;

@@ -5,6 +5,7 @@
 #include "common/outcome.h"
 #include "common/text.h"
 #include "server/broker/naming.h"
+#include "sluice/replica.h"
 
 namespace sluice::server {
 namespace {
@@ -48,7 +49,7 @@ void mark_clashes(const fs::path& served, std::vector<Survey::Found>& found) {
   Claims partition_names;
   for (const bool made_by_client : {true, false}) {
     for (Survey::Found& each : found) {
-      if (!each.stream || rank(each) != made_by_client) continue;
+      if (!each.stream || is_replicated(*each.stream) || rank(each) != made_by_client) continue;
       const std::string name = name_of_directory(each.directory);
       claim(stream_names, name, each);
       const Naming naming = naming_of(name, each.stream->config());
@@ -72,12 +73,13 @@ Error name_clash(const fs::path& served, const std::string& name,
 }
 
 Result<Survey> Survey::take(const Engine& engine, const fs::path& served, const Known& known,
-                            std::size_t max_streams) {
+                            std::size_t max_streams, bool in_cluster) {
   Survey survey;
   for (const auto& [directory, stamp] : known) {
     if (stamp && *stamp != stamp_of_stream(served / directory)) survey.changed.insert(directory);
   }
   std::set<std::string> directories = SLUICE_TRY(list_unknown(served, known));
+  if (in_cluster) std::erase_if(directories, is_kept_by_cluster);
   directories.insert(survey.changed.begin(), survey.changed.end());
   const Error too_many{ErrorCode::kLimitExceeded,
                        fmt::format("there are {} streams; raise ulimit -Hn", max_streams)};

@@ -32,9 +32,10 @@ struct Survey {
     std::optional<Error> clash;  // With another of those found.
   };
 
-  // Opens no more than bring the streams to `max_streams`.
+  // Opens no more than bring the streams to `max_streams`. `in_cluster` passes over the directories
+  // that a cluster keeps for itself.
   static Result<Survey> take(const Engine& engine, const std::filesystem::path& served,
-                             const Known& known, std::size_t max_streams);
+                             const Known& known, std::size_t max_streams, bool in_cluster);
 
   std::set<std::string> changed;  // Of the known, those whose stamp no longer holds.
   std::vector<Found> found;       // The directories that are new or changed.

@@ -3,6 +3,7 @@
 
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <set>
@@ -119,7 +120,9 @@ Result<> add_stream(Page& page, const Census::Served& served,
                     std::map<std::string, std::uint64_t>& next_offsets) {
   const StreamInfo info = SLUICE_TRY(served.stream.info());
   const std::vector<PartitionMetrics> counts = SLUICE_TRY(metrics(served.stream));
-  const std::vector<ConsumerInfo> named = SLUICE_TRY(consumers(served.stream));
+  std::vector<ConsumerInfo> named;
+  // A replica's directory has none, or those from before the stream was replicated.
+  if (!served.replicated) named = SLUICE_TRY(consumers(served.stream));
   for (const PartitionInfo& partition : info.partitions) {
     const std::string& name = served.partition_names[partition.partition];
     next_offsets[name] = partition.next_offset;
@@ -131,6 +134,51 @@ Result<> add_stream(Page& page, const Census::Served& served,
       add_consumer(page, {{"stream", name}, {"consumer", consumer.name}}, consumer);
   }
   return add_tag_fields(page, served);
+}
+
+// The leader knows which members follow it. The others know only which are up.
+std::size_t count_copies(const ClusterPartition& partition, const Census::Clustered& cluster) {
+  return std::ranges::count_if(partition.members, [&](const std::string& node) {
+    const auto is_up = cluster.is_node_up.find(node);
+    return is_up != cluster.is_node_up.end() && is_up->second &&
+           (!partition.is_led_here || node == partition.leader || partition.lags.contains(node));
+  });
+}
+
+void add_cluster(Page& page, const Census& census, const Census::Clustered& cluster) {
+  std::size_t under_replicated = 0;
+  std::size_t leaderless = 0;
+  for (const Census::Served& served : census.streams) {
+    if (!served.replicated) continue;
+    for (std::size_t number = 0; number < served.partition_names.size(); ++number) {
+      const ClusterPartition& partition = served.replicated->partitions[number];
+      const std::string& name = served.partition_names[number];
+      if (partition.leader.empty()) ++leaderless;
+      if (count_copies(partition, cluster) < served.replicated->replicas) ++under_replicated;
+      page.gauge("sluice_cluster_leader", "1 if this node leads the partition.", {{"stream", name}},
+                 partition.is_led_here);
+      for (const auto& [node, lag] : partition.lags) {
+        page.gauge("sluice_cluster_replica_lag_records",
+                   "Offsets that a follower has yet to flush.", {{"stream", name}, {"node", node}},
+                   lag);
+      }
+    }
+  }
+  page.gauge("sluice_cluster_under_replicated_partitions",
+             "Partitions with fewer working replicas than they should have.", {}, under_replicated);
+  page.gauge("sluice_cluster_leaderless_partitions", "Partitions with no leader that is up.", {},
+             leaderless);
+  for (const auto& [node, is_up] : cluster.is_node_up) {
+    page.gauge("sluice_cluster_node_up", "1 if this node reaches that one.", {{"node", node}},
+               is_up);
+  }
+  page.gauge("sluice_cluster_etcd_up", "1 if this node reaches etcd.", {},
+             cluster.counters.reaches_etcd);
+  page.counter("sluice_cluster_elections_total", "Elections that this node has run.", {},
+               cluster.counters.elections);
+  page.counter("sluice_cluster_mended_segments_total",
+               "Damaged segments mended from another replica.", {},
+               cluster.counters.mended_segments);
 }
 
 }  // namespace
@@ -156,6 +204,7 @@ std::string metrics_page(const Census& census) {
     page.gauge("sluice_subscription_lag_records", "Offsets that a subscription has yet to pass.",
                labels, std::max(next_offsets[each.stream], each.next_offset) - each.next_offset);
   }
+  if (census.cluster) add_cluster(page, census, *census.cluster);
   return page.text();
 }
 

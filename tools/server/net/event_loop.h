@@ -23,6 +23,7 @@ using Clock = std::chrono::steady_clock;
 struct Endpoint {
   std::string host;
   std::uint16_t port = 0;
+  friend bool operator==(const Endpoint&, const Endpoint&) = default;
 };
 
 // One connection's bytes. It has at most one read and one write under way, whose buffers must last
@@ -59,9 +60,12 @@ enum class Lane {
   kFilters,
   kMetrics,
   kPasswords,
-  kArchive
+  kArchive,
+  // These two wait for etcd, and start with their first work.
+  kClusterLookups,
+  kClusterChanges
 };
-inline constexpr std::size_t kLaneCount = 9;
+inline constexpr std::size_t kEagerLaneCount = 9;
 
 class EventLoop {
  public:

@@ -215,7 +215,7 @@ struct LaneThreads {
 class AsioNetwork final : public Network {
  public:
   AsioNetwork(Log& log, std::size_t loop_count) : log_(log), loops_(loop_count) {
-    for (std::size_t number = 0; number < kLaneCount; ++number) {
+    for (std::size_t number = 0; number < kEagerLaneCount; ++number) {
       // Replays also wait for the device, so they get more threads than there are CPUs.
       const auto lane = static_cast<Lane>(number);
       const std::size_t threads = lane == Lane::kTails ? loop_count : 1;
@@ -268,6 +268,7 @@ class AsioNetwork final : public Network {
 
  private:
   void run_on(Lane lane, Task task) override {
+    while (lanes_.size() <= static_cast<std::size_t>(lane)) lanes_.emplace_back(1);
     asio::post(lanes_.at(std::to_underlying(lane)).context, std::move(task));
   }
 
@@ -288,6 +289,12 @@ std::optional<bool> Network::is_loopback(const std::string& host) {
   std::error_code error;
   const asio::ip::address address = asio::ip::make_address(host, error);
   return error ? std::nullopt : std::optional(address.is_loopback());
+}
+
+bool Network::is_wildcard(const std::string& host) {
+  std::error_code error;
+  const asio::ip::address address = asio::ip::make_address(host, error);
+  return !error && address.is_unspecified();
 }
 
 }  // namespace sluice::server

@@ -26,6 +26,8 @@ class Network : public EventLoop {
   static std::unique_ptr<Network> make(Log& log, std::size_t loop_count);
   // Empty unless `host` is an IP address.
   static std::optional<bool> is_loopback(const std::string& host);
+  // Such as 0.0.0.0.
+  static bool is_wildcard(const std::string& host);
 
   // Returns the port, which the kernel picks if it is 0. `tls` may be null, and must outlive this.
   virtual cli::Outcome<std::uint16_t> listen(const Endpoint& endpoint, const Tls* tls,

@@ -31,7 +31,8 @@ std::optional<std::chrono::seconds> parse_max_age(std::string_view text) {
 }
 
 // False if the value is refused. Unknown arguments are ignored.
-bool apply_argument(const std::string& name, const std::string& value, StreamConfig& config) {
+bool apply_argument(const std::string& name, const std::string& value, NewStream& stream) {
+  StreamConfig& config = stream.config;
   const std::optional<std::uint64_t> number = cli::parse_count(value);
   if (name == "max-age") {
     config.max_age = parse_max_age(value);
@@ -46,9 +47,13 @@ bool apply_argument(const std::string& name, const std::string& value, StreamCon
     return number && *number <= kMaxSegmentArgumentBytes;
   }
   if (name == "stream-filter-size-bytes") return number >= 16U && number <= 255U;
-  if (name == "initial-cluster-size") return number >= 1U;
-  return name != "queue-leader-locator" ||
-         std::ranges::find(kLeaderLocators, value) != kLeaderLocators.end();
+  if (name == "initial-cluster-size") {
+    stream.replicas = std::min<std::uint64_t>(number.value_or(0), limits::kMaxReplicas);
+    return number >= 1U;
+  }
+  if (name != "queue-leader-locator") return true;
+  stream.is_led_here &= value == "client-local";
+  return std::ranges::find(kLeaderLocators, value) != kLeaderLocators.end();
 }
 
 std::expected<void, std::string> check_stream_name(const std::string& name) {
@@ -60,18 +65,21 @@ std::expected<void, std::string> check_stream_name(const std::string& name) {
 
 }  // namespace
 
-std::expected<StreamConfig, std::string> config_for(const Request& request) {
+std::expected<NewStream, std::string> stream_for(const Request& request) {
   SLUICE_TRY(check_stream_name(request.stream));
-  StreamConfig config = client_stream_config();
+  NewStream stream{.name = request.stream,
+                   .config = client_stream_config(),
+                   .is_led_here = request.key != Key::kCreateSuperStream};
   for (const auto& [name, value] : request.properties) {
-    if (apply_argument(name, value, config)) continue;
+    if (apply_argument(name, value, stream)) continue;
     return std::unexpected(fmt::format("{} cannot be {}", name, cli::excerpt(value)));
   }
   if (request.key == Key::kCreateSuperStream) {
     for (const std::string& partition : request.streams) SLUICE_TRY(check_stream_name(partition));
-    SLUICE_TRY(name_partitions(request.stream, request.streams, request.binding_keys, config));
+    SLUICE_TRY(
+        name_partitions(request.stream, request.streams, request.binding_keys, stream.config));
   }
-  return config;
+  return stream;
 }
 
 }  // namespace sluice::server::rabbit_stream

@@ -12,6 +12,8 @@ namespace sluice::server::rabbit_stream {
 // The RabbitMQ Stream protocol's way into the broker, and what its sessions share.
 class Front {
  public:
+  // Its name among the addresses that a node advertises.
+  static constexpr const char* kProtocol = "rabbit_stream";
   // What one sub-entry batch may take, both opened and as records.
   static constexpr std::size_t kMaxSubBatchBytes = std::size_t{16} << 20;
 

@@ -227,7 +227,11 @@ void Session::refuse(Code code) {
 
 void Session::refuse(const Error& error) {
   warn(error.message);
-  refuse(error.code == ErrorCode::kNotFound ? Code::kNoSuchStream : Code::kInternalError);
+  if (error.code == ErrorCode::kNotLeader) {
+    refuse(Code::kStreamNotAvailable);
+  } else {
+    refuse(error.code == ErrorCode::kNotFound ? Code::kNoSuchStream : Code::kInternalError);
+  }
 }
 
 void Session::with_partition(std::move_only_function<void(const ServedPartition&)> then) {
@@ -243,6 +247,20 @@ void Session::with_partition(std::move_only_function<void(const ServedPartition&
                                 refuse(code_for(partition.error()));
                               }
                             }));
+}
+
+void Session::with_partition(Role role,
+                             std::move_only_function<void(const ServedPartition&)> then) {
+  with_partition([this, role, then = std::move(then)](const ServedPartition& partition) mutable {
+    broker().catalog.wait_for_role(
+        partition, role, resume_with([this, role, partition, then = std::move(then)]() mutable {
+          if (partition.has(role) && !partition.stream->gone) {
+            then(partition);
+          } else {
+            refuse(Code::kStreamNotAvailable);
+          }
+        }));
+  });
 }
 
 void Session::with_super_stream(
@@ -346,6 +364,17 @@ void Session::evict_from(const ServedStream& stream) {
   for (const auto& [id, each] : subscriptions_) partitions.insert(each.subscription->partition());
   for (const ServedPartition& partition : partitions) {
     if (partition.stream.get() == &stream) evict_from(partition);
+  }
+}
+
+void Session::evict_from(const ServedPartition& partition, Role lost) {
+  const auto publishes = [&](const auto& each) { return each.second->partition() == partition; };
+  const auto subscribes = [&](const auto& each) {
+    return each.second.subscription->partition() == partition;
+  };
+  if (std::ranges::any_of(publishers_, publishes) ||
+      (lost == Role::kReadable && std::ranges::any_of(subscriptions_, subscribes))) {
+    evict_from(partition);
   }
 }
 

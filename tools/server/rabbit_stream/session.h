@@ -29,6 +29,7 @@ class Session final : public Client {
 
   void drain() override;
   void evict_from(const ServedStream& stream) override;
+  void evict_from(const ServedPartition& partition, Role lost) override;
   void count_in(Census& census) const override;
 
  private:
@@ -83,6 +84,8 @@ class Session final : public Client {
   }
   // Each refuses the request if its stream is missing.
   void with_partition(std::move_only_function<void(const ServedPartition&)> then);
+  // Also if this node does not have the role for it.
+  void with_partition(Role role, std::move_only_function<void(const ServedPartition&)> then);
   void with_super_stream(std::move_only_function<void(const std::shared_ptr<ServedStream>&)> then);
 
   // session_handshake.cc
@@ -99,6 +102,7 @@ class Session final : public Client {
   void delete_stream();
   void delete_super_stream();
   void describe_streams();
+  void send_metadata();
   void list_partitions();
   void report_stats();
 

@@ -72,14 +72,26 @@ void Session::find_start(const ServedPartition& partition, const OffsetSpec& spe
   const bool may_fetch =
       spec.type == OffsetSpec::Type::kTimestamp && !partition.stream->config.archive.empty();
   const Lane lane = may_fetch ? Lane::kArchive : Lane::kLookups;
-  // What this connection has published lies before `next`, confirmed yet or not.
-  when_all_confirmed([this, lane, find, report = std::move(report)]() mutable {
-    broker().loop.offload(lane, find, resume_with(std::move(report)));
+  auto seek = [this, lane, find, report = std::move(report)](const Result<>& caught_up) mutable {
+    if (caught_up) {
+      broker().loop.offload(lane, find, resume_with(std::move(report)));
+    } else {
+      report(std::unexpected(caught_up.error()));
+    }
+  };
+  // What this connection has published lies before `next`, confirmed yet or not. And on a replica
+  // that lags, a place past its end would be taken for that end.
+  when_all_confirmed([this, partition, spec, seek = std::move(seek)]() mutable {
+    if (spec.type == OffsetSpec::Type::kFirst) {
+      seek({});
+    } else {
+      broker().inquiries.catch_up(partition, resume_with(std::move(seek)));
+    }
   });
 }
 
 void Session::subscribe() {
-  with_partition([this](const ServedPartition& partition) {
+  with_partition(Role::kReadable, [this](const ServedPartition& partition) {
     const Result<Selection> selection = selection_for(request_.properties, *partition.stream);
     if (!selection) {
       warn(fmt::format("a subscription to {} is refused: {}", cli::excerpt(partition.name()),
@@ -106,11 +118,12 @@ void Session::subscribe() {
 void Session::hold_name(const ServedPartition& partition,
                         std::move_only_function<void(HeldNames::Token)> then) {
   const std::string name(property(request_.properties, "name"));
-  if (!is_consumer_name(name) || partition.stream->gone) {
+  if (!is_consumer_name(name) || partition.stream->gone || partition.stream->replicated) {
     then(nullptr);
   } else if (broker().names.contains(partition, name) || broker().has_spare_descriptors(2)) {
     HeldNames::Token hold = broker().names.hold(partition, name);
     broker().offsets.when_written(
+        partition,
         resume_with([hold = std::move(hold), then = std::move(then)]() mutable { then(hold); }));
   } else {
     warn("a subscription is refused: no descriptor is left for its name; raise ulimit -Hn");
@@ -120,6 +133,7 @@ void Session::hold_name(const ServedPartition& partition,
 
 Code Session::check_subscription(const ServedPartition& partition) {
   if (partition.stream->gone) return Code::kNoSuchStream;
+  if (!partition.has(Role::kReadable)) return Code::kStreamNotAvailable;
   if (subscriptions_.contains(request_.id)) return Code::kSubscriptionIdInUse;
   if (broker().subscriptions >= broker().quotas.subscriptions ||
       !broker().has_spare_descriptors(1)) {
@@ -130,10 +144,8 @@ Code Session::check_subscription(const ServedPartition& partition) {
   const std::string name(property(request_.properties, "name"));
   if (name.size() > limits::kMaxNameBytes) return Code::kPreconditionFailed;
   if (!is_single_active(request_)) return Code::kOk;
-  const auto group = partition.stream->groups.find({partition.number, name});
   const bool fits_group =
-      group == partition.stream->groups.end() ||
-      group->second.shares_a_super_stream() == request_.properties.contains("super-stream");
+      broker().groups.admits(partition, name, request_.properties.contains("super-stream"));
   return !name.empty() && fits_group ? Code::kOk : Code::kPreconditionFailed;
 }
 
@@ -164,12 +176,9 @@ void Session::add_subscription(const ServedPartition& partition, Selection selec
     consuming.subscription->start(*start, is_bare_offset(request_.start));
     return;
   }
-  const bool shares = request_.properties.contains("super-stream");
-  ConsumerGroup& group = partition.stream->groups
-                             .try_emplace({partition.number, consuming.name},
-                                          shares ? std::optional(partition.number) : std::nullopt)
-                             .first->second;
-  consuming.member = group.join([this, id](bool active) { announce(id, active); });
+  consuming.member =
+      broker().groups.join(partition, consuming.name, request_.properties.contains("super-stream"),
+                           [this, id](bool active) { announce(id, active); });
 }
 
 void Session::announce(std::uint8_t id, bool active) {
@@ -195,7 +204,7 @@ void Session::take_update_reply() {
   const ServedPartition partition = consuming->subscription->partition();
   if (consuming->on_standby) {
     consuming->update.reset();
-    partition.stream->groups.at({partition.number, consuming->name}).step_down(*consuming->member);
+    broker().groups.step_down(partition, consuming->name, *consuming->member);
     return;
   }
   const bool as_subscribed = request_.start.type == OffsetSpec::Type::kAsSubscribed;
@@ -235,10 +244,7 @@ void Session::drop_subscription(std::uint8_t id) {
   consuming.subscription->stop();
   const ServedPartition& partition = consuming.subscription->partition();
   if (consuming.name.empty() && --partition.use().unnamed_subscriptions == 0) release_idle_names();
-  if (!consuming.member) return;
-  const auto group = partition.stream->groups.find({partition.number, consuming.name});
-  group->second.leave(*consuming.member);
-  if (group->second.empty()) partition.stream->groups.erase(group);
+  if (consuming.member) broker().groups.leave(partition, consuming.name, *consuming.member);
 }
 
 void Session::store_offset() {
@@ -249,7 +255,7 @@ void Session::store_offset() {
   const auto store = [this](const ServedPartition& partition) {
     hold_storing_name(partition);
     if (broker().offsets.store(partition, request_.name, request_.offset)) return;
-    broker().offsets.when_written(resume_with([] {}));
+    broker().offsets.when_written(partition, resume_with([] {}));
   };
   // These come too often to look at the directory each time.
   if (const auto known = broker().catalog.partition(request_.stream)) {
@@ -262,7 +268,7 @@ void Session::store_offset() {
 // Most clients do not name a subscription, and some store its offsets by another connection. So a
 // name that stores offsets counts as running while the partition has subscriptions without a name.
 void Session::hold_storing_name(const ServedPartition& partition) {
-  if (partition.use().unnamed_subscriptions == 0) return;
+  if (partition.use().unnamed_subscriptions == 0 || partition.stream->replicated) return;
   std::pair owner(partition, request_.name);
   if (storing_names_.contains(owner)) return;
   const bool may_hold_more =
@@ -294,7 +300,7 @@ void Session::query_offset() {
 }
 
 void Session::resolve_offset_spec() {
-  with_partition([this](const ServedPartition& partition) {
+  with_partition(Role::kReadable, [this](const ServedPartition& partition) {
     find_start(partition, request_.start, [this](const Result<Position>& start) {
       if (!start) {
         refuse(start.error());

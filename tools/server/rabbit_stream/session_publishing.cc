@@ -8,8 +8,6 @@ namespace {
 
 constexpr std::size_t kMaxRefusedInTurn = 65'536;
 
-using Marks = Result<std::vector<ProducerMark>>;
-
 }  // namespace
 
 void Session::declare_publisher() {
@@ -17,7 +15,7 @@ void Session::declare_publisher() {
     refuse(Code::kPreconditionFailed);
     return;
   }
-  with_partition([this](const ServedPartition& partition) {
+  with_partition(Role::kLed, [this](const ServedPartition& partition) {
     const auto has_the_name = [&](const auto& each) {
       return each.second->partition() == partition && each.second->name() == request_.name;
     };
@@ -97,10 +95,8 @@ void Session::on_answered(const ServedPartition& partition, bool failed) {
   // Clients answer this by declaring their publishers again, and asking what was stored.
   // Not at once: this may come from within a publisher's submit.
   if (failed) {
-    broker().loop.post([this, partition, alive = shared_from_this()] {
-      const auto is_there = [&](const auto& each) { return each.second->partition() == partition; };
-      if (std::ranges::any_of(publishers_, is_there)) evict_from(partition);
-    });
+    broker().loop.post(
+        [this, partition, alive = shared_from_this()] { evict_from(partition, Role::kLed); });
   }
   if (unconfirmed_bytes_ == 0 && on_all_confirmed_) std::exchange(on_all_confirmed_, nullptr)();
   finish_if_drained();
@@ -114,28 +110,18 @@ void Session::delete_publisher() {
 }
 
 void Session::query_sequence() {
-  with_partition([this](const ServedPartition& partition) {
-    const auto report = [this, number = partition.number](const Marks& marks) {
-      if (!marks) {
-        refuse(marks.error());
-        return;
-      }
-      const auto mark = std::ranges::find_if(*marks, [&](const ProducerMark& each) {
-        return each.partition == number && each.name == request_.name;
-      });
-      reply(Code::kOk).u64(mark == marks->end() ? 0 : mark->publishing_id);
-    };
-    if (request_.name.empty() || request_.name.size() > limits::kMaxNameBytes) {
-      report({});
-    } else if (partition.stream->writable) {
-      SharedProducer::find(broker().loop, partition.stream, request_.name)
-          ->query_marks(resume_with(report));
+  const auto report = [this](const Result<std::uint64_t>& sequence) {
+    if (sequence) {
+      reply(Code::kOk).u64(*sequence);
     } else {
-      const auto read_marks = [stream = partition.stream->handle]() -> Marks {
-        StreamInfo info = SLUICE_TRY(stream.info());
-        return std::move(info.producers);
-      };
-      broker().loop.offload(Lane::kLookups, read_marks, resume_with(report));
+      refuse(sequence.error());
+    }
+  };
+  with_partition([this, report](const ServedPartition& partition) {
+    if (request_.name.empty() || request_.name.size() > limits::kMaxNameBytes) {
+      report(0);
+    } else {
+      broker().inquiries.find_sequence(partition, request_.name, resume_with(report));
     }
   });
 }

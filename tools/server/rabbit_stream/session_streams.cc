@@ -1,44 +1,44 @@
 // The commands that make, delete and describe streams and super streams.
+#include <algorithm>
+
 #include "common/text.h"
 #include "server/rabbit_stream/arguments.h"
 #include "server/rabbit_stream/session.h"
-#include "sluice/positions.h"
 
 namespace sluice::server::rabbit_stream {
 namespace {
 
-constexpr std::uint16_t kOnlyBroker = 0;
 constexpr std::uint16_t kNoBroker = 0xffff;
 // -1 as the protocol has it.
 constexpr std::uint64_t kNoOffset = UINT64_MAX;
 
-struct Extent {
-  std::uint64_t first_offset = kNoOffset;
-  std::uint64_t last_offset = kNoOffset;
+struct Whereabouts {
+  Code code = Code::kOk;
+  std::vector<std::uint16_t> brokers;  // The leader first.
 };
 
-Result<Extent> find_extent(const Stream& stream, std::uint32_t partition) {
-  const Position first = SLUICE_TRY(find_position(stream, partition, From::first()));
-  const Position next = SLUICE_TRY(find_position(stream, partition, From::next()));
-  return first.offset < next.offset ? Extent{first.offset, next.offset - 1} : Extent{};
+// Adds it if it is new.
+std::uint16_t number_among(std::vector<Endpoint>& brokers, const Endpoint& address) {
+  auto found = std::ranges::find(brokers, address);
+  if (found == brokers.end()) found = brokers.insert(found, address);
+  return static_cast<std::uint16_t>(found - brokers.begin());
 }
 
 }  // namespace
 
 void Session::create() {
-  auto config = config_for(request_);
-  if (!config) {
-    warn(fmt::format("{} is not created: {}", cli::excerpt(request_.stream), config.error()));
+  auto wanted = stream_for(request_);
+  if (!wanted) {
+    warn(fmt::format("{} is not created: {}", cli::excerpt(request_.stream), wanted.error()));
     refuse(Code::kPreconditionFailed);
     return;
   }
   request_.streams.push_back(request_.stream);
-  broker().catalog.look_for(request_.streams, resume_with([this, config = *std::move(config)] {
-                              broker().catalog.create(request_.stream, config,
-                                                      resume_with([this](CatalogAnswer answer) {
-                                                        reply(code_for(answer));
-                                                      }));
-                            }));
+  broker().catalog.look_for(
+      request_.streams, resume_with([this, stream = *std::move(wanted)] {
+        broker().catalog.create(
+            stream, resume_with([this](CatalogAnswer answer) { reply(code_for(answer)); }));
+      }));
 }
 
 void Session::delete_stream() {
@@ -62,17 +62,41 @@ void Session::delete_super_stream() {
 }
 
 void Session::describe_streams() {
-  broker().catalog.look_for(
-      request_.streams, resume_with([this] {
-        Frame frame(output(), request_.key, request_.correlation, std::nullopt);
-        frame.count(1).u16(kOnlyBroker).string(advertised_.host).u32(advertised_.port);
-        frame.count(request_.streams.size());
-        for (const std::string& name : request_.streams) {
-          const auto partition = broker().catalog.partition(name);
-          frame.string(name).code(partition ? Code::kOk : code_for(partition.error()));
-          frame.u16(partition ? kOnlyBroker : kNoBroker).count(0);
-        }
-      }));
+  broker().catalog.look_for(request_.streams, resume_with([this] { send_metadata(); }));
+}
+
+void Session::send_metadata() {
+  std::vector<Endpoint> brokers{advertised_};
+  std::vector<Whereabouts> found;
+  for (const std::string& name : request_.streams) {
+    Whereabouts& where = found.emplace_back();
+    const auto partition = broker().catalog.partition(name);
+    if (!partition) {
+      where.code = code_for(partition.error());
+      continue;
+    }
+    for (const Endpoint& each :
+         broker().catalog.locate(*partition, Front::kProtocol, advertised_)) {
+      where.brokers.push_back(number_among(brokers, each));
+    }
+    if (where.brokers.empty()) where.code = Code::kStreamNotAvailable;
+  }
+  Frame frame(output(), request_.key, request_.correlation, std::nullopt);
+  frame.count(brokers.size());
+  for (std::uint16_t number = 0; const Endpoint& each : brokers) {
+    frame.u16(number++).string(each.host).u32(each.port);
+  }
+  frame.count(found.size());
+  for (std::size_t index = 0; index < found.size(); ++index) {
+    const auto& [code, numbers] = found[index];
+    frame.string(request_.streams[index]).code(code);
+    if (numbers.empty()) {
+      frame.u16(kNoBroker).count(0);
+      continue;
+    }
+    frame.u16(numbers.front()).count(numbers.size() - 1);
+    for (const std::uint16_t number : std::span(numbers).subspan(1)) frame.u16(number);
+  }
 }
 
 // All of them, or for a Route those with its key.
@@ -90,23 +114,21 @@ void Session::list_partitions() {
 }
 
 void Session::report_stats() {
-  const auto report = [this](const Result<Extent>& extent) {
-    if (!extent) {
-      refuse(extent.error());
+  const auto report = [this](const Result<OffsetRange>& offsets) {
+    if (!offsets) {
+      refuse(offsets.error());
       return;
     }
+    const bool is_empty = offsets->first >= offsets->next;
     Frame frame = reply(Code::kOk);
-    frame.count(4).string("first_chunk_id").u64(extent->first_offset);
+    frame.count(4).string("first_chunk_id").u64(is_empty ? kNoOffset : offsets->first);
     for (const char* name : {"last_chunk_id", "committed_chunk_id", "committed_offset"}) {
-      frame.string(name).u64(extent->last_offset);
+      frame.string(name).u64(is_empty ? kNoOffset : offsets->next - 1);
     }
   };
   with_partition([this, report](const ServedPartition& partition) {
-    const auto measure = [stream = partition.stream->handle, number = partition.number] {
-      return find_extent(stream, number);
-    };
-    when_all_confirmed([this, measure, report] {
-      broker().loop.offload(Lane::kLookups, measure, resume_with(report));
+    when_all_confirmed([this, partition, report] {
+      broker().inquiries.find_offsets(partition, resume_with(report));
     });
   });
 }
