@@ -24,6 +24,8 @@ sluice_add_tests(file_tests SOURCES csv_test.cc follow_test.cc output_test.cc
   LIBRARIES sluice-cli-support sluice-test-process)
 sluice_add_tests(index_command_tests SOURCES index_command_test.cc tag_promise_test.cc
   LIBRARIES sluice-cli-support sluice-test-process)
+sluice_add_tests(cluster_command_tests SOURCES cluster_command_test.cc group_choice_test.cc
+  LIBRARIES sluice-cli-support sluice-test-process sluice-wire)
 if(TARGET sluice_s3)
   sluice_add_tests(archive_command_tests SOURCES archive_command_test.cc
     LIBRARIES sluice-cli-support sluice-test-process sluice_s3_test_support)

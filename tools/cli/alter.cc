@@ -89,6 +89,7 @@ Outcome<> run(const AlterOptions& options) {
   }
   SLUICE_TRY(check_fields(options.fields));
   ReportingStream stream = SLUICE_TRY(ReportingStream::for_changing(options.stream));
+  SLUICE_TRY(refuse_replica(*stream, "use sluice cluster alter"));
 
   StreamConfig config = stream->config();
   const Fields before = remembered_fields(config);

@@ -51,6 +51,7 @@ Outcome<ReportingStream> open_or_create(const AppendOptions& options) {
     if (stream) say(fmt::format("created the stream {} with default settings", directory));
   }
   if (!stream) return std::unexpected(stream.error());
+  SLUICE_TRY(refuse_replica(*stream, "publish to the cluster with a client"));
   return ReportingStream(std::move(engine), *std::move(stream));
 }
 

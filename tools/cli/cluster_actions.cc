@@ -17,7 +17,9 @@
 namespace sluice::cli {
 namespace {
 
-constexpr int kStatusIntervalMs = 200;
+// Each look has every node write to etcd, so a long wait looks less often.
+constexpr int kFirstPauseMs = 50;
+constexpr int kLongestPauseMs = 1000;
 constexpr std::chrono::seconds kMaxLeaderlessTime{30};
 
 bool names_node(const std::vector<std::string>& nodes, const std::string& node) {
@@ -66,6 +68,7 @@ Outcome<bool> ClusterActions::await(const std::function<bool(const Partition&)>&
     return false;
   }
   Progress progress;
+  int pause_ms = kFirstPauseMs;
   for (auto last_led = std::chrono::steady_clock::now();;) {
     SLUICE_TRY(report_.update());
     std::vector<const Partition*> pending;
@@ -83,7 +86,8 @@ Outcome<bool> ClusterActions::await(const std::function<bool(const Partition&)>&
     }
     if (progress.due()) progress.show("waiting for " + counted(pending.size(), "partition"));
     pollfd stop{.fd = stop_descriptor(), .events = POLLIN};
-    ::poll(&stop, 1, kStatusIntervalMs);
+    ::poll(&stop, 1, pause_ms);
+    pause_ms = std::min(2 * pause_ms, kLongestPauseMs);
     if (stop_requested()) return stopped("stopped by a signal; the nodes go on with the change");
   }
 }

@@ -53,6 +53,8 @@ Outcome<> run(const ConsumerChange& options) {
   const std::optional<Time> time =
       SLUICE_TRY(parse_time_flag("--reset-to-time", options.reset_time, options.time_rules));
   const ReportingStream stream = SLUICE_TRY(ReportingStream::for_reading(options.stream));
+  SLUICE_TRY(
+      refuse_replica(*stream, "store the offset through a client, since the cluster keeps it"));
   if (options.remove) {
     SLUICE_TRY(blame_arguments(delete_consumer(*stream, options.name)));
     say(fmt::format("deleted consumer '{}' of {}", options.name, options.stream));

@@ -19,9 +19,10 @@ struct DeleteOptions {
 void declare_flags(Flags& flags, DeleteOptions& options) { flags.stream(options.stream); }
 
 // A stream that cannot be read has to go too, so a failure to look is no refusal.
-Outcome<> check_no_consumer_runs(const std::string& directory) {
+Outcome<> check_may_delete(const std::string& directory) {
   Outcome<ReportingStream> stream = ReportingStream::for_reading(directory);
   if (!stream) return {};
+  SLUICE_TRY(refuse_replica(**stream, "use sluice cluster delete"));
   const auto all = consumers(**stream);
   if (!all) return {};
   for (const ConsumerInfo& each : *all) {
@@ -48,7 +49,7 @@ std::string note_on_other_copies(const std::string& directory) {
 }
 
 Outcome<> run(const DeleteOptions& options) {
-  SLUICE_TRY(check_no_consumer_runs(options.stream));
+  SLUICE_TRY(check_may_delete(options.stream));
   const Engine engine = SLUICE_TRY(start_engine());
   const std::string note = note_on_other_copies(options.stream);
   SLUICE_TRY(engine.remove(options.stream));

@@ -66,6 +66,9 @@ Outcome<> run(const EraseRequest& options) {
   ReportingStream stream =
       SLUICE_TRY(options.dry_run ? ReportingStream::for_reading(options.stream)
                                  : ReportingStream::for_changing(options.stream));
+  if (!options.dry_run)
+    SLUICE_TRY(
+        refuse_replica(*stream, "let the records expire, with sluice cluster alter --max-age"));
   warn_of_tag_filter(stream->config(), options.filter);
   const std::uint64_t matches = SLUICE_TRY(count_matches(options, *stream, filter));
   if (options.dry_run) return report(options, matches);

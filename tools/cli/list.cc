@@ -12,6 +12,7 @@
 #include "common/stream_access.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "sluice/replica.h"
 
 namespace sluice::cli {
 namespace {
@@ -53,6 +54,9 @@ Outcome<std::vector<fs::path>> subdirectories(const std::string& directory) {
 
 Result<Listed> describe_stream(const Engine& engine, const fs::path& path) {
   Stream opened = SLUICE_TRY(engine.open(path, {.read_only = true}));
+  // A cluster keeps a stream of its own under such a name.
+  if (path.filename().native().starts_with('.') && is_replicated(opened))
+    return std::unexpected(Error{ErrorCode::kNotFound});
   const ReportingStream stream(engine, std::move(opened));
   const StreamInfo info = SLUICE_TRY(stream->info());
   return Listed{path.filename(), info.partitions.size(), add_up(info)};

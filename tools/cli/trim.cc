@@ -33,6 +33,7 @@ Outcome<> run(const TrimOptions& options) {
   const StreamConfig config = stream->config();
   const StreamTotals before = add_up(SLUICE_TRY(stream->info()));
   if (options.before_offset) {
+    SLUICE_TRY(refuse_replica(*stream, "set a limit with sluice cluster alter"));
     const std::uint32_t partition = SLUICE_TRY(partition_of_offset(*stream, options.partition));
     SLUICE_TRY(blame_arguments(stream->trim(partition, *options.before_offset)));
   } else if (!config.max_age && !config.max_bytes) {

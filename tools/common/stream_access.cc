@@ -2,6 +2,7 @@
 
 #include "common/console.h"
 #include "common/stores.h"
+#include "sluice/replica.h"
 
 namespace sluice::cli {
 namespace {
@@ -54,6 +55,12 @@ Outcome<> ReportingStream::close() {
   const Result<> closed = stream_.close();
   print_new_notices();
   return closed;
+}
+
+Outcome<> refuse_replica(const Stream& stream, std::string_view instead) {
+  if (!is_replicated(stream)) return {};
+  return fail("{} is one replica of a cluster's stream, and cannot be changed alone; {}",
+              stream.path().native(), instead);
 }
 
 StreamTotals add_up(const StreamInfo& info) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "common/outcome.h"
 #include "sluice/engine.h"
@@ -40,6 +41,9 @@ class ReportingStream {
   Stream stream_;
   std::set<std::string> printed_notices_;
 };
+
+// Fails for a replica, which only its cluster may change. `instead` says what to do.
+[[nodiscard]] Outcome<> refuse_replica(const Stream& stream, std::string_view instead);
 
 struct StreamTotals {
   std::uint64_t records = 0;
