@@ -114,6 +114,7 @@ class GroupNodes {
 TEST(GroupChoice, TheOldestMemberIsActiveAndStaysSoUnderANewLeader) {
   GroupNodes nodes;
   const auto first = nodes.join("c");
+  nodes.settle();
   const auto second = nodes.join("b");
   nodes.settle();
   nodes.elect("b");
@@ -129,6 +130,7 @@ TEST(GroupChoice, NobodyStartsWhileAMissingNodeMayHaveAnActiveMember) {
   for (const bool has_new_leader : {false, true}) {
     GroupNodes nodes;
     const auto cut_off = nodes.join("c");
+    nodes.settle();
     const auto waiting = nodes.join("b");
     nodes.settle();
     nodes.attendance = {.up = {"a", "b"}, .missing = {"c"}};
