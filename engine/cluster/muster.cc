@@ -25,6 +25,7 @@ ClusterStatus Muster::status() const {
                             answers_.contains(name), node.value.is_drained});
   }
   for (const auto& [name, stream] : catalog_.streams) {
+    status.configs[name] = stream.config;
     for (std::uint32_t number = 0; number < stream.config.partitions; ++number) {
       status.partitions.push_back(describe(name, number));
     }

@@ -75,16 +75,10 @@ std::string copy_as_json(const ClusterStatus::Copy& copy) {
 
 Outcome<> ClusterReport::update() {
   status_ = SLUICE_TRY(admin_.status());
-  for (const Partition& partition : status_.partitions) {
-    const auto [names, is_new] = partition_names_.try_emplace(partition.stream);
-    if (!is_new || server::is_kept_by_cluster(partition.stream)) continue;
-    const Result<StreamConfig> config = admin_.config(partition.stream);
-    if (config) {
-      names->second =
-          server::naming_of(server::name_of_directory(partition.stream), *config).partitions;
-    } else if (config.error().code != ErrorCode::kNotFound) {
-      return std::unexpected(config.error());
-    }
+  partition_names_.clear();
+  for (const auto& [stream, config] : status_.configs) {
+    partition_names_[stream] =
+        server::naming_of(server::name_of_directory(stream), config).partitions;
   }
   return {};
 }

@@ -95,6 +95,7 @@ struct ClusterStatus {
   };
   std::vector<ClusterNode> nodes;  // Up if it answered.
   std::vector<Partition> partitions;
+  std::map<std::string, StreamConfig> configs;  // By stream.
 };
 
 // Changes a cluster through etcd, from any process. The nodes then carry each change out. Calls
