@@ -26,8 +26,8 @@ class ClusterCommands : public StreamCommands {
     sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     auto* const generic = reinterpret_cast<sockaddr*>(&address);
     socklen_t size = sizeof address;
-    ASSERT_EQ(::bind(held_port_.get(), generic, size), 0);
-    ASSERT_EQ(::getsockname(held_port_.get(), generic, &size), 0);
+    ASSERT_EQ(::bind(held_port_.number(), generic, size), 0);
+    ASSERT_EQ(::getsockname(held_port_.number(), generic, &size), 0);
     dead_address = "127.0.0.1:" + std::to_string(ntohs(address.sin_port));
     etcd = " --cluster test --etcd http://" + dead_address;
   }
