@@ -62,8 +62,12 @@ bool OffsetService::take_answer(std::string_view body) {
 
 Plan OffsetService::plan_stream() const {
   if (leads_) return plan_offsets_growth(catalog_, views_.up_nodes());
+  // After a recovery, the nodes that are down may be a majority that is gone for good.
+  const std::size_t nodes =
+      catalog_.recoveries.empty() ? kMaxOffsetsReplicas : views_.up_nodes().size();
+  const Placement placement{.replicas = std::min<std::size_t>(nodes, kMaxOffsetsReplicas)};
   const NewStream wanted{std::string(kOffsetsStream), random_id(), OffsetTable::stream_config(),
-                         Placement{.replicas = kMaxOffsetsReplicas}};
+                         placement};
   return plan_create(catalog_, views_.up_nodes(), wanted).value_or(Plan{});
 }
 
