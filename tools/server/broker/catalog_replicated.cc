@@ -101,10 +101,11 @@ void Catalog::review_roles(const std::shared_ptr<ServedStream>& stream) {
     const ServedPartition partition{stream, number};
     const ClusterPartition& replicas = partition.replicas();
     ServedStream::PartitionUse& use = partition.use();
-    const bool reaches_majority = peers_.reaches_majority(replicas);
-    const bool was_led = std::exchange(use.is_led, replicas.is_led_here && reaches_majority);
+    const bool is_in_touch = !replicas.leader.empty() && peers_.reaches_majority(replicas);
+    const bool was_led = std::exchange(use.is_led, replicas.is_led_here && is_in_touch);
     const bool was_readable =
-        std::exchange(use.is_readable, replicas.is_readable_here && reaches_majority);
+        std::exchange(use.is_readable, replicas.is_readable_here && is_in_touch);
+    if (use.is_led && !was_led) use.led_since = now;
     if (use.is_readable) {
       use.out_of_touch_since.reset();
     } else if (was_readable) {

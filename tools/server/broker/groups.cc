@@ -114,7 +114,12 @@ GroupArbiter::Attendance Groups::attendance_at(const ServedPartition& partition)
   for (const auto& [name, node] : peers_.nodes()) {
     if (!node.down_since) {
       attendance.up.insert(name);
-    } else if (now < *node.down_since + Peers::kAbsenceTime && partition.is_held_by(name)) {
+      continue;
+    }
+    // One that this node has long been unable to reach may have followed the last leader to its
+    // end.
+    const Clock::time_point cut_off = std::max(*node.down_since, partition.use().led_since);
+    if (now < cut_off + Peers::kAbsenceTime && partition.is_held_by(name)) {
       attendance.missing.insert(name);
     }
   }

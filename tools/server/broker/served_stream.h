@@ -35,6 +35,7 @@ struct ServedStream {
     std::size_t unnamed_subscriptions = 0;
     bool is_led = true;
     bool is_readable = true;
+    Clock::time_point led_since;
     // While it is no longer readable, but its subscriptions are kept in case a leader comes.
     std::optional<Clock::time_point> out_of_touch_since;
   };
