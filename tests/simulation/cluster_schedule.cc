@@ -22,7 +22,6 @@ class ClusterSchedule {
       : dice_(seed), counts_(counts), world_(dice_, dice_.pick({3, 3, 5}), counts.network) {}
 
   ~ClusterSchedule() {
-    world_.on_stream_change = nullptr;
     for (SimulatedNode& machine : world_.machines) machine.kill();
   }
 
@@ -35,7 +34,6 @@ class ClusterSchedule {
       };
       if (dice_.percent(95)) machine.start();
     }
-    world_.on_stream_change = [this](SimulatedNode& machine) { watch_for_new_leader(machine); };
     if (dice_.percent(70)) {
       world_.weather = {dice_.pick<std::uint64_t>({0, 2, 15}), dice_.pick<std::uint64_t>({0, 10}),
                         dice_.pick<std::uint64_t>({0, 3, 20}), dice_.pick<std::uint64_t>({0, 25}),
@@ -94,39 +92,54 @@ class ClusterSchedule {
     }
   }
 
-  // Much can go wrong only in a leader's first moments.
-  void watch_for_new_leader(SimulatedNode& machine) {
-    if (ambushes_left_ == 0) return;
-    machine.after({}, [this, &machine] {
-      const std::optional<ClusterStream> view = view_of(machine);
-      if (!view || !view->partitions[0].is_led_here ||
-          view->partitions[0].epoch <= ambushed_epoch_ || ambushes_left_ == 0) {
-        return;
-      }
-      ambushed_epoch_ = view->partitions[0].epoch;
-      --ambushes_left_;
-      world_.after({}, [this, &machine] { ambush(machine); });
-    });
+  // Null unless partition 0 has one that serves.
+  SimulatedNode* serving_leader() {
+    const std::string leader = plan_of(0).leader;
+    if (leader.empty()) return nullptr;
+    SimulatedNode& machine = world_.machines[leader[0] - 'a'];
+    const std::optional<ClusterStream> view = view_of(machine);
+    return view && view->partitions[0].is_led_here ? &machine : nullptr;
   }
 
-  // It writes what few others get, or only lets its readers see what it has inherited.
-  void ambush(SimulatedNode& machine) {
-    const std::optional<ClusterStream> view = view_of(machine);
-    if (!view) return;
-    for (const std::string& peer : world_.names) {
-      if (dice_.percent(80)) world_.cut_links.emplace(machine.name(), peer);
+  // The others see its connections close, while it goes on as if nothing had happened.
+  void depose_while_busy() {
+    SimulatedNode* const leader = serving_leader();
+    if (leader == nullptr) return;
+    leader->reaches_etcd = false;
+    for (SimulatedNode& other : world_.machines) {
+      if (&other == leader) continue;
+      if (dice_.percent(50)) world_.cut_links.emplace(leader->name(), other.name());
+      other.after({}, [&other, leader] { other.node().note_disconnected(leader->name()); });
     }
-    if (dice_.percent(65)) clients_[0].publish(machine, *view->stream, /*has_news=*/true);
-    world_.after(std::chrono::milliseconds(dice_.pick({1, 20, 20})), [this, &machine] {
-      if (const auto later = view_of(machine)) clients_[0].read_some(*later->stream);
-      if (is_healed_) return;
-      machine.kill();
-      std::erase_if(world_.cut_links,
-                    [&](const auto& link) { return link.first == machine.name(); });
-      for (SimulatedNode& other : world_.machines) {
-        if (&other != &machine) other.start();
+    for (int left = 10; left > 0; --left) {
+      world_.run_for(std::chrono::microseconds(dice_.between(100, 800)));
+      if (const auto view = view_of(*leader)) clients_[0].publish(*leader, *view->stream, true);
+    }
+  }
+
+  // Each leader writes what no other gets, or lets its readers see what it has inherited, and dies.
+  void pass_the_lead_around() {
+    end_some_faults();
+    const SimulatedNode* last = nullptr;
+    for (auto left = dice_.between(2, 4); left > 0; --left) {
+      for (SimulatedNode& machine : world_.machines) {
+        if (&machine != last) machine.start();
       }
-    });
+      for (int waits = 0; waits < 100 && serving_leader() == nullptr; ++waits) {
+        world_.run_for(std::chrono::milliseconds(20));
+      }
+      SimulatedNode* const leader = serving_leader();
+      if (leader == nullptr) return;
+      clients_[0].read_some(*view_of(*leader)->stream);
+      if (dice_.percent(70)) {
+        for (const std::string& peer : world_.names) world_.cut_links.emplace(leader->name(), peer);
+        clients_[0].publish(*leader, *view_of(*leader)->stream, /*has_news=*/true);
+        world_.run_for(std::chrono::milliseconds(10));
+      }
+      leader->kill();
+      world_.cut_links.clear();
+      last = leader;
+    }
   }
 
   SimulatedNode& any_machine() { return world_.machines[dice_.below(world_.machines.size())]; }
@@ -140,28 +153,29 @@ class ClusterSchedule {
   void cause_fault() {
     SimulatedNode& machine = victim();
     const std::uint64_t roll = dice_.below(100);
-    if (roll < 10) {
+    if (roll < 7) {
       machine.kill();
-    } else if (roll < 22) {
+    } else if (roll < 19) {
       cut_power(machine);
-    } else if (roll < 29) {
+    } else if (roll < 24) {
       ++counts_.pauses;
       if (machine.is_running()) machine.pause_for(std::chrono::milliseconds(dice_.below(4000)));
-    } else if (roll < 43) {
+    } else if (roll < 35) {
       cut_links(machine);
-    } else if (roll < 47) {
+    } else if (roll < 38) {
       machine.reaches_etcd = !machine.reaches_etcd;
-    } else if (roll < 53) {
+    } else if (roll < 44) {
       machine.disk().faults = {.failed_write = dice_.pick<std::uint64_t>({0, 100}),
                                .short_transfer = 100,
                                .failed_flush = dice_.pick<std::uint64_t>({0, 200})};
-    } else if (roll < 63) {
+    } else if (roll < 53) {
       loss_ == Loss::kRot ? rot(machine) : wipe(machine);
-    } else if (roll < 75) {
+    } else if (roll < 64) {
       change_plan();
+    } else if (roll < 74) {
+      depose_while_busy();
     } else if (roll < 82) {
-      ambushes_left_ = dice_.between(1, 4);
-      ambush(machine);
+      pass_the_lead_around();
     } else if (roll < 88) {
       world_.run_for(std::chrono::milliseconds(2500));
     } else {
@@ -259,8 +273,6 @@ class ClusterSchedule {
 
   void heal_and_check() {
     world_.trace("the faults end");
-    is_healed_ = true;
-    ambushes_left_ = 0;
     world_.weather = {};
     for (SimulatedNode& machine : world_.machines) machine.start();
     end_some_faults();
@@ -321,10 +333,7 @@ class ClusterSchedule {
   std::deque<ClusterClients> clients_;
   Loss loss_ = Loss::kNone;
   const SimulatedNode* rotten_ = nullptr;
-  std::uint64_t ambushes_left_ = 0;
-  std::uint32_t ambushed_epoch_ = 0;
   bool is_changing_members_ = false;
-  bool is_healed_ = false;
 };
 
 }  // namespace

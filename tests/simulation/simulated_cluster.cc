@@ -202,10 +202,6 @@ void SimulatedNode::post(cluster::Task task) {
 
 void SimulatedNode::notice(const std::string& line) { world_.trace(name_ + ": " + line); }
 
-void SimulatedNode::note_stream_change(const std::string& /*name*/) {
-  if (world_.on_stream_change) world_.on_stream_change(*this);
-}
-
 SimulatedCluster::SimulatedCluster(Dice& the_dice, std::size_t size, NetworkCounts& the_counts)
     : dice(the_dice), counts(the_counts) {
   for (std::size_t number = 0; number < size; ++number) {

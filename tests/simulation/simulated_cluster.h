@@ -74,7 +74,7 @@ class SimulatedNode final : public cluster::Surroundings {
   void run_blocking(cluster::Task work) override;
   void post(cluster::Task task) override;
   void notice(const std::string& line) override;
-  void note_stream_change(const std::string& name) override;
+  void note_stream_change(const std::string& /*name*/) override {}
   void note_peer_change() override {}
 
  private:
@@ -124,7 +124,6 @@ class SimulatedCluster {
   SimulatedEtcd etcd;
   cluster::NodeNames names;
   std::set<std::pair<std::string, std::string>> cut_links;  // From one to the other.
-  std::function<void(SimulatedNode&)> on_stream_change;     // It must not call the node.
 
  private:
   io::Duration now_ = std::chrono::seconds(1);

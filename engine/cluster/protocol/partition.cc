@@ -109,12 +109,15 @@ void Partition::review() {
   review_election();
   review_repair();
   publish();
+  due_ = is_settled() ? context_.now() + timing::kIdleReview : Uptime();
+}
+
+bool Partition::is_settled() const {
   const Epoch& epoch = *epoch_;
-  const bool is_settled = !epoch.repair && !epoch.deposal && !epoch.election &&
-                          (epoch.leader     ? epoch.leader->is_settled()
-                           : epoch.follower ? epoch.follower->is_settled()
-                                            : !context_.plan().is_held_by(context_.own_name()));
-  due_ = is_settled ? context_.now() + timing::kIdleReview : Uptime();
+  if (epoch.repair || epoch.deposal || epoch.election) return false;
+  if (epoch.leader) return epoch.leader->is_settled();
+  return epoch.follower ? epoch.follower->is_settled()
+                        : !context_.plan().is_held_by(context_.own_name());
 }
 
 void Partition::begin_epoch() {

@@ -69,6 +69,7 @@ class Partition {
   void end_roles();
   void note_trouble(const std::string& what);
   bool is_troubled() const { return context_.now() < troubled_until_; }
+  bool is_settled() const;
   bool is_in_touch() const;
   bool misses_leader() const;
 

@@ -55,7 +55,7 @@ class StreamSet {
   void take_deletion(const Entry& entry);
   void drop(const std::string& name);
   void update(HostedStream& hosted);
-  Result<> attach(HostedStream& hosted, const Stream& stream);
+  static Result<> attach(HostedStream& hosted, const Stream& stream);
   void carry_out(std::uint64_t stream_id, Deletion& deletion);
   // Whatever is done to one directory takes turns.
   Lane& lane_of(const std::string& name);
