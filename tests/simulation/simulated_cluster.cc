@@ -200,7 +200,12 @@ void SimulatedNode::post(cluster::Task task) {
   });
 }
 
-void SimulatedNode::notice(const std::string& line) { world_.trace(name_ + ": " + line); }
+void SimulatedNode::notice(const std::string& line) {
+  world_.trace(name_ + ": " + line);
+  if (line.contains("that its leader lacks")) {
+    throw std::runtime_error("a leader has lost what " + name_ + " had committed");
+  }
+}
 
 SimulatedCluster::SimulatedCluster(Dice& the_dice, std::size_t size, NetworkCounts& the_counts)
     : dice(the_dice), counts(the_counts) {
