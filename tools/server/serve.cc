@@ -96,7 +96,7 @@ std::string host_of(const std::string& address) {
 // Other nodes pass it on to clients, so it cannot be left to what each client has connected to.
 cli::Outcome<std::string> choose_cluster_host(const ServeOptions& options,
                                               const std::optional<std::string>& bound) {
-  const std::string host = options.advertised_host.value_or(bound.value_or("127.0.0.1"));
+  std::string host = options.advertised_host.value_or(bound.value_or("127.0.0.1"));
   if (Network::is_wildcard(host)) {
     return cli::wrong_call(
         "other nodes cannot send clients to {}; give this machine's name or address as "

@@ -74,7 +74,7 @@ cli::Outcome<> Catalog::make_directory() {
 }
 
 cli::Outcome<std::string> Catalog::prepare_to_replicate(const std::string& name) {
-  const std::string directory = directory_for(name);
+  std::string directory = directory_for(name);
   const Result<Stream> stream = engine_.open(directory_ / directory, {.read_only = true});
   if (!stream) {
     return cli::fail("cannot replicate {}: {}", cli::excerpt(name), stream.error().message);
