@@ -43,7 +43,7 @@ class ClusterCommands : public StreamCommands {
     EXPECT_THAT(run.err, HasSubstr(reason)) << line;
   }
 
-  void make_replica(const std::string& directory) const {
+  static void make_replica(const std::string& directory) {
     const Engine engine = Engine::start({}).value();
     ASSERT_TRUE(create_replicated(engine, directory, {}, 7).value().close());
   }

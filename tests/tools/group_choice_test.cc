@@ -167,7 +167,9 @@ TEST(GroupChoice, LateAndLostMessagesAndRivalLeadersNeverMakeTwoActive) {
       if (draw < 5 && nodes.members.size() < 4) {
         nodes.join(any_node());
       } else if (draw < 8 && !nodes.members.empty()) {
-        nodes.leave(std::next(nodes.members.begin(), random() % nodes.members.size())->first);
+        nodes.leave(
+            std::next(nodes.members.begin(), static_cast<int>(random() % nodes.members.size()))
+                ->first);
       } else if (draw < 15 && !nodes.stopping.empty()) {
         nodes.step_down(*nodes.stopping.begin());
       } else if (draw == 15) {
