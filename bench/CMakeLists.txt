@@ -27,6 +27,11 @@ add_executable(sluice-trickle trickle.cc)
 add_executable(sluice-confirm-times confirm_times.cc)
 target_link_libraries(sluice-confirm-times PRIVATE sluice::s3)
 
+# For LD_PRELOAD, so that bench/cluster can count flushes by their time.
+add_library(sluice-slow-flush MODULE slow_flush.cc)
+set_target_properties(sluice-slow-flush PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 find_package(SQLite3 REQUIRED)
 add_executable(sluice-event-store event_store.cc)
 target_link_libraries(sluice-event-store PRIVATE SQLite::SQLite3)

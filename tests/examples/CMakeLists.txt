@@ -2,7 +2,7 @@ if(NOT TARGET sluice-cli)
   return()
 endif()
 
-set(checks outbox_relay projection epoll_reader event_store raft_log from_c readme)
+set(checks outbox_relay projection epoll_reader event_store raft_log from_c cluster readme)
 # A sanitizer has to be in a process from its start, and is not in Python's.
 if(NOT SLUICE_SANITIZE)
   list(APPEND checks from_python)

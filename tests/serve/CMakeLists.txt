@@ -3,6 +3,9 @@ if(NOT TARGET sluice-cli)
 endif()
 
 set(files Compacted Connections Consuming Groups Limits Load Publishing Security Sharing Streams Upkeep)
+foreach(file Administration Chaos Failover Outages Peers Placement Repair)
+  list(APPEND files Cluster/${file})
+endforeach()
 sluice_add_script_tests(Serve run CHECKS ${files} ARGUMENTS $<TARGET_FILE:sluice-cli>)
 # A sanitizer's memory would be taken for the server's.
 set_tests_properties(Serve.Limits Serve.Load PROPERTIES ENVIRONMENT SLUICE_SANITIZE=${SLUICE_SANITIZE})

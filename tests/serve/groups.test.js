@@ -3,17 +3,9 @@
 const assert = require("node:assert/strict");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { test, sluiceTest, eventually, range, publishAll, consume, Offset } = require("./support/harness");
-const { Key, REPLY, From, data, u8, u16, u32 } = require("./support/raw");
+const { Key, REPLY, From, data, u8, u16 } = require("./support/raw");
 
 const member = { "single-active-consumer": "true", name: "app" };
-
-// The next ConsumerUpdate, to be answered.
-async function update(raw) {
-  const fields = await raw.next(Key.consumerUpdate);
-  const correlation = fields.u32();
-  const answer = (from = From.asSubscribed) => raw.send(Key.consumerUpdate | REPLY, u32(correlation), u16(1), from);
-  return { subscription: fields.u8(), active: fields.u8(), answer };
-}
 
 test("a standby takes over from the stored offset when the active consumer leaves", async (s) => {
   const [first, second, stream] = [await s.client(), await s.client(), await s.stream()];
@@ -38,7 +30,7 @@ test("delivery waits for the reply, and a standby's credit is refused but kept",
   for (const id of range(0, 3)) await first.publish(0, [{ id, message: data("x") }]);
   assert.equal(await first.subscribe(0, stream, From.first, 9, { "single-active-consumer": "true" }), 17);
   assert.equal(await first.subscribe(0, stream, From.offset(1), 9, member), 1);
-  const told = await update(first);
+  const told = await first.consumerUpdate();
   assert.equal(told.active, 1);
   assert.equal(await first.has(Key.deliver), false);
   told.answer();
@@ -49,7 +41,7 @@ test("delivery waits for the reply, and a standby's credit is refused but kept",
   assert.equal((await second.next(Key.credit | REPLY)).u16(), 17);
   assert.equal(await second.has(Key.consumerUpdate), false);
   first.end();
-  (await update(second)).answer(From.offset(2));
+  (await second.consumerUpdate()).answer(From.offset(2));
   assert.equal((await second.chunk()).offset, 2);
 });
 
@@ -59,16 +51,16 @@ test("a super stream's partition moves only after its owner has stepped down", a
   const properties = { ...member, "super-stream": name };
   for (const partition of [0, 1]) {
     await a.subscribe(partition, `${name}-${partition}`, From.first, 9, properties);
-    (await update(a)).answer();
+    (await a.consumerUpdate()).answer();
   }
   assert.equal(await b.subscribe(0, `${name}-0`, From.first, 9, member), 17);
   for (const partition of [0, 1]) await b.subscribe(partition, `${name}-${partition}`, From.first, 9, properties);
 
-  const stop = await update(a);
+  const stop = await a.consumerUpdate();
   assert.deepEqual([stop.subscription, stop.active], [1, 0]);
   assert.equal(await b.has(Key.consumerUpdate), false);
   stop.answer();
-  const start = await update(b);
+  const start = await b.consumerUpdate();
   assert.deepEqual([start.subscription, start.active], [1, 1]);
   start.answer();
   await a.declare(0, `${name}-1`);
@@ -77,7 +69,7 @@ test("a super stream's partition moves only after its owner has stepped down", a
   assert.equal(await a.has(Key.deliver), false);
 
   await b.code(Key.unsubscribe, u8(1));
-  const back = await update(a);
+  const back = await a.consumerUpdate();
   assert.deepEqual([back.subscription, back.active], [1, 1]);
 });
 
@@ -98,7 +90,7 @@ test("the official client's super stream consumers share the partitions", async 
 sluiceTest("a member that never answers is drained and dropped without a Close, and the next takes over", async (s) => {
   const [silent, next, stream] = [await s.raw(), await s.raw(), await s.stream()];
   await silent.subscribe(0, stream, From.first, 9, member);
-  await update(silent);
+  await silent.consumerUpdate();
   await next.subscribe(0, stream, From.first, 9, member);
   // It has messages on their way when its minute is over.
   await silent.declare(0, stream);
@@ -114,5 +106,5 @@ sluiceTest("a member that never answers is drained and dropped without a Close, 
   assert.deepEqual(silent.inbox, []);
   await eventually(async () => (await s.server.metric("sluice_connections"))[0] === 2);
   assert.equal((await next.stats(stream)).committed_offset, confirmed - 1);
-  assert.equal((await update(next)).active, 1);
+  assert.equal((await next.consumerUpdate()).active, 1);
 });

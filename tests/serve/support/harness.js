@@ -16,11 +16,11 @@ const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + 
 // Where the two servers differ. docs/reference/server.md lists each.
 const differs = (answers) => (rabbitPort ? answers.rabbitmq : answers.sluice);
 
-async function eventually(condition) {
+async function eventually(condition, pauseMs = 5) {
   const deadline = Date.now() + PATIENCE_MS / 2;
   while (!(await condition())) {
     assert.ok(Date.now() < deadline, `waited in vain for ${condition}`);
-    await sleep(5);
+    await sleep(pauseMs);
   }
 }
 
@@ -121,5 +121,5 @@ async function consume(client, params) {
 }
 
 module.exports = {
-  test, sluiceTest, differs, eventually, range, publishAll, consume, Offset: rabbit.Offset,
+  test, sluiceTest, differs, eventually, range, publishAll, consume, Offset: rabbit.Offset, PATIENCE_MS,
 };

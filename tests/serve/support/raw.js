@@ -179,6 +179,14 @@ class Raw {
     return reply.map(() => reply.u64());
   }
 
+  // For each stream, its code and the ports of its leader and its other replicas.
+  async metadata(streams) {
+    const reply = await this.call(Key.metadata, list(streams, str));
+    const ports = new Map(reply.list(() => [reply.u16(), reply.str(), reply.u32()]).map(([node, , port]) => [node, port]));
+    const takePort = () => ports.get(reply.u16());
+    return reply.list(() => ({ stream: reply.str(), code: reply.u16(), leader: takePort(), replicas: reply.list(takePort) }));
+  }
+
   // Each is { id, message } or { id, batch }. With `filter` on the first, it is version 2.
   sendPublish(publisher, entries) {
     const version = "filter" in entries[0] ? 2 : 1;
@@ -206,6 +214,14 @@ class Raw {
   publish(publisher, entries) {
     this.sendPublish(publisher, entries);
     return this.answers(entries.length);
+  }
+
+  // The next ConsumerUpdate, to be answered.
+  async consumerUpdate() {
+    const fields = await this.next(Key.consumerUpdate);
+    const correlation = fields.u32();
+    const answer = (from = From.asSubscribed) => this.send(Key.consumerUpdate | REPLY, u32(correlation), u16(1), from);
+    return { subscription: fields.u8(), active: fields.u8(), answer };
   }
 
   async chunk() { return parseChunk(await this.next(Key.deliver)); }

@@ -1,7 +1,7 @@
 // Runs the real command.
 "use strict";
 const assert = require("node:assert/strict");
-const { spawn, spawnSync } = require("node:child_process");
+const { execFile, spawn, spawnSync } = require("node:child_process");
 const { once } = require("node:events");
 const fs = require("node:fs");
 const os = require("node:os");
@@ -25,21 +25,33 @@ function sluice(args, input) {
   return stdout;
 }
 
+// As trySluice, for a process that has sockets to tend meanwhile.
+const runSluice = (args, input = "") => new Promise((resolve) => {
+  const child = execFile(process.env.SLUICE, args, { maxBuffer: 1 << 28, timeout: 60_000 },
+    (_, stdout, stderr) => resolve({ status: child.exitCode, stdout, stderr }));
+  child.stdin.on("error", () => {}).end(input);
+});
+
+// A process that does not outlive this one. `exited` gives its status and signal.
+function launch(program, args, options) {
+  const child = spawn(program, args, options);
+  running.add(child);
+  return { child, exited: once(child, "close").finally(() => running.delete(child)) };
+}
+
 class Server {
   log = "";
 
   // `descriptors` is its hard limit of them.
-  static async start(flags = [], directory = path.join(scratch(), "streams"), { descriptors } = {}) {
+  static async start(flags = [], directory = path.join(scratch(), "streams"), { descriptors, port = 0, env } = {}) {
     const server = new Server();
     server.directory = directory;
-    const args = ["serve", directory, "--port", "0", "--metrics-port", "0", ...flags];
+    const args = ["serve", directory, "--port", `${port}`, "--metrics-port", "0", ...flags];
     const limits = descriptors ? [`--nofile=${descriptors}`] : [];
-    const child = spawn("prlimit", [...limits, process.env.SLUICE, ...args], { stdio: ["ignore", "ignore", "pipe"] });
-    running.add(child);
-    server.child = child;
-    server.exited = once(child, "close").finally(() => running.delete(child));
+    Object.assign(server, launch("prlimit", [...limits, process.env.SLUICE, ...args],
+      { stdio: ["ignore", "ignore", "pipe"], env: { ...process.env, ...env } }));
     await new Promise((resolve, reject) => {
-      child.stderr.on("data", (text) => {
+      server.child.stderr.on("data", (text) => {
         server.log += text;
         const ports = /serving .* on \S+:(\d+).*:(\d+)\/metrics\n/.exec(server.log);
         if (!ports) return;
@@ -85,4 +97,4 @@ class Server {
   }
 }
 
-module.exports = { Server, scratch, sluice, trySluice };
+module.exports = { Server, launch, scratch, sluice, trySluice, runSluice };
