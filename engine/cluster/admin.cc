@@ -8,6 +8,7 @@
 #include "engine/cluster/failure.h"
 #include "engine/cluster/loads.h"
 #include "engine/cluster/muster.h"
+#include "engine/cluster/offset_table.h"
 #include "engine/cluster/replica_plans.h"
 #include "engine/cluster/stream_plans.h"
 #include "io/support/try.h"
@@ -47,6 +48,15 @@ Result<> take_offsets_from(Etcd& etcd, const std::string& node) {
     std::this_thread::sleep_for(kPause);
   }
   return {};
+}
+
+// If it were left to the first store, the lost nodes would be members, and it might have no
+// majority.
+Result<Plan> plan_offsets_on(const Catalog& catalog, const NodeNames& survivors) {
+  const auto count = static_cast<std::uint32_t>(survivors.size());
+  return plan_create(catalog, survivors,
+                     {std::string(kOffsetsStream), random_id(), OffsetTable::stream_config(),
+                      Placement{.replicas = std::min(count, kMaxOffsetsReplicas)}});
 }
 
 bool has_been_recovered(const Catalog& catalog, const ClusterStatus::Partition& before) {
@@ -192,6 +202,11 @@ Result<std::vector<ClusterStatus::Partition>> ClusterAdmin::recover(std::string_
       if (!catalog.streams.contains(stream)) continue;
       std::ranges::move(SLUICE_TRY(muster.plan_recovery(stream, plan)),
                         std::back_inserter(recovered));
+    }
+    if (!plan.empty() && !catalog.streams.contains(cluster::kOffsetsStream)) {
+      const Plan offsets =
+          SLUICE_TRY(cluster::plan_offsets_on(catalog, cluster::names_in(answers)));
+      plan.insert(plan.begin(), offsets.begin(), offsets.end());
     }
     if (dry_run) plan.clear();
     return plan;

@@ -144,12 +144,13 @@ void Election::install(const std::string& leader) {
   chosen.leader = leader;
   if (chosen.wanted_leader == leader) chosen.wanted_leader.clear();
   chosen.has_been_led = true;
+  // Not upon etcd's answer: the watch may show the outcome first, which ends this election.
+  if (!std::exchange(is_counted_, true)) ++context_.node.counters.elections;
   is_swapping_ = true;
   context_.swap(life_, std::move(chosen), [this, leader](bool succeeded) {
     is_swapping_ = false;
     next_swap_ = context_.now() + timing::kRepeat;
     if (!succeeded) return;
-    ++context_.node.counters.elections;
     for (const auto& [voter, vote] : votes_) {
       if (voter != context_.own_name()) context_.send(voter, Invite{context_.seen()});
     }

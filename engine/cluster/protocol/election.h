@@ -53,6 +53,7 @@ class Election {
   std::map<std::string, Vote> votes_;
   std::optional<Uptime> quorum_since_;
   bool is_swapping_ = false;
+  bool is_counted_ = false;
   Life life_;
 };
 
