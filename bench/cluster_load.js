@@ -9,7 +9,7 @@ const os = require("node:os");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { connect } = require("rabbitmq-stream-js-client");
 const { eventually, range } = require("../tests/serve/support/harness");
-const { Raw, Key, frame, list, bytes, str, u8, u64 } = require("../tests/serve/support/raw");
+const { Raw, Key, frame, join, list, bytes, str, u8, u64 } = require("../tests/serve/support/raw");
 const { Server } = require("../tests/serve/support/server");
 const {
   BODY_BYTES, message, report, secondsSince, cpuSeconds, startCluster, createStream, openPublisher, confirmTimes, runPart,
@@ -54,13 +54,23 @@ class Window {
 /** These cost the client so little that the servers set the rate. */
 async function readyMadeFrames(port, stream, window) {
   const raw = await openPublisher(port, stream);
-  const ready = frame(Key.publish, [u8(0), list(range(0, FRAME_MESSAGES), (id) => [u64(id), bytes(message)])]);
+  const entry = join(u64(0), bytes(message));
+  const ready = frame(Key.publish, [u8(0), list(range(0, FRAME_MESSAGES), () => entry)]);
+  let lastId = 0;
+  // Only the low half of each id is written.
+  const sendFrame = () => {
+    const copy = Buffer.from(ready);
+    for (let at = copy.length - FRAME_MESSAGES * entry.length; at < copy.length; at += entry.length) {
+      copy.writeUInt32BE(++lastId, at + 4);
+    }
+    raw.socket.write(copy);
+  };
   raw.handlers[Key.publishError] = () => assert.fail("a message was refused");
   raw.handlers[Key.confirm] = (fields) => {
     fields.u8();
     window.confirm(fields.u32());
   };
-  return { sendFrame: () => raw.socket.write(ready), close: () => raw.end() };
+  return { sendFrame, close: () => raw.end() };
 }
 
 async function officialClient(port, stream, window) {

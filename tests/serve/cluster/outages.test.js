@@ -52,19 +52,23 @@ clusterTest("a leader that is cut off confirms and delivers nothing, and then gi
 
 clusterTest("the metrics show leaders, lag, elections and missing replicas", async (c) => {
   const [leader, follower, other] = await c.create(stream);
-  const lag = `replica_lag_records{node="${other.name}",stream="${stream}"}`;
+  const lag = `replica_lag_records{stream="${stream}",node="${other.name}"}`;
   const leads = (node) => node.metric(`leader{stream="${stream}"}`);
   assert.deepEqual(await Promise.all([leader, follower, other].map(leads)), [1, 0, 0]);
   await leader.untilMetric(lag, 0);
   for (const series of ["under_replicated_partitions", "leaderless_partitions"]) await leader.untilMetric(series, 0);
 
-  // The leader still hears from it, and so still counts it as a follower.
+  // The leader counts it as a follower until it hangs up, which on a slow machine may come first.
   const publisher = await c.rawPublisher(leader, stream);
-  c.network.cutOneWay(leader, other);
-  await publisher.publish(0, numbered(range(0, 7)));
-  await leader.untilMetric(lag, 7);
-  c.network.heal();
-  await leader.untilMetric(lag, 0);
+  await eventually(async () => {
+    let shown;
+    c.network.cutOneWay(leader, other);
+    await publisher.publish(0, numbered(range(0, 7)));
+    await eventually(async () => [7, undefined].includes((shown = await leader.metric(lag))), POLL_MS);
+    c.network.heal();
+    await leader.untilMetric(lag, 0);
+    return shown === 7;
+  });
 
   const countElections = async () => (await follower.metric("elections_total")) + (await other.metric("elections_total"));
   const before = await countElections();
