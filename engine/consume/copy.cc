@@ -1,8 +1,6 @@
 #include "engine/consume/copy.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <ranges>
 #include <set>
 #include <tuple>
@@ -10,6 +8,7 @@
 
 #include "engine/consume/source_stream.h"
 #include "engine/format/config_format.h"
+#include "engine/remote/object_keys.h"
 #include "io/checksum.h"
 
 namespace sluice::engine {
@@ -174,11 +173,7 @@ Result<> Copy::take_seat(const PositionFile::Identity& identity,
 
 // A source that is deleted and made again has a new id, so its offsets meet no old marks.
 std::string Copy::producer_name(std::uint32_t partition) const {
-  std::array<char, 16> digits{};
-  const std::string id(digits.data(),
-                       std::to_chars(digits.begin(), digits.end(), source_.id(), 16).ptr);
-  return options_.name + '/' + std::string(digits.size() - id.size(), '0') + id + '/' +
-         std::to_string(partition);
+  return options_.name + '/' + hex_id(source_.id()) + '/' + std::to_string(partition);
 }
 
 Result<std::map<std::string, std::vector<ProducerMark>>> Copy::read_marks() const {
