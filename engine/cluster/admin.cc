@@ -212,6 +212,15 @@ Result<std::vector<ClusterStatus::Partition>> ClusterAdmin::recover(std::string_
     return plan;
   };
   SLUICE_TRY(cluster::carry_out(*state_->etcd, plan_all));
+  // One that is beyond help does not hold up the others.
+  const auto is_lost = [](const ClusterStatus::Partition& each) { return each.copies.empty(); };
+  if (!recovered.empty() && std::ranges::all_of(recovered, is_lost)) {
+    const ClusterStatus::Partition& first = recovered.front();
+    return cluster::failure(ErrorCode::kUnavailable, "no replica of partition " +
+                                                         std::to_string(first.number) + " of " +
+                                                         cluster::in_quotes(first.stream) +
+                                                         " answered; start a node that has one");
+  }
   return recovered;
 }
 

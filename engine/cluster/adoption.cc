@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "engine/cluster/failure.h"
@@ -52,6 +53,20 @@ Result<> import_offsets(OffsetClient& client, const Stream& stream) {
   return {};
 }
 
+// A node that runs, and above all one that has just started, is about to do its deletions.
+Result<> await_deletions(Runner& runner, std::uint64_t stream_id) {
+  constexpr int kMaxLooks = 100;
+  constexpr std::chrono::milliseconds kPause{50};
+  for (int looks = 0; looks < kMaxLooks; ++looks) {
+    const Catalog catalog = SLUICE_TRY(read_catalog(runner.etcd()));
+    const NodeNames up = runner.views()->up_nodes();
+    const auto is_up = [&](const std::string& node) { return has_node(up, node); };
+    if (std::ranges::none_of(catalog.nodes_yet_to_delete(stream_id), is_up)) break;
+    std::this_thread::sleep_for(kPause);
+  }
+  return {};
+}
+
 // The mark lasts until the stream's record is put. So a directory that is replicated and has the
 // mark has never been one replica among others, and has every record.
 Result<Plan> plan_adoption_mark(const Catalog& catalog, const NewStream& wanted, bool is_plain) {
@@ -94,6 +109,7 @@ Result<> adopt_stream(const Engine& engine, Runner& runner, const std::string& n
   };
   if (std::ranges::any_of(runner.views()->nodes(), is_open_here)) wanted.placement.leader = node;
 
+  SLUICE_TRY(await_deletions(runner, wanted.id));
   SLUICE_TRY(carry_out(runner.etcd(), [&](const Catalog& catalog) {
     return plan_adoption_mark(catalog, wanted, is_plain);
   }));

@@ -82,6 +82,8 @@ void Catalog::take(const Entry& entry) {
     update(recoveries, key, [](const Entry& put) { return decode_record<Recoveries>(*put.value); });
   } else if (key.starts_with(kAdoptionsPrefix)) {
     update(adoptions, key, [](const Entry& put) { return put.value; });
+  } else if (key.starts_with(kDeletionsPrefix)) {
+    update(deletions, key, [](const Entry& put) { return put.value; });
   } else if (key == kRosterKey) {
     roster_revision = entry.value ? entry.revision : 0;
   }
@@ -91,6 +93,14 @@ Revised<Register> Catalog::register_of(const KnownStream& stream, std::uint32_t 
   const auto found = registers.find(register_key(stream.record.id, partition));
   if (found != registers.end()) return found->second;
   return {stream.record.first_register(partition)};
+}
+
+NodeNames Catalog::nodes_yet_to_delete(std::uint64_t stream_id) const {
+  NodeNames names;
+  for (const auto& [name, node] : nodes) {
+    if (deletions.contains(deletion_key(name, stream_id))) names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace sluice::cluster

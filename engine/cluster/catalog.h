@@ -42,6 +42,7 @@ struct Recoveries {
 inline constexpr std::string_view kNodesPrefix = "nodes/";
 inline constexpr std::string_view kRecoveriesPrefix = "recoveries/";
 inline constexpr std::string_view kAdoptionsPrefix = "adoptions/";
+inline constexpr std::string_view kDeletionsPrefix = "deletions/";
 // Put whenever a node is added, drained or forgotten, for a plan that chooses nodes to depend on.
 inline constexpr std::string_view kRosterKey = "roster";
 
@@ -77,6 +78,8 @@ struct Catalog {
 
   void take(const Entry& entry);
   Revised<Register> register_of(const KnownStream& stream, std::uint32_t partition) const;
+  // Those that have yet to delete their files of a removed stream.
+  NodeNames nodes_yet_to_delete(std::uint64_t stream_id) const;
 
   Revision revision = 0;
   Revision roster_revision = 0;
@@ -86,6 +89,7 @@ struct Catalog {
   ByName<Revised<Register>> registers;
   ByName<Recoveries> recoveries;
   ByName<std::string> adoptions;
+  ByName<std::string> deletions;
   std::set<std::string> unreadable_keys;
 };
 

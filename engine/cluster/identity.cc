@@ -93,9 +93,12 @@ Result<> Identity::load(const ClusterOptions& options) {
                        in_quotes(found->node) + " of the cluster " + in_quotes(found->cluster) +
                        "; use those names, or another directory");
   }
-  stored_ = found && found->birth == birth
-                ? *std::move(found)
-                : Stored{.cluster = options.etcd.cluster, .node = options.node, .birth = birth};
+  const bool has_joined = found && found->has_joined;
+  stored_ = found && found->birth == birth ? *std::move(found)
+                                           : Stored{.cluster = options.etcd.cluster,
+                                                    .node = options.node,
+                                                    .birth = birth,
+                                                    .has_joined = has_joined};
   return {};
 }
 
@@ -115,13 +118,25 @@ bool Identity::continues(const NodeRecord& record) const {
 }
 
 Result<> Identity::join(Etcd& etcd, const ClusterOptions& options) {
-  return carry_out(etcd, [&](const Catalog& catalog) { return plan_join(etcd, options, catalog); });
+  SLUICE_TRY(
+      carry_out(etcd, [&](const Catalog& catalog) { return plan_join(etcd, options, catalog); }));
+  // Only now, so that a first start that is cut short can be repeated. No replica is made before.
+  if (std::exchange(stored_.has_joined, true)) return {};
+  return save();
 }
 
 Result<Plan> Identity::plan_join(Etcd& etcd, const ClusterOptions& options,
                                  const Catalog& catalog) {
   const auto found = catalog.nodes.find(options.node);
   const bool is_known = found != catalog.nodes.end();
+  // Its replicas may be of streams that were deleted, and restored since under the same ids.
+  if (!is_known && stored_.has_joined) {
+    return failure(
+        ErrorCode::kConflict,
+        "etcd no longer knows the node " + in_quotes(options.node) +
+            "; if it was forgotten, empty " + in_quotes(options.directory.native()) +
+            " to join anew, but if etcd is another or has lost its data, keep those files");
+  }
   if (!is_known && catalog.nodes.size() >= limits::kMaxClusterNodes) {
     return failure(ErrorCode::kLimitExceeded, "the cluster has " +
                                                   std::to_string(catalog.nodes.size()) +

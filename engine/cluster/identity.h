@@ -21,6 +21,7 @@ class Identity {
   [[nodiscard]] static Result<Identity> lock(const ClusterOptions& options);
 
   // Puts this start in etcd. Fails with kInUse if a node of this name answers a roll call.
+  // Refuses a directory whose node etcd has known, and knows no longer.
   [[nodiscard]] Result<> join(Etcd& etcd, const ClusterOptions& options);
 
   // These are for after join.
@@ -41,7 +42,8 @@ class Identity {
 
   struct Stored {
     static auto fields(auto& self) {
-      return std::tie(self.cluster, self.node, self.incarnation, self.start_tokens, self.birth);
+      return std::tie(self.cluster, self.node, self.incarnation, self.start_tokens, self.birth,
+                      self.has_joined);
     }
 
     std::string cluster;
@@ -49,6 +51,7 @@ class Identity {
     std::uint64_t incarnation = 0;
     std::vector<std::uint64_t> start_tokens;  // That etcd may have or yet get, oldest first.
     Birth birth;
+    bool has_joined = false;  // etcd has known the node, so there may be replicas here.
   };
 
   Identity(std::filesystem::path path, io::Descriptor file)

@@ -1,13 +1,31 @@
 #include "engine/cluster/muster.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "engine/cluster/failure.h"
 #include "engine/cluster/replica_plans.h"
 #include "engine/cluster/stream_plans.h"
 #include "io/support/try.h"
+#include "sluice/limits.h"
 
 namespace sluice::cluster {
+namespace {
+
+bool can_go_on_unaided(const ClusterStatus::Partition& partition, const Register& held) {
+  std::vector<ClusterStatus::Copy> voters = partition.copies;
+  std::erase_if(voters, [&](const auto& copy) { return !has_node(held.members, copy.node); });
+
+  const std::size_t majority = held.members.size() / 2 + 1;
+  const std::size_t whole = std::ranges::count_if(voters, &ClusterStatus::Copy::is_whole);
+  // Voters must meet every majority. A leader needs none, and makes the others whole in time.
+  const bool can_elect =
+      !partition.leader.empty() || (held.is_recovering ? voters.size() == held.members.size()
+                                                       : whole > held.members.size() - majority);
+  return voters.size() >= majority && can_elect;
+}
+
+}  // namespace
 
 Muster::Muster(const Catalog& catalog, const RollAnswers& answers)
     : catalog_(catalog), answers_(answers) {
@@ -56,24 +74,25 @@ ClusterStatus::Partition Muster::describe(const std::string& name, std::uint32_t
 Result<std::vector<ClusterStatus::Copy>> Muster::survivors_of(
     const ClusterStatus::Partition& partition, const Register& held) const {
   std::vector<ClusterStatus::Copy> survivors = partition.copies;
-  std::erase_if(survivors, [&](const auto& copy) { return !has_node(held.members, copy.node); });
-
-  const std::size_t majority = held.members.size() / 2 + 1;
-  const std::size_t whole = std::ranges::count_if(survivors, &ClusterStatus::Copy::is_whole);
-  // Voters must meet every majority. A leader needs none, and makes the others whole in time.
-  const bool can_elect =
-      !partition.leader.empty() || (held.is_recovering ? survivors.size() == held.members.size()
-                                                       : whole > held.members.size() - majority);
-  if (survivors.size() >= majority && can_elect) return {};
-
-  for (const std::string& member : held.members) {
-    if (answers_.contains(member) &&
-        std::ranges::count(survivors, member, &ClusterStatus::Copy::node) == 0) {
-      return failure(ErrorCode::kUnavailable, "the node " + in_quotes(member) +
+  for (const auto& [node, answer] : answers_) {
+    if (held.is_held_by(node) &&
+        std::ranges::count(survivors, node, &ClusterStatus::Copy::node) == 0) {
+      return failure(ErrorCode::kUnavailable, "the node " + in_quotes(node) +
                                                   " is up, but has not opened " +
                                                   in_quotes(partition.stream) +
                                                   "; wait for it, or stop it to go on without");
     }
+  }
+  if (!held.leader.empty() && !answers_.contains(held.leader) &&
+      std::ranges::any_of(survivors, &ClusterStatus::Copy::is_in_touch)) {
+    return failure(ErrorCode::kUnavailable, "the node " + in_quotes(held.leader) +
+                                                " has not answered, but still leads " +
+                                                in_quotes(partition.stream) +
+                                                "; let it reach etcd, or stop it to go on without");
+  }
+  if (survivors.size() > limits::kMaxReplicas) {
+    std::ranges::sort(survivors, std::greater(), &ClusterStatus::Copy::end);
+    survivors.resize(limits::kMaxReplicas);
   }
   return survivors;
 }
@@ -81,10 +100,11 @@ Result<std::vector<ClusterStatus::Copy>> Muster::survivors_of(
 Result<std::vector<ClusterStatus::Partition>> Muster::plan_recovery(const std::string& name,
                                                                     Plan& plan) const {
   const KnownStream& stream = *SLUICE_TRY(find_stream(catalog_, name));
-  std::vector<ClusterStatus::Partition> recovered;
+  std::vector<ClusterStatus::Partition> stuck;
   for (std::uint32_t number = 0; number < stream.config.partitions; ++number) {
     ClusterStatus::Partition partition = describe(name, number);
     Register held = catalog_.register_of(stream, number).value;
+    if (can_go_on_unaided(partition, held)) continue;
     NodeNames survivors;
     // Past this, a survivor may have other records than those that consumers have read.
     std::uint64_t sure_offset = 0;
@@ -92,6 +112,7 @@ Result<std::vector<ClusterStatus::Partition>> Muster::plan_recovery(const std::s
       survivors.push_back(copy.node);
       sure_offset = std::max(sure_offset, copy.committed_offset);
     }
+    stuck.push_back(std::move(partition));
     if (survivors.empty()) continue;
 
     held.recover_with(std::move(survivors));
@@ -101,9 +122,8 @@ Result<std::vector<ClusterStatus::Partition>> Muster::plan_recovery(const std::s
         catalog_.recoveries.contains(key) ? catalog_.recoveries.at(key) : Recoveries{};
     recoveries.add({held.recovered_epoch, sure_offset});
     plan.back().puts.push_back({key, encode_record(recoveries)});
-    recovered.push_back(std::move(partition));
   }
-  return recovered;
+  return stuck;
 }
 
 }  // namespace sluice::cluster

@@ -19,6 +19,7 @@ class Muster {
 
   ClusterStatus status() const;
   // Adds to `plan` for each partition of the stream that has lost its majority, and returns those.
+  // One without copies is returned too, but nothing can be planned for it.
   [[nodiscard]] Result<std::vector<ClusterStatus::Partition>> plan_recovery(const std::string& name,
                                                                             Plan& plan) const;
 
@@ -29,7 +30,7 @@ class Muster {
   };
 
   ClusterStatus::Partition describe(const std::string& name, std::uint32_t number) const;
-  // Empty if the partition needs no recovery, or has no member left.
+  // The copies to go on with, be they members or about to be. Fails if a better one may be running.
   Result<std::vector<ClusterStatus::Copy>> survivors_of(const ClusterStatus::Partition& partition,
                                                         const Register& held) const;
 

@@ -43,8 +43,10 @@ void OffsetClient::store(OffsetKey key, std::uint64_t offset, OnStored on_stored
     if (on_stored) surroundings_.post(std::bind_front(std::move(on_stored), std::move(admitted)));
     return;
   }
+  const std::uint32_t recovered_epoch = last_recovery_of(key, recoveries_);
   Calls::Store& store = gathered_.stores[std::move(key)];
   store.offset = offset;
+  store.recovered_epoch = recovered_epoch;
   if (!on_stored) return;
   store.callbacks.push_back(std::move(on_stored));
   ++gathered_.callbacks;
@@ -72,8 +74,7 @@ void OffsetClient::begin_request() {
   ++last_id_.number;
   OffsetRequest request{.id = last_id_};
   for (const auto& [key, store] : calls.stores) {
-    request.stores[key] = {store.offset, last_recovery_of(key, catalog_.recoveries),
-                           catalog_.revision};
+    request.stores[key] = {store.offset, store.recovered_epoch, catalog_.revision};
   }
   for (const auto& [key, waiting] : calls.queries) request.queries.push_back(key);
   sent_ = Sent{.calls = std::move(calls),
@@ -90,6 +91,11 @@ void OffsetClient::send_request() {
 
 void OffsetClient::set_leader(const std::string& leader) {
   if (std::exchange(leader_, leader) != leader) send_request();
+}
+
+void OffsetClient::note_catalog_change() {
+  const std::scoped_lock lock(mutex_);
+  if (recoveries_ != catalog_.recoveries) recoveries_ = catalog_.recoveries;
 }
 
 void OffsetClient::take_answer(const OffsetAnswer& answer) {

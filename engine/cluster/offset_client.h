@@ -29,6 +29,7 @@ class OffsetClient {
   void query(OffsetKey key, OnAnswer on_answer);
 
   void set_leader(const std::string& leader);  // Empty if there is none.
+  void note_catalog_change();
   void take_answer(const OffsetAnswer& answer);
   void tick();
   bool is_busy() const { return sent_.has_value(); }
@@ -39,6 +40,7 @@ class OffsetClient {
   struct Calls {
     struct Store {
       std::uint64_t offset = 0;
+      std::uint32_t recovered_epoch = 0;  // As of the call, however long it then waits.
       std::vector<OnStored> callbacks;
     };
 
@@ -69,6 +71,7 @@ class OffsetClient {
 
   std::mutex mutex_;
   Calls gathered_;
+  ByName<Recoveries> recoveries_;  // The catalog's, for other threads.
   bool is_closed_ = false;
 };
 

@@ -76,10 +76,14 @@ void Runner::take_changes(std::vector<Entry> changes) {
   schedule_publishing();
 }
 
+// The watch reports a failure only if it is of another kind than the last, so each is news.
 void Runner::take_contact(const Result<>& contact) {
-  if (std::exchange(reaches_etcd_, contact.has_value()) == contact.has_value()) return;
-  notice(contact ? "etcd is back"
-                 : "no leader can change until etcd is back: " + contact.error().message);
+  const bool had_contact = std::exchange(reaches_etcd_, contact.has_value());
+  if (!contact) {
+    notice("no leader can change until etcd is back: " + contact.error().message);
+  } else if (!had_contact) {
+    notice("etcd is back");
+  }
 }
 
 bool Runner::check_own_name() {
@@ -93,8 +97,8 @@ bool Runner::check_own_name() {
   options_.on_failure(
       is_known ? Error{ErrorCode::kInUse, "another process has started as the node " + name +
                                               "; give each node a name of its own"}
-               : Error{ErrorCode::kNotFound,
-                       "etcd no longer knows the node " + name + "; start it again to join anew"});
+               : Error{ErrorCode::kNotFound, "etcd no longer knows the node " + name +
+                                                 "; it was forgotten, or etcd has lost its data"});
   return false;
 }
 
@@ -148,6 +152,7 @@ void Runner::schedule_publishing() {
 
 void Runner::publish() {
   if (has_failed_) return;
+  offsets_->client().note_catalog_change();
   std::vector<std::string> changed;
   if (std::exchange(have_nodes_changed_, false)) {
     std::vector<ClusterNode> nodes;
@@ -162,6 +167,10 @@ void Runner::publish() {
     Views::StreamView view;
     if (described) view = std::make_shared<const ClusterStream>(*std::move(described));
     if (name == kOffsetsStream) {
+      // The host may see how it is replicated, but gets no handle.
+      auto shown = view ? std::make_shared<ClusterStream>(*view) : nullptr;
+      if (shown) shown->stream.reset();
+      views_->set_stream(name, std::move(shown));
       offsets_->set_view(std::move(view));
     } else {
       views_->set_stream(name, std::move(view));

@@ -99,6 +99,13 @@ Result<Plan> plan_create(const Catalog& catalog, const NodeNames& up, const NewS
     }
   }
 
+  // A restored stream has its old id. An old replica's epochs would pass for the new history's.
+  if (const NodeNames late = catalog.nodes_yet_to_delete(wanted.id); !late.empty()) {
+    return failure(ErrorCode::kInUse,
+                   in_quotes(wanted.name) + " has the id of a deleted stream that the node " +
+                       in_quotes(late.front()) + " still has; start or forget that node");
+  }
+
   StreamRecord record{.id = wanted.id, .origin = wanted.origin};
   record.config = SLUICE_TRY(encode_config(wanted.config));
   const std::uint32_t partitions = SLUICE_TRY(decode_config(record.config)).partitions;

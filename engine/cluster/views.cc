@@ -29,7 +29,9 @@ std::vector<Views::StreamView> Views::streams() const {
   const std::scoped_lock lock(mutex_);
   std::vector<StreamView> all;
   all.reserve(streams_.size());
-  for (const auto& [name, view] : streams_) all.push_back(view);
+  for (const auto& [name, view] : streams_) {
+    if (name != kOffsetsStream) all.push_back(view);
+  }
   return all;
 }
 

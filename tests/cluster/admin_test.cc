@@ -54,6 +54,11 @@ TEST(ClusterAdmin, MovesReplicasAndLeadersAndRetiresANode) {
   EXPECT_EQ(ok(admin.status()).nodes.size(), 3);
   for (const char* node : {"a", "b", "d"}) nodes.await_bodies(node, "orders", {"1"});
   EXPECT_EQ(nodes.query("d", "orders", "billing"), 1);
+
+  EXPECT_THAT(error_of(Cluster::start(nodes.engine(), nodes.options("c"))).message,
+              testing::HasSubstr("if it was forgotten, empty"));
+  std::filesystem::remove_all(nodes.directory("c"));
+  nodes.start("c");
 }
 
 TEST(ClusterAdmin, RecoversFromAMinorityAndMakesNoConsumerSkipNewRecords) {
@@ -224,10 +229,49 @@ TEST_F(ClusterPlans, RecoverOnlyWhereTheRestCannotBothCommitAndElect) {
     return cluster::Muster(catalog, answers).plan_recovery("orders", plan);
   };
   EXPECT_EQ(ok(recover({{"a", true}, {"b", true}})).size(), 0);
-  EXPECT_EQ(ok(recover({{"d", true}})).size(), 0);
+  EXPECT_THAT(ok(recover({{"d", true}})),
+              testing::ElementsAre(Field(&ClusterStatus::Partition::copies, IsEmpty())));
   EXPECT_EQ(ok(recover({{"a", true}})).size(), 1);
   EXPECT_EQ(ok(recover({{"a", true}, {"b", false}, {"c", false}})).size(), 1);
   EXPECT_EQ(error_of(recover({{"a", true}, {"b", std::nullopt}})).code, ErrorCode::kUnavailable);
+}
+
+TEST_F(ClusterPlans, RecoverWithTheFurthestCopiesOfOldAndNewMembersButNotPastALiveLeader) {
+  create("orders", 1, all);
+  const std::uint64_t id = catalog.streams.at("orders").record.id;
+  cluster::Register& held = catalog.registers[cluster::register_key(id, 0)].value;
+  held = {.leader = "a",
+          .members = {"a", "b", "c"},
+          .next_members = {"d", "e", "f", "g", "h", "i", "j"}};
+  cluster::RollAnswers answers;
+  cluster::Plan plan;
+  const auto recover = [&] {
+    return cluster::Muster(catalog, answers).plan_recovery("orders", plan);
+  };
+  ok(recover());
+  EXPECT_THAT(plan, IsEmpty());
+
+  answers["b"].replicas = {{.stream_id = id, .end = {1, 5}, .is_in_touch = true}};
+  EXPECT_THAT(error_of(recover()).message, testing::HasSubstr("still leads"));
+
+  answers["b"].replicas.front().is_in_touch = false;
+  for (const std::string& node : held.next_members) {
+    answers[node].replicas = {{.stream_id = id, .end = {1, node == "e" ? 1U : 9U}}};
+  }
+  ok(recover());
+  carry_out(plan);
+  EXPECT_THAT(catalog.register_of(catalog.streams.at("orders"), 0).value.members,
+              testing::UnorderedElementsAre("b", "d", "f", "g", "h", "i", "j"));
+}
+
+TEST_F(ClusterPlans, AdoptNoStreamWhileANodeHasAnOldReplicaWithItsId) {
+  const cluster::NewStream restored{.name = "orders", .id = 7, .origin = "a"};
+  catalog.take({cluster::deletion_key("c", 7), "orders", 1});
+  catalog.take({cluster::deletion_key("d", 77), "other", 1});
+  EXPECT_THAT(error_of(plan_create(catalog, all, restored)).message,
+              testing::HasSubstr("node 'c'"));
+  catalog.take({cluster::deletion_key("c", 7), std::nullopt, 2});
+  EXPECT_EQ(ok(plan_create(catalog, all, restored)).size(), 1);
 }
 
 }  // namespace

@@ -66,6 +66,7 @@ TEST_F(ClusterCommands, ServeRefusesFlagsThatCannotMakeANode) {
   expect_refusal(node + " --advertised-host 0.0.0.0", 2, "cannot send clients to 0.0.0.0");
   expect_refusal(serve + etcd + " --node a --peer-address [::]:0", 2, "use --peer-bind");
   expect_refusal(serve + etcd + " --node a/b --peer-address " + dead_address, 2, "name a node");
+  expect_refusal(node + " --users users", 2, "get around --users through the peer port");
   expect_refusal(node + " --replicate orders", 1, "cannot replicate 'orders'");
   expect_refusal(node + " --etcd-user root --etcd-password-file " + scratch.write("empty", "\n"), 1,
                  "must be the password");

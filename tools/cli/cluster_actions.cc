@@ -173,7 +173,8 @@ void ClusterActions::warn_of_loss(const Partition& partition) const {
   std::vector<std::string> lost = partition.members;
   LogPoint best;
   for (const ClusterStatus::Copy& copy : partition.copies) {
-    if (std::erase(lost, copy.node) > 0) best = std::max(best, copy.end);
+    std::erase(lost, copy.node);
+    best = std::max(best, copy.end);
   }
   say(fmt::format(
       "{} keeps what lies before offset {}; later records {}are lost, even if they were "
@@ -191,9 +192,15 @@ Outcome<> ClusterActions::recover() {
     return {};
   }
   std::set<std::uint32_t> numbers;
+  std::size_t unanswered = 0;
   for (const Partition& partition : stuck) {
+    if (partition.copies.empty()) {
+      say(fmt::format("no replica of {} answered", excerpt(report_.name_of(partition))));
+      ++unanswered;
+      continue;
+    }
     warn_of_loss(partition);
-    numbers.insert(partition.number);
+    if (partition.stream == stream) numbers.insert(partition.number);
   }
   if (!call_.yes) {
     return fail("nothing was changed; start the missing nodes if you can, or else add --yes");
@@ -202,6 +209,10 @@ Outcome<> ClusterActions::recover() {
     return each.stream == stream && numbers.contains(each.number) && each.leader.empty();
   };
   SLUICE_TRY(await(is_pending));
+  if (unanswered > 0) {
+    return fail("recovered all but {}, of which no replica answered; start a node that has one",
+                counted(unanswered, "partition"));
+  }
   say(fmt::format("recovered {} of {}; sluice cluster replicas brings back the number of replicas",
                   counted(stuck.size(), "partition"), excerpt(call_.name)));
   return {};

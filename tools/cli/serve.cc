@@ -62,10 +62,8 @@ void declare_flags(Flags& flags, ServeOptions& options) {
       .needs("--tls-key");
   flags.value("--tls-key", text_syntax("FILE"), options.key_file, "The certificate's key in PEM")
       .needs("--tls-cert");
-  flags
-      .toggle("--allow-plaintext", options.allow_plaintext,
-              "Let passwords and messages cross the network without TLS")
-      .excludes("--tls-cert");
+  flags.toggle("--allow-plaintext", options.allow_plaintext,
+               "Do without TLS on the network, or between nodes that have --users");
   flags.value("--advertised-host", text_syntax("HOST"), options.advertised_host,
               "Where clients are told to connect (default: the address that they reached)");
   flags.value("--advertised-port", kPort, options.advertised_port, "Likewise, the port");

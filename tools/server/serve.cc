@@ -130,6 +130,10 @@ cli::Outcome<ClusterOptions> choose_cluster(const ServeOptions& options) {
   if (!options.peer_certificate_file.empty()) {
     cluster.peer_tls = {options.peer_certificate_file, options.peer_key_file,
                         options.peer_authority_file};
+  } else if (options.users_file && !options.allow_plaintext) {
+    return cli::wrong_call(
+        "any local user could get around --users through the peer port; add --peer-cert, "
+        "--peer-key and --peer-ca, or --allow-plaintext if you trust them all");
   }
   return cluster;
 }

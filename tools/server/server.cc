@@ -175,7 +175,9 @@ Census Server::take_census() const {
         {stream->name, stream->handle, stream->naming.partitions, stream->replicated});
   }
   if (peers_.has_joined()) {
-    census.cluster = {.counters = peers_.cluster().counters()};
+    census.cluster = {.counters = peers_.cluster().counters(),
+                      .offsets = peers_.cluster().stream(".offsets"),
+                      .dropped_offsets = broker_.offsets.replicated().dropped_count()};
     for (const auto& [name, node] : peers_.nodes())
       census.cluster->is_node_up[name] = !node.down_since;
   }

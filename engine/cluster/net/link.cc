@@ -59,12 +59,15 @@ std::optional<Packet> Link::take_packet() {
 
 void Link::send_hello(std::string refusal) {
   const auto known = roster_.peers.find(peer_);
-  const Hello hello{.cluster = roster_.cluster,
-                    .from = roster_.node,
-                    .from_incarnation = roster_.incarnation,
-                    .to = peer_,
-                    .to_incarnation = known == roster_.peers.end() ? 0 : known->second.incarnation,
-                    .refusal = std::move(refusal)};
+  // Whoever is refused must not learn what would get it in.
+  const bool is_refusal = !refusal.empty();
+  const Hello hello{
+      .cluster = roster_.cluster,
+      .from = roster_.node,
+      .from_incarnation = is_refusal ? 0 : roster_.incarnation,
+      .to = peer_,
+      .to_incarnation = is_refusal || known == roster_.peers.end() ? 0 : known->second.incarnation,
+      .refusal = std::move(refusal)};
   queue_.push({hello.encode()});
 }
 

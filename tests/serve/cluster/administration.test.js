@@ -38,6 +38,7 @@ clusterTest("replicas and the lead move under a publisher, which loses nothing",
     assert.deepEqual(bodies.map((body) => JSON.parse(body).id), range(1, publisher.confirmed.length + 1));
   }
   assert.deepEqual(namesOf((await c.status()).nodes.filter(({ drained }) => drained)), ["delta"]);
+  assert.equal(await (await c.raw(delta)).create("asked of a drained node"), 1);
   await delta.stop();
   await c.command("forget", "delta");
   const text = await c.command("status");
@@ -64,11 +65,20 @@ clusterTest("--replicate copies a plain stream, with its publishers' ids and con
   await c.assertHeldBy(c.running, stream, lines);
   const raw = await c.raw(bravo);
   assert.deepEqual([await raw.sequence(stream, "shop"), await raw.storedOffset(stream, "audit")], [99, 41]);
+  await eventually(async () => (await bravo.server.metric("sluice_consumer_lag_records{"))[0] === 58, POLL_MS);
+  await bravo.untilMetric("under_replicated_partitions", 2); // With the stream of offsets.
 
   // The flag can stay in a unit file.
   await alpha.start(["--replicate", stream]);
   await c.publish(stream, ["more"]);
   await c.assertHeldBy(c.nodes, stream, [...lines, "more"]);
+
+  await c.command("create", "events-0");
+  await alpha.stop();
+  sluice(["create", alpha.path("events"), "--partitions", "2"]);
+  const clash = await runSluice(
+    ["serve", alpha.directory, "--port", "0", ...c.flags, "--node", alpha.name, ...alpha.peerFlags, "--replicate", "events"]);
+  assert.match(`${clash.status} ${clash.stderr}`, /^1 [^]*has the name 'events-0' too/);
 }, { start: false });
 
 clusterTest("commands read a replica, and refuse to change it whether or not its node runs", async (c) => {

@@ -39,7 +39,6 @@ Peers::Events Broker::cluster_events() {
 
 void Broker::leave_cluster(std::move_only_function<void(const Result<>&)> then) {
   constexpr std::chrono::seconds kLastStoresTime{5};
-  offsets.replicated().retry_failed();
   const auto is_settled = [this] { return offsets.replicated().is_settled(); };
   wait_until(loop, Patience(kLastStoresTime), is_settled, [this, then = std::move(then)]() mutable {
     groups.stop();

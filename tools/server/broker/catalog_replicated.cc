@@ -245,7 +245,12 @@ void Catalog::create_in_cluster(NewStream wanted, Done done) {
 }
 
 void Catalog::register_stream(const NewStream& wanted, Done done) {
-  const Placement placement{wanted.replicas, wanted.is_led_here ? peers_.self() : ""};
+  const auto is_open_here = [this](const ClusterNode& node) {
+    return node.name == peers_.self() && !node.is_drained;
+  };
+  const bool is_led_here =
+      wanted.is_led_here && std::ranges::any_of(peers_.cluster().nodes(), is_open_here);
+  const Placement placement{wanted.replicas, is_led_here ? peers_.self() : ""};
   const auto put = [admin = peers_.cluster().admin(), wanted, placement] {
     return admin.create(directory_for(wanted.name), wanted.config, placement);
   };

@@ -31,6 +31,8 @@ struct Census {
   struct Clustered {
     std::map<std::string, bool> is_node_up;
     ClusterCounters counters;
+    std::shared_ptr<const ClusterStream> offsets;  // Null until the cluster has made it.
+    std::uint64_t dropped_offsets = 0;
   };
   std::optional<Clustered> cluster;
   std::vector<Served> streams;

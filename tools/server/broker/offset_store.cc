@@ -73,7 +73,6 @@ Result<> OffsetStore::write_failed() {
 }
 
 void OffsetStore::retry_failed() {
-  replicated_.retry_failed();
   if (!std::exchange(has_failed_, false)) return;
   loop_.offload(
       Lane::kOffsets, [this] { return write_failed(); },
@@ -82,7 +81,7 @@ void OffsetStore::retry_failed() {
 
 cli::Outcome<> OffsetStore::finish() {
   const Result<> written = write_failed();
-  if (const std::size_t lost = replicated_.failed_count(); lost > 0) {
+  if (const std::size_t lost = replicated_.abandoned_count(); lost > 0) {
     return cli::fail("{} could not be stored: no majority took them", cli::counted(lost, "offset"));
   }
   if (failed_.empty()) return {};

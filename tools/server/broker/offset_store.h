@@ -25,6 +25,7 @@ class OffsetStore {
       : loop_(loop), log_(log), replicated_(loop, log, peers) {}
 
   ReplicatedOffsets& replicated() { return replicated_; }
+  const ReplicatedOffsets& replicated() const { return replicated_; }
 
   // Written soon, unless a later one replaces it first. False if many are waiting: then the caller
   // should make no more until when_written.
@@ -32,10 +33,10 @@ class OffsetStore {
                            std::uint64_t offset);
   // Each of these comes after the stores so far. It may be within the call.
   void when_written(const ServedPartition& partition, Task then);
-  // Fails while the latest store could not be written, so as not to return an older one.
+  // Of a plain stream, fails while the latest store could not be written.
   void query(const ServedPartition& partition, const std::string& name,
              std::move_only_function<void(Queried)> then);
-  // Protocols have no reply to a store, so one that has failed is kept, and this tries it again.
+  // Protocols have no reply to a store, so this tries a plain stream's failed ones again.
   void retry_failed();
   // After the loop has ended: a last try, which fails if any is left.
   [[nodiscard]] cli::Outcome<> finish();

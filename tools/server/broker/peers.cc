@@ -3,12 +3,14 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "common/console.h"
 #include "common/quantities.h"
 #include "common/stop.h"
 #include "common/text.h"
+#include "server/broker/naming.h"
 #include "server/net/waiting.h"
 
 namespace sluice::server {
@@ -31,6 +33,28 @@ auto insist_on_etcd(Call call) -> cli::Outcome<typename decltype(call())::value_
   }
 }
 
+// Of two replicated streams that claim a name, no node serves either.
+cli::Outcome<> check_names_are_free(const Cluster& cluster, const Engine& engine,
+                                    const std::filesystem::path& path) {
+  const std::string directory = path.filename();
+  if (cluster.stream(directory)) return {};
+  const std::string name = name_of_directory(directory);
+  const Stream stream = SLUICE_TRY(engine.open(path, {.read_only = true}));
+  const Naming naming = naming_of(name, stream.config());
+  const std::set<std::string> wanted(naming.partitions.begin(), naming.partitions.end());
+  for (const auto& other : cluster.streams()) {
+    const std::string other_name = name_of_directory(other->name);
+    const Naming taken = naming_of(other_name, other->config);
+    for (const std::string& partition : taken.partitions) {
+      if (!wanted.contains(partition)) continue;
+      return cli::fail(
+          "cannot replicate {}: the cluster's stream {} has the name {} too; delete one",
+          cli::excerpt(name), cli::excerpt(other_name), cli::excerpt(partition));
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 cli::Outcome<> Peers::join(const Engine& engine, ClusterOptions options,
@@ -40,6 +64,7 @@ cli::Outcome<> Peers::join(const Engine& engine, ClusterOptions options,
   const auto start = [&] { return Cluster::start(engine, options); };
   cluster_ = SLUICE_TRY(insist_on_etcd(start));
   for (const std::string& directory : adopted) {
+    SLUICE_TRY(check_names_are_free(*cluster_, engine, options.directory / directory));
     const auto adopt = [&] { return cluster_->adopt(directory); };
     SLUICE_TRY(insist_on_etcd(adopt));
   }

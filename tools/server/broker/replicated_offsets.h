@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,7 +14,8 @@
 namespace sluice::server {
 
 // The part of the OffsetStore that is for replicated streams, whose offsets the cluster keeps. The
-// calls are that class's.
+// calls are that class's, but a store that fails is dropped. Tried again later, it could replace a
+// newer one made through another node, or pass for one made after a recovery.
 class ReplicatedOffsets {
  public:
   using Queried = Result<std::optional<std::uint64_t>>;
@@ -28,34 +28,27 @@ class ReplicatedOffsets {
   // Once the stores so far have succeeded or failed, in the order of the calls. That may be within
   // the call.
   void when_settled(Task then);
+  // Comes after the stores so far, and gives only what a majority has flushed.
   void query(const ServedPartition& partition, const std::string& name,
              std::move_only_function<void(Queried)> then);
-  void retry_failed();
   bool is_settled() const { return under_way_.empty(); }
-  std::size_t failed_count() const { return failed_.size(); }
+  std::uint64_t dropped_count() const { return dropped_count_; }
+  // The stores that the stop has cut short.
+  std::size_t abandoned_count() const { return abandoned_count_; }
   // Once the cluster has stopped, and will call back no more.
   void abandon();
 
  private:
-  using Owner = std::pair<PartitionKey, std::string>;
-  struct Unstored {
-    std::shared_ptr<const ClusterStream> stream;
-    std::uint64_t offset = 0;
-  };
-
-  void send(const Owner& owner, const Unstored& unstored);
-  void settle(std::uint64_t serial, const Owner& owner, const Unstored& unstored,
-              const Result<>& stored);
-  void ask(const ServedPartition& partition, const std::string& name,
-           std::move_only_function<void(Queried)> then);
+  void settle(std::uint64_t serial, const Result<>& stored);
 
   EventLoop& loop_;
   Log& log_;
   const Peers& peers_;
   std::uint64_t last_serial_ = 0;
   std::set<std::uint64_t> under_way_;
-  std::map<Owner, std::uint64_t> latest_;  // Of those under way.
-  std::map<Owner, Unstored> failed_;
+  std::uint64_t dropped_count_ = 0;
+  std::size_t abandoned_count_ = 0;
+  bool is_failing_ = false;
   std::deque<std::pair<std::uint64_t, Task>> waiting_;  // Each for the stores up to a serial.
   // Here, since what they hold must not be destroyed on the cluster's thread.
   std::map<std::uint64_t, std::move_only_function<void(Queried)>> queries_;

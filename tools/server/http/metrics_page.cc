@@ -116,13 +116,20 @@ Result<> add_tag_fields(Page& page, const Census::Served& served) {
   return {};
 }
 
-Result<> add_stream(Page& page, const Census::Served& served,
+// A replica's consumer files are current only where the stream of offsets is, and a lag means
+// something only where the records are.
+bool knows_consumers(const Census& census, const Census::Served& served, std::uint32_t partition) {
+  if (!served.replicated) return true;
+  return census.cluster && census.cluster->offsets &&
+         census.cluster->offsets->partitions.front().is_readable_here &&
+         served.replicated->partitions[partition].is_readable_here;
+}
+
+Result<> add_stream(Page& page, const Census& census, const Census::Served& served,
                     std::map<std::string, std::uint64_t>& next_offsets) {
   const StreamInfo info = SLUICE_TRY(served.stream.info());
   const std::vector<PartitionMetrics> counts = SLUICE_TRY(metrics(served.stream));
-  std::vector<ConsumerInfo> named;
-  // A replica's directory has none, or those from before the stream was replicated.
-  if (!served.replicated) named = SLUICE_TRY(consumers(served.stream));
+  const std::vector<ConsumerInfo> named = SLUICE_TRY(consumers(served.stream));
   for (const PartitionInfo& partition : info.partitions) {
     const std::string& name = served.partition_names[partition.partition];
     next_offsets[name] = partition.next_offset;
@@ -130,7 +137,7 @@ Result<> add_stream(Page& page, const Census::Served& served,
   }
   for (const ConsumerInfo& consumer : named) {
     const std::string& name = served.partition_names[consumer.position.partition];
-    if (!consumer.damaged)
+    if (!consumer.damaged && knows_consumers(census, served, consumer.position.partition))
       add_consumer(page, {{"stream", name}, {"consumer", consumer.name}}, consumer);
   }
   return add_tag_fields(page, served);
@@ -148,13 +155,19 @@ std::size_t count_copies(const ClusterPartition& partition, const Census::Cluste
 void add_cluster(Page& page, const Census& census, const Census::Clustered& cluster) {
   std::size_t under_replicated = 0;
   std::size_t leaderless = 0;
+  const auto count_faults = [&](const ClusterStream& stream) {
+    for (const ClusterPartition& partition : stream.partitions) {
+      if (partition.leader.empty()) ++leaderless;
+      if (count_copies(partition, cluster) < stream.replicas) ++under_replicated;
+    }
+  };
+  if (cluster.offsets) count_faults(*cluster.offsets);
   for (const Census::Served& served : census.streams) {
     if (!served.replicated) continue;
+    count_faults(*served.replicated);
     for (std::size_t number = 0; number < served.partition_names.size(); ++number) {
       const ClusterPartition& partition = served.replicated->partitions[number];
       const std::string& name = served.partition_names[number];
-      if (partition.leader.empty()) ++leaderless;
-      if (count_copies(partition, cluster) < served.replicated->replicas) ++under_replicated;
       page.gauge("sluice_cluster_leader", "1 if this node leads the partition.", {{"stream", name}},
                  partition.is_led_here);
       for (const auto& [node, lag] : partition.lags) {
@@ -176,6 +189,8 @@ void add_cluster(Page& page, const Census& census, const Census::Clustered& clus
              cluster.counters.reaches_etcd);
   page.counter("sluice_cluster_elections_total", "Elections that this node has run.", {},
                cluster.counters.elections);
+  page.counter("sluice_cluster_dropped_offsets_total", "Stores of offsets that have failed here.",
+               {}, cluster.dropped_offsets);
   page.counter("sluice_cluster_mended_segments_total",
                "Damaged segments mended from another replica.", {},
                cluster.counters.mended_segments);
@@ -192,7 +207,7 @@ std::string metrics_page(const Census& census) {
   std::map<std::string, std::uint64_t> next_offsets;
   std::size_t unreadable = 0;
   for (const Census::Served& served : census.streams) {
-    if (!add_stream(page, served, next_offsets)) ++unreadable;
+    if (!add_stream(page, census, served, next_offsets)) ++unreadable;
   }
   page.gauge("sluice_unreadable_streams", "Streams whose figures could not be read.", {},
              unreadable);
