@@ -141,10 +141,15 @@ class RawPeer {
   void send_bytes(std::string_view bytes) const {
     ::send(socket_.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   }
-  void await_closing() {
-    for (std::string ignored(4096, '\0'); channel_->read(ignored);) {
+  // Returns what came before.
+  std::string await_closing() {
+    std::string received;
+    std::string space(4096, '\0');
+    while (const auto read_bytes = channel_->read(space)) {
+      received.append(space, 0, *read_bytes);
       if (!channel_->holds_input()) await_input();
     }
+    return received;
   }
 
  private:

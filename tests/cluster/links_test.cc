@@ -117,6 +117,18 @@ TEST(PeerLinks, DialAgainUntilTheIncarnationsAgree) {
   EXPECT_TRUE(a.comes_to("+b-b+b") && b.comes_to("+a-a") && successor.comes_to("+a"));
 }
 
+TEST(PeerLinks, TellNoIncarnationToWhomTheyRefuse) {
+  LinkedNode a("a");
+  LinkedNode b("b");
+  b.know({{"a", a.as_peer(2)}}, 3);
+  RawPeer stranger(b);
+  stranger.greet("a", "b");
+  const Hello answer = Hello::decode(stranger.await_closing().substr(sizeof(FramePrefix))).value();
+  EXPECT_THAT(answer.refusal, HasSubstr("another incarnation"));
+  EXPECT_EQ(answer.from_incarnation, 0);
+  EXPECT_EQ(answer.to_incarnation, 0);
+}
+
 TEST(PeerLinks, RefuseAnotherClusterAnotherNodeAndAnUnsafeAddress) {
   LinkedNode a("a");
   LinkedNode b("b", {}, "other");
