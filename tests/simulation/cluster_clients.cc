@@ -35,6 +35,12 @@ void ClusterClients::check_callbacks() const {
   if (!broken_promise_.empty()) fail(broken_promise_);
 }
 
+void ClusterClients::forget_from(std::uint64_t offset) {
+  known_.erase(known_.lower_bound(offset), known_.end());
+  confirmed_id_ = 0;
+  for (auto& [name, connection] : connections_) connection.has_failed = true;
+}
+
 void ClusterClients::note(std::uint64_t offset, const std::string& name) {
   const std::string& first = known_.try_emplace(offset, name).first->second;
   if (first != name && broken_promise_.empty()) {

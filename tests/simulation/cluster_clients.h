@@ -26,6 +26,9 @@ class ClusterClients {
   bool has_unconfirmed_ids() const { return confirmed_id_ < last_id_; }
   std::uint64_t confirmed_records() const { return confirmed_records_; }
 
+  // A recovery has given up whatever followed. The named publisher starts again from its first id.
+  void forget_from(std::uint64_t offset);
+
   // Checks. A disk that fails, or has been damaged, may end the read.
   void read_some(const Stream& stream);
   // Checks a replica that should have everything. False if it is still behind, or damaged.

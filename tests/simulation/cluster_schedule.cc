@@ -55,9 +55,19 @@ class ClusterSchedule {
     config_.partitions = dice_.pick<std::uint32_t>({1, 1, 1, 2});
     config_.segment_bytes = dice_.pick<std::uint64_t>({4096, 4096, 16'384, 1 << 20});
     config_.compression = dice_.pick({Compression::kNone, Compression::kNone, Compression::kLz4});
-    config_.compact = dice_.percent(25);
-    config_.tombstone_grace = {};
-    if (dice_.percent(20)) config_.max_bytes = limits::kMinRetainedBytes;
+    loss_ = dice_.pick({Loss::kWipes, Loss::kWipes, Loss::kRot, Loss::kRecoveries, Loss::kNone});
+    // After a recovery, the ids that are left must tell what to send again.
+    if (loss_ != Loss::kRecoveries) {
+      config_.compact = dice_.percent(25);
+      config_.tombstone_grace = {};
+      if (dice_.percent(20)) config_.max_bytes = limits::kMinRetainedBytes;
+    }
+    if (!config_.compact && dice_.percent(20)) {
+      config_.archive = "sim://archive";
+      config_.archive_delay = std::chrono::seconds(1);
+      config_.local_max_age = std::chrono::seconds(1);
+      world_.store->failure_percent = dice_.pick<std::uint64_t>({0, 5});
+    }
     const auto size = static_cast<std::uint32_t>(world_.names.size());
     record_ = {kReplicatedId, *encode_config(config_), 0, world_.names,
                dice_.pick({3U, size, size})};
@@ -65,8 +75,6 @@ class ClusterSchedule {
     for (std::uint32_t number = 0; number < config_.partitions; ++number) {
       clients_.emplace_back(world_, number, config_);
     }
-    // No more than one disk lets a majority down, and with two members there is none to spare.
-    loss_ = dice_.pick({Loss::kWipes, Loss::kWipes, Loss::kRot, Loss::kNone});
   }
 
   Register plan_of(std::uint32_t partition) const {
@@ -87,7 +95,10 @@ class ClusterSchedule {
       if (dice_.percent(view->partitions[number].is_led_here ? 90 : 3)) {
         clients_[number].publish(machine, *view->stream, /*has_news=*/true);
       }
-      if (dice_.percent(8)) clients_[number].read_some(*view->stream);
+      const bool may_show_what_was_given_up =
+          loss_ == Loss::kRecoveries && !view->partitions[number].is_readable_here;
+      if (dice_.percent(8) && !may_show_what_was_given_up)
+        clients_[number].read_some(*view->stream);
       clients_[number].check_callbacks();
     }
   }
@@ -169,7 +180,9 @@ class ClusterSchedule {
                                .short_transfer = 100,
                                .failed_flush = dice_.pick<std::uint64_t>({0, 200})};
     } else if (roll < 53) {
-      loss_ == Loss::kRot ? rot(machine) : wipe(machine);
+      if (loss_ == Loss::kWipes) wipe(machine);
+      if (loss_ == Loss::kRot) rot(machine);
+      if (loss_ == Loss::kRecoveries) recover();
     } else if (roll < 64) {
       change_plan();
     } else if (roll < 74) {
@@ -225,7 +238,6 @@ class ClusterSchedule {
   }
 
   void wipe(SimulatedNode& machine) {
-    if (loss_ != Loss::kWipes) return;
     for (std::uint32_t number = 0; number < clients_.size(); ++number) {
       const Register plan = plan_of(number);
       for (SimulatedNode& other : world_.machines) {
@@ -234,6 +246,28 @@ class ClusterSchedule {
     }
     ++counts_.wiped_disks;
     machine.wipe_disk();
+  }
+
+  // With one member. The other nodes die, and may come back with all that they had.
+  void recover() {
+    Register plan = plan_of(0);
+    SimulatedNode& survivor =
+        world_.machines[plan.members[dice_.below(plan.members.size())][0] - 'a'];
+    if (!view_of(survivor) || plan.is_recovering) return;
+    for (SimulatedNode& machine : world_.machines) {
+      if (&machine != &survivor) machine.kill();
+    }
+    world_.run_for(std::chrono::seconds(5));
+    const std::optional<ClusterStream> view = view_of(survivor);
+    plan = plan_of(0);
+    if (!view || !has_node(plan.members, survivor.name()) || plan.members.size() == 1) return;
+    const auto reports = survivor.node().report();
+    if (reports.empty() || reports.front().partition != 0) return;
+    ++counts_.recoveries;
+    clients_[0].forget_from(reports.front().committed_offset);
+    plan.recover_with({survivor.name()});
+    if (dice_.percent(70)) plan.next_members = world_.names;
+    world_.apply({.puts = {{cluster::register_key(kReplicatedId, 0), encode_record(plan)}}});
   }
 
   // One byte of a segment that is not the last.
@@ -274,6 +308,7 @@ class ClusterSchedule {
   void heal_and_check() {
     world_.trace("the faults end");
     world_.weather = {};
+    world_.store->settle();
     for (SimulatedNode& machine : world_.machines) machine.start();
     end_some_faults();
     const io::Duration deadline = world_.now() + kTimeToHeal;
@@ -323,7 +358,8 @@ class ClusterSchedule {
     return {};
   }
 
-  enum class Loss { kNone, kWipes, kRot };
+  // Each schedule has one kind, since two at once are more than a cluster promises to survive.
+  enum class Loss { kNone, kWipes, kRot, kRecoveries };
 
   Dice dice_;
   ClusterCounts& counts_;

@@ -17,6 +17,7 @@ struct ClusterCounts {
   std::uint64_t wiped_disks = 0;
   std::uint64_t member_changes = 0;  // That were carried out.
   std::uint64_t mended_segments = 0;
+  std::uint64_t recoveries = 0;
 };
 
 // Runs a cluster of 3 or 5 through faults, ends them, and checks every replica. Throws a

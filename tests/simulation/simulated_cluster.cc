@@ -44,7 +44,8 @@ void SimulatedNode::start() {
                                 {.write_budget_bytes = dice.pick<std::size_t>({12'000, 8 << 20}),
                                  .cache_bytes = dice.pick<std::size_t>({0, 1 << 20}),
                                  .regroup_delay = std::chrono::milliseconds(dice.pick({300, 5000})),
-                                 .scrub_bytes_per_second = 0},
+                                 .scrub_bytes_per_second = 0,
+                                 .open_store = [this](std::string_view) { return world_.store; }},
                                 dice.pick<std::size_t>({4, 1024}), [] { return EngineInfo{}; });
   node_ = std::make_unique<cluster::Node>(
       *this, cluster::Node::Setup{*engine_, kDirectory, name_, incarnation_});
@@ -202,6 +203,7 @@ void SimulatedNode::post(cluster::Task task) {
 
 void SimulatedNode::notice(const std::string& line) {
   world_.trace(name_ + ": " + line);
+  world_.counts.new_starts += line.contains("must be copied anew") ? 1 : 0;
   if (line.contains("that its leader lacks")) {
     throw std::runtime_error("a leader has lost what " + name_ + " had committed");
   }

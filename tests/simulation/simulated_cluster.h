@@ -14,6 +14,7 @@
 #include "engine/cluster/protocol/node.h"
 #include "tests/simulation/simulated_etcd.h"
 #include "tests/simulation/simulated_runtime.h"
+#include "tests/simulation/simulated_store.h"
 
 namespace sluice::test {
 
@@ -31,6 +32,8 @@ struct NetworkCounts {
   std::uint64_t late_or_repeated = 0;
   std::uint64_t unanswered_swaps = 0;  // That happened all the same.
   std::uint64_t bases = 0;
+  std::uint64_t new_starts = 0;  // That damage called for.
+  StoreCounts store;
 };
 
 class SimulatedCluster;
@@ -122,6 +125,9 @@ class SimulatedCluster {
   NetworkCounts& counts;
   Weather weather;
   SimulatedEtcd etcd;
+  SimulatedDisk stores_disk{dice, io::kMinAlignmentBytes, Cheat::kNone};
+  std::shared_ptr<SimulatedStore> store =
+      std::make_shared<SimulatedStore>(dice, stores_disk, counts.store);
   cluster::NodeNames names;
   std::set<std::pair<std::string, std::string>> cut_links;  // From one to the other.
 

@@ -78,8 +78,9 @@ std::uint64_t run_shard(std::uint64_t shard, std::uint64_t usual_count, Seen& se
 class Clusters : public testing::TestWithParam<std::uint64_t> {};
 
 TEST_P(Clusters, KeepWhatTheyConfirmOrShow) {
+  constexpr std::uint64_t kEnoughToMeetAll = 4000;
   ClusterCounts seen;
-  const std::uint64_t count = run_shard(GetParam(), 600, seen);
+  const std::uint64_t count = run_shard(GetParam(), kEnoughToMeetAll, seen);
   const auto met = std::to_array<std::pair<const char*, std::uint64_t>>(
       {{"confirmed records", seen.confirmed_records},
        {"epochs", seen.epochs},
@@ -92,10 +93,13 @@ TEST_P(Clusters, KeepWhatTheyConfirmOrShow) {
        {"cut links", seen.cut_links},
        {"wiped disks", seen.wiped_disks},
        {"changes of members", seen.member_changes},
-       {"mended segments", seen.mended_segments}});
+       {"mended segments", seen.mended_segments},
+       {"replicas that damage made start anew", seen.network.new_starts},
+       {"recoveries", seen.recoveries},
+       {"reads of an archive", seen.network.store.gets}});
   for (const auto& [what, times] : met) {
     std::cout << times << ' ' << what << '\n';
-    EXPECT_TRUE(times > 0 || count < 600) << what;
+    EXPECT_TRUE(times > 0 || count < kEnoughToMeetAll) << what;
   }
 }
 
