@@ -1,6 +1,7 @@
 #include "engine/replica/markers.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace sluice::engine {
 namespace {
@@ -36,12 +37,12 @@ std::vector<LogPoint> with_new_marker(const ReplicaState& log, std::uint32_t epo
 
 std::uint64_t agreed_offset(const ReplicaState& log, std::span<const LogPoint> leaders) {
   std::uint64_t end_offset = log.flushed_offset;
-  for (auto own = log.markers.rbegin(); own != log.markers.rend(); ++own) {
-    const auto shared = std::ranges::find(leaders, own->epoch, &LogPoint::epoch);
+  for (const LogPoint& own : log.markers | std::views::reverse) {
+    const auto shared = std::ranges::find(leaders, own.epoch, &LogPoint::epoch);
     if (shared != leaders.end()) {
       return shared + 1 == leaders.end() ? end_offset : std::min(end_offset, shared[1].offset);
     }
-    end_offset = own->offset;
+    end_offset = own.offset;
   }
   // It lacks a committed marker, so the majority that has that has all it could still count for.
   return log.committed_offset;

@@ -213,6 +213,26 @@ TEST(Cluster, AdoptsAPlainStreamWithItsOffsetsButNoStrayReplica) {
   EXPECT_EQ(error_of(nodes["a"].adopt("missing")).code, ErrorCode::kNotFound);
 }
 
+TEST(Cluster, TakesNoRestoredCopyForAReplica) {
+  Nodes nodes;
+  const std::filesystem::path original = nodes.directory("a") / "orders";
+  const std::filesystem::path restored = nodes.directory("b") / "orders";
+  const Scratch backup;
+  {
+    const Stream plain = ok(nodes.engine().create(original));
+    ok(plain.backup(backup.path()));
+    append(plain, {"of a"});
+  }
+  ok(nodes.engine().restore(backup.path(), restored));
+  append(ok(nodes.engine().open(restored)), {"of b"});
+  ok(nodes["a"].adopt("orders"));
+  nodes.await_bodies("c", "orders", {"of a"});
+  EXPECT_EQ(read_bodies(ok(nodes.engine().open(restored))), std::vector<std::string>{"of b"});
+
+  ok(nodes.engine().remove(restored));
+  nodes.await_bodies("b", "orders", {"of a"});
+}
+
 TEST(Cluster, AppliesRetentionCompactsAndArchivesOnEachReplica) {
   Nodes nodes;
   constexpr std::uint64_t kBatches = 12;

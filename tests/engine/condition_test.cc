@@ -1,6 +1,7 @@
 #include <deque>
 
 #include "tests/engine/fixture.h"
+#include "tests/support/sanitized.h"
 
 namespace sluice::test {
 namespace {
@@ -51,7 +52,7 @@ TEST_F(Conditions, CountBatchesInFlightAndShareTheirWrites) {
 
 TEST_F(Conditions, FindKeysThatNoTableHolds) {
   engine = ok(Engine::start({.cpus = workers(1), .key_table_bytes = 0}));
-  constexpr std::uint64_t kKeys = 3000;
+  constexpr std::uint64_t kKeys = kSanitized ? 700 : 3000;
   const Stream stream = create({.durability = Durability::kWritten, .segment_bytes = 16 << 10});
   Producer producer = ok(stream.producer());
   for (std::uint64_t round = 0; round < 2; ++round) {

@@ -47,6 +47,7 @@ class ClusterSchedule {
       world_.run_for(std::chrono::microseconds(dice_.pick({0, 300, 1000, 5000})));
       cause_fault();
     }
+    if (loss_ == Loss::kRot) rot(victim());
     heal_and_check();
   }
 
@@ -58,7 +59,7 @@ class ClusterSchedule {
     loss_ = dice_.pick({Loss::kWipes, Loss::kWipes, Loss::kRot, Loss::kRecoveries, Loss::kNone});
     // After a recovery, the ids that are left must tell what to send again.
     if (loss_ != Loss::kRecoveries) {
-      config_.compact = dice_.percent(25);
+      config_.compact = dice_.percent(loss_ == Loss::kRot ? 50 : 25);
       config_.tombstone_grace = {};
       if (dice_.percent(20)) config_.max_bytes = limits::kMinRetainedBytes;
     }
@@ -213,7 +214,7 @@ class ClusterSchedule {
   void cut_links(SimulatedNode& machine) {
     ++counts_.cut_links;
     const std::uint64_t ways = dice_.between(1, 3);
-    const std::uint64_t chance = dice_.pick<std::uint64_t>({50, 100});
+    const auto chance = dice_.pick<std::uint64_t>({50, 100});
     for (const std::string& peer : world_.names) {
       if (!dice_.percent(chance)) continue;
       if ((ways & 1) != 0) world_.cut_links.emplace(machine.name(), peer);

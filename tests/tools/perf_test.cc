@@ -139,7 +139,11 @@ TEST_F(Perf, SetsEachPhaseBesideTheDriveUnlessToldNotTo) {
     EXPECT_GT(number(json, {phase, "drive_mb_per_second"}), 0) << phase;
   }
   EXPECT_GT(number(json, {"seek", "drive_us", "p50"}), 0);
-  EXPECT_GE(number(json, {"append", "rolls"}), 2);
+  // Without a duration, which a busy machine could spend on one batch.
+  const std::string all_records = perf({stream, "--records", "3000", "--segment-bytes", "1MiB",
+                                        "--only", "append", "--skip-drive", "--json"})
+                                      .out;
+  EXPECT_GE(number(all_records, {"append", "rolls"}), 2);
   EXPECT_THAT(json, AllOf(HasSubstr(R"("limited_by":")"), HasSubstr("--segment-bytes 1MiB")));
   EXPECT_THAT(perf({stream, "--only", "replay", "--skip-drive", "--json"}).out,
               AllOf(Not(HasSubstr("limited_by")), Not(HasSubstr("drive_mb_per_second"))));

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <string>
-#include <utility>
 
 #include "common/stop.h"
 #include "common/text.h"
@@ -17,11 +17,11 @@ namespace {
 constexpr std::chrono::milliseconds kFirstDrawDelay{500};
 constexpr std::chrono::milliseconds kRedrawInterval{200};
 
-bool progress_is_showing = false;
+std::atomic<bool> progress_is_showing = false;
 
 // Replaces the progress line. A failure to write here has nowhere to be reported.
 void write_to_console(std::string text) {
-  if (std::exchange(progress_is_showing, false)) text.insert(0, "\r\x1b[K");
+  if (progress_is_showing.exchange(false)) text.insert(0, "\r\x1b[K");
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
