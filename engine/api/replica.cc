@@ -55,6 +55,10 @@ Result<> Mender::take(const Parcel& parcel) {
   return state_->core->blocking("take", [&] { return state_->mender->take(parcel); });
 }
 
+Result<> Mender::trim(std::uint64_t others_first_offset) {
+  return state_->core->blocking("trim", [&] { return state_->mender->trim(others_first_offset); });
+}
+
 Replica::Replica(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Result<Replica> Replica::attach(const Stream& stream, std::uint32_t partition,

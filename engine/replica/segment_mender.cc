@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/format/parcel_format.h"
+#include "engine/maintain/retention.h"
 #include "engine/replica/parcel_source.h"
 
 namespace sluice::engine {
@@ -73,6 +74,12 @@ Result<std::optional<OffsetRange>> SegmentMender::advance() {
 Result<> SegmentMender::take(const Parcel& parcel) {
   if (!builder_) return fail(ErrorCode::kInvalidArgument, "the segment needs no more parcels");
   return add(parcel, /*is_own=*/false);
+}
+
+Result<> SegmentMender::trim(std::uint64_t others_first_offset) {
+  return stream_->writer->caretaker().try_between_rewrites(log_.partition(), [&] {
+    return trim_partition(log_, std::min(others_first_offset, left_.next));
+  });
 }
 
 Result<> SegmentMender::add(const Parcel& parcel, bool is_own) {

@@ -19,6 +19,7 @@ class SegmentMender {
 
   Result<std::optional<OffsetRange>> advance();
   Result<> take(const Parcel& parcel);
+  Result<> trim(std::uint64_t others_first_offset);
 
  private:
   SegmentMender(std::shared_ptr<OpenStream> stream, std::uint32_t partition)

@@ -131,7 +131,8 @@ struct Fetch {
   std::uint64_t end_offset = 0;
 };
 
-// One that cannot give them does not answer.
+// Without a body, retention has removed those offsets. One that cannot give them for another
+// reason does not answer.
 struct Fetched {
   static auto fields(auto& self) { return std::tie(self.first_offset, self.end_offset); }
   std::uint64_t first_offset = 0;

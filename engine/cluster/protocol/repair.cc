@@ -49,13 +49,13 @@ void Repair::review() {
 }
 
 void Repair::take(const Fetched& fetched, std::shared_ptr<const std::string> body) {
-  if (!wanted_ || !body || fetched.first_offset != wanted_->first) return;
+  if (!wanted_ || fetched.first_offset != wanted_->first) return;
   wanted_.reset();
-  has_fetched_ = true;
+  has_fetched_ |= body != nullptr;
   const auto take_in = [mender = mender_,
                         parcel = Parcel{fetched.first_offset, fetched.end_offset, false,
                                         std::move(body)}](const Replica&) -> Wanted {
-    SLUICE_TRY((*mender)->take(parcel));
+    SLUICE_TRY(parcel.bytes ? (*mender)->take(parcel) : (*mender)->trim(parcel.end_offset));
     return (*mender)->advance();
   };
   context_.run(context_.repairs, life_, take_in,
@@ -66,7 +66,10 @@ void serve_fetch(PartitionContext& context, const Life& owner, const std::string
                  const Fetch& fetch) {
   context.run(
       context.reads, owner,
-      [fetch](const Replica& replica) {
+      [fetch, stream = *context.open_stream,
+       number = context.number](const Replica& replica) -> Result<Parcel> {
+        const OffsetRange held = SLUICE_TRY(stream.offsets(number));
+        if (fetch.first_offset < held.first) return Parcel{fetch.first_offset, held.first};
         return replica.read_committed({fetch.first_offset, fetch.end_offset}, kFetchBytes);
       },
       [&context, peer](const Result<Parcel>& parcel) {

@@ -34,8 +34,8 @@ inline constexpr seconds kDrain{1};
 // A follower that has lost its leader takes no readers after this.
 inline constexpr seconds kStale{5};
 
-// Or damaged replicas would pass the lead back and forth.
-inline constexpr seconds kBetweenDamagedLeads{600};
+// Replicas that are all damaged pass the lead back and forth no faster than this.
+inline constexpr seconds kBetweenDamagedLeads{30};
 
 // How often a partition in which nothing is under way is looked at.
 inline constexpr seconds kIdleReview{1};

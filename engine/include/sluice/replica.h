@@ -92,6 +92,8 @@ class Mender {
   // has taken the segment's place.
   [[nodiscard]] Result<std::optional<OffsetRange>> advance();
   [[nodiscard]] Result<> take(const Parcel& parcel);
+  // In place of that, where retention has removed them from the other replica: trims this one too.
+  [[nodiscard]] Result<> trim(std::uint64_t others_first_offset);
 
  private:
   friend struct detail::Access;
