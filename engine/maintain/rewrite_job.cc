@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/format/run_content.h"
 #include "engine/maintain/archive_policy.h"
 #include "engine/maintain/merge_policy.h"
 #include "engine/maintain/stale_codec.h"
@@ -23,6 +24,27 @@ Result<bool> has_records_before(OpenSegment& segment, std::uint64_t offset) {
   SLUICE_TRY(segment.for_each_run(
       segment.file().name.base_offset, offset, [&](const auto& /*page*/) { return !found; }, look));
   return found;
+}
+
+// A copy would lack the ids that cannot be read, and so would a replica that is made from it.
+Result<bool> must_be_mended_first(PartitionLog& log, Segment& segment, std::uint64_t end_offset) {
+  if (SLUICE_TRY(log.producers()).empty()) return false;
+  const auto open = SLUICE_TRY(segment.open());
+  const SegmentFile& file = open->file();
+  FileWindow window(*file.file, open->index()->end().position, BadBlocks::kReadAsZeros);
+  bool is_damaged = false;
+  const auto check = [&](const index::RunEntry& entry,
+                         std::span<const index::ChunkEntry>) -> Result<> {
+    const auto first = peek_chunk(SLUICE_TRY(window.view(entry.position, sizeof(ChunkHeader))));
+    const std::size_t content_bytes = first ? first->run.content_bytes : 0;
+    const auto run = peek_run(SLUICE_TRY(window.view(entry.position, content_bytes)));
+    if (run && is_intact(*run, file.seed)) return {};
+    is_damaged = true;
+    log.set_damaged_offset(std::max(entry.first_offset, log.first_offset()));
+    return {};
+  };
+  SLUICE_TRY(open->for_each_run(log.first_offset(), end_offset, {}, check));
+  return is_damaged;
 }
 
 }  // namespace
@@ -199,7 +221,10 @@ void RewriteJob::drop_keys() {
 Result<> RewriteJob::choose() {
   const std::optional<Input> input = SLUICE_TRY(input_at(offset_));
   const bool in_pass = input && input->base_offset < pass_end_offset_;
-  const bool wanted = in_pass && SLUICE_TRY(is_wanted(*input));
+  bool wanted = in_pass && SLUICE_TRY(is_wanted(*input));
+  if (wanted && log_.stream()->is_replicated && !config_.compact && !erasure_) {
+    wanted = !SLUICE_TRY(must_be_mended_first(log_, *input->segment, input->end_offset));
+  }
   if (builder_ && !(wanted && may_extend_output(*input))) return finish_output();
   if (!in_pass) return finish_pass();
   if (wanted && effort_ == Effort::kWhereItPays && !SLUICE_TRY(disk_has_room_for(*input))) {

@@ -167,6 +167,17 @@ TEST_F(Replicas, CatchUpFromTheMiddleOfARewrittenRun) {
   EXPECT_EQ(ok(resender.append(numbered_and_keyed(7, "odd"))).duplicates(), 1U);
 }
 
+TEST_F(Replicas, RewriteNoSegmentWhoseIdsAreDamaged) {
+  HostedCopy leader(make("a"));
+  ok(leader.replica.lead(1));
+  leader.write(numbered_and_keyed(5, "k"), "the-producer");
+  leader.commit(1);
+  damage_record(at("a"), "the-producer");
+  ok(leader.stream.compact());
+  EXPECT_EQ(leader.replica.damaged_offset(), 0U);
+  EXPECT_EQ(code_of(leader.replica.reader().read(0, 1, 1 << 20)), ErrorCode::kDamaged);
+}
+
 TEST_F(Replicas, ThatMissedADroppedTombstoneStartAnew) {
   const StreamConfig config{.compact = true, .tombstone_grace = {}};
   HostedCopy leader(make("a", config));
