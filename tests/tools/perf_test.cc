@@ -140,8 +140,8 @@ TEST_F(Perf, SetsEachPhaseBesideTheDriveUnlessToldNotTo) {
   }
   EXPECT_GT(number(json, {"seek", "drive_us", "p50"}), 0);
   // Without a duration, which a busy machine could spend on one batch.
-  const std::string all_records = perf({stream, "--records", "3000", "--segment-bytes", "1MiB",
-                                        "--only", "append", "--skip-drive", "--json"})
+  const std::string all_records = perf({scratch.path("all"), "--records", "3000", "--segment-bytes",
+                                        "1MiB", "--only", "append", "--skip-drive", "--json"})
                                       .out;
   EXPECT_GE(number(all_records, {"append", "rolls"}), 2);
   EXPECT_THAT(json, AllOf(HasSubstr(R"("limited_by":")"), HasSubstr("--segment-bytes 1MiB")));
